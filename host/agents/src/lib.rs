@@ -1,0 +1,1 @@
+//! The back ends that carry out the calls of a wfx run.

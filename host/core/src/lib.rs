@@ -1,0 +1,1 @@
+//! The logic of a wfx run, with no IO.

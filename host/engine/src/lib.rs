@@ -1,0 +1,1 @@
+//! The wfx engine: runs, resumes and audits workflows.

@@ -1,0 +1,1 @@
+//! The sealed WebAssembly sandbox that runs wfx scripts.

@@ -1,0 +1,1 @@
+//! The wfx HTTP API and panel.

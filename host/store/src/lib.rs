@@ -1,0 +1,1 @@
+//! Journals and blobs of wfx runs.
