@@ -1,0 +1,137 @@
+//! What the core asks of a back end, and what comes back.
+
+use std::ops::AddAssign;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CallId, Grants, Hash, Issued, Json, Message, Options, is_default};
+
+/// What the back end makes of a call before it starts.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Terms {
+    /// A digest of what shapes the answer besides the key and the session's history: the agent definition, the
+    /// route, and whether the answer is simulated. Never the back end, the default model or the grants.
+    pub context: Hash,
+    /// Whether an attempt could change anything outside the run.
+    pub writes: bool,
+    /// Grants that the call asks for by name and the operator has not given.
+    pub missing: Grants,
+    /// Whether a person answers, with `wfx answer`.
+    pub human: bool,
+}
+
+/// One try at a call.
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    /// The call where this work began. It stays the same across attempts, resumes and forks, so it serves as the
+    /// idempotency key and names the worktree.
+    pub id: CallId,
+    pub call: Arc<Issued>,
+    pub options: Arc<Options>,
+    /// From 1.
+    pub number: u32,
+    pub mode: Mode,
+    /// The messages of each earlier call with the same `session` that has an answer, in order.
+    pub earlier: Vec<Vec<Arc<Message>>>,
+    /// The messages of this call's earlier attempts. Empty in `Mode::Start`.
+    pub own: Vec<Arc<Message>>,
+    /// The most bytes that an answer may have.
+    pub max_answer: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Begin with the prompt.
+    Start,
+    /// The last answer did not fit the schema.
+    Repair { answer: String, errors: String },
+    /// The last attempt broke off. Go on in its session, checking the state of things first.
+    Continue,
+}
+
+/// How an attempt went.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Report {
+    /// The answer, which is a JSON string or a value that fits the schema.
+    pub answer: Result<Json, Fault>,
+    pub cost: Cost,
+}
+
+/// What an attempt used and left behind, however it went.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cost {
+    /// All of the attempt's usage, that of its messages included.
+    #[serde(skip_serializing_if = "is_default")]
+    pub usage: Usage,
+    #[serde(skip_serializing_if = "is_default")]
+    pub model: Option<String>,
+    /// Whether it used a tool that can change files.
+    #[serde(skip_serializing_if = "is_default")]
+    pub wrote: bool,
+    /// The worktree, if it holds changes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub worktree: Option<Worktree>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Worktree {
+    pub path: String,
+    pub branch: String,
+}
+
+/// Why an attempt has no answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub message: String,
+    /// The answer as given, when it did not fit the schema.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub raw: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FaultKind {
+    /// The answer does not fit the schema. The message lists the error paths.
+    Invalid,
+    /// It failed, and may work another time.
+    Failed,
+    /// It failed, and would fail again.
+    Fatal,
+    TimedOut,
+    /// It was told to stop, or its process died.
+    Interrupted,
+    /// No quota, a bad credential or an unknown model: dispatch stops and the run is suspended.
+    Unavailable,
+    /// The agent needs more than was granted. The message names the flag.
+    NeedsGrant,
+}
+
+impl Fault {
+    pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), raw: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    /// Cached tokens included.
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub cached_tokens: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tool_calls: u64,
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
+        self.cached_tokens = self.cached_tokens.saturating_add(more.cached_tokens);
+        self.tool_calls = self.tool_calls.saturating_add(more.tool_calls);
+    }
+}

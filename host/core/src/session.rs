@@ -1,0 +1,45 @@
+//! The messages of an agent session. They are journal records, so a session is as durable as its run.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Json, is_default};
+
+/// One message, in a form that belongs to no provider.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Message {
+    User {
+        text: String,
+    },
+    Assistant {
+        text: String,
+        #[serde(default, skip_serializing_if = "is_default")]
+        tool_calls: Vec<ToolCall>,
+        /// The model that wrote it, as `provider/model`.
+        model: String,
+        /// What only that provider understands, such as signed reasoning.
+        #[serde(default, skip_serializing_if = "is_default")]
+        private: Option<Json>,
+    },
+    Tool {
+        call_id: String,
+        output: String,
+        #[serde(default, skip_serializing_if = "is_default")]
+        failed: bool,
+    },
+    /// A CLI keeps the session itself, under this id.
+    External {
+        backend: String,
+        id: String,
+        /// What the back end needs to go on from this point.
+        #[serde(default, skip_serializing_if = "is_default")]
+        cursor: Option<Json>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    pub arguments: Json,
+}

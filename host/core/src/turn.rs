@@ -1,0 +1,209 @@
+//! What goes into the sandbox, and what one turn of the script sends out.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Hash, Json, Limits, Seq, is_default};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Script {
+    /// The name that errors show. Never a host path.
+    pub file: String,
+    pub source: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Dialect {
+    #[default]
+    Claude,
+    /// A `schema` answer is JSON text, and a `null` goes on to the next pipeline stage.
+    Peri,
+}
+
+/// Everything that a script can see besides its outcomes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Input {
+    pub script: Script,
+    /// `None` is `undefined`.
+    pub args: Option<Json>,
+    /// `budget.total`, in output tokens.
+    pub budget: Option<u64>,
+    pub dialect: Dialect,
+    pub limits: Limits,
+}
+
+/// What starts a turn, after the first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// `agent()` resolves to `value`, which is `null` for a failed call, and `budget.spent()` grows.
+    Answer {
+        seq: Seq,
+        value: Json,
+        output_tokens: u64,
+    },
+    /// `agent()` rejects, for a mistake in the script that only the host can see.
+    Rejection {
+        seq: Seq,
+        message: String,
+    },
+    Timer {
+        id: u32,
+    },
+    /// The source that `workflow()` asked for, or why it rejects.
+    Child {
+        id: u32,
+        script: Result<Script, String>,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Turn {
+    /// Empty if the turn trapped.
+    pub commands: Vec<Command>,
+    pub ending: Option<Ending>,
+}
+
+/// Calls, timers and children are each numbered from 0, in the order the script asks for them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Command {
+    /// The script's `meta`: the first command of the first turn.
+    Meta(Meta),
+    Agent(Issued),
+    SetTimer {
+        id: u32,
+        ms: u64,
+    },
+    /// Sent only for a timer that is pending.
+    ClearTimer {
+        id: u32,
+    },
+    Workflow {
+        id: u32,
+        child: ChildRef,
+    },
+    Phase(String),
+    Log(String),
+    Warning(Diagnostic),
+    /// A slot of `parallel` or `pipeline` threw and became `null`.
+    SlotFailed(Diagnostic),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// `undefined` is returned as `null`.
+    Returned(Json),
+    /// The script threw, left a rejection unhandled, or awaits what can never settle.
+    Threw(Diagnostic),
+    /// The script passed a limit.
+    Exceeded { limit: Limit, message: String },
+    /// The script or its args cannot be loaded. Only the first turn ends this way.
+    Invalid(Vec<Diagnostic>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Limit {
+    Fuel,
+    Memory,
+    Stack,
+    Size,
+    Count,
+}
+
+/// One `agent()` call, as the script made it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Issued {
+    pub seq: Seq,
+    pub key: Hash,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub label: Option<String>,
+    /// The `phase` option, or else the phase that was current.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub phase: Option<String>,
+    pub prompt: String,
+    /// The other options, if any, as an object with no lone surrogate in it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub options: Option<Json>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChildRef {
+    Name(String),
+    Path(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Meta {
+    /// Without `meta.name`, the file's name less its extension.
+    pub name: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub description: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub when_to_use: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub phases: Vec<PhaseMeta>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PhaseMeta {
+    pub title: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub detail: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub model: Option<String>,
+}
+
+/// What the sandbox finds in a script without running it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Checked {
+    pub meta: Meta,
+    pub errors: Vec<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// What happened, where, and what mends it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Diagnostic {
+    pub message: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub position: Option<Position>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub help: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    pub file: String,
+    /// From 1.
+    pub line: u32,
+    /// From 1, in characters.
+    pub column: u32,
+    /// The source line, cut to what is around the column if it is long.
+    pub excerpt: String,
+    /// How many characters of `excerpt` come before the column.
+    pub offset: u32,
+}
+
+impl From<String> for Diagnostic {
+    fn from(message: String) -> Self {
+        Self { message, ..Self::default() }
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.message)?;
+        if let Some(Position { file, line, column, excerpt, offset }) = &self.position {
+            let gutter = " ".repeat(line.to_string().len());
+            let indent: String =
+                excerpt.chars().take(*offset as usize).map(|c| if c == '\t' { c } else { ' ' }).collect();
+            write!(f, "\n {gutter}--> {file}:{line}:{column}\n {line} | {excerpt}\n {gutter} | {indent}^")?;
+        }
+        self.help.iter().try_for_each(|help| write!(f, "\n  help: {help}"))
+    }
+}
