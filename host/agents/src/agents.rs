@@ -1,0 +1,186 @@
+//! The door to every back end, and the rules that hold for all of them.
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use wfx_core::{Attempt, CallId, Cost, Fault, FaultKind, Grants, Issued, Json, Options, Report, Terms};
+
+use crate::definitions::{Definition, Definitions};
+use crate::job::{Job, fatal};
+use crate::plan::{Kind, Plan};
+use crate::process::Scratch;
+use crate::schema::Schemas;
+use crate::toolset::{Lists, Toolset};
+use crate::worktree::Tree;
+use crate::{Backend, Error, Link, Settings, command, secrets, simulate};
+
+/// What the operator chose. Nothing in it comes from a script or from a file of the workspace.
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub backend: Backend,
+    pub model: Option<String>,
+    pub grants: Grants,
+    pub workspace: PathBuf,
+    /// Folders that no agent may read or write, even inside the workspace.
+    pub protected: Vec<PathBuf>,
+    /// Where `.claude/agents` is looked for after the workspace.
+    pub home: Option<PathBuf>,
+    pub settings: Arc<Settings>,
+}
+
+pub struct Agents {
+    config: Config,
+    definitions: OnceLock<Definitions>,
+    schemas: Schemas,
+}
+
+impl Agents {
+    pub fn new(mut config: Config) -> Result<Self, Error> {
+        if let Backend::Auto = config.backend {
+            config.backend = config.settings.agent.clone();
+        }
+        if let Backend::Auto | Backend::Api | Backend::Claude | Backend::Codex = config.backend {
+            return Err(Error::NoBackend);
+        }
+        Ok(Self { config, definitions: OnceLock::new(), schemas: Schemas::default() })
+    }
+
+    /// Never `Auto`.
+    pub fn backend(&self) -> &Backend {
+        &self.config.backend
+    }
+
+    /// The run's default model.
+    pub fn model(&self) -> Option<&str> {
+        self.config.model.as_deref()
+    }
+
+    /// For the first line of progress: the back end, the model, the grants and what they leave open.
+    pub fn describe(&self) -> String {
+        let grants: String = self.config.grants.iter().map(|grant| format!(", {grant}")).collect();
+        let caveat = match self.backend() {
+            Backend::Simulate => " (answers are simulated)",
+            Backend::Command(_) => " (wfx cannot confine a command)",
+            _ => "",
+        };
+        let mut line = format!(
+            "agent {}; model {}; grants read{grants}{caveat}",
+            self.backend(),
+            self.model().unwrap_or("default")
+        );
+        secrets::scrub(&mut line);
+        line
+    }
+
+    pub fn reports_usage(&self) -> bool {
+        !matches!(self.backend(), Backend::Command(_))
+    }
+
+    /// The error is the message that `agent()` rejects with.
+    pub fn terms(&self, _call: &Issued, options: &Options) -> Result<Terms, String> {
+        if let Backend::Host(_) = self.backend() {
+            let writes = options.allowed_tools.as_ref().is_none_or(|tools| !tools.is_empty());
+            return Ok(Terms { writes, ..Terms::default() });
+        }
+        let plan = self.plan(options)?;
+        let simulated = matches!(self.backend(), Backend::Simulate);
+        let writes = match (&plan.kind, self.backend()) {
+            (Kind::Human, _) | (_, Backend::Simulate) => false,
+            (Kind::Route(_), _) | (_, Backend::Command(_)) => true,
+            (Kind::Agent(_), _) => plan.tools.writes(),
+        };
+        let human = matches!(plan.kind, Kind::Human) && !simulated;
+        Ok(Terms { context: plan.context(simulated), writes, missing: plan.tools.missing, human })
+    }
+
+    /// Checks an answer that no back end gave, such as a person's, against the call's schema if it has one.
+    pub fn validate(&self, options: &Options, answer: &Json) -> Result<(), String> {
+        options.schema.as_ref().map_or(Ok(()), |schema| self.schemas.get(schema)?.check(answer.as_str()).map(drop))
+    }
+
+    fn plan(&self, options: &Options) -> Result<Plan, String> {
+        if let Some(other) = options.isolation.as_deref().filter(|&isolation| isolation != "worktree") {
+            return Err(format!("unknown isolation '{other}': the only one is 'worktree'"));
+        }
+        let schema = options.schema.as_ref().map(|schema| self.schemas.get(schema)).transpose()?;
+        // The operator's routes come first, so that no file of the workspace can stand in for one.
+        let kind = match options.agent_type.as_deref() {
+            None => Kind::Agent(Arc::<Definition>::default()),
+            Some(name) if let Some(command) = self.config.settings.routes.get(name) => Kind::Route(command.clone()),
+            Some(name) if name.eq_ignore_ascii_case("human") => Kind::Human,
+            Some(name) => Kind::Agent(self.definitions().find(name)?),
+        };
+        let request = Lists { allowed: options.allowed_tools.as_deref(), disallowed: &options.disallowed_tools };
+        let tools = match &kind {
+            Kind::Agent(definition) => Toolset::of(request, definition.lists(), &self.config.grants),
+            Kind::Route(_) | Kind::Human => Toolset::default(),
+        };
+        Ok(Plan { kind, tools, schema })
+    }
+
+    fn definitions(&self) -> &Definitions {
+        let roots = [Some(self.config.workspace.as_path()), self.config.home.as_deref()];
+        self.definitions.get_or_init(|| Definitions::load(roots.into_iter().flatten()))
+    }
+
+    /// Makes one attempt. When it returns, even after `link.stop`, nothing that it started is alive.
+    pub async fn attempt(&self, attempt: Attempt, link: Link) -> Report {
+        if let Backend::Host(host) = self.backend() {
+            return host(attempt, link).await;
+        }
+        let mut cost = Cost::default();
+        let mut answer = self.carry_out(&attempt, &link, &mut cost).await;
+        if let Err(fault) = &mut answer {
+            secrets::scrub(&mut fault.message);
+        }
+        Report { answer, cost }
+    }
+
+    async fn carry_out(&self, attempt: &Attempt, link: &Link, cost: &mut Cost) -> Result<Json, Fault> {
+        let plan = self.plan(&attempt.options).map_err(fatal)?;
+        let isolated = attempt.options.isolation.is_some() && !matches!(self.backend(), Backend::Simulate);
+        let tree = if isolated { Some(Tree::open(&self.config.workspace, &attempt.id).await?) } else { None };
+        let dir = tree.as_ref().map_or(&self.config.workspace, |tree| &tree.dir);
+        let answer = {
+            let job = Job::new(&self.config, attempt, &plan, dir, link);
+            let answer = job.supervise(self.ask(&job)).await;
+            *cost = job.cost().clone();
+            answer
+        };
+        if let Some(tree) = tree {
+            cost.worktree = tree.close().await;
+            cost.wrote |= cost.worktree.is_some();
+        }
+        accept(answer?, &plan, attempt.max_answer)
+    }
+
+    /// The back end's answer as text. Each is boxed so that a waiting call holds the state of its own back end only.
+    async fn ask(&self, job: &Job<'_>) -> Result<String, Fault> {
+        job.plan.tools.caveats.iter().for_each(|caveat| job.notice(caveat.clone()));
+        match (&job.plan.kind, self.backend()) {
+            (_, Backend::Simulate) => Ok(simulate::answer(job)),
+            (Kind::Route(line), _) => Box::pin(command::route(job, line)).await,
+            (Kind::Agent(_), Backend::Command(line)) => Box::pin(command::answer(job, line)).await,
+            _ => Err(fatal("no back end answers this call")),
+        }
+    }
+
+    /// Returns once nothing that an earlier, killed wfx started for this call is alive.
+    pub async fn outlast(&self, id: &CallId) {
+        Scratch::outlast(id).await;
+    }
+}
+
+fn accept(mut text: String, plan: &Plan, limit: u64) -> Result<Json, Fault> {
+    secrets::scrub(&mut text);
+    if text.len() as u64 > limit {
+        return Err(fatal(format!("the answer has {} bytes, and the limit is {limit}", text.len())));
+    }
+    match (&plan.kind, &plan.schema) {
+        (Kind::Route(_), _) => Json::parse(&text).map_err(fatal),
+        (_, None) => Ok(Json::of(&text)),
+        (_, Some(schema)) => {
+            schema.check(&text).map_err(|message| Fault { kind: FaultKind::Invalid, message, raw: Some(text) })
+        }
+    }
+}

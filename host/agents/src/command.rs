@@ -1,0 +1,89 @@
+//! Shell commands as agents: the `command:` back end, and the operator's routes.
+
+use serde_json::json;
+use tokio::process::Command;
+use wfx_core::{Fault, Mode};
+
+use crate::job::{Job, failed, fatal, unavailable};
+use crate::process::{self, Excerpt};
+use crate::prompts;
+
+/// `EX_TEMPFAIL` of sysexits.h.
+const NO_QUOTA: i32 = 75;
+const MAX_ROUTE_OUTPUT: usize = 256 << 10;
+
+pub async fn answer(job: &Job<'_>, line: &str) -> Result<String, Fault> {
+    let mut output = Vec::new();
+    let limit = job.attempt.max_answer;
+    let collect = |bytes: &[u8]| {
+        output.extend_from_slice(bytes);
+        let fits = output.len() as u64 <= limit.saturating_add(2);
+        fits.then_some(()).ok_or_else(|| fatal(format!("the command printed more than the limit of {limit} bytes")))
+    };
+    let exit = process::run(job, shell(job, line)?, prompts::standalone(job), collect).await?;
+    match exit.code {
+        0 => {
+            let text = output.strip_suffix(b"\r\n").or(output.strip_suffix(b"\n")).unwrap_or(&output);
+            Ok(String::from_utf8_lossy(text).into_owned())
+        }
+        NO_QUOTA => Err(unavailable(format!("no quota: {}", exit.explain("the command")))),
+        _ => Err(failed(exit.explain("the command"))),
+    }
+}
+
+/// The JSON of `{exitCode, output}`, with both of the command's streams in `output`.
+pub async fn route(job: &Job<'_>, line: &str) -> Result<String, Fault> {
+    let mut output = Excerpt::new(MAX_ROUTE_OUTPUT);
+    let command = shell(job, &format!("exec 2>&1\n{line}"))?;
+    let collect = |bytes: &[u8]| {
+        output.push(bytes);
+        Ok(())
+    };
+    let exit = process::run(job, command, job.attempt.call.prompt.clone(), collect).await?;
+    Ok(json!({"exitCode": exit.code, "output": output.finish() + &exit.stderr}).to_string())
+}
+
+fn shell(job: &Job, line: &str) -> Result<Command, Fault> {
+    let call = &job.attempt.call;
+    // The environment takes no NUL and no long value. The call file has the label whole.
+    let label: String = call.label.iter().flat_map(|label| label.chars()).filter(|&c| c != '\0').take(4096).collect();
+    let mut command = process::command("/bin/sh");
+    command
+        .args(["-c", line])
+        .env("WFX_KEY", call.key.to_string())
+        .env("WFX_LABEL", label)
+        .env("WFX_ATTEMPT", job.attempt.number.to_string())
+        .env("WFX_IDEMPOTENCY_KEY", job.attempt.id.to_string())
+        .env("WFX_CALL_FILE", job.scratch_file("call.json", &call_file(job))?);
+    Ok(command)
+}
+
+/// The options as the script gave them, and over those what wfx made of them.
+fn call_file(job: &Job) -> String {
+    let Job { attempt, plan, config, .. } = job;
+    let given = attempt.call.options.as_ref().and_then(|options| options.decode().ok());
+    let mut request: serde_json::Map<_, _> = given.unwrap_or_default();
+    let repair = match &attempt.mode {
+        Mode::Repair { answer, errors } => Some(json!({"answer": answer, "errors": errors})),
+        Mode::Start | Mode::Continue => None,
+    };
+    let resolved = [
+        ("prompt", json!(attempt.call.prompt)),
+        ("key", json!(attempt.call.key)),
+        ("seq", json!(attempt.call.seq)),
+        ("label", json!(attempt.call.label)),
+        ("phase", json!(attempt.call.phase)),
+        ("attempt", json!(attempt.number)),
+        ("idempotencyKey", json!(attempt.id.to_string())),
+        ("cwd", json!(job.dir.to_string_lossy())),
+        ("model", json!(plan.model(&attempt.options).or(config.model.as_deref()))),
+        ("system", json!(plan.system(&attempt.options))),
+        ("tools", json!(plan.tools.usable)),
+        ("grants", json!(config.grants)),
+        ("maxTurns", json!(plan.max_turns())),
+        ("repair", json!(repair)),
+        ("history", json!(attempt.earlier)),
+    ];
+    request.extend(resolved.map(|(name, value)| (name.to_owned(), value)));
+    serde_json::Value::from(request).to_string()
+}

@@ -1,0 +1,22 @@
+//! What can go wrong before any call starts.
+
+use std::path::PathBuf;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot find the home folder; set HOME")]
+    NoHome,
+    #[error("cannot use the settings in {}: {message}", path.display())]
+    Settings { path: PathBuf, message: String },
+    #[error("`{0}` is not a back end; choose auto, api, claude, codex, simulate or command:CMD")]
+    UnknownBackend(String),
+    #[error(
+        "nothing can answer agent() calls. Choose one:
+  --agent claude       install Claude Code and log in
+  --agent api          set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY, or pass --model ollama/NAME
+  --agent codex        install Codex and log in
+  --agent command:CMD  a shell command that reads a prompt and prints an answer
+  --agent simulate     made-up answers, to try a script for free"
+    )]
+    NoBackend,
+}

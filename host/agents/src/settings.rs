@@ -1,0 +1,95 @@
+//! The user's folders and settings. No file of a workspace is ever read as settings.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+use etcetera::BaseStrategy;
+use serde::Deserialize;
+use wfx_core::Limits;
+
+use crate::{Backend, Error};
+
+/// The platform's folders for wfx.
+#[derive(Clone, Debug)]
+pub struct Dirs {
+    pub home: Option<PathBuf>,
+    pub config: PathBuf,
+    pub data: PathBuf,
+    pub cache: PathBuf,
+}
+
+impl Dirs {
+    pub fn of_user() -> Result<Self, Error> {
+        let base = etcetera::choose_base_strategy().map_err(|_| Error::NoHome)?;
+        Ok(Self {
+            home: Some(base.home_dir().to_owned()),
+            config: base.config_dir().join("wfx"),
+            data: base.data_dir().join("wfx"),
+            cache: base.cache_dir().join("wfx"),
+        })
+    }
+
+    pub fn settings(&self) -> PathBuf {
+        self.config.join("settings.toml")
+    }
+}
+
+/// The contents of `settings.toml`, which docs/settings.md describes.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// How many finished runs to keep.
+    pub keep: Option<usize>,
+    pub concurrency: Option<u32>,
+    pub max_calls: Option<u32>,
+    pub limits: Limits,
+    /// What `auto` stands for.
+    pub agent: Backend,
+    pub model: Option<String>,
+    /// For each provider, the model that a tier stands for.
+    pub aliases: BTreeMap<String, BTreeMap<String, String>>,
+    /// The shell command that answers each agent type.
+    pub routes: BTreeMap<String, String>,
+    pub timeouts: Timeouts,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Timeouts {
+    /// How long an attempt may show no sign of life.
+    pub idle_ms: u64,
+    /// How long an attempt may take, unless the call has `timeoutMs`.
+    pub total_ms: u64,
+    /// How long a provider may refuse every request before the run is suspended.
+    pub rate_limit_ms: u64,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        const MINUTE: u64 = 60_000;
+        Self { idle_ms: 15 * MINUTE, total_ms: 180 * MINUTE, rate_limit_ms: 10 * MINUTE }
+    }
+}
+
+impl Settings {
+    pub fn load(dirs: &Dirs) -> Result<Self, Error> {
+        let path = dirs.settings();
+        let parsed = match std::fs::read_to_string(&path) {
+            Ok(text) => toml::from_str(&text).map_err(|error| error.to_string()),
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(Self::default()),
+            Err(error) => Err(error.to_string()),
+        };
+        parsed.and_then(Self::checked).map_err(|message| Error::Settings { path, message })
+    }
+
+    fn checked(self) -> Result<Self, String> {
+        if self.concurrency == Some(0) {
+            return Err("`concurrency` must be at least 1".into());
+        }
+        if self.timeouts.idle_ms == 0 || self.timeouts.total_ms == 0 {
+            return Err("`timeouts.idle_ms` and `timeouts.total_ms` must be at least 1".into());
+        }
+        Ok(self)
+    }
+}
