@@ -1,0 +1,96 @@
+// Remembers where errors come from, and words them as V8 does, since they can end up in prompts.
+
+/** @param {Shared} shared */
+;(shared) => {
+  const { defineProperty, entries } = Object
+  const { stringify } = JSON
+  const NativeError = Error
+
+  /** @type {WeakMap<object, Site>} */
+  const sites = new WeakMap()
+  /** @type {WeakMap<object, string>} */
+  const helps = new WeakMap()
+  /** A thrown string or number cannot be a key. @type {{ value: unknown, site?: Site } | undefined} */
+  let lastPrimitive
+
+  /** @type {[RegExp, string][]} */
+  const V8_WORDING = [
+    [/^cannot read property '([^]*)' of (undefined|null)$/, "Cannot read properties of $2 (reading '$1')"],
+    [/^cannot set property '([^]*)' of (undefined|null)$/, "Cannot set properties of $2 (setting '$1')"],
+    [/^(\S+) is not initialized$/, "Cannot access '$1' before initialization"],
+    [/^invalid array length$/, 'Invalid array length'],
+    [/^Date value is NaN$/, 'Invalid time value'],
+    [/^empty array$/, 'Reduce of empty array with no initial value'],
+    [/^BigInt are forbidden in JSON.stringify$/, 'Do not know how to serialize a BigInt'],
+  ]
+
+  /** @param {unknown} value @returns {value is object} */
+  const isObject = (value) => (typeof value === 'object' && value !== null) || typeof value === 'function'
+
+  /** The prelude's file is `<wfx>`, and that of `eval` is `<input>`. @param {Frame} frame */
+  const isInScript = (frame) => ![null, '<wfx>', '<input>'].includes(frame.getFileName())
+
+  /** @param {Frame} frame @returns {Site} */
+  const siteOf = (frame) => ({
+    file: `${frame.getFileName()}`,
+    line: frame.getLineNumber(),
+    column: frame.getColumnNumber(),
+  })
+
+  /**
+   * The engine calls this for each new error, and for whatever else is thrown.
+   * @param {unknown} thrown @param {Frame[]} allFrames
+   */
+  function prepareStackTrace(thrown, allFrames) {
+    const frames = allFrames.filter(isInScript)
+    const site = frames[0] && siteOf(frames[0])
+    if (!isObject(thrown)) {
+      if (!lastPrimitive?.site || lastPrimitive.value !== thrown) lastPrimitive = { value: thrown, site }
+      return ''
+    }
+    if (site && !sites.has(thrown)) sites.set(thrown, site)
+    if (!(thrown instanceof NativeError)) return ''
+    if (thrown.constructor !== NativeError) {
+      const wording = V8_WORDING.find(([pattern]) => pattern.test(thrown.message))
+      if (wording) thrown.message = thrown.message.replace(...wording)
+    }
+    const lines = frames.map((frame) => {
+      const { file, line } = siteOf(frame)
+      return `\n    at ${frame.getFunctionName() || '<anonymous>'} (${file}:${line})`
+    })
+    return `${NativeError.prototype.toString.call(thrown)}${lines.join('')}`
+  }
+  Object.assign(Error, { prepareStackTrace })
+
+  shared.here = () => {
+    const probe = {}
+    Reflect.get(NativeError, 'captureStackTrace')(probe)
+    return sites.get(probe)
+  }
+
+  shared.annotate = (error, help, site) => {
+    if (help) helps.set(error, help)
+    if (site) sites.set(error, site)
+    return error
+  }
+
+  shared.describe = (thrown) => {
+    if (!isObject(thrown)) {
+      const site = lastPrimitive?.value === thrown ? lastPrimitive?.site : undefined
+      return { message: String(thrown), site }
+    }
+    let message
+    try {
+      message = thrown instanceof NativeError ? `${thrown}` : (stringify(thrown) ?? `${thrown}`)
+    } catch {
+      message = 'an object that cannot be shown'
+    }
+    return { message, site: sites.get(thrown), help: helps.get(thrown) }
+  }
+
+  shared.define = (target, properties) => {
+    for (const [name, value] of entries(properties)) {
+      defineProperty(target, name, { value, writable: true, enumerable: false, configurable: true })
+    }
+  }
+}

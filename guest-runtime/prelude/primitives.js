@@ -1,0 +1,268 @@
+// The workflow primitives and timers, and the state of the run that they share.
+
+/** @param {Shared} shared */
+;(shared) => {
+  // A script may replace any built-in, so keep the ones that keys and results depend on.
+  const { parse, stringify } = JSON
+  const { create, keys } = Object
+  const { from, isArray } = Array
+  const { Promise, Error, TypeError } = globalThis
+  const all = Promise.all.bind(Promise)
+  const { annotate, describe, here } = shared
+
+  /** Options that do not change what an agent is asked. */
+  const UNKEYED = new Set(['label', 'phase', 'retrySafe', 'retries', 'timeoutMs'])
+  const OPTIONS = [...UNKEYED, 'schema', 'agentType', 'model', 'effort', 'isolation', 'maxTokens', 'session', 'role']
+  OPTIONS.push('allowedTools', 'tools', 'disallowedTools')
+  /** The options that are known, or have been warned of. */
+  const familiar = new Set(OPTIONS)
+
+  /** @typedef {{ resolve(value: unknown): void, reject(error: Error): void, site?: Site }} Awaited */
+  /** @type {Map<number, Awaited & { asText: boolean }>} */
+  const calls = new Map()
+  /** @type {Map<number, Awaited & { args: unknown, phase?: string }>} */
+  const children = new Map()
+  /** @type {Map<number, () => void>} */
+  const timers = new Map()
+  /** @type {Map<Promise<unknown>, unknown>} */
+  const unhandled = new Map()
+
+  let [nextCall, nextChild, nextTimer, spent, maxItems] = [0, 0, 0, 0, 0]
+  let peri = false
+  /** @type {string | Problem | undefined} */
+  let ending
+
+  /** @param {unknown} value */
+  function kindOf(value) {
+    if (value == null) return `${value}`
+    if (value instanceof Promise) return 'a promise'
+    return isArray(value) ? 'an array' : typeof value === 'object' ? 'an object' : `a ${typeof value}`
+  }
+
+  /** @param {string} message @param {string} [help] */
+  const mistake = (message, help) => annotate(new TypeError(message), help)
+
+  /** `stringify` escapes a surrogate only when it is alone. @param {string} json */
+  const wellFormed = (json) =>
+    json.includes('\\ud') ? json.replace(/\\(?:\\|ud[89a-f]..)/g, (it) => (it.length > 2 ? '\ufffd' : it)) : json
+
+  /** @param {string} name */
+  function warnOfOption(name) {
+    familiar.add(name)
+    const like = OPTIONS.find((option) => option.toLowerCase() === name.toLowerCase().replace(/[-_]/g, ''))
+    const help = like ? `did you mean \`${like}\`?` : `the options are ${OPTIONS.join(', ')}`
+    shared.emitWarning({ message: `agent() ignores the unknown option \`${name}\``, site: here(), help })
+  }
+
+  /**
+   * Issues one call, and returns what is needed to settle it.
+   * @param {unknown} prompt @param {any} given @param {string | undefined} currentPhase
+   */
+  function issue(prompt, given, currentPhase) {
+    if (typeof prompt !== 'string') {
+      const help = prompt instanceof Promise ? 'put `await` before it' : 'write agent(prompt, { …options })'
+      throw mistake(`the prompt of agent() must be a string, not ${kindOf(prompt)}`, help)
+    }
+    // `prompts.map(agent)` passes an index, which spreads to nothing.
+    if (typeof given === 'string' || isArray(given)) {
+      throw mistake(`the options of agent() must be an object, not ${kindOf(given)}`, "write agent(prompt, { label: '…' })")
+    }
+    const { label, phase, ...options } = { ...given }
+    const names = keys(options).filter((name) => options[name] !== undefined)
+    const keyed = create(null)
+    for (const name of [...names, 'prompt'].sort()) {
+      if (!UNKEYED.has(name)) keyed[name] = name === 'prompt' && !('prompt' in options) ? prompt : options[name]
+    }
+    for (const name of names) if (!familiar.has(name)) warnOfOption(name)
+    const json = names.length ? wellFormed(stringify(options)) : undefined
+    const keyedJson = stringify(keyed)
+    const shown = [label ?? undefined, phase ?? currentPhase].map((it) => (it === undefined ? it : shared.format(it)))
+    shared.emitAgent(nextCall, prompt, keyedJson, shown[0], shown[1], json === '{}' ? undefined : json)
+    // Finding the site takes microseconds, and the host only ever rejects a call for its options.
+    return { seq: nextCall++, site: json ? here() : undefined, asText: peri && options.schema != null }
+  }
+
+  /**
+   * The primitives that differ between scripts: each has its own current phase, and only the first has children.
+   * @param {unknown} args @param {string | undefined} current @param {boolean} isChild
+   */
+  const scope = (args, current, isChild) => ({
+    args,
+
+    /** @param {unknown} title */
+    phase(title) {
+      current = shared.format(title)
+      shared.emitPhase(current)
+    },
+
+    /** @param {unknown} prompt @param {unknown} [options] */
+    agent: (prompt, options) =>
+      new Promise((resolve, reject) => {
+        const { seq, site, asText } = issue(prompt, options, current)
+        calls.set(seq, { resolve, reject, site, asText })
+      }),
+
+    /** @param {any} child @param {unknown} [args] */
+    workflow: (child, args) =>
+      new Promise((resolve, reject) => {
+        if (isChild) throw annotate(new Error('a child workflow cannot call workflow()'), 'call it from the parent')
+        const path = child?.scriptPath
+        const target = path ?? child?.name ?? child
+        if (typeof target !== 'string') throw mistake('workflow() takes a name or { scriptPath }')
+        shared.emitWorkflow(nextChild, path != null, target)
+        children.set(nextChild++, { resolve, reject, site: here(), args, phase: current })
+      }),
+  })
+
+  /** @param {string} primitive @param {unknown} items @param {string} what @returns {any[]} */
+  function listOf(primitive, items, what) {
+    if (!isArray(items)) throw mistake(`${primitive} takes an array of ${what}, not ${kindOf(items)}`)
+    if (items.length > maxItems) shared.tooManyItems(items.length, here())
+    return from(items)
+  }
+
+  /** @param {string} primitive @param {unknown[]} list @param {string} what @param {string} help */
+  function requireFunctions(primitive, list, what, help) {
+    const index = list.findIndex((it) => typeof it !== 'function')
+    if (index < 0) return
+    throw mistake(`${primitive} takes functions, but ${what} ${index} is ${kindOf(list[index])}; ${help}`)
+  }
+
+  /** @param {string} slot @param {unknown} thrown */
+  function failSlot(slot, thrown) {
+    const cause = describe(thrown)
+    shared.emitSlotFailed({ ...cause, message: `${slot} threw ${cause.message}` })
+    return null
+  }
+
+  /** @param {unknown} thunks */
+  async function parallel(thunks) {
+    const list = listOf('parallel()', thunks, 'functions')
+    requireFunctions('parallel()', list, 'element', 'write `() => agent(…)`, not `agent(…)`')
+    /** @param {() => unknown} thunk @param {number} index */
+    async function run(thunk, index) {
+      try {
+        return await thunk()
+      } catch (thrown) {
+        return failSlot(`parallel() slot ${index}`, thrown)
+      }
+    }
+    return all(list.map(run))
+  }
+
+  /** @param {unknown} items @param {any[]} given */
+  async function pipeline(items, ...given) {
+    const list = listOf('pipeline()', items, 'items')
+    const stages = given.length === 1 && isArray(given[0]) ? from(given[0]) : given
+    requireFunctions('pipeline()', stages, 'stage', 'write `(previous, item) => agent(…)`')
+    /** @param {unknown} item @param {number} index */
+    async function run(item, index) {
+      let value = item
+      try {
+        for (const stage of stages) {
+          value = await stage(value, item, index)
+          if (value === null && !peri) break
+        }
+        return value
+      } catch (thrown) {
+        return failSlot(`pipeline() item ${index}`, thrown)
+      }
+    }
+    return all(list.map(run))
+  }
+
+  /** Handles count from 1, because scripts test them for truth. @param {unknown} callback @param {any} delay @param {unknown[]} extra */
+  function setTimeout(callback, delay, ...extra) {
+    if (typeof callback !== 'function') throw mistake(`setTimeout() takes a function, not ${kindOf(callback)}`)
+    const ms = delay * 1
+    shared.emitSetTimer(nextTimer, ms >= 1 && ms < 2 ** 31 ? ms | 0 : 1)
+    timers.set(nextTimer, () => callback(...extra))
+    return ++nextTimer
+  }
+
+  /** @param {unknown} handle */
+  function clearTimeout(handle) {
+    const id = typeof handle === 'number' || typeof handle === 'string' ? +handle - 1 : -1
+    if (timers.delete(id)) shared.emitClearTimer(id)
+  }
+
+  /** @template T @param {Map<number, T>} awaited @param {number} id */
+  function take(awaited, id) {
+    const taken = /** @type {T} */ (awaited.get(id))
+    awaited.delete(id)
+    return taken
+  }
+
+  /** @param {Awaited} awaited @param {string} message */
+  const reject = ({ reject, site }, message) => reject(annotate(new Error(message), undefined, site))
+
+  /** @param {Compiled} body */
+  async function finish(body) {
+    let result
+    try {
+      result = await body()
+    } catch (thrown) {
+      ending = describe(thrown)
+      return
+    }
+    try {
+      ending = stringify(result) ?? 'null'
+    } catch (thrown) {
+      ending = { message: `the result cannot be written as JSON: ${describe(thrown).message}` }
+    }
+  }
+
+  /** @type {number | null} */
+  let total = null
+  const budget = Object.freeze({
+    get total() {
+      return total
+    },
+    spent: () => spent,
+    remaining: () => (total === null ? Infinity : total > spent ? total - spent : 0),
+  })
+  shared.define(globalThis, { ...scope(undefined, undefined, false), parallel, pipeline, budget, setTimeout, clearTimeout })
+
+  shared.start = (body, args, budgetTotal, isPeri, itemLimit) => {
+    total = budgetTotal ?? null
+    peri = isPeri
+    maxItems = itemLimit
+    Reflect.set(globalThis, 'args', args)
+    finish(body)
+  }
+
+  shared.answer = (seq, json, outputTokens) => {
+    const { resolve, asText } = take(calls, seq)
+    spent += outputTokens
+    resolve(asText && json !== 'null' && json[0] !== '"' ? json : parse(json))
+  }
+
+  shared.rejectCall = (seq, message) => reject(take(calls, seq), message)
+
+  shared.rejectChild = (id, message) => reject(take(children, id), message)
+
+  shared.startChild = (id, bind) => {
+    const { resolve, args, phase } = take(children, id)
+    resolve(bind(scope(args, phase, true))())
+  }
+
+  shared.fireTimer = (id) => void take(timers, id)()
+
+  shared.trackRejection = (promise, reason, handled) => {
+    if (handled) unhandled.delete(promise)
+    else unhandled.set(promise, reason)
+  }
+
+  shared.endTurn = () => {
+    if (unhandled.size && typeof ending !== 'object') {
+      const [reason] = unhandled.values()
+      const { message, site, help = 'await the promise, or give it a .catch()' } = describe(reason)
+      return { message: `unhandled rejection: ${message}`, site, help }
+    }
+    if (ending !== undefined || calls.size || children.size || timers.size) return ending
+    return {
+      message: 'the script awaits a promise that nothing can settle',
+      help: 'no call, timer or child workflow is pending; look for a promise that is never resolved',
+    }
+  }
+}

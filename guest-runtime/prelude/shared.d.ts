@@ -1,0 +1,61 @@
+// Each file of the prelude is one function of an object that they share with Rust, and that no script can reach.
+
+/** A place in a script, as the engine counts lines and columns. */
+interface Site {
+  file: string
+  line: number
+  column: number
+}
+
+interface Problem {
+  message: string
+  site?: Site
+  help?: string
+}
+
+/** A compiled script. */
+type Compiled = () => Promise<unknown>
+
+interface Shared {
+  // From src/native.rs.
+  emitAgent(seq: number, prompt: string, keyed: string, label?: unknown, phase?: unknown, options?: string): void
+  emitWorkflow(id: number, isPath: boolean, child: string): void
+  emitSetTimer(id: number, ms: number): void
+  emitClearTimer(id: number): void
+  emitPhase(title: string): void
+  emitLog(line: string): void
+  emitWarning(warning: Problem): void
+  emitSlotFailed(cause: Problem): void
+  tooManyItems(count: number, site: Site | undefined): never
+  collate(a: string, b: string, settings: number): number
+
+  // From errors.js.
+  /** Where the script is now. */
+  here(): Site | undefined
+  /** Gives an error advice, and a site other than where it was made. */
+  annotate<E extends Error>(error: E, help: string | undefined, site?: Site): E
+  describe(thrown: unknown): Problem
+  /** Defines or replaces properties as built-in ones are: writable, and not enumerable. */
+  define(target: object, properties: object): void
+
+  // From console.js.
+  format(...values: unknown[]): string
+
+  // From primitives.js, for src/engine.rs and src/lib.rs.
+  start(body: Compiled, args: unknown, total: number | undefined, peri: boolean, maxItems: number): void
+  answer(seq: number, json: string, outputTokens: number): void
+  rejectCall(seq: number, message: string): void
+  fireTimer(id: number): void
+  startChild(id: number, bind: (scope: object) => Compiled): void
+  rejectChild(id: number, message: string): void
+  trackRejection(promise: Promise<unknown>, reason: unknown, handled: boolean): void
+  /** The result as JSON, or what went wrong, if the run has ended. */
+  endTurn(): string | Problem | undefined
+}
+
+interface Frame {
+  getFileName(): string | null
+  getFunctionName(): string | null
+  getLineNumber(): number
+  getColumnNumber(): number
+}

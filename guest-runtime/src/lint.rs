@@ -1,0 +1,124 @@
+//! Finds `import()`, and warns of what will fail when called or will differ from Node.
+
+use oxc_ast::ast::{
+    Argument, CallExpression, Expression, IdentifierReference, ImportExpression, ImportMeta, MemberExpression,
+    NewExpression, Program,
+};
+use oxc_ast_visit::{Visit, walk};
+use oxc_semantic::{Scoping, SemanticBuilder};
+use oxc_span::{GetSpan, Span};
+
+use crate::script::MAX_FINDINGS;
+use crate::source::Source;
+use crate::{Checked, meta};
+
+const PASS_IT_IN: &str = "pass the value in `args`";
+const FORMAT_IT: &str = "format it yourself, with toISOString() or toFixed() for example";
+
+pub fn scan<'a>(source: &Source, program: &'a Program<'a>, checked: &mut Checked) {
+    let errors = checked.errors.len();
+    Scan { source, scoping: None, checked }.visit_program(program);
+    // Most scripts have no warning, and so need not pay to learn whether they declare a `Date` of their own.
+    if !checked.warnings.is_empty() {
+        checked.errors.truncate(errors);
+        checked.warnings.clear();
+        let semantic = SemanticBuilder::new().build(program).semantic;
+        Scan { source, scoping: Some(semantic.scoping()), checked }.visit_program(program);
+    }
+}
+
+struct Scan<'s> {
+    source: &'s Source,
+    scoping: Option<&'s Scoping>,
+    checked: &'s mut Checked,
+}
+
+impl Scan<'_> {
+    fn ban(&mut self, span: Span, what: &str) {
+        if self.checked.errors.len() < MAX_FINDINGS {
+            let message = format!("a script cannot use `{what}`");
+            self.checked.errors.push(self.source.diagnostic(span.start, message, Some(meta::NO_IMPORTS)));
+        }
+    }
+
+    fn warn(&mut self, span: Span, message: String, help: &str) {
+        if self.checked.warnings.len() < MAX_FINDINGS {
+            self.checked.warnings.push(self.source.diagnostic(span.start, message, Some(help)));
+        }
+    }
+
+    fn warn_absent(&mut self, span: Span, call: &str, source: &str) {
+        self.warn(span, format!("{call} fails when it is called: a script has no {source}"), PASS_IT_IN);
+    }
+
+    fn is_global(&self, reference: &IdentifierReference, name: &str) -> bool {
+        let declared = |scoping: &Scoping| scoping.get_reference(reference.reference_id()).symbol_id().is_some();
+        reference.name == name && !self.scoping.is_some_and(declared)
+    }
+
+    fn names_global(&self, expression: &Expression, name: &str) -> bool {
+        matches!(expression, Expression::Identifier(reference) if self.is_global(reference, name))
+    }
+}
+
+impl<'a> Visit<'a> for Scan<'_> {
+    fn visit_import_expression(&mut self, it: &ImportExpression<'a>) {
+        self.ban(it.span, "import()");
+    }
+
+    fn visit_import_meta(&mut self, it: &ImportMeta) {
+        self.ban(it.span, "import.meta");
+    }
+
+    fn visit_identifier_reference(&mut self, it: &IdentifierReference<'a>) {
+        if self.is_global(it, "Intl") {
+            self.warn(it.span, "a script has no `Intl`".into(), "sort with localeCompare(), and format by hand");
+        }
+    }
+
+    fn visit_member_expression(&mut self, it: &MemberExpression<'a>) {
+        match it.static_property_name() {
+            Some("now") if self.names_global(it.object(), "Date") => self.warn_absent(it.span(), "Date.now()", "clock"),
+            Some("random") if self.names_global(it.object(), "Math") => {
+                self.warn_absent(it.span(), "Math.random()", "source of randomness");
+            }
+            Some(name @ ("toLocaleString" | "toLocaleDateString" | "toLocaleTimeString")) => {
+                self.warn(it.span(), format!("{name}() can give other text than it does in Node"), FORMAT_IT);
+            }
+            _ => {}
+        }
+        walk::walk_member_expression(self, it);
+    }
+
+    fn visit_new_expression(&mut self, it: &NewExpression<'a>) {
+        if it.arguments.is_empty() && self.names_global(&it.callee, "Date") {
+            self.warn_absent(it.span, "new Date()", "clock");
+        }
+        walk::walk_new_expression(self, it);
+    }
+
+    fn visit_call_expression(&mut self, it: &CallExpression<'a>) {
+        if self.names_global(&it.callee, "Date") {
+            self.warn_absent(it.span, "Date()", "clock");
+        }
+        let method = it.callee.get_member_expr().and_then(MemberExpression::static_property_name);
+        let locale = match method {
+            Some("localeCompare") => it.arguments.get(1),
+            Some("toLocaleLowerCase" | "toLocaleUpperCase") => it.arguments.first(),
+            _ => None,
+        };
+        if let (Some(method), Some(locale)) = (method, locale.filter(|locale| !is_english(locale))) {
+            let message = format!("{method}() follows English rules whatever the locale, unlike Node");
+            self.warn(locale.span(), message, "pass 'en' or undefined");
+        }
+        walk::walk_call_expression(self, it);
+    }
+}
+
+fn is_english(locale: &Argument) -> bool {
+    match locale {
+        Argument::StringLiteral(tag) => tag.value.split('-').next() == Some("en") && !tag.value.contains("-u-"),
+        Argument::ArrayExpression(tags) => tags.elements.is_empty(),
+        _ => locale.as_expression().is_some_and(|locale| locale.is_undefined() || locale.is_void()),
+    }
+}

@@ -1,0 +1,79 @@
+//! The functions that Rust offers the prelude, as `prelude/shared.d.ts` declares them.
+
+use javy::quickjs::convert::Coerced;
+use javy::quickjs::prelude::Func;
+use javy::quickjs::{Ctx, FromJs, Object, Result, String as JsString, Value};
+
+use crate::host::{self, Call, ChildRef, Command, Position};
+use crate::{Diagnostic, Ending, collate, source};
+
+pub fn functions<'js>(ctx: &Ctx<'js>) -> Result<Object<'js>> {
+    let emit = |command| host::emit(&command);
+    let agent = move |seq, prompt: Text, keyed: Text, label, phase, options| {
+        let [label, phase, options] = [label, phase, options].map(|text: Option<Text>| text.map(|text| text.0));
+        emit(Command::Agent(Call { seq, prompt: prompt.0, keyed: keyed.0, label, phase, options }))
+    };
+    let workflow = move |id, is_path, child: Text| {
+        emit(Command::Workflow((id, if is_path { ChildRef::Path(child.0) } else { ChildRef::Name(child.0) })))
+    };
+    let shared = Object::new(ctx.clone())?;
+    shared.set_prototype(None)?;
+    shared.set("emitAgent", Func::from(agent))?;
+    shared.set("emitWorkflow", Func::from(workflow))?;
+    shared.set("emitSetTimer", Func::from(move |id, ms| emit(Command::SetTimer((id, ms)))))?;
+    shared.set("emitClearTimer", Func::from(move |id| emit(Command::ClearTimer(id))))?;
+    shared.set("emitPhase", Func::from(move |title: Text| emit(Command::Phase(title.0))))?;
+    shared.set("emitLog", Func::from(move |line: Text| emit(Command::Log(line.0))))?;
+    shared.set("emitWarning", Func::from(move |warning| emit(Command::Warning(warning))))?;
+    shared.set("emitSlotFailed", Func::from(move |cause| emit(Command::SlotFailed(cause))))?;
+    shared.set("tooManyItems", Func::from(|count: u32, at: Site| host::too_many_items(count.into(), at.0.as_ref())))?;
+    shared.set("collate", Func::from(|a: Text, b: Text, settings| collate::compare(&a.0, &b.0, settings)))?;
+    Ok(shared)
+}
+
+/// Any value as a string, with U+FFFD for each lone surrogate.
+pub struct Text(pub String);
+
+impl<'js> FromJs<'js> for Text {
+    fn from_js(ctx: &Ctx<'js>, value: Value<'js>) -> Result<Self> {
+        let text = Coerced::<JsString>::from_js(ctx, value)?.0.to_cstring()?;
+        // SAFETY: `text` owns that many bytes.
+        let bytes = unsafe { std::slice::from_raw_parts(text.as_ptr().cast::<u8>(), text.len()) };
+        if let Ok(text) = str::from_utf8(bytes) {
+            return Ok(Self(text.to_owned()));
+        }
+        // QuickJS writes a lone surrogate as three bytes, each invalid alone, of which only the first is 0xED.
+        let chunks = bytes.utf8_chunks();
+        Ok(Self(chunks.flat_map(|it| [it.valid(), if it.invalid() == [0xED] { "\u{FFFD}" } else { "" }]).collect()))
+    }
+}
+
+/// Where a stack frame is, if that is in a script.
+pub struct Site(pub Option<Position>);
+
+impl<'js> FromJs<'js> for Site {
+    fn from_js(_: &Ctx<'js>, value: Value<'js>) -> Result<Self> {
+        let Some(site) = value.as_object() else { return Ok(Self(None)) };
+        Ok(Self(source::locate(&site.get::<_, Text>("file")?.0, site.get("line")?, site.get("column")?)))
+    }
+}
+
+impl<'js> FromJs<'js> for Diagnostic {
+    fn from_js(ctx: &Ctx<'js>, value: Value<'js>) -> Result<Self> {
+        let problem = Object::from_js(ctx, value)?;
+        Ok(Self {
+            message: problem.get::<_, Text>("message")?.0,
+            position: problem.get::<_, Site>("site")?.0,
+            help: problem.get::<_, Option<Text>>("help")?.map(|help| help.0),
+        })
+    }
+}
+
+impl<'js> FromJs<'js> for Ending {
+    fn from_js(ctx: &Ctx<'js>, value: Value<'js>) -> Result<Self> {
+        Ok(match value.is_string() {
+            true => Self::Returned(Text::from_js(ctx, value)?.0),
+            false => Self::Threw(Diagnostic::from_js(ctx, value)?),
+        })
+    }
+}

@@ -1,0 +1,77 @@
+//! Loads a script: parses it, judges it, and compiles it as the body of an async function.
+
+use javy::quickjs::{Ctx, Function};
+use oxc_allocator::Allocator;
+use oxc_ast::ast::Program;
+use oxc_diagnostics::OxcDiagnostic;
+use oxc_parser::{ParseOptions, Parser};
+use oxc_semantic::SemanticBuilder;
+use oxc_span::SourceType;
+
+use crate::source::Source;
+use crate::{Checked, Diagnostic, Meta, Script, engine, lint, meta};
+
+/// How many errors, and how many warnings, are worth showing for one script.
+pub const MAX_FINDINGS: usize = 20;
+
+#[derive(Clone, Copy)]
+pub enum Role {
+    Main,
+    /// It has `args` and a current phase of its own, which hide the globals.
+    Child,
+}
+
+/// What is wrong with a script and, if there is no error, a function that runs it or (for a child) makes one that does.
+pub fn load<'js>(ctx: &Ctx<'js>, script: Script, role: Role) -> (Checked, Option<Function<'js>>) {
+    let prefix = match role {
+        Role::Main => "(async function () { ",
+        Role::Child => "(({ agent, args, phase, workflow }) => async function () { ",
+    };
+    let source = Source::add(script.file, script.source, prefix.len());
+    let allocator = Allocator::default();
+    let options = ParseOptions { allow_return_outside_function: true, preserve_parens: false, ..Default::default() };
+    let parsed = Parser::new(&allocator, &source.text, SourceType::mjs()).with_options(options).parse();
+
+    let meta = Meta { name: None, description: None, when_to_use: None, phases: Vec::new() };
+    let mut checked = Checked { meta, errors: syntax_errors(&source, &parsed.diagnostics), warnings: Vec::new() };
+    if !checked.errors.is_empty() {
+        return (checked, None);
+    }
+    let export = meta::read(&source, &parsed.program, &mut checked);
+    lint::scan(&source, &parsed.program, &mut checked);
+    checked.errors.truncate(MAX_FINDINGS);
+    if !checked.errors.is_empty() {
+        return (checked, None);
+    }
+
+    // Edits keep every byte in its place, so the engine's positions are the file's.
+    let mut code = [prefix, &source.text, "\n})"].concat();
+    let mut overwrite = |at: usize, text: &str| code.replace_range(prefix.len() + at..prefix.len() + at + text.len(), text);
+    if let Some(at) = export {
+        overwrite(at, ";     ");
+    }
+    if parsed.program.hashbang.is_some() {
+        overwrite(0, "//");
+    }
+    let body = engine::evaluate(ctx, &source.file, code).ok();
+    if body.is_none() {
+        checked.errors = explain_refusal(ctx, &source, &parsed.program);
+    }
+    (checked, body)
+}
+
+/// The parser leaves some errors, such as a name declared twice, to a slower pass that words them better than QuickJS.
+fn explain_refusal<'a>(ctx: &Ctx, source: &Source, program: &'a Program<'a>) -> Vec<Diagnostic> {
+    let refusal = engine::describe_exception(ctx);
+    let errors = syntax_errors(source, &SemanticBuilder::new().with_check_syntax_error(true).build(program).diagnostics);
+    if errors.is_empty() { vec![refusal] } else { errors }
+}
+
+fn syntax_errors(source: &Source, errors: &[OxcDiagnostic]) -> Vec<Diagnostic> {
+    let convert = |error: &OxcDiagnostic| {
+        let label = error.labels.iter().max_by_key(|label| (label.primary(), label.offset()));
+        let offset = label.map_or(u32::MAX, |label| label.offset());
+        source.diagnostic(offset, format!("SyntaxError: {}", error.message), error.help.as_deref())
+    };
+    errors.iter().take(MAX_FINDINGS).map(convert).collect()
+}

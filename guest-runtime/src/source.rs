@@ -1,0 +1,81 @@
+//! Keeps the text of the scripts that are loaded, and turns places in it into positions for people.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use crate::Diagnostic;
+use crate::host::Position;
+
+/// How many characters an excerpt keeps on each side of the column.
+const EXCERPT: usize = 80;
+
+thread_local! {
+    static LOADED: RefCell<BTreeMap<String, Rc<Source>>> = const { RefCell::new(BTreeMap::new()) };
+}
+
+pub struct Source {
+    pub file: String,
+    pub text: String,
+    /// How many bytes the engine was given before the text, on its first line.
+    prefix: usize,
+    line_starts: OnceCell<Vec<usize>>,
+}
+
+impl Source {
+    /// Remembers a script. However an editor saved it, its text is that of a clean file.
+    pub fn add(file: String, mut text: String, prefix: usize) -> Rc<Self> {
+        if text.starts_with('\u{FEFF}') {
+            text.remove(0);
+        }
+        if text.contains('\r') {
+            text = text.replace("\r\n", "\n").replace('\r', "\n");
+        }
+        let source = Rc::new(Self { file: file.clone(), text, prefix, line_starts: OnceCell::new() });
+        LOADED.with_borrow_mut(|loaded| loaded.insert(file, source.clone()));
+        source
+    }
+
+    pub fn diagnostic(&self, offset: u32, message: impl Into<String>, help: Option<&str>) -> Diagnostic {
+        Diagnostic { message: message.into(), position: Some(self.position(offset as usize)), help: help.map(Into::into) }
+    }
+
+    fn line_starts(&self) -> &[usize] {
+        let after_breaks = self.text.match_indices('\n').map(|(at, _)| at + 1);
+        self.line_starts.get_or_init(|| [0].into_iter().chain(after_breaks).collect())
+    }
+
+    fn position(&self, offset: usize) -> Position {
+        // The end of the file is shown on its last line of text.
+        let offset = self.text.floor_char_boundary(offset.min(self.text.trim_end().len()));
+        let line = self.line_starts().partition_point(|&start| start <= offset);
+        let before = &self.text[self.line_starts()[line - 1]..offset];
+        let column = before.chars().count();
+        let shown = before.char_indices().rev().take(EXCERPT).last().map_or("", |(at, _)| &before[at..]);
+        let after = self.text[offset..].chars().take_while(|&c| c != '\n').take(EXCERPT);
+        Position {
+            file: self.file.clone(),
+            line: line as u32,
+            column: column as u32 + 1,
+            excerpt: shown.chars().chain(after).collect(),
+            offset: column.min(EXCERPT) as u32,
+        }
+    }
+}
+
+/// The position of what the engine calls this line and column, both from 1. Its columns count bytes.
+pub fn locate(file: &str, line: usize, column: usize) -> Option<Position> {
+    let source = LOADED.with_borrow(|loaded| loaded.get(file).cloned())?;
+    let start = *source.line_starts().get(line.checked_sub(1)?)?;
+    let end = source.line_starts().get(line).map_or(source.text.len(), |next| next - 1);
+    let column = column.saturating_sub(1 + if line == 1 { source.prefix } else { 0 });
+    Some(source.position(end.min(start.saturating_add(column))))
+}
+
+/// The first of `errors`, on one line.
+pub fn summary(errors: &[Diagnostic]) -> String {
+    match &errors[0] {
+        Diagnostic { message, position: Some(at), .. } => format!("{}:{}:{}: {message}", at.file, at.line, at.column),
+        Diagnostic { message, .. } => message.clone(),
+    }
+}

@@ -1,0 +1,110 @@
+//! Configures the engine, and makes sandboxes from a compiled runtime.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+use wasmtime::component::{HasSelf, Linker};
+use wasmtime::{Engine, PoolingAllocationConfig};
+use wfx_core::{Checked, Diagnostic, Ending, Input, Limits, Script, Turn};
+
+use crate::stop::Stop;
+use crate::{Error, Sandbox, Sealed, cache, guest, wit};
+
+/// Ample for the guest's own stack, which lies in its memory, to overflow first: the depth that a script can reach
+/// is then the same on every machine. Only the pages that are touched take up memory.
+const NATIVE_STACK: usize = 32 << 20;
+/// What the host's own frames may use beyond that.
+const HOST_STACK: usize = 1 << 20;
+
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    /// A folder for the runtime's native code, which is trusted: no agent may be able to write there. Without one,
+    /// each load compiles the runtime again.
+    pub cache: Option<PathBuf>,
+    /// Reserve this many slots for sandboxes, and allow no more at once. Each reserves over 4 GiB of address space.
+    pub pool: Option<u32>,
+}
+
+/// A sealed runtime, compiled for this machine.
+#[derive(Clone)]
+pub struct Runtime {
+    guest: wit::GuestPre<guest::State>,
+    slots: Arc<Semaphore>,
+}
+
+impl Runtime {
+    pub fn load(sealed: &Sealed, config: &Config) -> Result<Self, Error> {
+        let guest = link(sealed, config).map_err(Error::Load)?;
+        let slots = config.pool.map_or(Semaphore::MAX_PERMITS, |slots| slots as usize);
+        Ok(Self { guest, slots: Arc::new(Semaphore::new(slots)) })
+    }
+
+    /// Finds a script's `meta`, errors and warnings, and runs none of it.
+    pub async fn check(&self, script: &Script, limits: &Limits) -> Result<Checked, Error> {
+        let checked = async { self.sandbox(script, limits).await?.check(script).await };
+        let errors = match checked.await {
+            Ok(checked) => return Ok(checked),
+            Err(stop) => match stop.while_loading(script).into_ending()? {
+                Ending::Invalid(errors) => errors,
+                Ending::Threw(error) => vec![error],
+                Ending::Exceeded { message, .. } => vec![Diagnostic::from(message)],
+                Ending::Returned(_) => Vec::new(),
+            },
+        };
+        Ok(Checked { meta: wit::meta(None, &script.file), errors, warnings: Vec::new() })
+    }
+
+    /// Runs a script's first turn. With a full pool, it waits for a slot.
+    pub async fn start(&self, input: &Input) -> Result<(Sandbox, Turn), Error> {
+        match self.sandbox(&input.script, &input.limits).await {
+            Ok(mut sandbox) => sandbox.start(input).await.map(|turn| (sandbox, turn)),
+            Err(stop) => Ok((Sandbox::ended(), Turn { commands: Vec::new(), ending: Some(stop.into_ending()?) })),
+        }
+    }
+
+    /// Evaluates `expression` in an engine with nothing patched over it; `None` if that traps. This lets anyone check
+    /// that no clock or random source exists, whatever JavaScript does.
+    pub async fn evaluate_bare(&self, expression: &str) -> Result<Option<String>, Error> {
+        let script = Script { file: String::new(), source: expression.to_owned() };
+        let value = async { self.sandbox(&script, &Limits::default()).await?.evaluate_bare(expression).await };
+        value.await.map(Some).or_else(|stop| stop.into_ending().map(|_| None))
+    }
+
+    async fn sandbox(&self, script: &Script, limits: &Limits) -> Result<Sandbox, Stop> {
+        guest::fits_source(script, limits).map_err(Stop::invalid)?;
+        let slot = self.slots.clone().acquire_owned().await.expect("the semaphore is never closed");
+        Sandbox::new(&self.guest, guest::State::new(script, limits), slot).await
+    }
+}
+
+fn link(sealed: &Sealed, config: &Config) -> wasmtime::Result<wit::GuestPre<guest::State>> {
+    let engine = engine(config.pool)?;
+    let component = match &config.cache {
+        Some(folder) => cache::load(&engine, sealed, folder)?,
+        None => cache::compile(&engine, sealed)?,
+    };
+    let mut linker = Linker::new(&engine);
+    wit::Guest::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    wit::GuestPre::new(linker.instantiate_pre(&component)?)
+}
+
+fn engine(pool: Option<u32>) -> wasmtime::Result<Engine> {
+    let mut config = wasmtime::Config::new();
+    config.consume_fuel(true).cranelift_nan_canonicalization(true).wasm_relaxed_simd(false);
+    config.max_wasm_stack(NATIVE_STACK).async_stack_size(NATIVE_STACK + HOST_STACK);
+    // Errors carry positions in the script, so nothing reads native backtraces, and their tables slow each start.
+    config.wasm_backtrace_max_frames(None).generate_address_map(false);
+    if cfg!(target_os = "linux") {
+        config.native_unwind_info(false);
+    }
+    if let Some(slots) = pool {
+        // The component is one core instance with the memory, and up to three small ones that wire up its imports.
+        let mut pool = PoolingAllocationConfig::new();
+        pool.total_component_instances(slots).total_memories(slots).total_stacks(slots);
+        pool.total_core_instances(slots.saturating_mul(4)).total_tables(slots.saturating_mul(2)).table_elements(4096);
+        // Zeroing hands back the pages of a stack that once ran deep.
+        config.allocation_strategy(pool).async_stack_zeroing(true);
+    }
+    Engine::new(&config)
+}

@@ -1,0 +1,74 @@
+//! Explains why a turn stopped short: as the run's ending if the script is the cause, or else as the host's fault.
+
+use wasmtime::Trap;
+use wfx_core::{Diagnostic, Ending, Limit, Limits, Script};
+
+use crate::Error;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Stop {
+    #[error("the run ended")]
+    Ended(Box<Ending>),
+    #[error("{0}")]
+    Fault(wasmtime::Error),
+}
+
+impl From<wasmtime::Error> for Stop {
+    fn from(error: wasmtime::Error) -> Self {
+        error.downcast().unwrap_or_else(Self::Fault)
+    }
+}
+
+impl Stop {
+    pub fn exceeded(limit: Limit, message: String) -> Self {
+        Self::Ended(Ending::Exceeded { limit, message }.into())
+    }
+
+    pub fn invalid(message: String) -> Self {
+        Self::Ended(Ending::Invalid(vec![message.into()]).into())
+    }
+
+    /// The guest did what its own code never does, so the script has tampered with it or met a bug in it.
+    pub fn broken(what: &str) -> Self {
+        let message = format!("the script's runtime broke down: {what}");
+        let help = "if the script does not replace built-in functions, report this as a bug in wfx";
+        Self::Ended(Ending::Threw(Diagnostic { message, position: None, help: Some(help.into()) }).into())
+    }
+
+    /// Explains the failure of a call into the guest that was granted `fuel`.
+    pub fn from_call(error: wasmtime::Error, fuel: u64, limits: &Limits) -> Self {
+        match error.downcast_ref::<Trap>() {
+            Some(Trap::OutOfFuel) => {
+                let (what, limit) =
+                    if fuel < limits.turn_fuel { ("a run", limits.run_fuel) } else { ("one turn", limits.turn_fuel) };
+                let message =
+                    format!("the script ran out of fuel (the limit for {what} is {limit}); look for an endless loop");
+                Self::exceeded(Limit::Fuel, message)
+            }
+            // The guest's stack is at the bottom of its memory, so overflowing it runs off the edge.
+            Some(Trap::StackOverflow | Trap::MemoryOutOfBounds) => Self::exceeded(
+                Limit::Stack,
+                "the script ran out of stack; look for endless recursion or very deeply nested data".into(),
+            ),
+            Some(trap) => Self::broken(&trap.to_string()),
+            None => error.into(),
+        }
+    }
+
+    /// Before any of a script has run, only nesting can use up the stack.
+    pub fn while_loading(self, script: &Script) -> Self {
+        match &self {
+            Self::Ended(ending) if matches!(**ending, Ending::Exceeded { limit: Limit::Stack, .. }) => {
+                Self::invalid(format!("{} or its args are nested too deeply to load: out of stack", script.file))
+            }
+            _ => self,
+        }
+    }
+
+    pub fn into_ending(self) -> Result<Ending, Error> {
+        match self {
+            Self::Ended(ending) => Ok(*ending),
+            Self::Fault(error) => Err(Error::Sandbox(error)),
+        }
+    }
+}
