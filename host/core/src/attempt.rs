@@ -135,3 +135,15 @@ impl AddAssign for Usage {
         self.tool_calls = self.tool_calls.saturating_add(more.tool_calls);
     }
 }
+
+impl Usage {
+    /// What this counts that `counted` does not.
+    pub(crate) fn beyond(self, counted: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_sub(counted.input_tokens),
+            output_tokens: self.output_tokens.saturating_sub(counted.output_tokens),
+            cached_tokens: self.cached_tokens.saturating_sub(counted.cached_tokens),
+            tool_calls: self.tool_calls.saturating_sub(counted.tool_calls),
+        }
+    }
+}

@@ -101,3 +101,21 @@ impl fmt::Display for CallId {
         write!(f, "{}-{}", self.run, self.seq)
     }
 }
+
+/// An Ed25519 public key, written as 64 hex digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Signer(#[serde(with = "hex::serde")] pub [u8; 32]);
+
+impl fmt::Display for Signer {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&hex::encode(self.0))
+    }
+}
+
+impl FromStr for Signer {
+    type Err = &'static str;
+
+    fn from_str(digits: &str) -> Result<Self, Self::Err> {
+        hex::FromHex::from_hex(digits.trim()).map(Self).map_err(|_| "a key is the 64 hex digits that `wfx key` prints")
+    }
+}

@@ -1,17 +1,41 @@
 //! The logic of a wfx run. Nothing here does IO, reads a clock or awaits.
+//!
+//! A run is a list of [`Record`]s, and [`State`] is the one fold over them. Three things read or write that list:
+//! [`Machine`] carries a run forwards, [`Walk`] forks it, and [`Replay`] checks it.
 
 mod attempt;
+mod call;
 mod ids;
 mod json;
+mod ledger;
 mod limits;
+mod lineup;
+mod machine;
+mod policy;
+mod preview;
+mod record;
+mod replay;
 mod request;
 mod session;
+mod state;
+mod summary;
 mod turn;
+mod walk;
 
 pub use attempt::*;
+pub use call::*;
 pub use ids::*;
 pub use json::*;
+pub use ledger::*;
 pub use limits::*;
+pub use lineup::{Judge, changed_context};
+pub use machine::*;
+pub use preview::*;
+pub use record::*;
+pub use replay::*;
 pub use request::*;
 pub use session::*;
+pub use state::*;
+pub use summary::*;
 pub use turn::*;
+pub use walk::*;

@@ -1,0 +1,122 @@
+//! A run's state, with the records that led to it and are not yet stored.
+
+use std::sync::Arc;
+
+use crate::{
+    CallId, ChildLoaded, Cost, Decided, Decision, Ending, Entry, Fault, FaultKind, Faulted, Header, Loaded, Outcome,
+    Record, Replay, Seq, Settled, Setup, Stage, State, Text, Timer, Turn, Verdict,
+};
+
+#[derive(Debug)]
+pub struct Ledger {
+    pub(crate) state: State,
+    /// How the script ended. The `ended` record waits until no attempt is running.
+    pub(crate) ending: Option<Ending>,
+    /// Timers set since this was last taken.
+    pub(crate) new_timers: Vec<Timer>,
+    batch: Vec<Entry>,
+    now: u64,
+}
+
+impl Ledger {
+    pub fn begin(header: Header, setup: Setup, now: u64) -> Self {
+        let first = Entry { record: Record::Run(header.into()), at: now, signer: None };
+        let mut ledger = Self::reopen(State::new(&first).expect("a `run` record"), now);
+        ledger.batch.push(first);
+        ledger.open(setup);
+        ledger
+    }
+
+    /// Takes up a stored run that no process holds.
+    pub fn reopen(state: State, now: u64) -> Self {
+        Self { state, ending: None, new_timers: Vec::new(), batch: Vec::new(), now }
+    }
+
+    pub fn open(&mut self, setup: Setup) {
+        self.push(Record::Opened(setup.into()));
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn ending(&self) -> Option<&Ending> {
+        self.ending.as_ref()
+    }
+
+    pub fn set_clock(&mut self, now: u64) {
+        self.now = now;
+    }
+
+    /// The records to make durable, before anything that they caused leaves the process.
+    pub fn take_batch(&mut self) -> Vec<Entry> {
+        std::mem::take(&mut self.batch)
+    }
+
+    /// Records what the script did with its last outcome.
+    pub fn turn(&mut self, turn: Turn) {
+        self.finish_turn(turn.commands.into_iter().map(Record::from), turn.ending);
+    }
+
+    /// Records what a replay of the whole journal found the script doing after the last record.
+    pub fn catch_up(&mut self, replay: Replay) {
+        self.finish_turn(replay.expected, replay.ending);
+    }
+
+    pub fn notice(&mut self, text: String) {
+        self.push(Record::Notice(Text { text }));
+    }
+
+    fn finish_turn(&mut self, commands: impl IntoIterator<Item = Record>, ending: Option<Ending>) {
+        for command in commands {
+            if let Record::TimerSet(timer) = command {
+                self.new_timers.push(timer);
+            }
+            self.push(command);
+        }
+        self.ending = ending;
+    }
+
+    pub fn child_loaded(&mut self, id: u32, result: Loaded) -> Outcome {
+        self.deliver(Record::ChildLoaded(ChildLoaded { id, result }.into()))
+    }
+
+    /// Records a person's decision on a call that is not settled.
+    pub fn decide(&mut self, seq: Seq, decision: Decision) {
+        self.close_attempts();
+        self.push(Record::Decided(Decided { seq, decision }));
+    }
+
+    /// Counts every pending timer as new. It runs in full again: time does not pass for a run that nobody holds.
+    pub(crate) fn rearm(&mut self) {
+        self.new_timers = self.state.timers.iter().map(|(&id, &ms)| Timer { id, ms }).collect();
+    }
+
+    /// Ends the attempts that a dead process left open.
+    pub(crate) fn close_attempts(&mut self) {
+        let open = self.state.calls.iter().filter(|call| call.stage == Stage::Running).map(|call| call.seq());
+        for seq in open.collect::<Vec<_>>() {
+            self.fault(seq, Fault::new(FaultKind::Interrupted, "wfx ended during the attempt"), Cost::default());
+        }
+    }
+
+    pub(crate) fn fault(&mut self, seq: Seq, fault: Fault, cost: Cost) {
+        self.push(Record::Faulted(Faulted { seq, fault, cost }.into()));
+    }
+
+    pub(crate) fn settle(&mut self, seq: Seq, result: Verdict, cost: Cost, origin: Option<CallId>) -> Outcome {
+        let key = self.state.call(seq).issued.key;
+        self.deliver(Record::Settled(Arc::new(Settled { seq, key, result, cost, origin })))
+    }
+
+    pub(crate) fn deliver(&mut self, record: Record) -> Outcome {
+        self.push(record.clone());
+        self.state.outcome(&record).expect("an outcome record")
+    }
+
+    pub(crate) fn push(&mut self, record: Record) {
+        let entry = Entry { record, at: self.now, signer: None };
+        self.state.apply(&entry).expect("the core writes records in order");
+        self.batch.push(entry);
+    }
+}

@@ -1,0 +1,346 @@
+//! The records of a journal. `docs/journal.md` describes them for other readers.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    CallId, ChildRef, Command, Cost, Diagnostic, Dialect, Fault, Grants, Hash, Input, Issued, Json, Limit, Limits,
+    Message, Meta, RunId, Script, Seq, Signer, Status, Usage, is_default, present,
+};
+
+/// The version of the journal format that this build writes.
+pub const FORMAT: u32 = 1;
+
+/// A record with its time, in milliseconds since 1970. The time is for people: no decision reads it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Entry {
+    #[serde(flatten)]
+    pub record: Record,
+    pub at: u64,
+    /// Set by the store, on a record whose signature it has made or verified.
+    #[serde(skip_serializing_if = "is_default")]
+    pub signer: Option<Signer>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Record {
+    Run(Arc<Header>),
+    Opened(Arc<Setup>),
+
+    // The script's commands.
+    Meta(Arc<Meta>),
+    Issued(Arc<Issued>),
+    TimerSet(Timer),
+    TimerCleared(TimerId),
+    ChildAsked(ChildAsked),
+    Phase(Text),
+    Log(Text),
+    Warning(Arc<Diagnostic>),
+    SlotFailed(Arc<Diagnostic>),
+
+    // The outcomes that it is given.
+    Settled(Arc<Settled>),
+    TimerFired(TimerId),
+    ChildLoaded(Arc<ChildLoaded>),
+
+    // What the host does in between.
+    Bound(Bound),
+    Started(Started),
+    Said(Said),
+    Faulted(Arc<Faulted>),
+    Held(Held),
+    Decided(Decided),
+    Notice(Text),
+    Paused(Paused),
+    Ended(Arc<Ended>),
+}
+
+impl Record {
+    /// Reads the record whose `type` is `kind`. Serde's own tagged enums buffer their input, which loses raw JSON.
+    pub fn parse(kind: &str, line: &str) -> serde_json::Result<Self> {
+        use serde_json::from_str;
+        match kind {
+            "run" => from_str(line).map(Self::Run),
+            "opened" => from_str(line).map(Self::Opened),
+            "meta" => from_str(line).map(Self::Meta),
+            "issued" => from_str(line).map(Self::Issued),
+            "timer_set" => from_str(line).map(Self::TimerSet),
+            "timer_cleared" => from_str(line).map(Self::TimerCleared),
+            "child_asked" => from_str(line).map(Self::ChildAsked),
+            "phase" => from_str(line).map(Self::Phase),
+            "log" => from_str(line).map(Self::Log),
+            "warning" => from_str(line).map(Self::Warning),
+            "slot_failed" => from_str(line).map(Self::SlotFailed),
+            "settled" => from_str(line).map(Self::Settled),
+            "timer_fired" => from_str(line).map(Self::TimerFired),
+            "child_loaded" => from_str(line).map(Self::ChildLoaded),
+            "bound" => from_str(line).map(Self::Bound),
+            "started" => from_str(line).map(Self::Started),
+            "said" => from_str(line).map(Self::Said),
+            "faulted" => from_str(line).map(Self::Faulted),
+            "held" => from_str(line).map(Self::Held),
+            "decided" => from_str(line).map(Self::Decided),
+            "notice" => from_str(line).map(Self::Notice),
+            "paused" => from_str(line).map(Self::Paused),
+            "ended" => from_str(line).map(Self::Ended),
+            _ => Err(serde::de::Error::custom(format_args!("unknown record type {kind:?}"))),
+        }
+    }
+
+    /// A run folder can come from anywhere, so records that name a back end, a grant, a decision or an ending say
+    /// who wrote them.
+    pub fn is_signed(&self) -> bool {
+        matches!(self, Self::Opened(_) | Self::Decided(_) | Self::Paused(_) | Self::Ended(_))
+    }
+
+    pub fn is_command(&self) -> bool {
+        use Record::*;
+        matches!(
+            self,
+            Meta(_)
+                | Issued(_)
+                | TimerSet(_)
+                | TimerCleared(_)
+                | ChildAsked(_)
+                | Phase(_)
+                | Log(_)
+                | Warning(_)
+                | SlotFailed(_)
+        )
+    }
+
+    pub fn is_outcome(&self) -> bool {
+        matches!(self, Self::Settled(_) | Self::TimerFired(_) | Self::ChildLoaded(_))
+    }
+
+    /// The call that this record is about.
+    pub fn seq(&self) -> Option<Seq> {
+        match self {
+            Self::Issued(issued) => Some(issued.seq),
+            Self::Settled(settled) => Some(settled.seq),
+            Self::Faulted(faulted) => Some(faulted.seq),
+            Self::Bound(Bound { seq, .. })
+            | Self::Started(Started { seq, .. })
+            | Self::Said(Said { seq, .. })
+            | Self::Held(Held { seq, .. })
+            | Self::Decided(Decided { seq, .. }) => Some(*seq),
+            _ => None,
+        }
+    }
+}
+
+impl From<Command> for Record {
+    fn from(command: Command) -> Self {
+        match command {
+            Command::Meta(meta) => Self::Meta(meta.into()),
+            Command::Agent(issued) => Self::Issued(issued.into()),
+            Command::SetTimer { id, ms } => Self::TimerSet(Timer { id, ms }),
+            Command::ClearTimer { id } => Self::TimerCleared(TimerId { id }),
+            Command::Workflow { id, child } => Self::ChildAsked(ChildAsked { id, child }),
+            Command::Phase(text) => Self::Phase(Text { text }),
+            Command::Log(text) => Self::Log(Text { text }),
+            Command::Warning(warning) => Self::Warning(warning.into()),
+            Command::SlotFailed(cause) => Self::SlotFailed(cause.into()),
+        }
+    }
+}
+
+/// The first record: all that the script can see, and what runs it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Header {
+    pub format: u32,
+    pub id: RunId,
+    pub runtime: Hash,
+    pub engine: String,
+    pub script: Hash,
+    pub file: String,
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "present")]
+    pub args: Option<Json>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub budget: Option<u64>,
+    pub dialect: Dialect,
+    pub limits: Limits,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub forked_from: Option<RunId>,
+}
+
+impl Header {
+    pub fn input(&self, source: String) -> Input {
+        let script = Script { file: self.file.clone(), source };
+        Input { script, args: self.args.clone(), budget: self.budget, dialect: self.dialect, limits: self.limits }
+    }
+}
+
+/// What the operator chose, each time a process took up the run. The script sees none of it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Setup {
+    pub backend: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub model: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub grants: Grants,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub workspace: Option<String>,
+    /// The file that the script was read from.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub path: Option<String>,
+    pub concurrency: u32,
+    pub max_calls: u32,
+    /// Back end, model and grants in a sentence.
+    pub description: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Text {
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Timer {
+    pub id: u32,
+    pub ms: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TimerId {
+    pub id: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ChildAsked {
+    pub id: u32,
+    pub child: ChildRef,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ChildLoaded {
+    pub id: u32,
+    pub result: Loaded,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Loaded {
+    Script(Script),
+    Error(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settled {
+    pub seq: Seq,
+    pub key: Hash,
+    pub result: Verdict,
+    /// Of the attempt that gave this answer.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cost: Cost,
+    /// Where the call was paid for, if it is reused.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub origin: Option<CallId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    /// The answer.
+    Ok(Json),
+    /// Why the call failed for good. The script gets `null`.
+    Failed(String),
+    /// The mistake in the script. `agent()` rejects.
+    Rejected(String),
+}
+
+/// A fork matched this call to an old one that it must not reuse. The record keeps the call's place among
+/// identical prompts for later forks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bound {
+    pub seq: Seq,
+    pub context: Hash,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Started {
+    pub seq: Seq,
+    pub attempt: u32,
+    pub context: Hash,
+    /// Whether the attempt could change anything outside the run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub writes: bool,
+    /// Whether it goes on from the messages of the attempt before.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub continues: bool,
+    /// Where the attempt was made, if it is copied from an older run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub origin: Option<CallId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Said {
+    pub seq: Seq,
+    pub message: Arc<Message>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub usage: Usage,
+}
+
+/// An attempt ended with no answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Faulted {
+    pub seq: Seq,
+    pub fault: Fault,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cost: Cost,
+}
+
+/// A call cannot go on without someone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Held {
+    pub seq: Seq,
+    pub context: Hash,
+    pub reason: Reason,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Decided {
+    pub seq: Seq,
+    pub decision: Decision,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decision {
+    Retry,
+    Fail,
+    Answer(Json),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Paused {
+    pub reason: Reason,
+    /// Why, and how to go on.
+    pub message: String,
+}
+
+/// Why a run or a call waits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Stopped,
+    Budget,
+    CallCap,
+    Quota,
+    NeedsGrant,
+    NeedsReview,
+    NeedsAnswer,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ended {
+    pub status: Status,
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "present")]
+    pub result: Option<Json>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub error: Option<Diagnostic>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub limit: Option<Limit>,
+}

@@ -1,0 +1,132 @@
+//! A run in one object: what `--json` prints and `state.json` holds.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Call, Ended, Ending, Json, Reason, RunId, State, Usage, Worktree, is_default, present};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Running,
+    /// The journal says `running`, and no process holds it.
+    Interrupted,
+    Suspended,
+    Stopped,
+    Completed,
+    Degraded,
+    Failed,
+}
+
+impl Status {
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Completed | Self::Degraded | Self::Failed)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&Json::of(self).to_text())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Summary {
+    pub run_id: RunId,
+    pub name: String,
+    pub status: Status,
+    /// `null` until the script returns.
+    #[serde(default, deserialize_with = "present")]
+    pub result: Option<Json>,
+    pub error: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: Option<Reason>,
+    pub calls: Counts,
+    pub usage: Usage,
+    /// Each call that failed and each slot that threw.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failures: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub worktrees: Vec<Worktree>,
+    pub simulated: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub forked_from: Option<RunId>,
+    pub started_at: u64,
+    pub updated_at: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub total: u32,
+    /// Dispatched by the latest `exec` or `resume`.
+    pub live: u32,
+    /// Settled before it, or copied by it.
+    pub reused: u32,
+    pub failed: u32,
+}
+
+impl State {
+    pub fn status(&self) -> Status {
+        match (&self.ended, &self.paused) {
+            (Some(ended), _) => ended.status,
+            (None, Some(paused)) if paused.reason == Reason::Stopped => Status::Stopped,
+            (None, Some(_)) => Status::Suspended,
+            (None, None) => Status::Running,
+        }
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        self.setup.backend == "simulate"
+    }
+
+    pub fn summary(&self) -> Summary {
+        let count = |test: &dyn Fn(&Call) -> bool| self.calls.iter().filter(|call| test(call)).count() as u32;
+        let failures: Vec<_> = self.failures().collect();
+        let error = match (&self.ended, &self.paused) {
+            (Some(ended), _) if ended.status == Status::Degraded => Some(failures.join("\n")),
+            (Some(ended), _) => ended.error.as_ref().map(ToString::to_string),
+            (None, paused) => paused.as_ref().map(|paused| paused.message.clone()),
+        };
+        Summary {
+            run_id: self.id().clone(),
+            name: self.meta.name.clone(),
+            status: self.status(),
+            result: Some(self.ended.as_ref().and_then(|ended| ended.result.clone()).unwrap_or_else(Json::null)),
+            error,
+            reason: self.paused.as_ref().map(|paused| paused.reason),
+            calls: Counts {
+                total: self.calls.len() as u32,
+                live: count(&|call| call.live_in == Some(self.openings)),
+                reused: self.reused,
+                failed: count(&|call| call.failure().is_some()),
+            },
+            usage: self.usage,
+            failures,
+            worktrees: self.calls.iter().filter_map(Call::worktree).cloned().collect(),
+            simulated: self.is_simulated(),
+            forked_from: self.header.forked_from.clone(),
+            started_at: self.began_at,
+            updated_at: self.last_at,
+        }
+    }
+
+    fn failures(&self) -> impl Iterator<Item = String> {
+        let calls = self.calls.iter().filter_map(|call| call.failure().map(|why| format!("{}: {why}", call.name())));
+        calls.chain(self.failed_slots.iter().map(|cause| format!("a slot threw: {cause}")))
+    }
+
+    /// The last record of a run whose script ended this way.
+    pub fn ending(&self, ending: &Ending) -> Ended {
+        let failed = Ended { status: Status::Failed, result: None, error: None, limit: None };
+        match ending.clone() {
+            Ending::Returned(result) => {
+                let status = if self.failures().next().is_some() { Status::Degraded } else { Status::Completed };
+                Ended { status, result: Some(result), ..failed }
+            }
+            Ending::Threw(error) => Ended { error: Some(error), ..failed },
+            Ending::Exceeded { limit, message } => Ended { error: Some(message.into()), limit: Some(limit), ..failed },
+            Ending::Invalid(errors) => Ended { error: errors.into_iter().next(), ..failed },
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Forks a run: starts the new script, dispatches nothing, and walks the old journal once, forwards.
+//!
+//! No live result arrives during the walk, so nothing that it reuses can depend on one.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+
+use crate::lineup::{Admitted, Lineup};
+use crate::{
+    Bound, Call, Cost, Decided, Entry, Faulted, Hash, Judge, Ledger, Outcome, Record, Said, Seq, Stage, Started, State,
+    Step, TimerId, Verdict,
+};
+
+/// What a fork may take from the old run besides its answers.
+#[derive(Clone, Debug, Default)]
+pub struct Reuse {
+    /// Reuse failures as `null`, and let a timer beat a call that it beat before.
+    pub keep_failures: bool,
+    /// Old calls to run again.
+    pub redo: BTreeSet<Seq>,
+    /// Match by key alone, for a trial that has no back end to ask about contexts and is never stored.
+    pub any_context: bool,
+}
+
+#[derive(Debug)]
+pub struct Walk<'a> {
+    pub ledger: Ledger,
+    pub(crate) old: &'a State,
+    pub(crate) reuse: &'a Reuse,
+    records: std::slice::Iter<'a, Entry>,
+    pub(crate) lineup: Lineup,
+    /// New calls that are not bound yet, oldest first, by key and context.
+    waiting: HashMap<(Hash, Hash), VecDeque<Seq>>,
+    /// Old calls that the walk has reached, each with the new call that it was bound to.
+    pub(crate) reached: HashMap<Seq, Option<Seq>>,
+    /// From new call to old.
+    pub(crate) bound: HashMap<Seq, &'a Call>,
+    /// Old calls that could be reused and lie ahead, by key.
+    ahead: HashMap<Hash, BTreeSet<Seq>>,
+    waiting_timers: HashMap<u64, VecDeque<u32>>,
+    /// From old timer to new.
+    timers: HashMap<u32, u32>,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(ledger: Ledger, old: &'a State, records: &'a [Entry], reuse: &'a Reuse) -> Self {
+        let mut ahead = HashMap::<_, BTreeSet<_>>::new();
+        for call in old.calls.iter().filter(|call| reuse.may_lose_to_a_timer(call)) {
+            ahead.entry(call.issued.key).or_default().insert(call.seq());
+        }
+        Self {
+            ledger,
+            old,
+            reuse,
+            records: records.iter(),
+            lineup: Lineup::default(),
+            waiting: HashMap::new(),
+            reached: HashMap::new(),
+            bound: HashMap::new(),
+            ahead,
+            waiting_timers: HashMap::new(),
+            timers: HashMap::new(),
+        }
+    }
+
+    /// Gives only [`Step::Deliver`], [`Step::Load`] and, when the rest must run live, [`Step::Done`].
+    pub fn step(&mut self, judge: Judge) -> Step {
+        if self.ledger.ending.is_some() {
+            return Step::Done;
+        }
+        // Sources and rejections come before any old answer, as they do in a live run.
+        if let Some((&id, child)) = self.ledger.state.children.first_key_value() {
+            return Step::Load { id, child: child.clone() };
+        }
+        while let Some(admitted) = self.lineup.next(&self.ledger.state, judge) {
+            match admitted {
+                Admitted::Eligible(seq) => {
+                    let key = self.ledger.state.call(seq).issued.key;
+                    self.waiting.entry((key, self.context(seq).unwrap_or_default())).or_default().push_back(seq);
+                }
+                Admitted::Rejected(seq, message) => {
+                    return Step::Deliver(self.ledger.settle(seq, Verdict::Rejected(message), Cost::default(), None));
+                }
+            }
+        }
+        for timer in self.ledger.new_timers.drain(..) {
+            self.waiting_timers.entry(timer.ms).or_default().push_back(timer.id);
+        }
+        while let Some(entry) = self.records.next() {
+            if let Some(outcome) = self.visit(&entry.record) {
+                return Step::Deliver(outcome);
+            }
+        }
+        self.ledger.close_attempts();
+        Step::Done
+    }
+
+    pub(crate) fn context(&self, seq: Seq) -> Option<Hash> {
+        self.lineup.plan(seq)?.context.filter(|_| !self.reuse.any_context)
+    }
+
+    fn visit(&mut self, record: &Record) -> Option<Outcome> {
+        match record {
+            Record::TimerSet(timer) => {
+                let waiting = self.waiting_timers.get_mut(&timer.ms)?;
+                self.timers.insert(timer.id, waiting.pop_front()?);
+                None
+            }
+            Record::TimerFired(timer) => {
+                let id = self.timers.remove(&timer.id)?;
+                let fair = self.ledger.state.timers.contains_key(&id) && self.every_waiting_call_is_recorded();
+                fair.then(|| self.ledger.deliver(Record::TimerFired(TimerId { id })))
+            }
+            Record::Issued(_) => None,
+            _ => {
+                let old = self.old.call(record.seq()?);
+                let seq = self.bind(old, record)?;
+                self.reuse.takes_over(old).then(|| self.copy(record, old, seq))?
+            }
+        }
+    }
+
+    /// An old call is bound when it first gets its turn, or never.
+    fn bind(&mut self, old: &'a Call, record: &Record) -> Option<Seq> {
+        if let Some(&bound) = self.reached.get(&old.seq()) {
+            return bound;
+        }
+        let (key, context) = (old.issued.key, old.context?);
+        let bound = self
+            .waiting
+            .get_mut(&(key, if self.reuse.any_context { Hash::default() } else { context }))
+            .and_then(VecDeque::pop_front);
+        self.reached.insert(old.seq(), bound);
+        self.ahead.get_mut(&key).map(|ahead| ahead.remove(&old.seq()));
+        let seq = bound?;
+        self.bound.insert(seq, old);
+        if !(self.reuse.takes_over(old) && matches!(record, Record::Started(_))) {
+            self.ledger.push(Record::Bound(Bound { seq, context }));
+        }
+        bound
+    }
+
+    fn copy(&mut self, record: &Record, old: &Call, seq: Seq) -> Option<Outcome> {
+        let origin = Some(old.id(self.old.id()));
+        let copy = match record {
+            Record::Started(started) => Record::Started(Started { seq, origin, ..started.clone() }),
+            Record::Said(said) => Record::Said(Said { seq, ..said.clone() }),
+            Record::Faulted(faulted) => Record::Faulted(Faulted { seq, ..Faulted::clone(faulted) }.into()),
+            // A decision that settled the call is in its verdict, and must not be signed again as the forker's.
+            Record::Decided(decided) if old.stage == Stage::Decided(decided.decision.clone()) => {
+                Record::Decided(Decided { seq, ..decided.clone() })
+            }
+            Record::Settled(settled) => {
+                let origin = settled.origin.clone().or(origin);
+                let outcome = self.ledger.settle(seq, settled.result.clone(), settled.cost.clone(), origin);
+                self.lineup.settled(self.ledger.state.call(seq), &self.ledger.state);
+                return Some(outcome);
+            }
+            _ => return None,
+        };
+        self.ledger.push(copy);
+        None
+    }
+
+    /// An edited call must not lose a race to an old timeout.
+    fn every_waiting_call_is_recorded(&self) -> bool {
+        let mut claimed = HashMap::<Hash, usize>::new();
+        self.lineup.unsettled().all(|seq| {
+            if let Some(old) = self.bound.get(&seq) {
+                return self.reuse.may_lose_to_a_timer(old);
+            }
+            let call = self.ledger.state.call(seq);
+            let context = self.context(call.seq());
+            let fits = |old: &&Seq| context.zip(self.old.call(**old).context).is_none_or(|(new, old)| new == old);
+            let claims = claimed.entry(call.issued.key).or_default();
+            *claims += 1;
+            self.ahead.get(&call.issued.key).is_some_and(|calls| calls.iter().filter(fits).nth(*claims - 1).is_some())
+        })
+    }
+}
+
+impl Reuse {
+    /// Whether a bound call takes over the old one's records: its answer, a kept failure, or unfinished attempts,
+    /// whose doubt and session must not be lost.
+    pub(crate) fn takes_over(&self, old: &Call) -> bool {
+        let usable = match old.verdict() {
+            Some(Verdict::Ok(_)) | None => true,
+            Some(Verdict::Failed(_)) => self.keep_failures,
+            Some(Verdict::Rejected(_)) => false,
+        };
+        usable && !self.redo.contains(&old.seq())
+    }
+
+    fn may_lose_to_a_timer(&self, old: &Call) -> bool {
+        self.takes_over(old) && (self.keep_failures || old.answer().is_some())
+    }
+}
