@@ -1,0 +1,150 @@
+//! Records as journal lines: each names the hash of the line before it, and some are signed.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use serde::Deserialize;
+use wfx_core::{Entry, FORMAT, Hash, Json, Record, RunId, Signer, State};
+
+use crate::key::verify;
+use crate::spill::{Blobs, restore, spill};
+use crate::{Damage, Error, Key, Snapshot};
+
+const SIGNATURE: &str = r#","signature":""#;
+
+/// The end of a journal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Chain {
+    pub id: RunId,
+    pub records: u64,
+    pub bytes: u64,
+    /// The hash of the last line, without its line feed. All zeros before the first.
+    pub head: Hash,
+}
+
+/// What one flush makes durable.
+#[derive(Debug)]
+pub struct Batch {
+    /// The journal before it.
+    pub after: Chain,
+    pub lines: Vec<u8>,
+    pub blobs: Blobs,
+    /// `state.json`, when the batch ends or pauses the run.
+    pub snapshot: Option<Snapshot>,
+}
+
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    #[serde(rename = "type", borrow)]
+    kind: Cow<'a, str>,
+    at: u64,
+    prev: Hash,
+    signer: Option<Signer>,
+}
+
+impl Chain {
+    pub fn new(id: RunId) -> Self {
+        Self { id, records: 0, bytes: 0, head: Hash::default() }
+    }
+
+    /// Encodes the records that led to `state`, and marks those that it signs.
+    pub fn write(&mut self, entries: &mut [Entry], state: &State, key: &Key) -> Batch {
+        let mut batch = Batch { after: self.clone(), lines: Vec::new(), blobs: Blobs::new(), snapshot: None };
+        for entry in &mut *entries {
+            entry.signer = entry.record.is_signed().then(|| key.signer());
+            let mut line = spill(serde_json::to_string(entry).expect("records serialise"), &mut batch.blobs);
+            line.pop();
+            _ = write!(line, r#","prev":"{}""#, self.head);
+            if entry.signer.is_some() {
+                let signature = hex::encode(key.sign(self.statement(&line).as_bytes()));
+                line.extend([SIGNATURE, &signature, "\""]);
+            }
+            line.push('}');
+            self.advance(line.as_bytes());
+            batch.lines.extend_from_slice(line.as_bytes());
+            batch.lines.push(b'\n');
+        }
+        if entries
+            .last()
+            .is_some_and(|last| matches!(last.record, Record::Paused(_) | Record::Ended(_) | Record::Decided(_)))
+        {
+            batch.snapshot = Some(Snapshot::of(state, self));
+        }
+        batch
+    }
+
+    /// Verifies and decodes the whole lines of `journal`. An unterminated last line was never durable.
+    pub(crate) fn read(&mut self, journal: &[u8], blobs: &Blobs) -> Result<Vec<Entry>, Error> {
+        whole_lines(journal).map(|line| self.read_line(line, blobs)).collect()
+    }
+
+    fn read_line(&mut self, bytes: &[u8], blobs: &Blobs) -> Result<Entry, Error> {
+        let damaged = |problem: String| Damage::Line { line: self.records + 1, problem };
+        let line = str::from_utf8(bytes).map_err(|_| damaged("not UTF-8".into()))?;
+        let envelope: Envelope = serde_json::from_str(line).map_err(|error| damaged(not_a_record(&error)))?;
+        if envelope.prev != self.head {
+            let problem = "it does not follow the line before: one of them was changed, or lines were moved or dropped";
+            return Err(damaged(problem.into()).into());
+        }
+        let whole = restore(line, blobs).map_err(damaged)?;
+        let record = Record::parse(&envelope.kind, &whole).map_err(|error| damaged(not_a_record(&error)))?;
+        match (record.is_signed(), envelope.signer) {
+            (false, None) => {}
+            (true, Some(signer)) if self.is_signed_by(signer, line) => {}
+            _ => return Err(damaged("the signature is missing or does not hold".into()).into()),
+        }
+        self.advance(bytes);
+        Ok(Entry { record, at: envelope.at, signer: envelope.signer })
+    }
+
+    fn is_signed_by(&self, signer: Signer, line: &str) -> bool {
+        let Some((signed, digits)) = line.strip_suffix("\"}").and_then(|line| line.rsplit_once(SIGNATURE)) else {
+            return false;
+        };
+        // Upper case would decode too, and a last line has no successor to notice the change.
+        let signature = hex::FromHex::from_hex(digits).ok().filter(|_| !digits.bytes().any(|b| b.is_ascii_uppercase()));
+        signature.is_some_and(|signature| verify(signer, self.statement(signed).as_bytes(), &signature))
+    }
+
+    /// What a signature covers: the run, the line's number, and the line so far, which names all before it.
+    fn statement(&self, line_so_far: &str) -> String {
+        format!("wfx journal {FORMAT}\n{}\n{}\n{}\n", self.id, self.records + 1, Hash::of(line_so_far))
+    }
+
+    pub(crate) fn advance(&mut self, line: &[u8]) {
+        self.head = Hash::of(line);
+        self.records += 1;
+        self.bytes += line.len() as u64 + 1;
+    }
+}
+
+/// Whose journal this says it is, once its format is known to be ours.
+pub(crate) fn identify(journal: &[u8]) -> Result<RunId, Error> {
+    #[derive(Deserialize)]
+    struct First {
+        format: u32,
+        id: Json,
+    }
+    let damaged = |problem: String| Damage::Line { line: 1, problem };
+    let line = whole_lines(journal).next().ok_or_else(|| damaged("the journal is empty".into()))?;
+    let first: First = serde_json::from_slice(line).map_err(|error| damaged(not_a_record(&error)))?;
+    if first.format > FORMAT {
+        return Err(Error::NewerFormat(first.format));
+    }
+    Ok(first.id.decode().map_err(|error| damaged(not_a_record(&error)))?)
+}
+
+/// The signer that the second line, which opens the run, claims.
+pub(crate) fn claimed_author(journal: &[u8]) -> Option<Signer> {
+    serde_json::from_slice::<Envelope>(whole_lines(journal).nth(1)?).ok()?.signer
+}
+
+pub(crate) fn whole_lines(journal: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut start = 0;
+    memchr::memchr_iter(b'\n', journal).map(move |end| &journal[std::mem::replace(&mut start, end + 1)..end])
+}
+
+fn not_a_record(error: &serde_json::Error) -> String {
+    let cause = error.to_string();
+    format!("not a wfx record: {}", &cause[..cause.floor_char_boundary(200)]).replace(" at line 1 column", " at column")
+}

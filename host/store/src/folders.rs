@@ -1,0 +1,206 @@
+//! The store that keeps a folder for each run. Other tools keep their runs in the same place, and are left alone.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use cap_std::ambient_authority;
+use cap_std::fs::Dir;
+use wfx_core::{Hash, RunId, Signer, Summary};
+
+use crate::archive::{JOURNAL, STATE};
+use crate::chain::{claimed_author, identify};
+use crate::error::failed_to;
+use crate::folder::{Folder, FolderWriter, STOP, create, keep, make_private_dir, sync_dir};
+use crate::{Archive, Batch, Chain, Damage, Error, Snapshot, Store, Writer};
+
+const RUNTIMES: &str = ".runtimes";
+
+#[derive(Clone, Debug)]
+pub struct Folders {
+    root: PathBuf,
+    /// A run whose folder is somewhere else, under any name.
+    visitor: Option<(RunId, PathBuf)>,
+}
+
+impl Folders {
+    /// Touches nothing: the folder is made with the first run.
+    pub fn new(root: PathBuf) -> Self {
+        Self { root, visitor: None }
+    }
+
+    /// These runs and also the one at `path`.
+    pub fn with_folder(&self, path: &Path) -> Result<(Self, RunId), Error> {
+        let id = identify(&open_folder(path)?.opening()?)?;
+        Ok((Self { root: self.root.clone(), visitor: Some((id.clone(), path.into())) }, id))
+    }
+
+    /// The files of the folder at `path`, whatever they hold.
+    pub fn read_folder(path: &Path) -> Result<Archive, Error> {
+        open_folder(path)?.archive()
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn path(&self, id: &RunId) -> PathBuf {
+        match &self.visitor {
+            Some((visitor, path)) if visitor == id => path.clone(),
+            _ => self.root.join(id.as_str()),
+        }
+    }
+
+    fn folder(&self, id: &RunId) -> Result<Folder, Error> {
+        open_folder(&self.path(id))
+    }
+
+    fn make_root(&self) -> io::Result<Dir> {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.root)?;
+        Dir::open_ambient_dir(&self.root, ambient_authority())
+    }
+
+    fn make_run(&self, id: &RunId, script: &str, first: &Batch) -> io::Result<FolderWriter> {
+        let (root, draft) = (self.make_root()?, format!(".{id}"));
+        make_private_dir(&root, &draft)?;
+        let make = || {
+            let folder = Folder { dir: root.open_dir(&draft)?, path: self.path(id) };
+            // Each run hides itself from git, so that the runs folder can be one that holds other things.
+            create(&folder.dir, ".gitignore", b"*\n")?;
+            let journal = folder.fill(script, first)?;
+            root.rename(&draft, &root, id.as_str())?;
+            sync_dir(&root)?;
+            Ok(FolderWriter { folder: folder.into(), journal, may_be_torn: false })
+        };
+        make().inspect_err(|_| _ = root.remove_dir_all(&draft))
+    }
+
+    async fn lock(&self, id: &RunId, folder: &Folder) -> Result<File, Error> {
+        let path = folder.path.join(JOURNAL);
+        let journal = folder.open(JOURNAL, true).map_err(failed_to("open", &path))?;
+        // A reader that asks whether the run is live holds the lock for an instant.
+        for _ in 0..40 {
+            match journal.try_lock() {
+                Ok(()) => return Ok(journal),
+                Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(5)).await,
+                Err(TryLockError::Error(cause)) => return Err(failed_to("lock", &path)(cause)),
+            }
+        }
+        Err(Error::Live(id.clone()))
+    }
+}
+
+fn open_folder(path: &Path) -> Result<Folder, Error> {
+    match Dir::open_ambient_dir(path, ambient_authority()) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Error::NoRun(format!("at {}", path.display()))),
+        dir => Ok(Folder { dir: dir.map_err(failed_to("open", path))?, path: path.into() }),
+    }
+}
+
+/// A folder that has been renamed must not pass for another run.
+fn of_run(id: &RunId, archive: Archive) -> Result<Archive, Error> {
+    match identify(&archive.journal)? {
+        found if found == *id => Ok(archive),
+        found => Err(Damage::Line { line: 1, problem: format!("it is the journal of run {found}") }.into()),
+    }
+}
+
+#[async_trait]
+impl Store for Folders {
+    async fn create(&self, id: &RunId, script: &str, first: Batch) -> Result<Box<dyn Writer>, Error> {
+        Ok(Box::new(self.make_run(id, script, &first).map_err(failed_to("make a run in", &self.root))?))
+    }
+
+    async fn open(&self, id: &RunId) -> Result<(Box<dyn Writer>, Archive), Error> {
+        let folder = self.folder(id)?;
+        let journal = self.lock(id, &folder).await?;
+        // A request that came too late for the last writer.
+        _ = folder.dir.remove_file(STOP);
+        let archive = of_run(id, folder.archive()?)?;
+        Ok((Box::new(FolderWriter { folder: Arc::new(folder), journal, may_be_torn: true }), archive))
+    }
+
+    async fn read(&self, id: &RunId) -> Result<Archive, Error> {
+        of_run(id, self.folder(id)?.archive()?)
+    }
+
+    async fn read_after(&self, seen: &Chain) -> Result<Archive, Error> {
+        self.folder(&seen.id)?.archive_after(seen.bytes)
+    }
+
+    async fn ids(&self, prefix: &str, before: Option<&RunId>, limit: usize) -> Result<Vec<RunId>, Error> {
+        let entries = match fs::read_dir(&self.root) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.map_err(failed_to("list", &self.root))?,
+        };
+        let ids = entries.filter_map(|entry| RunId::try_from(entry.ok()?.file_name().into_string().ok()?).ok());
+        let mut ids: Vec<_> =
+            ids.filter(|id| id.as_str().starts_with(prefix) && before.is_none_or(|before| id < before)).collect();
+        ids.sort_unstable_by(|a, b| b.cmp(a));
+        ids.truncate(limit);
+        Ok(ids)
+    }
+
+    async fn summary(&self, id: &RunId) -> Result<Option<Summary>, Error> {
+        let folder = self.folder(id)?;
+        let snapshot = folder.read(STATE, 0)?.and_then(|bytes| Snapshot::parse(&bytes).ok());
+        let length = folder.dir.metadata(JOURNAL).ok().map(|journal| journal.len());
+        let current =
+            snapshot.filter(|snapshot| Some(snapshot.journal.bytes) == length && snapshot.summary.run_id == *id);
+        Ok(current.map(|snapshot| snapshot.summary))
+    }
+
+    async fn author(&self, id: &RunId) -> Result<Option<Signer>, Error> {
+        Ok(claimed_author(&self.folder(id)?.opening()?))
+    }
+
+    async fn is_live(&self, id: &RunId) -> Result<bool, Error> {
+        let folder = self.folder(id)?;
+        let journal = folder.open(JOURNAL, false).map_err(failed_to("open", &folder.path.join(JOURNAL)))?;
+        Ok(matches!(journal.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    async fn request_stop(&self, id: &RunId) -> Result<(), Error> {
+        let folder = self.folder(id)?;
+        match create(&folder.dir, STOP, b"") {
+            Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => {
+                Err(failed_to("write to", &folder.path)(cause))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn remove(&self, id: &RunId) -> Result<(), Error> {
+        let folder = self.folder(id)?;
+        let _held = self.lock(id, &folder).await?;
+        // Renamed first, so that a crash leaves no half of a run.
+        let hidden = self.root.join(format!(".{id}"));
+        fs::rename(&folder.path, &hidden)
+            .and_then(|()| fs::remove_dir_all(hidden))
+            .map_err(failed_to("delete", &folder.path))
+    }
+
+    async fn keep_runtime(&self, hash: Hash, bytes: &[u8]) -> Result<(), Error> {
+        let path = self.root.join(RUNTIMES);
+        let write = || {
+            let root = self.make_root()?;
+            root.create_dir_all(RUNTIMES)?;
+            let runtimes = root.open_dir(RUNTIMES)?;
+            runtimes.write(".gitignore", "*\n")?;
+            keep(&runtimes, hash, bytes)?;
+            sync_dir(&runtimes)
+        };
+        if path.join(hash.to_string()).exists() { Ok(()) } else { write().map_err(failed_to("write to", &path)) }
+    }
+
+    async fn runtime(&self, hash: Hash) -> Result<Option<Vec<u8>>, Error> {
+        match open_folder(&self.root.join(RUNTIMES)) {
+            Err(Error::NoRun(_)) => Ok(None),
+            folder => folder?.read(&hash.to_string(), 0),
+        }
+    }
+}
