@@ -1,0 +1,185 @@
+//! Proves a run from its files alone: no back end, no network, no writes.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+use wfx_core::{Ended, Hash, Json, Limits, Mismatch, Preview, Reuse, RunId, Signer, State, Summary, Terms, Verdict};
+use wfx_sandbox::{ENGINE, Sealed};
+use wfx_store::{Archive, Journal};
+
+use crate::graph::Graph;
+use crate::library::Children;
+use crate::start::begin;
+use crate::{Choices, Engine, Error, Source};
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Audit {
+    /// `None` if the files are too damaged to tell.
+    #[serde(skip)]
+    pub summary: Option<Summary>,
+    /// The files, the chain, the signatures and the replay all hold, and the run has ended.
+    pub holds: bool,
+    /// Everyone who signed a record, in order. The last signed the ending.
+    pub signers: Vec<Signer>,
+    pub finding: Option<Finding>,
+    pub notes: Vec<String>,
+}
+
+/// The first thing that does not hold.
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub message: String,
+    /// For a divergence: what the journal has, and what the script did in its place.
+    pub recorded: Option<Json>,
+    pub replayed: Option<Json>,
+}
+
+impl From<String> for Finding {
+    fn from(message: String) -> Self {
+        Self { message, recorded: None, replayed: None }
+    }
+}
+
+impl Audit {
+    /// The verdict on files that could not be read. An error that says nothing about the run stays an error.
+    pub fn of_error(error: Error) -> Result<Self, Error> {
+        let finding = match &error {
+            Error::Mismatch(mismatch) => match mismatch {
+                Mismatch::Diverged { recorded, replayed, .. } => Finding {
+                    message: error.to_string(),
+                    recorded: Some(Json::of(recorded)),
+                    replayed: replayed.as_ref().map(Json::of),
+                },
+                Mismatch::OutOfPlace(_) => error.to_string().into(),
+            },
+            Error::Store(wfx_store::Error::Damaged(_)) => error.to_string().into(),
+            _ => return Err(error),
+        };
+        Ok(Self { finding: Some(finding), ..Self::default() })
+    }
+}
+
+impl Engine {
+    /// A run's files with its runtime, as an audit or a bundle needs them.
+    pub async fn archive(&self, id: &RunId) -> Result<Archive, Error> {
+        let mut archive = self.store.read(id).await?;
+        let (hash, current) = (archive.decode()?.state.header.runtime, Sealed::current());
+        archive.runtime =
+            if hash == current.hash() { Some(current.bytes().into()) } else { self.store.runtime(hash).await? };
+        Ok(archive)
+    }
+
+    pub async fn audit_run(&self, id: &RunId, trusted: &[Signer]) -> Result<Audit, Error> {
+        match self.store.read(id).await {
+            Ok(archive) => self.audit(archive, trusted).await,
+            Err(error) => Audit::of_error(error.into()),
+        }
+    }
+
+    /// With `trusted` keys, a record signed by any other fails the audit.
+    pub async fn audit(&self, archive: Archive, trusted: &[Signer]) -> Result<Audit, Error> {
+        match archive.decode() {
+            Ok(journal) => self.audit_journal(archive, &journal, trusted).await,
+            Err(error) => Audit::of_error(error.into()),
+        }
+    }
+
+    async fn audit_journal(&self, archive: Archive, journal: &Journal, trusted: &[Signer]) -> Result<Audit, Error> {
+        let mut signers: Vec<_> = journal.entries.iter().filter_map(|entry| entry.signer).collect();
+        signers.dedup();
+        let mut notes = Vec::new();
+        let finding = match signers.iter().find(|signer| !trusted.is_empty() && !trusted.contains(signer)) {
+            Some(stranger) => Some(format!("it is signed by {stranger}, which is not a trusted key").into()),
+            None => match self.verify(archive, journal, &mut notes).await {
+                Ok(()) => None,
+                Err(error) => Audit::of_error(error)?.finding,
+            },
+        };
+        let mut summary = journal.state.summary();
+        summary.calls.live = 0;
+        summary.calls.reused = journal.state.calls.iter().filter(|call| call.verdict().is_some()).count() as u32;
+        let holds = finding.is_none() && summary.status.is_finished();
+        Ok(Audit { summary: Some(summary), holds, signers, finding, notes })
+    }
+
+    async fn verify(&self, archive: Archive, journal: &Journal, notes: &mut Vec<String>) -> Result<(), Error> {
+        archive.check_files(journal)?;
+        let State { header, opener, .. } = &journal.state;
+        if exceeds(&header.limits, &self.settings.limits) && !self.installation.is_own(*opener)? {
+            let advice =
+                "it was recorded under higher limits than yours; to replay it, raise [limits] in your settings";
+            return Err(Error::Refused(format!("run {}: {advice} to {}", header.id, Json::of(&header.limits))));
+        }
+        let Archive { runtime, .. } = archive;
+        let mut sealed = Sealed::current();
+        if header.runtime != sealed.hash() {
+            let kept = if runtime.is_some() { runtime } else { self.store.runtime(header.runtime).await? };
+            match kept.and_then(Sealed::released).filter(|kept| kept.hash() == header.runtime) {
+                Some(recorded) => sealed = recorded,
+                None => notes.push(format!(
+                    "runtime {:.12} is not at hand or not a released one, so the current one was used",
+                    header.runtime
+                )),
+            }
+        }
+        if header.engine != ENGINE {
+            notes.push(format!("recorded under another engine than {ENGINE}, so fuel was given headroom"));
+        }
+        self.rebuild(&sealed, journal).await.map(drop)
+    }
+
+    /// Gives an edited script a recorded run's answers. It holds if the script makes the same calls and ends the same.
+    pub async fn regress(&self, archive: Archive, source: Source, trusted: &[Signer]) -> Result<Audit, Error> {
+        let old = archive.decode()?;
+        let mut audit = self.audit_journal(archive, &old, trusted).await?;
+        let header = &old.state.header;
+        let args = header.args.clone().filter(|_| source.graph.is_none() && Graph::of(header).is_none());
+        let choices = Choices { args, budget: header.budget, dialect: Some(header.dialect), ..Choices::default() };
+        let input = self.input(source, &choices)?;
+
+        let terms = recorded_terms(&old.state);
+        let judge =
+            |call: &wfx_core::Issued, _: &_| terms.get(&call.key).cloned().unwrap_or_else(|| Ok(Terms::default()));
+        let reuse = Reuse { keep_failures: true, any_context: true, ..Reuse::default() };
+        let (ledger, mut children) = (begin(&input, Default::default(), None), Children::recorded(&old.entries, true));
+        let (_, ledger, preview) = self.walk(&old, &input, ledger, &reuse, &mut children, &judge).await?;
+
+        let ended = ledger.ending().map(|ending| ledger.state().ending(ending));
+        audit.finding = audit.finding.or_else(|| difference(&preview, old.state.ended.as_deref(), ended.as_ref()));
+        audit.holds &= audit.finding.is_none();
+        Ok(audit)
+    }
+}
+
+/// A stranger's run could name limits under which a replay never ends.
+fn exceeds(recorded: &Limits, own: &Limits) -> bool {
+    let costs = |limits: &Limits| [limits.memory, limits.turn_fuel, limits.run_fuel, limits.command_bytes];
+    let allowed = costs(own).into_iter().zip(costs(&Limits::default())).map(|(own, default)| own.max(default));
+    costs(recorded).into_iter().zip(allowed).any(|(recorded, allowed)| recorded > allowed)
+}
+
+/// With no back end to ask, a call is rejected if it was before.
+fn recorded_terms(old: &State) -> HashMap<Hash, Result<Terms, String>> {
+    let rejected = old.calls.iter().filter_map(|call| match call.verdict()? {
+        Verdict::Rejected(message) => Some((call.issued.key, Err(message.clone()))),
+        _ => None,
+    });
+    rejected.collect()
+}
+
+fn difference(preview: &Preview, old: Option<&Ended>, new: Option<&Ended>) -> Option<Finding> {
+    let unanswered = preview.calls.iter().find(|call| !call.reused && call.old_seq.is_none() && !preview.finishes);
+    if let Some(call) = unanswered.filter(|_| old.is_some()) {
+        return Some(format!("call {} ({}) has no recorded answer: {}", call.seq, call.title, call.why).into());
+    }
+    if let Some(call) = preview.left_out.first() {
+        return Some(format!("the script no longer makes recorded call {} ({})", call.seq, call.title).into());
+    }
+    // An edit moves positions, so only an error's message counts.
+    let gist = |ended: &Ended| {
+        let error = ended.error.as_ref().map(|error| error.message.clone().into());
+        Json::of(&Ended { error, ..ended.clone() })
+    };
+    let (recorded, replayed) = (Some(gist(old?)), new.map(gist));
+    (recorded != replayed).then(|| Finding { message: "the script ends differently".into(), recorded, replayed })
+}

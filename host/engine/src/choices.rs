@@ -1,0 +1,119 @@
+//! What the operator chooses for a run, and where each choice comes from when they do not.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+use wfx_agents::{Agents, Backend, Config};
+use wfx_core::{Dialect, Entry, Grants, Json, Setup, State};
+
+use crate::{Engine, Error, Source, graph};
+
+const DEFAULT_CONCURRENCY: u32 = 3;
+const DEFAULT_MAX_CALLS: u32 = 1000;
+
+/// `None` takes a resumed run's own value, or else the settings', or else the default.
+#[derive(Clone, Default)]
+pub struct Choices {
+    pub args: Option<Json>,
+    pub budget: Option<u64>,
+    pub dialect: Option<Dialect>,
+    pub backend: Option<Backend>,
+    pub model: Option<String>,
+    pub grants: Option<Grants>,
+    pub concurrency: Option<u32>,
+    pub max_calls: Option<u32>,
+    /// Run a JSON workflow without reusing its latest run.
+    pub fresh: bool,
+    /// Is sent each batch of records once it is durable. The first begins with the journal's first record.
+    pub events: Option<mpsc::UnboundedSender<Vec<Entry>>>,
+}
+
+impl Engine {
+    /// Fills the choices that were left open from a stored run, and gives the engine for the workspace to go on in.
+    pub(crate) fn inherit(&self, old: &State, choices: &mut Choices) -> Result<Self, Error> {
+        let (header, setup) = (&old.header, &old.setup);
+        choices.budget = choices.budget.or(header.budget);
+        choices.dialect = choices.dialect.or(Some(header.dialect));
+
+        let signed = self.installation.is_own(old.opener)?;
+        let recorded = setup.workspace.as_ref().map(PathBuf::from);
+        let own = recorded.clone().filter(|recorded| signed && self.roaming && recorded.is_dir());
+        let engine = Self { workspace: own.unwrap_or_else(|| self.workspace.clone()), ..self.clone() };
+        if signed {
+            choices.concurrency = choices.concurrency.or(Some(setup.concurrency));
+            choices.max_calls = choices.max_calls.or(Some(setup.max_calls));
+        }
+        // A command or a grant was chosen for one folder. A copy of the run elsewhere must not take it along.
+        let trusted = signed && recorded.is_none_or(|recorded| recorded == engine.workspace);
+        if choices.backend.is_none() {
+            let why = if signed { "was made in another folder" } else { "was not signed by your wfx" };
+            let refused = || {
+                Error::Refused(format!(
+                    "run {} {why}, so its back end and grants are not reused; choose them with --agent and --allow",
+                    old.id()
+                ))
+            };
+            let backend = setup.backend.parse().ok().filter(|_| trusted || old.is_simulated());
+            choices.backend = Some(backend.ok_or_else(refused)?);
+        }
+        if trusted {
+            choices.grants = choices.grants.take().or_else(|| Some(setup.grants.clone()));
+            let same = |backend: &Backend| matches!(backend, Backend::Auto) || backend.to_string() == setup.backend;
+            if choices.backend.as_ref().is_some_and(same) {
+                choices.model = choices.model.take().or_else(|| setup.model.clone());
+            }
+        }
+        Ok(engine)
+    }
+
+    /// The back end for these choices, and the record of them.
+    pub(crate) fn set_up(&self, source: &Source, choices: &Choices) -> Result<(Arc<Agents>, Setup), Error> {
+        let agents = self.agents(choices)?;
+        if choices.budget.is_some() && !agents.reports_usage() {
+            let why =
+                "this back end reports no token usage, so --budget could not be kept; cap the run with --max-calls";
+            return Err(Error::Refused(why.into()));
+        }
+        let concurrency = match &source.graph {
+            Some(graph) => graph::concurrency(choices.concurrency.or(graph.concurrency)).map_err(Error::Refused)?,
+            None => choices.concurrency.or(self.settings.concurrency).unwrap_or(DEFAULT_CONCURRENCY),
+        };
+        if concurrency == 0 {
+            return Err(Error::Refused("concurrency must be at least 1".into()));
+        }
+        // A tenant's journal says nothing of the server's folders or commands.
+        let local = self.share.is_none();
+        let backend = agents.backend().to_string();
+        let kind = backend.split(':').next().unwrap_or_default().to_owned();
+        let setup = Setup {
+            description: if local { agents.describe() } else { kind.clone() },
+            backend: if local { backend } else { kind },
+            model: agents.model().map(Into::into),
+            grants: choices.grants.clone().unwrap_or_default(),
+            workspace: local.then(|| self.workspace.display().to_string()),
+            path: source.path.as_ref().filter(|_| local).map(|path| path.display().to_string()),
+            concurrency,
+            max_calls: choices.max_calls.or(self.settings.max_calls).unwrap_or(DEFAULT_MAX_CALLS),
+        };
+        Ok((agents, setup))
+    }
+
+    pub fn agents(&self, choices: &Choices) -> Result<Arc<Agents>, Error> {
+        let make = || {
+            Ok(Arc::new(Agents::new(Config {
+                backend: choices.backend.clone().unwrap_or(Backend::Auto),
+                model: choices.model.clone(),
+                grants: choices.grants.clone().unwrap_or_default(),
+                workspace: self.workspace.clone(),
+                protected: self.protected.clone(),
+                home: self.home.clone(),
+                settings: self.settings.clone(),
+            })?))
+        };
+        match &self.share {
+            Some(share) => share.agents(&choices.model, make),
+            None => make(),
+        }
+    }
+}

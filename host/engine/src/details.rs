@@ -1,0 +1,223 @@
+//! A run laid out for people: what `status` prints and the panel draws.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde::Serialize;
+use wfx_core::{
+    Call, CallId, Counts, Fault, FaultKind, Hash, Json, Message, Options, Reason, Seq, Stage, State, Status, Summary,
+    Tried, Usage, Verdict, Worktree,
+};
+
+use crate::graph::{Graph, NodeRow};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Details {
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub description: Option<String>,
+    /// Back end, model and grants in a sentence.
+    pub setup: String,
+    pub model: Option<String>,
+    pub concurrency: u32,
+    pub budget: Option<u64>,
+    pub phase: Option<String>,
+    /// Declared phases first, then the others as they appeared.
+    pub by_phase: Vec<Tally>,
+    pub by_label: Vec<Tally>,
+    pub by_model: Vec<Tally>,
+    pub call_list: Vec<CallRow>,
+    /// For a JSON workflow.
+    pub nodes: Option<Vec<NodeRow>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Tally {
+    /// `None` gathers the calls that have no phase, label or model.
+    pub name: Option<String>,
+    pub calls: Counts,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallState {
+    Queued,
+    Running,
+    Done,
+    Reused,
+    Failed,
+    Rejected,
+    /// For a person's answer.
+    Waiting,
+    NeedsReview,
+    NeedsGrant,
+    /// `wfx answer` has been given, and `resume` will act on it.
+    Answered,
+    Interrupted,
+    Cancelled,
+    /// A node whose dependency failed.
+    Blocked,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct CallRow {
+    pub seq: Seq,
+    pub title: String,
+    pub label: Option<String>,
+    pub phase: Option<String>,
+    pub state: CallState,
+    pub model: Option<String>,
+    pub usage: Usage,
+    pub tries: usize,
+    pub issued_at: u64,
+    pub started_at: Option<u64>,
+    pub ended_at: Option<u64>,
+    /// Why it has no answer.
+    pub cause: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct CallDetails {
+    #[serde(flatten)]
+    pub row: CallRow,
+    pub key: Hash,
+    pub prompt: String,
+    pub options: Option<Json>,
+    pub answer: Option<Json>,
+    /// Where it was paid for, if in another run.
+    pub origin: Option<CallId>,
+    /// Named by the call that began it.
+    pub session: Option<String>,
+    /// Whether it went on from an earlier stage or attempt.
+    pub continued: bool,
+    pub latest_message: Option<Arc<Message>>,
+    pub worktree: Option<Worktree>,
+    pub attempts: Vec<Tried>,
+}
+
+impl std::fmt::Display for CallState {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.pad(&Json::of(self).to_text())
+    }
+}
+
+impl CallState {
+    /// `status` is the run's.
+    pub fn of(call: &Call, status: Status) -> Self {
+        let cut = |fault: &Fault| fault.kind == FaultKind::Interrupted;
+        match &call.stage {
+            Stage::Settled(settled) => match settled.result {
+                Verdict::Ok(_) if settled.origin.is_some() => Self::Reused,
+                Verdict::Ok(_) => Self::Done,
+                Verdict::Failed(_) => Self::Failed,
+                Verdict::Rejected(_) => Self::Rejected,
+            },
+            _ if status.is_finished() => Self::Cancelled,
+            Stage::Held(Reason::NeedsReview) => Self::NeedsReview,
+            Stage::Held(Reason::NeedsGrant) => Self::NeedsGrant,
+            Stage::Held(_) => Self::Waiting,
+            Stage::Decided(_) => Self::Answered,
+            Stage::Running if status == Status::Running => Self::Running,
+            Stage::Running => Self::Interrupted,
+            Stage::Queued if status != Status::Running && last_fault(call).is_some_and(cut) => Self::Interrupted,
+            Stage::Queued => Self::Queued,
+        }
+    }
+}
+
+impl CallRow {
+    pub fn of(call: &Call, status: Status) -> Self {
+        let cause = match call.verdict() {
+            Some(Verdict::Ok(_)) => None,
+            Some(Verdict::Failed(cause) | Verdict::Rejected(cause)) => Some(cause.clone()),
+            None => last_fault(call).map(|fault| fault.message.clone()),
+        };
+        Self {
+            seq: call.seq(),
+            title: call.title().into(),
+            label: call.issued.label.clone(),
+            phase: call.issued.phase.clone(),
+            state: CallState::of(call, status),
+            model: call.model().map(Into::into),
+            usage: call.usage(),
+            tries: call.attempts.len(),
+            issued_at: call.issued_at,
+            started_at: call.attempts.first().map(|attempt| attempt.started_at),
+            ended_at: call.attempts.last().and_then(|attempt| attempt.ended_at),
+            cause,
+        }
+    }
+}
+
+impl Details {
+    pub fn of(state: &State, summary: Summary) -> Self {
+        let rows: Vec<_> = state.calls.iter().map(|call| CallRow::of(call, summary.status)).collect();
+        let declared = state.meta.phases.iter().map(|phase| phase.title.as_str());
+        Self {
+            description: state.meta.description.clone(),
+            setup: state.setup.description.clone(),
+            model: state.setup.model.clone(),
+            concurrency: state.setup.concurrency,
+            budget: state.header.budget,
+            phase: state.phase.clone(),
+            by_phase: tally(declared, &rows, |row| &row.phase),
+            by_label: tally([], &rows, |row| &row.label),
+            by_model: tally([], &rows, |row| &row.model),
+            nodes: Graph::of(&state.header).map(|graph| graph.rows(&rows)),
+            call_list: rows,
+            summary,
+        }
+    }
+}
+
+impl CallDetails {
+    pub fn of(state: &State, call: &Call, status: Status) -> Self {
+        let session = |call: &Call| Options::of(&call.issued).ok()?.session;
+        let earlier = &state.calls[..call.seq().0 as usize];
+        let shared = session(call).and_then(|name| {
+            earlier.iter().find(|earlier| earlier.answer().is_some() && session(earlier).as_ref() == Some(&name))
+        });
+        let first = shared.or(Some(call).filter(|call| call.messages().next().is_some()));
+        let spoken = call.messages().filter(|message| !matches!(***message, Message::External { .. }));
+        Self {
+            row: CallRow::of(call, status),
+            key: call.issued.key,
+            prompt: call.issued.prompt.clone(),
+            options: call.issued.options.clone(),
+            answer: call.answer().cloned(),
+            origin: call.origin.clone(),
+            session: first.map(|first| first.id(state.id()).to_string()),
+            continued: first.is_some() && (shared.is_some() || call.attempts.iter().any(|attempt| attempt.continues)),
+            latest_message: spoken.last().cloned(),
+            worktree: call.worktree().cloned(),
+            attempts: call.attempts.clone(),
+        }
+    }
+}
+
+fn last_fault(call: &Call) -> Option<&Fault> {
+    call.attempts.last()?.fault.as_ref()
+}
+
+fn tally<'a>(
+    declared: impl IntoIterator<Item = &'a str>,
+    rows: &'a [CallRow],
+    name: impl Fn(&CallRow) -> &Option<String>,
+) -> Vec<Tally> {
+    let (mut tallies, mut places) = (Vec::<Tally>::new(), HashMap::new());
+    let named = declared.into_iter().map(|name| (Some(name), None));
+    for (name, row) in named.chain(rows.iter().map(|row| (name(row).as_deref(), Some(row)))) {
+        let place = *places.entry(name).or_insert_with(|| {
+            tallies.push(Tally { name: name.map(Into::into), ..Tally::default() });
+            tallies.len() - 1
+        });
+        let (Tally { calls, usage, .. }, Some(row)) = (&mut tallies[place], row) else { continue };
+        calls.total += 1;
+        calls.reused += u32::from(row.state == CallState::Reused);
+        calls.live += u32::from(row.state != CallState::Reused && row.tries > 0);
+        calls.failed += u32::from(row.state == CallState::Failed);
+        *usage += row.usage;
+    }
+    tallies
+}

@@ -1,0 +1,58 @@
+//! What all the runs of a process share: the compiled runtime and the signing key. Each is loaded on first use.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use wfx_core::{Hash, Signer};
+use wfx_sandbox::{Config, Runtime, Sealed};
+use wfx_store::Key;
+
+use crate::Error;
+
+pub struct Installation {
+    key_dir: PathBuf,
+    key: OnceLock<Arc<Key>>,
+    config: Config,
+    runtimes: Mutex<HashMap<Hash, Runtime>>,
+}
+
+impl Installation {
+    pub fn new(key_dir: PathBuf, cache: PathBuf) -> Self {
+        let config = Config { cache: Some(cache), pool: None };
+        Self { key_dir, key: OnceLock::new(), config, runtimes: Mutex::default() }
+    }
+
+    /// For a server, whose key is in its store and whose sandboxes come from a pool.
+    pub fn with_key(key: Key, config: Config) -> Self {
+        Self { key_dir: PathBuf::new(), key: Arc::new(key).into(), config, runtimes: Mutex::default() }
+    }
+
+    pub fn runtime(&self, sealed: &Sealed) -> Result<Runtime, Error> {
+        let mut runtimes = self.runtimes.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(runtime) = runtimes.get(&sealed.hash()) {
+            return Ok(runtime.clone());
+        }
+        let runtime = Runtime::load(sealed, &self.config)?;
+        runtimes.insert(sealed.hash(), runtime.clone());
+        Ok(runtime)
+    }
+
+    /// The signing key, made if this user has none.
+    pub fn key(&self) -> Result<Arc<Key>, Error> {
+        if self.key.get().is_none() {
+            _ = self.key.set(Key::find_or_make(&self.key_dir)?.into());
+        }
+        Ok(self.key.wait().clone())
+    }
+
+    /// Whether `signer` is this user. Makes no key.
+    pub fn is_own(&self, signer: Option<Signer>) -> Result<bool, Error> {
+        if self.key.get().is_none()
+            && let Some(key) = Key::find(&self.key_dir)?
+        {
+            _ = self.key.set(key.into());
+        }
+        Ok(signer.is_some() && self.key.get().map(|key| key.signer()) == signer)
+    }
+}

@@ -1,0 +1,170 @@
+//! Saved workflows, and the child workflows that a script asks for.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cap_std::ambient_authority;
+use cap_std::fs::Dir;
+use serde::Serialize;
+use wfx_core::{ChildRef, Entry, Loaded, Meta, Record, Script};
+
+use crate::source::{file_name, read_text, unreadable};
+use crate::{Engine, Error, Source};
+
+const SAVED: &str = ".claude/workflows";
+const EXTENSIONS: [&str; 3] = ["js", "mjs", "json"];
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Saved {
+    pub file: String,
+    #[serde(flatten)]
+    pub meta: Meta,
+}
+
+/// The children of one run. Each is read once, so that the run sees one version of it.
+#[derive(Default)]
+pub(crate) struct Children {
+    loaded: HashMap<ChildRef, Script>,
+    /// An older run's copies, for children that are no longer on disk.
+    spare: HashMap<ChildRef, Script>,
+}
+
+impl Children {
+    /// Starts from the sources in a journal. With `reread`, the files on disk come first.
+    pub fn recorded(entries: &[Entry], reread: bool) -> Self {
+        let (mut asked, mut found) = (HashMap::new(), HashMap::new());
+        for entry in entries {
+            match &entry.record {
+                Record::ChildAsked(child) => _ = asked.insert(child.id, &child.child),
+                Record::ChildLoaded(child) => {
+                    if let (Some(&reference), Loaded::Script(script)) = (asked.get(&child.id), &child.result) {
+                        found.insert(reference.clone(), script.clone());
+                    }
+                }
+                _ => {}
+            }
+        }
+        if reread { Self { spare: found, ..Self::default() } } else { Self { loaded: found, ..Self::default() } }
+    }
+
+    pub async fn load(&mut self, engine: &Engine, child: ChildRef) -> Loaded {
+        if let Some(script) = self.loaded.get(&child) {
+            return Loaded::Script(script.clone());
+        }
+        match engine.child(&child).await.or_else(|error| self.spare.remove(&child).ok_or(error)) {
+            Ok(script) => Loaded::Script(self.loaded.entry(child).or_insert(script).clone()),
+            Err(error) => Loaded::Error(error.to_string()),
+        }
+    }
+
+    /// Whether a child that has already been loaded would be read again.
+    pub fn may_differ(&self) -> bool {
+        !self.spare.is_empty()
+    }
+
+    /// The files whose recorded copies are in use and out of date.
+    pub async fn changed(&self, engine: &Engine) -> Vec<String> {
+        let mut changed = Vec::new();
+        for (child, recorded) in &self.loaded {
+            if engine.child(child).await.is_ok_and(|script| script != *recorded) {
+                changed.push(recorded.file.clone());
+            }
+        }
+        changed
+    }
+}
+
+impl Engine {
+    /// The saved workflows that load, the workspace's first.
+    pub async fn saved(&self) -> Vec<Saved> {
+        let mut saved = Vec::new();
+        for path in self.saved_folders().flat_map(workflows_in) {
+            if let Some((source, meta)) = self.read_with_meta(&path).await {
+                saved.push(Saved { file: source.script.file, meta });
+            }
+        }
+        saved
+    }
+
+    /// Looks in the workspace and then the home folder, by file name and then by `meta.name`.
+    pub async fn saved_source(&self, name: &str) -> Result<Source, Error> {
+        let mut names = Vec::new();
+        for folder in self.saved_folders() {
+            let paths = workflows_in(folder);
+            if let Some(path) =
+                paths.iter().find(|path| [path.file_stem(), path.file_name()].contains(&Some(name.as_ref())))
+            {
+                return self.read_saved(path);
+            }
+            for path in &paths {
+                match self.read_with_meta(path).await {
+                    Some((source, meta)) if meta.name == name => return Ok(source),
+                    other => names.extend(other.map(|(_, meta)| meta.name)),
+                }
+            }
+        }
+        let known =
+            if names.is_empty() { format!("{SAVED}/ holds none") } else { format!("saved: {}", names.join(", ")) };
+        Err(Error::NotFound(format!("there is no file or saved workflow named {name:?} ({known})")))
+    }
+
+    /// The workflow at a path that a script or a client chose, which must lead to a workflow in the workspace.
+    pub fn workspace_source(&self, path: &Path) -> Result<Source, Error> {
+        let relative = path.strip_prefix(&self.workspace).unwrap_or(path);
+        let read = || {
+            let workspace = Dir::open_ambient_dir(&self.workspace, ambient_authority())?;
+            // Errors quote the source, so a link to any other kind of file would be a way to read it.
+            let target = workspace.canonicalize(relative)?;
+            if !is_workflow(&target) || !workspace.is_file(&target) {
+                return Err(io::Error::other("a workflow is a file whose name ends in .js, .mjs or .json"));
+            }
+            read_text(workspace.open(target)?, self.settings.limits.source)
+        };
+        let shown = if relative.is_absolute() { file_name(relative) } else { relative.display().to_string() };
+        let text = read().map_err(|error| unreadable(&format!("{shown} in the workspace"), &error))?;
+        Ok(Source { path: Some(self.workspace.join(relative)), ..Source::new(&file_name(relative), text)? })
+    }
+
+    async fn child(&self, child: &ChildRef) -> Result<Script, Error> {
+        let json = || Error::Refused("workflow() runs scripts, not JSON workflows".into());
+        let source = match child {
+            ChildRef::Name(name) => self.saved_source(name).await?,
+            ChildRef::Path(path) if path.ends_with(".json") => return Err(json()),
+            ChildRef::Path(path) => self.workspace_source(Path::new(path))?,
+        };
+        if source.graph.is_some() { Err(json()) } else { Ok(source.script) }
+    }
+
+    fn saved_folders(&self) -> impl Iterator<Item = PathBuf> + use<> {
+        [Some(self.workspace.clone()), self.home.clone()].into_iter().flatten().map(|base| base.join(SAVED))
+    }
+
+    fn read_saved(&self, path: &Path) -> Result<Source, Error> {
+        // The home folder is the user's own, and dotfile managers fill it with links.
+        if !self.home.as_ref().is_some_and(|home| path.starts_with(home.join(SAVED))) {
+            return self.workspace_source(path);
+        }
+        let name = file_name(path);
+        let file = File::open(path).map_err(|error| unreadable(&name, &error))?;
+        Ok(Source { path: Some(path.into()), ..Source::from_reader(&name, file, &self.settings.limits)? })
+    }
+
+    async fn read_with_meta(&self, path: &Path) -> Option<(Source, Meta)> {
+        let source = self.read_saved(path).ok()?;
+        let meta = self.check(&source.script).await.ok()?.meta;
+        Some((source, meta))
+    }
+}
+
+fn is_workflow(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)))
+}
+
+fn workflows_in(folder: PathBuf) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).filter(|path| is_workflow(path)).collect();
+    paths.sort();
+    paths
+}

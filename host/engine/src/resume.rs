@@ -1,0 +1,221 @@
+//! Goes on from a stored run: in the same journal if the script would see no difference, and otherwise as a fork.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Serialize;
+use wfx_agents::Agents;
+use wfx_core::{Input, Judge, Ledger, Preview, Reuse, RunId, Setup, Stage, State, Step, Walk, changed_context};
+use wfx_sandbox::Sealed;
+use wfx_store::{Journal, Writer};
+
+use crate::drive::Prepared;
+use crate::graph::Graph;
+use crate::library::Children;
+use crate::pen::Home;
+use crate::rebuild::Guest;
+use crate::start::{begin, loaded};
+use crate::{Choices, Engine, Error, Run, Source, find_call, now};
+
+#[derive(Clone, Default)]
+pub struct Resume {
+    /// The edited script. The default is the run's own copy.
+    pub source: Option<Source>,
+    /// Calls to run again, by label or number.
+    pub redo: Vec<String>,
+    pub keep_failures: bool,
+    pub retry_interrupted: bool,
+}
+
+/// What a resume would do.
+#[derive(Clone, Debug, Serialize)]
+pub struct Foresight {
+    /// Whether it would make a new run.
+    pub forks: bool,
+    #[serde(flatten)]
+    pub preview: Preview,
+    pub notices: Vec<String>,
+}
+
+/// A resume with every choice made.
+pub(crate) struct Plan {
+    engine: Engine,
+    agents: Arc<Agents>,
+    setup: Setup,
+    input: Input,
+    reuse: Reuse,
+    children: Children,
+    notices: Vec<String>,
+}
+
+impl Engine {
+    /// With a new script, args or model, it first stops a live run. Nothing is dispatched until the run is driven.
+    pub async fn resume(&self, id: &RunId, resume: Resume, choices: Choices) -> Result<Run, Error> {
+        let revises = resume.source.is_some() || choices.args.is_some() || choices.model.is_some();
+        if revises && self.store.is_live(id).await? {
+            // A revision that cannot start must not cost the running agents their work.
+            self.preview(id, resume.clone(), choices.clone()).await?;
+            self.stop(id).await?;
+        }
+        let (writer, old) = self.hold(id).await?;
+        let (events, retry_interrupted) = (choices.events.clone(), resume.retry_interrupted);
+        let plan = self.plan(&old, resume, choices).await?;
+        let engine = plan.engine.clone();
+        let prepared = if plan.continues(&old) { plan.carry_on(old, writer).await? } else { plan.fork(&old).await? };
+        Run::open(engine, Prepared { retry_interrupted, ..prepared }, events).await
+    }
+
+    /// What [`Engine::resume`] would reuse and run. Changes nothing.
+    pub async fn preview(&self, id: &RunId, resume: Resume, choices: Choices) -> Result<Foresight, Error> {
+        let old = self.journal(id).await?;
+        let mut plan = self.plan(&old, resume, choices).await?;
+        let forks = !plan.continues(&old);
+        let (.., preview) = plan.walk(&old).await?;
+        Ok(Foresight { forks, preview, notices: plan.notices })
+    }
+
+    /// Starts a JSON workflow as a fork of its latest run, with none of that run's choices.
+    pub(crate) async fn rerun_graph(&self, id: &RunId, source: Source, choices: Choices) -> Result<Run, Error> {
+        let (_held, old) = self.hold(id).await?;
+        let mut plan = self.plan_with(&old, source, &choices, Reuse::default(), Children::default())?;
+        plan.notices.push(format!("reusing what still holds from run {id}; --fresh reuses nothing"));
+        Run::open(self.clone(), plan.fork(&old).await?, choices.events).await
+    }
+
+    pub(crate) async fn hold(&self, id: &RunId) -> Result<(Box<dyn Writer>, Journal), Error> {
+        let (writer, archive) = self.store.open(id).await?;
+        Ok((writer, archive.decode()?))
+    }
+
+    async fn plan(&self, old: &Journal, resume: Resume, mut choices: Choices) -> Result<Plan, Error> {
+        let engine = self.inherit(&old.state, &mut choices)?;
+        let children = Children::recorded(&old.entries, resume.source.is_some());
+        let mut changed = children.changed(&engine).await;
+        let source = match resume.source {
+            Some(edited) => edited,
+            None => {
+                let own = engine.own_source(old)?;
+                let limits = &self.settings.limits;
+                let original =
+                    own.path.as_deref().filter(|path| path.is_file()).map(|path| Source::from_file(path, limits));
+                if original.is_some_and(|original| original.ok().as_ref() != Some(&own)) {
+                    changed.push(own.script.file.clone());
+                }
+                own
+            }
+        };
+        if source.graph.is_none() && Graph::of(&old.state.header).is_none() {
+            choices.args = choices.args.or_else(|| old.state.header.args.clone());
+        }
+        let redo = resume.redo.iter().map(|call| find_call(&old.state, call).map(|call| call.seq()));
+        // Going on after a raised budget must not pay again for all that followed a failure.
+        let keep_failures = resume.keep_failures || old.state.ended.is_none();
+        let reuse = Reuse { keep_failures, redo: redo.collect::<Result<_, _>>()?, any_context: false };
+        let mut plan = engine.plan_with(old, source, &choices, reuse, children)?;
+        let notice =
+            |file| format!("{file} has changed, and the run's own copy is used; pass --script to use the edit");
+        plan.notices.extend(changed.into_iter().map(notice));
+        Ok(plan)
+    }
+
+    fn plan_with(
+        &self,
+        old: &Journal,
+        source: Source,
+        choices: &Choices,
+        reuse: Reuse,
+        children: Children,
+    ) -> Result<Plan, Error> {
+        if let Some(graph) = &source.graph {
+            graph.check_history(&old.state).map_err(Error::Refused)?;
+        }
+        let (agents, setup) = self.set_up(&source, choices)?;
+        let input = self.input(source, choices)?;
+        Ok(Plan { engine: self.clone(), agents, setup, input, reuse, children, notices: Vec::new() })
+    }
+
+    fn own_source(&self, old: &Journal) -> Result<Source, Error> {
+        let State { header, setup, opener, .. } = &old.state;
+        let path = setup.path.as_deref().map(Path::new).map(Into::into);
+        let path = if self.installation.is_own(*opener)? { path } else { None };
+        Ok(Source { script: header.input(old.source.clone()).script, graph: Graph::of(header), path })
+    }
+
+    /// Starts the script of `input` and gives it what it can take from `old`.
+    pub(crate) async fn walk(
+        &self,
+        old: &Journal,
+        input: &Input,
+        mut ledger: Ledger,
+        reuse: &Reuse,
+        children: &mut Children,
+        judge: Judge<'_>,
+    ) -> Result<(Guest, Ledger, Preview), Error> {
+        let (mut guest, first) = self.boot(&Sealed::current(), input).await?;
+        ledger.turn(loaded(first)?);
+        let mut walk = Walk::new(ledger, &old.state, &old.entries, reuse);
+        loop {
+            let outcome = match walk.step(judge) {
+                Step::Deliver(outcome) => outcome,
+                Step::Load { id, child } => walk.ledger.child_loaded(id, children.load(self, child).await),
+                _ => break,
+            };
+            walk.ledger.turn(self.turn(&mut guest, &outcome).await?);
+        }
+        let preview = walk.preview();
+        Ok((guest, walk.ledger, preview))
+    }
+}
+
+impl Plan {
+    fn continues(&self, old: &Journal) -> bool {
+        let State { header, ended, .. } = &old.state;
+        ended.is_none()
+            && self.reuse.redo.is_empty()
+            && header.runtime == Sealed::current().hash()
+            && header.input(old.source.clone()) == self.input
+            && !self.children.may_differ()
+            && changed_context(&old.state, &|call, options| self.agents.terms(call, options)).is_none()
+    }
+
+    async fn carry_on(self, old: Journal, writer: Box<dyn Writer>) -> Result<Prepared, Error> {
+        let (guest, replay) = self.engine.rebuild(&Sealed::current(), &old).await?;
+        self.outlast(&old.state).await;
+        let mut ledger = Ledger::reopen(old.state, now());
+        ledger.open(self.setup.clone());
+        ledger.catch_up(replay);
+        Ok(self.prepared(ledger, guest, Home::Stored { writer, chain: old.chain, entries: old.entries }))
+    }
+
+    async fn fork(mut self, old: &Journal) -> Result<Prepared, Error> {
+        let (guest, ledger, preview) = self.walk(old).await?;
+        self.outlast(&old.state).await;
+        let wrote = preview.left_out.iter().filter(|call| call.changed_files).count();
+        if wrote > 0 {
+            self.notices.push(format!(
+                "{wrote} old calls that are not reused may have changed files, which are not rolled back"
+            ));
+        }
+        let script = std::mem::take(&mut self.input.script.source);
+        Ok(self.prepared(ledger, guest, Home::New(script)))
+    }
+
+    async fn walk(&mut self, old: &Journal) -> Result<(Guest, Ledger, Preview), Error> {
+        let ledger = begin(&self.input, self.setup.clone(), Some(old.state.id().clone()));
+        let judge: Judge = &|call, options| self.agents.terms(call, options);
+        self.engine.walk(old, &self.input, ledger, &self.reuse, &mut self.children, judge).await
+    }
+
+    /// Makes sure that no agent of a killed wfx is still at work.
+    async fn outlast(&self, old: &State) {
+        for call in old.calls.iter().filter(|call| call.stage == Stage::Running) {
+            self.agents.outlast(&call.id(old.id())).await;
+        }
+    }
+
+    fn prepared(self, mut ledger: Ledger, guest: Guest, home: Home) -> Prepared {
+        self.notices.into_iter().for_each(|notice| ledger.notice(notice));
+        let (agents, children) = (self.agents, self.children);
+        Prepared { ledger, guest: Some(guest), agents, children, home, retry_interrupted: false }
+    }
+}

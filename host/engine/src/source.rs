@@ -1,0 +1,85 @@
+//! A workflow's text, from a file or a request, as the sandbox will take it.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use wfx_core::{Checked, Diagnostic, Json, Limits, Script};
+use wfx_sandbox::Sealed;
+
+use crate::graph::{self, Graph};
+use crate::{Engine, Error};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Source {
+    pub script: Script,
+    /// For a JSON workflow: `script` is the built-in one, and this is its `args`.
+    pub graph: Option<Graph>,
+    /// The file that it was read from.
+    pub path: Option<PathBuf>,
+}
+
+impl Source {
+    /// A script or a JSON workflow. Errors call it `file`.
+    pub fn new(file: &str, text: String) -> Result<Self, Error> {
+        if !graph::is_graph(file, &text) {
+            return Ok(Self { script: Script { file: file.into(), source: text }, graph: None, path: None });
+        }
+        let file = Path::new(file).with_extension("json").display().to_string();
+        let graph = Graph::parse(&file, &text).map_err(Error::Invalid)?;
+        Ok(Self { script: graph.script(file), graph: Some(graph), path: None })
+    }
+
+    pub fn from_reader(file: &str, reader: impl Read, limits: &Limits) -> Result<Self, Error> {
+        let text = read_text(reader, limits.source).map_err(|error| unreadable(file, &error))?;
+        Self::new(file, text)
+    }
+
+    pub fn from_file(path: &Path, limits: &Limits) -> Result<Self, Error> {
+        let text = File::open(path).and_then(|file| read_text(file, limits.source));
+        let text = text.map_err(|error| unreadable(&path.display().to_string(), &error))?;
+        Ok(Self { path: std::path::absolute(path).ok(), ..Self::new(&file_name(path), text)? })
+    }
+
+    pub(crate) fn args(&self, given: Option<Json>) -> Result<Option<Json>, Error> {
+        match (&self.graph, given) {
+            (Some(_), Some(_)) => Err(Error::Refused("a JSON workflow takes no args".into())),
+            (Some(graph), None) => Ok(Some(Json::of(graph))),
+            (None, given) => Ok(given),
+        }
+    }
+}
+
+impl Engine {
+    /// The workflow in the file at `name`, or else the saved one of that name.
+    pub async fn source(&self, name: &str) -> Result<Source, Error> {
+        let path = Path::new(name);
+        let is_path = name.contains('/') || path.is_file();
+        if is_path { Source::from_file(path, &self.settings.limits) } else { self.saved_source(name).await }
+    }
+
+    /// Finds a script's errors and lints without running it.
+    pub async fn check(&self, script: &Script) -> Result<Checked, Error> {
+        let runtime = self.installation.runtime(&Sealed::current())?;
+        let _resident = self.admit().await;
+        Ok(self.paced(runtime.check(script, &self.settings.limits)).await?)
+    }
+}
+
+/// Reads UTF-8 text of at most `limit` bytes.
+pub fn read_text(reader: impl Read, limit: u64) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    reader.take(limit.saturating_add(1)).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(io::Error::other(format!("it is larger than the limit of {limit} bytes")));
+    }
+    String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text; save it as UTF-8"))
+}
+
+pub(crate) fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub(crate) fn unreadable(file: &str, error: &io::Error) -> Error {
+    Diagnostic::from(format!("cannot read {file}: {error}")).into()
+}
