@@ -1,1 +1,8 @@
-//! Black-box tests of the `wfx` binary.
+//! Black-box tests of the `wfx` binary. Each runs in a folder of its own, with an empty home and no credentials.
+
+mod agents;
+mod assist;
+mod exec;
+mod graph;
+mod resume;
+mod support;

@@ -1,0 +1,117 @@
+//! Shows a run's records as they become durable: as lines on stderr, under them a live view, and as events.
+
+use std::time::Duration;
+
+use console::style;
+use tokio::sync::mpsc;
+use wfx_core::{Entry, FaultKind, Reason, Record, State, Usage, Verdict};
+
+use crate::live::Live;
+use crate::terminal::{self, duration, safe, safe_line, tokens};
+
+const FRAME: Duration = Duration::from_millis(100);
+
+pub struct Progress {
+    state: Option<State>,
+    /// `None` unless stderr is a terminal.
+    live: Option<Live>,
+    events: bool,
+}
+
+impl Progress {
+    pub fn new(events: bool) -> Self {
+        Self { state: None, live: Live::open(events), events }
+    }
+
+    pub async fn show(mut self, mut batches: mpsc::UnboundedReceiver<Vec<Entry>>) {
+        let mut frames = tokio::time::interval_at(tokio::time::Instant::now() + FRAME, FRAME);
+        frames.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
+        let mut lines = String::new();
+        loop {
+            tokio::select! {
+                batch = batches.recv() => match batch {
+                    Some(entries) => self.take(&entries, &mut lines),
+                    None => break,
+                },
+                _ = frames.tick(), if self.live.is_some() => {
+                    if let (Some(live), Some(state)) = (&mut self.live, &self.state) {
+                        terminal::say(&live.redraw(&std::mem::take(&mut lines), state));
+                    }
+                }
+            }
+            if self.live.is_none() && !lines.is_empty() {
+                terminal::say(&std::mem::take(&mut lines));
+            }
+        }
+        terminal::say(&(self.live.map(|live| live.erase()).unwrap_or_default() + &lines));
+    }
+
+    fn take(&mut self, entries: &[Entry], lines: &mut String) {
+        // What came before the latest opening is history.
+        let opened = entries.iter().rposition(|entry| matches!(entry.record, Record::Opened(_)));
+        let news = opened.filter(|&at| at > 1 && self.state.is_none()).unwrap_or(0);
+        let mut events = String::new();
+        for (i, entry) in entries.iter().enumerate() {
+            match &mut self.state {
+                Some(state) => _ = state.apply(entry),
+                None => self.state = State::new(entry).ok(),
+            }
+            let Some(state) = self.state.as_mut().filter(|_| i >= news) else { continue };
+            lines.extend(line(state, entry, self.live.is_none()).map(|line| line + "\n"));
+            if self.events {
+                events.extend(serde_json::to_string(entry).map(|event| event + "\n"));
+            }
+            if let Record::Settled(settled) = &entry.record {
+                state.forget_messages(settled.seq);
+            }
+        }
+        if self.events {
+            _ = terminal::out_untrusted(&events);
+        }
+    }
+}
+
+/// With `every_step`, also the steps that the live view would show.
+fn line(state: &State, entry: &Entry, every_step: bool) -> Option<String> {
+    let about = |what: String| {
+        let call = state.call(entry.record.seq()?);
+        Some(format!("  [{}] {}: {what}", call.seq(), safe_line(call.title())))
+    };
+    let warn = |what: &str, text: &str| format!("{} {}", style(what).yellow().for_stderr(), safe(text));
+    match &entry.record {
+        Record::Opened(setup) => {
+            let fork = state.header.forked_from.as_ref().map(|old| format!(", forked from {old}")).unwrap_or_default();
+            Some(format!("{}: run {}{fork}", safe_line(&setup.description), state.id()))
+        }
+        Record::Phase(phase) if every_step => Some(format!("phase {}", safe_line(&phase.text))),
+        Record::Log(log) => Some(format!("log: {}", safe(&log.text))),
+        Record::Notice(notice) => Some(warn("note:", &notice.text)),
+        Record::Warning(warning) => Some(warn("warning:", &warning.to_string())),
+        Record::SlotFailed(cause) => Some(warn("a slot threw:", &cause.message)),
+        Record::Started(started) if every_step && started.origin.is_none() => {
+            about(if started.attempt == 1 { "started".into() } else { format!("started attempt {}", started.attempt) })
+        }
+        Record::Faulted(faulted) if faulted.fault.kind != FaultKind::Interrupted => {
+            about(warn("attempt failed:", faulted.fault.message.lines().next().unwrap_or_default()))
+        }
+        Record::Held(held) if held.reason == Reason::NeedsAnswer => {
+            about(format!("asks a person:\n{}", terminal::indent(&state.call(held.seq).issued.prompt).trim_end()))
+        }
+        Record::Settled(settled) if settled.origin.is_none() => match &settled.result {
+            Verdict::Ok(_) if every_step => {
+                let call = state.call(settled.seq);
+                let took = entry.at.saturating_sub(call.attempts.first().map_or(entry.at, |first| first.started_at));
+                let used = Some(call.usage()).filter(|usage| *usage != Usage::default());
+                about(format!(
+                    "done in {}{}",
+                    duration(took),
+                    used.map(|used| format!(", {}", tokens(used))).unwrap_or_default()
+                ))
+            }
+            Verdict::Ok(_) => None,
+            Verdict::Failed(_) => about(style("failed").red().for_stderr().to_string()),
+            Verdict::Rejected(message) => about(warn("rejected:", message)),
+        },
+        _ => None,
+    }
+}

@@ -1,0 +1,1 @@
+//! `mcp`, `rpc`, `plan` and `auto`.

@@ -1,0 +1,1 @@
+//! Resuming and auditing runs.

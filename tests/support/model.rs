@@ -1,0 +1,1 @@
+//! A scriptable model on loopback.
