@@ -3,16 +3,17 @@
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use wfx_core::{Attempt, CallId, Cost, Fault, FaultKind, Grants, Issued, Json, Options, Report, Terms};
+use wfx_core::{Attempt, CallId, Cost, Fault, FaultKind, Grant, Grants, Issued, Json, Options, Report, Terms};
 
 use crate::definitions::{Definition, Definitions};
 use crate::job::{Job, fatal};
 use crate::plan::{Kind, Plan};
 use crate::process::Scratch;
+use crate::providers::{Providers, is_model_name};
 use crate::schema::Schemas;
 use crate::toolset::{Lists, Toolset};
 use crate::worktree::Tree;
-use crate::{Backend, Error, Link, Settings, command, secrets, simulate};
+use crate::{Backend, Error, Link, Provider, Settings, api, cli, command, models, secrets, simulate};
 
 /// What the operator chose. Nothing in it comes from a script or from a file of the workspace.
 #[derive(Clone, Debug)]
@@ -32,17 +33,29 @@ pub struct Agents {
     config: Config,
     definitions: OnceLock<Definitions>,
     schemas: Schemas,
+    providers: Providers,
+    clients: api::Clients,
 }
 
 impl Agents {
     pub fn new(mut config: Config) -> Result<Self, Error> {
+        let settings = config.settings.clone();
+        settings.providers.values().filter_map(Provider::key).for_each(secrets::add);
+        let model = config.model.as_deref().or(settings.model.as_deref());
         if let Backend::Auto = config.backend {
-            config.backend = config.settings.agent.clone();
+            config.backend = models::choose_backend(model, &settings)?;
         }
-        if let Backend::Auto | Backend::Api | Backend::Claude | Backend::Codex = config.backend {
-            return Err(Error::NoBackend);
-        }
-        Ok(Self { config, definitions: OnceLock::new(), schemas: Schemas::default() })
+        let providers = Providers::new(&settings);
+        // The settings' model may be meant for another back end than the one that a flag chose.
+        let serves = |maker| model.and_then(|model| providers.split(model)).is_none_or(|(named, _)| named == maker);
+        config.model = match config.backend {
+            Backend::Api => Some(models::api_default(model, &providers, &settings)?),
+            Backend::Claude if serves("anthropic") => model.map(String::from),
+            Backend::Codex if serves("openai") => model.map(String::from),
+            _ => config.model,
+        };
+        let (definitions, schemas, clients) = Default::default();
+        Ok(Self { config, definitions, schemas, providers, clients })
     }
 
     /// Never `Auto`.
@@ -61,6 +74,10 @@ impl Agents {
         let caveat = match self.backend() {
             Backend::Simulate => " (answers are simulated)",
             Backend::Command(_) => " (wfx cannot confine a command)",
+            Backend::Codex => " (Codex reads through a shell, and can read outside the workspace)",
+            _ if self.config.settings.shell.unconfined && self.config.grants.contains(&Grant::Shell) => {
+                " (the shell is not confined)"
+            }
             _ => "",
         };
         let mut line = format!(
@@ -115,7 +132,11 @@ impl Agents {
             Kind::Agent(definition) => Toolset::of(request, definition.lists(), &self.config.grants),
             Kind::Route(_) | Kind::Human => Toolset::default(),
         };
-        Ok(Plan { kind, tools, schema })
+        let plan = Plan { kind, tools, schema };
+        match plan.model(options) {
+            Some(model) if !is_model_name(model) => Err(format!("'{model:.80}' cannot be the name of a model")),
+            _ => Ok(plan),
+        }
     }
 
     fn definitions(&self) -> &Definitions {
@@ -161,6 +182,9 @@ impl Agents {
             (_, Backend::Simulate) => Ok(simulate::answer(job)),
             (Kind::Route(line), _) => Box::pin(command::route(job, line)).await,
             (Kind::Agent(_), Backend::Command(line)) => Box::pin(command::answer(job, line)).await,
+            (Kind::Agent(_), Backend::Api) => Box::pin(api::answer(job, &self.providers, &self.clients)).await,
+            (Kind::Agent(_), Backend::Claude) => Box::pin(cli::claude::answer(job)).await,
+            (Kind::Agent(_), Backend::Codex) => Box::pin(cli::codex::answer(job)).await,
             _ => Err(fatal("no back end answers this call")),
         }
     }

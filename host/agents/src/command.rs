@@ -20,7 +20,7 @@ pub async fn answer(job: &Job<'_>, line: &str) -> Result<String, Fault> {
         let fits = output.len() as u64 <= limit.saturating_add(2);
         fits.then_some(()).ok_or_else(|| fatal(format!("the command printed more than the limit of {limit} bytes")))
     };
-    let exit = process::run(job, shell(job, line)?, prompts::standalone(job), collect).await?;
+    let exit = process::run(job, shell(job, line)?, prompts::opening(job, &prompts::schema(job)), collect).await?;
     match exit.code {
         0 => {
             let text = output.strip_suffix(b"\r\n").or(output.strip_suffix(b"\n")).unwrap_or(&output);

@@ -19,4 +19,11 @@ pub enum Error {
   --agent simulate     made-up answers, to try a script for free"
     )]
     NoBackend,
+    #[error(
+        "the api back end has no provider: set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY, or pass \
+         --model PROVIDER/MODEL"
+    )]
+    NoProvider,
+    #[error("the tier `{tier}` has no alias under [aliases.{provider}] in the settings; pass --model PROVIDER/MODEL")]
+    NoAlias { tier: String, provider: &'static str },
 }

@@ -101,7 +101,7 @@ fn wait_for(leader: Pid) -> io::Result<i32> {
 fn sweep(leader: Pid) {
     let _ = process::kill_process_group(leader, Signal::KILL);
     // Bounded, since a process that became another user cannot be killed.
-    for _ in 0..5000 {
+    for _ in 0..1000 {
         while let Ok(Some(_)) = process::wait(WaitOptions::NOHANG) {}
         if matches!(process::wait(WaitOptions::NOHANG), Err(Errno::CHILD)) {
             return;
@@ -113,10 +113,14 @@ fn sweep(leader: Pid) {
 
 fn kill_all(leader: Pid) {
     let _ = process::kill_process_group(leader, Signal::KILL);
-    let list = format!("/proc/self/task/{}/children", std::process::id());
-    for pid in std::fs::read_to_string(list).unwrap_or_default().split_whitespace() {
-        if let Some(pid) = pid.parse().ok().and_then(Pid::from_raw) {
-            let _ = process::kill_process(pid, Signal::KILL);
-        }
+    let keeper = std::process::id().to_string();
+    let child = |entry: std::fs::DirEntry| {
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        let stat = std::fs::read(entry.path().join("stat")).ok()?;
+        // The parent comes after the name, which may hold anything, and the state.
+        (String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)? == keeper).then_some(pid)
+    };
+    for pid in std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(child) {
+        let _ = process::kill_process(pid, Signal::KILL);
     }
 }

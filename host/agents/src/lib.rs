@@ -4,20 +4,30 @@
 //! holds for every back end is applied around that: timeouts, worktrees, validation and the hiding of credentials.
 
 mod agents;
+mod api;
 mod backend;
+mod cli;
 mod command;
+mod confine;
 mod definitions;
 mod error;
+mod http;
 mod job;
 mod keeper;
+mod models;
 mod plan;
 mod process;
 mod prompts;
+mod providers;
 mod schema;
 mod secrets;
+mod session;
 mod settings;
 mod simulate;
+mod throttle;
+mod tools;
 mod toolset;
+mod trouble;
 mod worktree;
 
 pub use agents::{Agents, Config};
@@ -25,4 +35,7 @@ pub use backend::{Backend, Host};
 pub use error::Error;
 pub use job::{Link, Note};
 pub use keeper::keep;
-pub use settings::{Dirs, Settings};
+pub use models::{BackendEntry, ProviderEntry, Survey};
+pub use providers::{Format, Provider};
+pub use schema::{Schema, Schemas};
+pub use settings::{Dirs, Settings, Shell, Timeouts};

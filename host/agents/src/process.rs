@@ -23,6 +23,17 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// The absolute folders of `PATH`. A relative one would let the workspace choose the program.
+pub fn search_path() -> impl Iterator<Item = PathBuf> {
+    let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+    folders.into_iter().filter(|folder| folder.is_absolute())
+}
+
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    let runs = |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0);
+    search_path().map(|folder| folder.join(name)).find(runs)
+}
+
 pub struct Exit {
     pub code: i32,
     pub stderr: String,

@@ -8,7 +8,7 @@ use etcetera::BaseStrategy;
 use serde::Deserialize;
 use wfx_core::Limits;
 
-use crate::{Backend, Error};
+use crate::{Backend, Error, Provider};
 
 /// The platform's folders for wfx.
 #[derive(Clone, Debug)]
@@ -52,6 +52,23 @@ pub struct Settings {
     /// The shell command that answers each agent type.
     pub routes: BTreeMap<String, String>,
     pub timeouts: Timeouts,
+    /// Servers besides the built-in providers.
+    pub providers: BTreeMap<String, Provider>,
+    pub shell: Shell,
+    /// Each `host:port` that WebFetch may reach although its address is private.
+    pub private_hosts: Vec<String>,
+}
+
+/// What an agent's shell gets beyond the grants. A path is absolute, under `~`, or relative to the workspace.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Shell {
+    pub read: Vec<PathBuf>,
+    /// Only with the `write` grant.
+    pub write: Vec<PathBuf>,
+    /// Variables to pass on.
+    pub env: Vec<String>,
+    pub unconfined: bool,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -81,6 +98,11 @@ impl Settings {
             Err(error) => Err(error.to_string()),
         };
         parsed.and_then(Self::checked).map_err(|message| Error::Settings { path, message })
+    }
+
+    pub(crate) fn alias(&self, provider: &str, tier: &str) -> Option<&str> {
+        let mut aliases = self.aliases.get(provider)?.iter();
+        aliases.find(|(name, _)| name.eq_ignore_ascii_case(tier)).map(|(_, model)| model.as_str())
     }
 
     fn checked(self) -> Result<Self, String> {

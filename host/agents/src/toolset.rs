@@ -104,6 +104,11 @@ impl Toolset {
         Self { usable, ungranted, missing, caveats: request.caveats().chain(definition.caveats()).collect() }
     }
 
+    /// Whether the agent is offered a way to ask for a grant. One with no tools at all is not.
+    pub fn may_ask(&self) -> bool {
+        !self.usable.is_empty() || !self.ungranted.is_empty()
+    }
+
     pub fn writes(&self) -> bool {
         self.usable.iter().any(|tool| tool.writes())
     }

@@ -73,9 +73,20 @@ impl Tree {
 
     fn remove_if_unchanged(&self) -> io::Result<bool> {
         let base = std::fs::read_to_string(self.base_file())?;
-        let tips = git(&self.root, ["rev-parse", "HEAD", &self.branch])?;
-        let status = git(&self.root, ["status", "--porcelain", "--untracked-files=normal", "--ignored"])?;
-        if tips.lines().any(|tip| tip != base) || !status.is_empty() {
+        // Git is pointed past the tree's own `.git` file, and kept out of submodules: an agent can write either.
+        let name = Path::new("worktrees").join(self.root.file_name().unwrap_or_default());
+        let git_dir = git(&self.workspace, [OsStr::new("rev-parse"), "--git-path".as_ref(), name.as_ref()])?;
+        let git_dir = self.workspace.join(git_dir);
+        let inside = |args: &[&str]| {
+            let place = [OsStr::new("--git-dir"), git_dir.as_ref(), "--work-tree".as_ref(), self.root.as_ref()];
+            git(&self.root, place.into_iter().chain(args.iter().map(OsStr::new)))
+        };
+        let moved = inside(&["rev-parse", "HEAD", &self.branch])?.lines().any(|tip| tip != base);
+        let status = inside(&["status", "--porcelain", "-unormal", "--ignored", "--ignore-submodules=all"])?;
+        let index = inside(&["ls-files", "--stage", "-z"])?;
+        let mut submodules = index.split('\0').filter_map(|entry| entry.strip_prefix("160000")?.split_once('\t'));
+        let filled = submodules.any(|(_, path)| self.root.join(path).read_dir().is_ok_and(|all| all.count() > 0));
+        if moved || filled || !status.is_empty() {
             return Ok(false);
         }
         std::fs::remove_file(self.base_file())?;

@@ -27,7 +27,7 @@ pub enum Message {
         #[serde(default, skip_serializing_if = "is_default")]
         failed: bool,
     },
-    /// A CLI keeps the session itself, under this id.
+    /// A CLI keeps the session itself, under this id. The id is empty from the launch until it is known.
     External {
         backend: String,
         id: String,
@@ -35,6 +35,15 @@ pub enum Message {
         #[serde(default, skip_serializing_if = "is_default")]
         cursor: Option<Json>,
     },
+}
+
+impl Message {
+    pub fn tool_calls(&self) -> &[ToolCall] {
+        match self {
+            Self::Assistant { tool_calls, .. } => tool_calls,
+            _ => &[],
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,16 +1,18 @@
 //! Checks answers against a script's JSON Schema, which may be hostile.
 
+mod bounds;
+
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use jsonschema::{Draft, PatternOptions, Validator};
 use serde_json::Value;
 use wfx_core::Json;
 
+use crate::job::lock;
+
 const MAX_BYTES: usize = 256 << 10;
-/// These two count a schema with its `$ref`s written out, which is what validation walks.
-const MAX_NODES: usize = 100_000;
-const MAX_DEPTH: usize = 100;
+const MAX_STEPS: u32 = 500_000;
 const MAX_ERRORS: usize = 20;
 const MAX_CACHED: usize = 512;
 
@@ -26,12 +28,11 @@ pub struct Schemas(Mutex<HashMap<String, Arc<Schema>>>);
 impl Schemas {
     /// The error is the message that `agent()` rejects with.
     pub fn get(&self, text: &Json) -> Result<Arc<Schema>, String> {
-        let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(schema) = lock().get(text.as_str()) {
+        if let Some(schema) = lock(&self.0).get(text.as_str()) {
             return Ok(schema.clone());
         }
         let schema = Arc::new(Schema::compile(text).map_err(|why| format!("invalid schema: {why}"))?);
-        let mut cache = lock();
+        let mut cache = lock(&self.0);
         if cache.len() >= MAX_CACHED {
             cache.clear();
         }
@@ -49,20 +50,39 @@ impl Schema {
         if !value.is_object() && !value.is_boolean() {
             return Err("it must be an object, such as {type: 'object', properties: {…}}".into());
         }
-        Bounds { root: &value, path: Vec::new(), nodes: 0 }.visit(&value)?;
+        let planted = bounds::bounded(&value)?;
         let options = || {
-            let patterns = PatternOptions::regex().size_limit(4 << 20);
-            jsonschema::options().offline().should_validate_formats(false).with_pattern_options(patterns)
+            let options = jsonschema::options().offline().should_validate_formats(false);
+            let options = options.with_pattern_options(PatternOptions::regex().size_limit(2 << 20));
+            options.with_keyword(bounds::STEP, |_, _, _| Ok(Box::new(bounds::Step)))
         };
         // Scripts seldom name a draft, and some write tuples as draft 7 does.
         let validator = options()
-            .build(&value)
-            .or_else(|error| options().with_draft(Draft::Draft7).build(&value).map_err(|_| describe(&error)))?;
+            .build(&planted)
+            .or_else(|error| options().with_draft(Draft::Draft7).build(&planted).map_err(|_| describe(&error)))?;
         Ok(Self { value, validator })
     }
 
+    /// Whether it describes an object in the simple way that providers take for a tool's arguments.
+    pub fn is_plain_object(&self) -> bool {
+        let has = |keyword| self.value.get(keyword).is_some();
+        (self.value["type"] == "object" || !has("type") && has("properties"))
+            && !["anyOf", "oneOf", "allOf", "enum", "not", "$ref"].into_iter().any(has)
+    }
+
+    /// The schema to show a model. Answers are checked against the original.
+    pub fn portable(&self) -> Value {
+        let mut fields = self.value.as_object().cloned().unwrap_or_default();
+        fields.retain(|keyword, _| keyword != "$schema" && keyword != "$id");
+        if self.is_plain_object() {
+            fields.insert("type".into(), "object".into());
+            fields.entry("properties").or_insert(Value::Object(Default::default()));
+        }
+        fields.into()
+    }
+
     pub fn accepts(&self, value: &Value) -> bool {
-        self.validator.is_valid(value)
+        bounds::metered(MAX_STEPS, || self.validator.is_valid(value)) == Some(true)
     }
 
     /// The value in `answer` as it was spelled, or one line for each thing that is wrong with it.
@@ -74,8 +94,11 @@ impl Schema {
         if self.accepts(&value) {
             return Ok(json);
         }
-        let errors: Vec<_> = self.validator.iter_errors(&value).take(MAX_ERRORS).map(|e| describe(&e)).collect();
-        Err(errors.join("\n"))
+        let errors = || self.validator.iter_errors(&value).take(MAX_ERRORS).map(|e| describe(&e)).collect::<Vec<_>>();
+        Err(bounds::metered(MAX_STEPS / 100, errors)
+            .map_or("/: the answer does not fit, and is too large or deep to say where".into(), |errors| {
+                errors.join("\n")
+            }))
     }
 }
 
@@ -98,43 +121,6 @@ fn fenced(answer: &str) -> Option<Json> {
 /// What a `$ref` such as `#/$defs/item` points at.
 pub fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
     root.pointer(reference.strip_prefix('#')?)
-}
-
-struct Bounds<'a> {
-    root: &'a Value,
-    path: Vec<&'a Value>,
-    nodes: usize,
-}
-
-impl<'a> Bounds<'a> {
-    fn visit(&mut self, node: &'a Value) -> Result<(), String> {
-        self.nodes += 1;
-        if self.nodes > MAX_NODES || self.path.len() > MAX_DEPTH {
-            return Err(format!("with each $ref written out it passes {MAX_NODES} values or {MAX_DEPTH} levels"));
-        }
-        self.path.push(node);
-        match node {
-            Value::Array(items) => items.iter().try_for_each(|item| self.visit(item))?,
-            Value::Object(fields) => fields.iter().try_for_each(|(name, field)| self.field(name, field))?,
-            _ => {}
-        }
-        self.path.pop();
-        Ok(())
-    }
-
-    fn field(&mut self, name: &str, field: &'a Value) -> Result<(), String> {
-        match (name, field) {
-            ("$ref", Value::String(reference)) => {
-                let unknown =
-                    || format!("$ref '{reference}' must point into the schema itself, as '#/$defs/name' does");
-                let target = resolve(self.root, reference).ok_or_else(unknown)?;
-                let recursive = self.path.iter().any(|&above| std::ptr::eq(above, target));
-                if recursive { Ok(()) } else { self.visit(target) }
-            }
-            ("$dynamicRef" | "$recursiveRef", Value::String(_)) => Err(format!("{name} is not supported; use $ref")),
-            _ => self.visit(field),
-        }
-    }
 }
 
 #[cfg(test)]
@@ -177,6 +163,16 @@ mod tests {
         ] {
             assert!(compile(schema.clone()).is_err(), "{schema}");
         }
+    }
+
+    #[test]
+    fn a_recursive_schema_cannot_make_a_check_run_away() {
+        let twice = json!({"items": {"allOf": [{"$ref": "#"}, {"$ref": "#"}]}, "type": "array"});
+        let schema = compile(twice).unwrap();
+        assert!(schema.check("[[[]]]").is_ok());
+        let deep = format!("{}1{}", "[".repeat(100), "]".repeat(100));
+        assert!(schema.check(&deep).is_err());
+        assert!(compile(json!({"$ref": "#"})).is_ok_and(|schema| schema.check("1").is_ok()));
     }
 
     #[test]

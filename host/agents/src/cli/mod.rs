@@ -1,0 +1,183 @@
+//! What the back ends that drive a coding CLI share.
+//!
+//! The CLI keeps the history, and the journal keeps its id. Each call of a session works on its own copy of the last
+//! call's history, so a history never changes once its call has an answer, and a fork can start from any call.
+
+pub mod claude;
+pub mod codex;
+
+use serde_json::Value;
+use tokio::process::Command;
+use wfx_core::{Fault, Json, Message, Usage};
+
+use crate::job::{Job, fatal, unavailable};
+use crate::process::{self, Exit};
+use crate::throttle::Throttle;
+use crate::trouble::{Trouble, gist};
+use crate::{prompts, session};
+
+/// The reserved answer with which an agent asks for a grant.
+const ASK: &str = "WFX_NEEDS_GRANT:";
+const MAX_EVENT: usize = 64 << 20;
+
+/// A history that the CLI holds.
+#[derive(Clone)]
+struct Saved {
+    id: String,
+    cursor: Option<Json>,
+    /// Whether it is this call's, to be resumed, or an earlier call's, to be copied.
+    own: bool,
+}
+
+/// Why a launch ended without an answer: the HTTP status, if known, and the CLI's words.
+type Complaint = (Option<u16>, String);
+
+/// One attempt's dealings with a CLI, over one launch or several.
+struct Driver<'a> {
+    job: &'a Job<'a>,
+    name: &'static str,
+    saved: Option<Saved>,
+    throttle: Throttle<'static>,
+    relaunched: bool,
+}
+
+impl<'a> Driver<'a> {
+    fn new(job: &'a Job<'a>, name: &'static str) -> Result<Self, Fault> {
+        let messages = session::messages(job, name)?;
+        let saved = messages.iter().rev().enumerate().find_map(|(age, message)| match &**message {
+            Message::External { id, cursor, .. } if !id.is_empty() => {
+                Some(Saved { id: id.clone(), cursor: cursor.clone(), own: age < job.attempt.own.len() })
+            }
+            _ => None,
+        });
+        // A run folder can come from anywhere, and the id goes on a command line.
+        let is_id =
+            |id: &str| id.starts_with(char::is_alphanumeric) && id.chars().all(|c| c.is_alphanumeric() || c == '-');
+        if saved.as_ref().is_some_and(|saved| !is_id(&saved.id)) {
+            return Err(fatal(format!("the saved {name} session has a malformed id")));
+        }
+        Ok(Self { job, name, saved, throttle: Throttle::new(name), relaunched: false })
+    }
+
+    fn command(&self) -> Result<Command, Fault> {
+        let name = self.name;
+        let missing = || unavailable(format!("`{name}` is not on PATH; install it, or choose another --agent"));
+        process::find_program(name).map(process::command).ok_or_else(missing)
+    }
+
+    /// The next message to the agent. `format` says how to give the answer.
+    fn prompt(&self, format: &str) -> String {
+        match &self.saved {
+            Some(Saved { own: true, .. }) => {
+                let follow_up = prompts::follow_up(self.job).filter(|_| !self.relaunched);
+                follow_up.unwrap_or_else(|| prompts::CONTINUE.into())
+            }
+            _ => prompts::opening(self.job, format),
+        }
+    }
+
+    /// Tells the agent of the reserved answer, if there is a grant to ask for.
+    fn grant_advice(&self) -> String {
+        let lacking = self.job.lacking().map(|grant| grant.to_string()).collect::<Vec<_>>().join(", ");
+        if lacking.is_empty() || !self.job.plan.tools.may_ask() {
+            return String::new();
+        }
+        format!(
+            "Of the grants write (change files), shell (run any command) and net (reach the network), you lack: \
+             {lacking}. If the task cannot be done without one, do not say that you could not do it. Reply with this \
+             line alone, as plain text, and the operator will be asked: {ASK} <grant> <reason>"
+        )
+    }
+
+    /// Ends the attempt if `text` holds the reserved answer.
+    fn check_text(&self, text: &str) -> Result<(), Fault> {
+        let asked = text.lines().find_map(|line| line.trim_start_matches([' ', '`', '*', '"']).strip_prefix(ASK));
+        let Some(request) = asked.map(|request| request.trim_start_matches([' ', '<', '*'])) else { return Ok(()) };
+        let (grant, reason) = request.split_once(|c: char| !c.is_alphabetic()).unwrap_or((request, ""));
+        self.job.check_grant(grant, reason.trim())?;
+        Err(fatal(format!("the agent could not do the task with the tools of this call: {}", gist(request))))
+    }
+
+    /// Runs the CLI, handing each line of JSON that it prints to `on_event`.
+    async fn launch(
+        &mut self,
+        command: Command,
+        prompt: String,
+        mut on_event: impl FnMut(&mut Self, Value) -> Result<(), Fault>,
+    ) -> Result<Exit, Fault> {
+        let job = self.job;
+        self.throttle.admit(job).await;
+        job.say(Message::User { text: prompt.clone() }, Usage::default());
+        // The CLI does not wait for the journal. Should wfx die before the history's id is saved, this marks that work
+        // may have begun, so that the next attempt checks the state first.
+        if job.plan.tools.writes() {
+            let launched = Message::External { backend: self.name.to_owned(), id: String::new(), cursor: None };
+            job.say_durably(launched, Usage::default()).await?;
+        }
+        let mut line = Vec::new();
+        let split = |bytes: &[u8]| {
+            for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+                line.extend_from_slice(piece);
+                if line.len() > MAX_EVENT {
+                    return Err(fatal(format!("{} printed a line of more than 64 MiB", self.name)));
+                }
+                if line.ends_with(b"\n")
+                    && let Ok(event) = serde_json::from_slice(&std::mem::take(&mut line))
+                {
+                    on_event(self, event)?;
+                }
+            }
+            Ok(())
+        };
+        process::run(job, command, prompt, split).await
+    }
+
+    /// Records that the history `id` now holds work of this call, and what that work used.
+    fn save(&mut self, id: &str, cursor: Option<Json>, usage: Usage) {
+        self.saved = Some(Saved { id: id.to_owned(), cursor: cursor.clone(), own: true });
+        self.job.say(Message::External { backend: self.name.to_owned(), id: id.to_owned(), cursor }, usage);
+    }
+
+    /// The answer, or `None` if the CLI should be launched again.
+    fn conclude(&mut self, ending: Result<String, Complaint>) -> Result<Option<String>, Fault> {
+        let (job, name) = (self.job, self.name);
+        let (status, text) = match ending {
+            Ok(text) => {
+                self.check_text(&text)?;
+                let model = job.cost().model.clone().unwrap_or_else(|| name.to_owned());
+                let answer = Message::Assistant { text: text.clone(), tool_calls: Vec::new(), model, private: None };
+                job.say(answer, Usage::default());
+                return Ok(Some(text));
+            }
+            Err(complaint) => complaint,
+        };
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
+        if says(&["No conversation found", "no rollout found"]) {
+            return Err(fatal(format!("the saved session is missing from {name}'s own files: {}", gist(&text))));
+        }
+        if says(&["unknown option", "unexpected argument", "unknown configuration field", "Unknown feature flag"]) {
+            return Err(unavailable(format!("this version of {name} is not one that wfx can drive: {}", gist(&text))));
+        }
+        match Trouble::of(name, status, &text) {
+            Trouble::RateLimit => self.throttle.refused(job, None, &gist(&text))?,
+            Trouble::Overflow => return Err(fatal(format!("the history does not fit the context: {}", gist(&text)))),
+            Trouble::Fault(fault) => return Err(fault),
+        }
+        self.relaunched = true;
+        Ok(None)
+    }
+}
+
+fn count(usage: &Value, field: &str) -> u64 {
+    usage[field].as_u64().unwrap_or(0)
+}
+
+/// What `total` holds beyond `counted`.
+fn beyond(total: Usage, counted: Usage) -> Usage {
+    Usage {
+        input_tokens: total.input_tokens.saturating_sub(counted.input_tokens),
+        output_tokens: total.output_tokens.saturating_sub(counted.output_tokens),
+        cached_tokens: total.cached_tokens.saturating_sub(counted.cached_tokens),
+        tool_calls: 0,
+    }
+}

@@ -1,0 +1,124 @@
+//! Settles which back end and which model answer a run and each of its calls.
+
+use serde::Serialize;
+
+use crate::job::Job;
+use crate::process::find_program;
+use crate::providers::{Format, Providers, is_tier};
+use crate::{Backend, Error, Settings};
+
+/// What `auto` stands for.
+pub fn choose_backend(model: Option<&str>, settings: &Settings) -> Result<Backend, Error> {
+    if !matches!(settings.agent, Backend::Auto) {
+        return Ok(settings.agent.clone());
+    }
+    let providers = Providers::new(settings);
+    let named = model.and_then(|model| providers.split(model)).map(|(provider, _)| provider);
+    // Claude Code is passed over for a model that it cannot serve.
+    if named.is_none_or(|provider| provider == "anthropic") && find_program("claude").is_some() {
+        Ok(Backend::Claude)
+    } else if named.map_or(providers.first_ready().is_some(), |provider| providers.0[provider].is_ready()) {
+        Ok(Backend::Api)
+    } else if named.is_none_or(|provider| provider == "openai") && find_program("codex").is_some() {
+        Ok(Backend::Codex)
+    } else {
+        Err(Error::NoBackend)
+    }
+}
+
+/// The run's model on the `api` back end, as `provider/model`.
+pub fn api_default(model: Option<&str>, providers: &Providers, settings: &Settings) -> Result<String, Error> {
+    if let Some(model) = model.filter(|model| providers.split(model).is_some()) {
+        return Ok(model.to_owned());
+    }
+    let (provider, default) = providers.first_ready().ok_or(Error::NoProvider)?;
+    let name = model.unwrap_or(default);
+    match settings.alias(provider, name) {
+        Some(alias) => Ok(providers.qualify(alias, provider)),
+        None if is_tier(name, settings) => Err(Error::NoAlias { tier: name.into(), provider }),
+        None => Ok(providers.qualify(name, provider)),
+    }
+}
+
+/// The model for a call on a back end whose aliases are those of `provider`. `None` leaves the choice to a CLI.
+pub fn of_call<'a>(job: &'a Job, provider: &str) -> Option<&'a str> {
+    let (settings, run) = (&job.config.settings, job.config.model.as_deref());
+    let alias = |name| settings.alias(provider, name);
+    let run = run.and_then(alias).or(run);
+    let Some(name) = job.plan.model(&job.attempt.options) else { return run };
+    // Claude Code knows what its own tiers stand for.
+    if alias(name).is_some() || !is_tier(name, settings) || provider == "claude" {
+        return alias(name).or(Some(name));
+    }
+    job.notice(format!(
+        "the tier `{name}` has no alias for {provider}, so its calls take the run's model; \
+         set one under [aliases.{provider}] in the settings"
+    ));
+    run
+}
+
+/// What this machine offers, for `wfx models`. Making it sends no request.
+#[derive(Serialize)]
+pub struct Survey {
+    /// What `auto` stands for.
+    pub agent: Option<String>,
+    pub model: Option<String>,
+    pub backends: Vec<BackendEntry>,
+    pub providers: Vec<ProviderEntry>,
+    pub aliases: std::collections::BTreeMap<String, std::collections::BTreeMap<String, String>>,
+    pub routes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct BackendEntry {
+    pub name: &'static str,
+    pub ready: bool,
+    pub detail: String,
+}
+
+#[derive(Serialize)]
+pub struct ProviderEntry {
+    pub name: String,
+    pub ready: bool,
+    pub format: Format,
+    pub endpoint: String,
+    pub key_env: Option<String>,
+}
+
+impl Survey {
+    pub fn take(settings: &Settings) -> Self {
+        let providers = Providers::new(settings);
+        let agent = choose_backend(settings.model.as_deref(), settings).ok();
+        let api = api_default(settings.model.as_deref(), &providers, settings).map_err(|error| error.to_string());
+        let cli = |name| find_program(name).map(|path| path.display().to_string()).ok_or("not on PATH".to_owned());
+        let backends = [
+            ("api", api.clone()),
+            ("claude", cli("claude")),
+            ("codex", cli("codex")),
+            ("command:CMD", Ok("any shell command".into())),
+            ("simulate", Ok("made-up answers".into())),
+        ];
+        Self {
+            model: if matches!(agent, Some(Backend::Api)) { api.ok() } else { settings.model.clone() },
+            agent: agent.map(|agent| crate::secrets::scrubbed(agent.to_string())),
+            backends: backends
+                .map(|(name, found)| BackendEntry {
+                    name,
+                    ready: found.is_ok(),
+                    detail: found.unwrap_or_else(|why| why),
+                })
+                .into(),
+            providers: (providers.0.into_iter())
+                .map(|(name, provider)| ProviderEntry {
+                    name,
+                    ready: provider.is_ready(),
+                    format: provider.format,
+                    endpoint: crate::secrets::without_login(&provider.endpoint()),
+                    key_env: provider.key_env,
+                })
+                .collect(),
+            aliases: settings.aliases.clone(),
+            routes: settings.routes.keys().cloned().collect(),
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! Finds the saved session that an attempt goes on with. Where it is missing, no new agent takes its place.
+
+use std::sync::Arc;
+
+use wfx_core::{Fault, Message};
+
+use crate::job::{Job, fatal, unavailable};
+
+/// The messages of the session's earlier calls and then of this one, if `backend` can go on from them.
+pub fn messages(job: &Job, backend: &str) -> Result<Vec<Arc<Message>>, Fault> {
+    let attempt = job.attempt;
+    if attempt.earlier.iter().any(Vec::is_empty) {
+        let name = attempt.options.session.as_deref().unwrap_or_default();
+        return Err(fatal(format!(
+            "the session `{name}` is missing: an earlier call in it saved no messages. Run the workflow afresh"
+        )));
+    }
+    for call in attempt.earlier.iter().chain([&attempt.own]) {
+        if let Some(holder) = holder(call).filter(|&holder| holder != backend) {
+            return Err(unavailable(format!(
+                "this call goes on with a session that {holder} began, and {backend} cannot; use --agent {holder}"
+            )));
+        }
+    }
+    Ok(attempt.earlier.iter().flatten().chain(&attempt.own).cloned().collect())
+}
+
+/// The back end that has the history of a call, if a model has replied in it.
+fn holder(call: &[Arc<Message>]) -> Option<&str> {
+    call.iter().find_map(|message| match &**message {
+        Message::External { backend, id, .. } => (!id.is_empty()).then_some(backend.as_str()),
+        Message::Assistant { .. } => Some("api"),
+        Message::User { .. } | Message::Tool { .. } => None,
+    })
+}
