@@ -63,6 +63,21 @@ fn a_tier_takes_its_alias_or_else_the_runs_model_which_is_said_once() {
 }
 
 #[test]
+fn a_model_outside_the_operators_list_gives_way_to_the_runs() {
+    let rig = Rig::new([Reply::text("ok")]);
+    rig.project.settings("models = ['openai/cheap']\n[aliases.openai]\nopus = 'dear'");
+    let script = "for (const model of ['cheap', 'openai/cheap', 'opus', 'anthropic/cheap']) await agent('x', {model})";
+    rig.exec(script, &[]).exits(0).says("`dear` is not among the `models`");
+    let models: Vec<_> = rig.model.requests().into_iter().map(|mut request| request.body["model"].take()).collect();
+    assert_eq!(models, ["cheap", "cheap", "mock", "mock"]);
+}
+
+#[test]
+fn runs_cannot_be_kept_in_the_workspace_itself() {
+    Rig::new([Reply::text("never")]).exec("return await agent('x')", &["--runs-dir", "."]).exits(2).says("--runs-dir");
+}
+
+#[test]
 fn models_lists_what_is_ready_and_shows_no_key() {
     let project = Project::new();
     project.settings("[aliases.own]\nhaiku = 'tiny'\n[providers.own]\nbase_url = 'https://me:hunter2@example.com/v1'");

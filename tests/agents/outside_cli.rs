@@ -1,6 +1,7 @@
 //! The real `claude` and `codex` programs against the mock model.
 
 use std::path::Path;
+use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -36,12 +37,17 @@ impl Cli {
         Self { name, project, model }
     }
 
-    fn spawn(&self, args: &[&str]) -> Running {
+    fn command(&self, args: &[&str]) -> Command {
         let mut command = self.project.command(args);
         command.env("PATH", format!("{}:{}", outside_programs().display(), std::env::var("PATH").unwrap()));
         command.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1").env("CLAUDE_CODE_MAX_RETRIES", "0");
         // Codex will not install its helpers in a home that is under the temporary folder.
-        Running::of(self.model.serve(command.env("TMPDIR", self.project.home().join("tmp"))))
+        self.model.serve(command.env("TMPDIR", self.project.home().join("tmp")));
+        command
+    }
+
+    fn spawn(&self, args: &[&str]) -> Running {
+        Running::of(&mut self.command(args))
     }
 
     fn start(&self, script: &str, flags: &[&str]) -> Running {
@@ -79,13 +85,14 @@ fn a_tool_call_leads_to_a_schema_answer_that_is_repaired_and_counted() {
     for name in CLIS {
         let cli = Cli::new(
             name,
-            [read(name, "a.txt"), structured(name, json!({"n": "7"})), structured(name, json!({"n": 7}))],
+            [read(name, "a.txt"), structured(name, json!({"n": "seven"})), structured(name, json!({"n": 7}))],
         );
         cli.project.write("a.txt", "seven boats");
         let summary = cli.exec(&format!("return await agent('/count', {{schema: {COUNT}}})"), &[]).exits(0).json();
         assert_eq!(
             (&summary["result"], &summary["usage"]["output_tokens"]),
-            (&json!({"n": 7}), &json!(3 * OUTPUT_TOKENS))
+            (&json!({"n": 7}), &json!(3 * OUTPUT_TOKENS)),
+            "{name}"
         );
         assert!(cli.model.last().results()[0].contains("seven boats") && cli.model.last().has("/n: "), "{name}");
         assert!(!cli.project.dir().join("mcp-ran").exists());
@@ -153,15 +160,33 @@ fn claude_has_only_the_calls_tools_and_stays_in_the_workspace() {
 #[ignore = "needs claude and codex: make test-full"]
 fn the_run_folder_the_signing_key_and_credentials_are_out_of_reach() {
     for name in CLIS {
+        let cli =
+            Cli::new(name, [shell(name, "sh look.sh"), read(name, ".claude/workflow-runs/note"), Reply::text("ok")]);
         let look =
             "cat .claude/workflow-runs/*/journal.jsonl; ls ~/.local/share/wfx/*; touch .claude/workflow-runs/x; env";
-        let cli = Cli::new(name, [shell(name, look), read(name, ".claude/workflow-runs/note"), Reply::text("ok")]);
+        cli.project.write("look.sh", look);
         cli.project.write(".claude/workflow-runs/note", "TOPSECRET");
         cli.exec("return await agent('x')", &["--allow", "shell,write"]).exits(0);
         let seen = cli.model.last().results().concat();
         assert!(seen.contains("PATH=") && seen.contains("cannot access"), "{seen}");
         assert!(!["TOPSECRET", "\"type\"", "API_KEY"].iter().any(|text| seen.contains(text)), "{seen}");
         assert!(!cli.project.dir().join(".claude/workflow-runs/x").exists());
+    }
+}
+
+#[test]
+#[ignore = "needs claude and codex: make test-full"]
+fn a_protected_folder_around_the_workspace_is_hidden_but_for_the_workspace() {
+    for name in CLIS {
+        let cli = Cli::new(name, [shell(name, "cat mine ../other/theirs; touch made"), Reply::text("ok")]);
+        cli.project.write("data/own/mine", "MINE").write("data/other/theirs", "THEIRS");
+        cli.project.write("data/own/flow.js", "return await agent('x')");
+        cli.project.settings(&format!("[shell]\nread = ['{}']", cli.project.dir().display()));
+        let data = cli.project.dir().join("data");
+        let args = ["exec", "flow.js", "--agent", name, "--allow", "shell,write", "--runs-dir", data.to_str().unwrap()];
+        Running::of(cli.command(&args).current_dir(data.join("own"))).finish().exits(0);
+        let seen = cli.model.last().results().concat();
+        assert!(seen.contains("MINE") && !seen.contains("THEIRS") && data.join("own/made").exists(), "{name}: {seen}");
     }
 }
 

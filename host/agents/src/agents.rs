@@ -13,7 +13,7 @@ use crate::providers::{Providers, is_model_name};
 use crate::schema::Schemas;
 use crate::toolset::{Lists, Toolset};
 use crate::worktree::Tree;
-use crate::{Backend, Error, Link, Provider, Settings, api, cli, command, models, secrets, simulate};
+use crate::{Backend, Error, Link, Provider, Settings, api, cli, command, confine, models, secrets, simulate};
 
 /// What the operator chose. Nothing in it comes from a script or from a file of the workspace.
 #[derive(Clone, Debug)]
@@ -54,6 +54,12 @@ impl Agents {
             Backend::Codex if serves("openai") => model.map(String::from),
             _ => config.model,
         };
+        if let Backend::Api | Backend::Claude | Backend::Codex = config.backend {
+            let workspace = confine::real(&config.workspace);
+            if config.protected.iter().any(|folder| confine::real(folder) == workspace) {
+                return Err(Error::ProtectedWorkspace(workspace));
+            }
+        }
         let (definitions, schemas, clients) = Default::default();
         Ok(Self { config, definitions, schemas, providers, clients })
     }

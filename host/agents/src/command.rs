@@ -6,7 +6,7 @@ use wfx_core::{Fault, Mode};
 
 use crate::job::{Job, failed, fatal, unavailable};
 use crate::process::{self, Excerpt};
-use crate::prompts;
+use crate::{models, prompts};
 
 /// `EX_TEMPFAIL` of sysexits.h.
 const NO_QUOTA: i32 = 75;
@@ -67,6 +67,7 @@ fn call_file(job: &Job) -> String {
         Mode::Repair { answer, errors } => Some(json!({"answer": answer, "errors": errors})),
         Mode::Start | Mode::Continue => None,
     };
+    let model = plan.model(&attempt.options).and_then(|name| models::listed(job, name, "command"));
     let resolved = [
         ("prompt", json!(attempt.call.prompt)),
         ("key", json!(attempt.call.key)),
@@ -76,7 +77,7 @@ fn call_file(job: &Job) -> String {
         ("attempt", json!(attempt.number)),
         ("idempotencyKey", json!(attempt.id.to_string())),
         ("cwd", json!(job.dir.to_string_lossy())),
-        ("model", json!(plan.model(&attempt.options).or(config.model.as_deref()))),
+        ("model", json!(model.or(config.model.as_deref()))),
         ("system", json!(plan.system(&attempt.options))),
         ("tools", json!(plan.tools.usable)),
         ("grants", json!(config.grants)),

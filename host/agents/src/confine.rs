@@ -3,7 +3,9 @@
 //! The shell sees the system's programs, the user's toolchains and the workspace, and nothing else.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::DirBuilder;
 use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
@@ -29,14 +31,15 @@ pub fn protected_within(root: &Path, protected: &[PathBuf]) -> Vec<PathBuf> {
     protected.iter().map(|folder| real(folder)).filter_map(inside).filter(|rest| rest.file_name().is_some()).collect()
 }
 
-/// The protected folders that an agent working in `dir` must be kept from, without links.
-pub fn protected_from(job: &Job) -> Vec<PathBuf> {
-    let dir = real(job.dir);
-    job.config.protected.iter().map(|folder| real(folder)).filter(|folder| !dir.starts_with(folder)).collect()
+/// The protected folders without links. Missing ones are made, since a sandbox can cover only what exists.
+pub fn protected(job: &Job) -> Vec<PathBuf> {
+    let exists =
+        |folder: &&PathBuf| folder.exists() || DirBuilder::new().recursive(true).mode(0o700).create(folder).is_ok();
+    job.config.protected.iter().filter(exists).map(|folder| real(folder)).collect()
 }
 
 /// `path` without links, as far as it exists.
-fn real(path: &Path) -> PathBuf {
+pub fn real(path: &Path) -> PathBuf {
     let with_rest =
         |above: &Path| Some(above.canonicalize().ok()?.iter().chain(path.strip_prefix(above).ok()?).collect());
     path.ancestors().find_map(with_rest).unwrap_or_else(|| path.to_owned())
@@ -103,24 +106,24 @@ impl Line {
             self.add([OsStr::new("--tmpfs"), folder.as_ref()]);
         }
 
-        let (shown, writable) = extras(job, &root);
+        let protected = protected(job);
+        let (shown, writable) = extras(job, &root, &protected);
         let all = shown.iter().map(|path| (path, false)).chain(writable.iter().map(|path| (path, true)));
         let (inner, outer): (Vec<_>, Vec<_>) = all.partition(|(path, _)| path.starts_with(&root));
         for (path, writable) in outer {
             self.bind(path, writable);
-            for rest in protected_within(&real(path), &config.protected) {
+            for rest in protected_within(&real(path), &protected) {
                 // Left writable, because the workspace may have to be mounted in it. Nothing in it lasts.
                 self.add(path.join(&rest).is_dir().then(|| ["--tmpfs".into(), path.join(&rest)]).into_iter().flatten());
             }
         }
 
         self.bind(&root, may_write);
-        let hidden = protected_within(&root, &config.protected);
+        let hidden = protected_within(&root, &protected);
         if may_write {
             // A mount point cannot be renamed, so the shell cannot move a hidden folder out from under its cover.
             let above = hidden.iter().flat_map(|folder| folder.ancestors().skip(1));
             let above: std::collections::BTreeSet<_> = above.filter(|folder| folder.file_name().is_some()).collect();
-            hidden.iter().try_for_each(|folder| std::fs::create_dir_all(root.join(folder)))?;
             above.iter().for_each(|folder| self.bind(&root.join(folder), true));
             if !root.join(".git").is_symlink() {
                 self.bind(&root.join(".git"), false);
@@ -138,7 +141,7 @@ impl Line {
 }
 
 /// What the shell may read besides its folder, and what it may write.
-fn extras(job: &Job, root: &Path) -> (Vec<PathBuf>, Vec<PathBuf>) {
+fn extras(job: &Job, root: &Path, protected: &[PathBuf]) -> (Vec<PathBuf>, Vec<PathBuf>) {
     let (config, settings) = (job.config, &job.config.settings.shell);
     let workspace = real(&config.workspace);
     let mut shown: Vec<PathBuf> = SYSTEM.split_whitespace().map(PathBuf::from).collect();
@@ -162,9 +165,11 @@ fn extras(job: &Job, root: &Path) -> (Vec<PathBuf>, Vec<PathBuf>) {
     };
     shown.extend(listed(&settings.read));
     let mut writable = if config.grants.contains(&Grant::Write) { listed(&settings.write) } else { Vec::new() };
-    let protected = protected_from(job);
     for paths in [&mut shown, &mut writable] {
-        paths.retain(|path| !protected.iter().any(|folder| path.starts_with(folder)));
+        let covers = |folder: &PathBuf, path: &Path| {
+            path.starts_with(folder) && !(workspace.starts_with(folder) && path.starts_with(&workspace))
+        };
+        paths.retain(|path| !protected.iter().any(|folder| covers(folder, &real(path))));
     }
     (shown, writable)
 }

@@ -24,6 +24,11 @@ pub enum Error {
          --model PROVIDER/MODEL"
     )]
     NoProvider,
+    #[error(
+        "{} is both the workspace and a folder that agents must not reach; work elsewhere, or change --runs-dir",
+        .0.display()
+    )]
+    ProtectedWorkspace(PathBuf),
     #[error("the tier `{tier}` has no alias under [aliases.{provider}] in the settings; pass --model PROVIDER/MODEL")]
     NoAlias { tier: String, provider: &'static str },
 }

@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use serde::{Deserialize, Serialize};
@@ -62,6 +63,10 @@ fn run() -> io::Result<i32> {
     let Orders { input, scratch } = serde_json::from_str(&line)?;
     let lock = File::open(&scratch)?;
     lock.lock_shared()?;
+    // If wfx died before the lock was taken, a resumed run has not waited for this command, so it must not start.
+    if poll(&mut [PollFd::new(&io::stdin(), PollFlags::IN)], Some(&Timespec::default()))? > 0 {
+        return Ok(1);
+    }
 
     let mut words = std::env::args_os().skip(1);
     let program = words.next().unwrap_or_default();

@@ -48,13 +48,23 @@ pub fn of_call<'a>(job: &'a Job, provider: &str) -> Option<&'a str> {
     let Some(name) = job.plan.model(&job.attempt.options) else { return run };
     // Claude Code knows what its own tiers stand for.
     if alias(name).is_some() || !is_tier(name, settings) || provider == "claude" {
-        return alias(name).or(Some(name));
+        return listed(job, alias(name).unwrap_or(name), provider).or(run);
     }
     job.notice(format!(
         "the tier `{name}` has no alias for {provider}, so its calls take the run's model; \
          set one under [aliases.{provider}] in the settings"
     ));
     run
+}
+
+/// `name`, if the operator lets calls choose it.
+pub fn listed<'a>(job: &Job, name: &'a str, provider: &str) -> Option<&'a str> {
+    let is_it = |model: &String| model == name || model.split_once('/') == Some((provider, name));
+    if job.config.settings.models.as_ref().is_none_or(|models| models.iter().chain(&job.config.model).any(is_it)) {
+        return Some(name);
+    }
+    job.notice(format!("`{name}` is not among the `models` of the settings, so its calls take the run's model"));
+    None
 }
 
 /// What this machine offers, for `wfx models`. Making it sends no request.

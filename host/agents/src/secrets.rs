@@ -17,7 +17,8 @@ static SECRETS: LazyLock<RwLock<Vec<String>>> = LazyLock::new(|| {
 fn is_secret(name: &str, value: &str) -> bool {
     let endings = ["API_KEY", "ACCESS_KEY", "SECRET_KEY", "_TOKEN", "_SECRET", "PASSWORD"];
     let is_word = value.len() < 16 && value.bytes().all(|byte| byte.is_ascii_alphabetic());
-    endings.iter().any(|ending| name.ends_with(ending)) && value.len() >= 8 && !is_word
+    let is_login = matches!(name, "WFX_STORE" | "DATABASE_URL") && (value.contains('@') || value.contains("password="));
+    is_login || endings.iter().any(|ending| name.ends_with(ending)) && value.len() >= 8 && !is_word
 }
 
 /// Adds a provider's key, whatever its variable is called.

@@ -47,6 +47,8 @@ pub struct Settings {
     /// What `auto` stands for.
     pub agent: Backend,
     pub model: Option<String>,
+    /// If set, the only models that a call may choose in place of the run's.
+    pub models: Option<Vec<String>>,
     /// For each provider, the model that a tier stands for.
     pub aliases: BTreeMap<String, BTreeMap<String, String>>,
     /// The shell command that answers each agent type.

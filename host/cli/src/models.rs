@@ -4,9 +4,12 @@ use wfx_engine::agents::{Dirs, Settings, Survey};
 
 use crate::terminal::{out, out_json, table};
 
+pub fn report() -> anyhow::Result<Survey> {
+    Ok(Survey::take(&Settings::load(&Dirs::of_user()?)?))
+}
+
 pub fn run(json: bool) -> anyhow::Result<()> {
-    let dirs = Dirs::of_user()?;
-    let survey = Survey::take(&Settings::load(&dirs)?);
+    let survey = report()?;
     if json {
         return out_json(&survey);
     }
@@ -33,6 +36,6 @@ pub fn run(json: bool) -> anyhow::Result<()> {
     if !survey.routes.is_empty() {
         sections.push(format!("Routes: {}\n", survey.routes.join(", ")));
     }
-    sections.push(format!("Settings: {}\n", dirs.settings().display()));
+    sections.push(format!("Settings: {}\n", Dirs::of_user()?.settings().display()));
     out(&sections.join("\n"))
 }

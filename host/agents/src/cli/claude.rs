@@ -47,7 +47,10 @@ async fn command(driver: &Driver<'_>) -> Result<Command, Fault> {
         let folder = globset::escape(&folder.to_string_lossy());
         ["Read", "Edit"].map(|tool| format!("{tool}(/{folder}/**)"))
     };
-    let deny: Vec<_> = confine::protected_from(job).into_iter().flat_map(rules).collect();
+    // `--restricted` already keeps the file tools out of a folder that is around the workspace.
+    let dir = confine::real(job.dir);
+    let deny: Vec<_> =
+        confine::protected(job).into_iter().filter(|folder| !dir.starts_with(folder)).flat_map(rules).collect();
     let system = format!("{}\n\n{}", job.plan.system(&job.attempt.options), driver.grant_advice());
 
     let mut command = driver.command()?;

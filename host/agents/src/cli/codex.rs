@@ -54,16 +54,19 @@ fn command(driver: &Driver) -> Result<Command, Fault> {
     let unwanted = UNWANTED.into_iter().chain((!needs_shell).then_some("shell_tool"));
     command.args(unwanted.flat_map(|feature| ["--disable", feature]));
 
-    let mode = if tools.writes() && grants.contains(&Grant::Write) { ":workspace" } else { ":read-only" };
+    let may_write = tools.writes() && grants.contains(&Grant::Write);
+    let (mode, access) = if may_write { (":workspace", "write") } else { (":read-only", "read") };
     let net = has(Tool::Bash) && grants.contains(&Grant::Net);
-    let deny = |folder: PathBuf| (folder.to_string_lossy().into_owned(), "deny".into());
-    let denied: toml::Table = confine::protected_from(job).into_iter().map(deny).collect();
+    let (dir, protected) = (confine::real(job.dir), confine::protected(job));
+    let exception = protected.iter().any(|folder| dir.starts_with(folder)).then_some((&dir, access));
+    let rules = protected.iter().map(|folder| (folder, "deny")).chain(exception);
+    let rules: toml::Table = rules.map(|(path, rule)| (path.to_string_lossy().into_owned(), rule.into())).collect();
     let mut settings = vec![
         "approval_policy='never'".to_owned(),
         "default_permissions='wfx'".to_owned(),
         format!(
             "permissions.wfx={{extends='{mode}',network={{enabled={net}}},filesystem={}}}",
-            toml::Value::from(denied)
+            toml::Value::from(rules)
         ),
         format!("web_search='{}'", if has(Tool::WebFetch) { "live" } else { "disabled" }),
         "shell_environment_policy.ignore_default_excludes=false".to_owned(),

@@ -152,7 +152,7 @@ impl<'a> Driver<'a> {
             Err(complaint) => complaint,
         };
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
-        if says(&["No conversation found", "no rollout found"]) {
+        if says(&["No conversation found", "no rollout found", "missing source rollout"]) {
             return Err(fatal(format!("the saved session is missing from {name}'s own files: {}", gist(&text))));
         }
         if says(&["unknown option", "unexpected argument", "unknown configuration field", "Unknown feature flag"]) {
