@@ -13,6 +13,11 @@ const NO_QUOTA: i32 = 75;
 const MAX_ROUTE_OUTPUT: usize = 256 << 10;
 
 pub async fn answer(job: &Job<'_>, line: &str) -> Result<String, Fault> {
+    if job.attempt.earlier.iter().any(Vec::is_empty) {
+        job.notice(
+            "wfx saves no history for `command:`; the command can keep its own by the call file's `session`".into(),
+        );
+    }
     let mut output = Vec::new();
     let limit = job.attempt.max_answer;
     let collect = |bytes: &[u8]| {
