@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use console::style;
 use similar::TextDiff;
-use wfx_core::{Json, Summary, Verdict};
+use wfx_core::{Json, Status, Summary, Verdict};
 use wfx_engine::{CallChange, Change, Diff, Side};
 
 use crate::exit::Exit;
@@ -32,6 +32,8 @@ pub async fn diff(place: &Place, a: &str, b: &str, json: bool) -> anyhow::Result
     text += &section("args", &value(&a.state.header.args), &value(&b.state.header.args));
     text.extend(diff.changes.iter().map(describe));
     text += &section("result", &value(&diff.a.result), &value(&diff.b.result));
+    let error = |run: &Summary| run.error.clone().filter(|_| run.status == Status::Failed).unwrap_or_default();
+    text += &section("error", &error(&diff.a), &error(&diff.b));
     let result = if diff.same_result { "the same" } else { "different" };
     text += &format!(
         "\n{} alike, {} not; the result is {result}\n",
@@ -75,6 +77,6 @@ pub fn unified([old_name, new_name]: [&str; 2], old: &str, new: &str) -> String 
             _ => format!("  {line}\n"),
         }
     };
-    let cut = if diff.lines().count() > MOST_LINES { "  … --json has all of it\n" } else { "" };
+    let cut = if diff.lines().count() > MOST_LINES { "  … and more\n" } else { "" };
     diff.lines().take(MOST_LINES).map(line).collect::<String>() + cut
 }

@@ -158,7 +158,7 @@ pub fn show_preview(foresight: &wfx_engine::Foresight, json: bool) -> anyhow::Re
     let Preview { calls, left_out, finishes } = &foresight.preview;
     let rows = calls.iter().map(|call| {
         let verdict = if call.reused { style("reuse").green() } else { style("run").yellow() };
-        [call.seq.to_string(), verdict.to_string(), safe_line(&call.title), call.why.into()]
+        [call.seq.to_string(), verdict.to_string(), safe_line(&call.title), call.why.to_string()]
     });
     let mut text = terminal::table(["CALL", "WOULD", "LABEL", "WHY"], rows);
     if !left_out.is_empty() {

@@ -101,7 +101,7 @@ impl Ledger {
     }
 
     pub(crate) fn fault(&mut self, seq: Seq, fault: Fault, cost: Cost) {
-        self.push(Record::Faulted(Faulted { seq, fault, cost }.into()));
+        self.push(Record::Faulted(Faulted { seq, fault, cost, unclaimed: None }.into()));
     }
 
     pub(crate) fn settle(&mut self, seq: Seq, result: Verdict, cost: Cost, origin: Option<CallId>) -> Outcome {

@@ -1,6 +1,6 @@
 //! Admits each new call, keeps the calls of a session in order, and works out contexts.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
 use crate::{Call, Hash, Issued, Options, Seq, State, Terms};
@@ -12,7 +12,7 @@ pub type Judge<'a> = &'a (dyn Fn(&Issued, &Options) -> Result<Terms, String> + S
 pub(crate) struct Lineup {
     /// How many of the run's calls have been looked at.
     admitted: usize,
-    plans: HashMap<Seq, Plan>,
+    plans: BTreeMap<Seq, Plan>,
     sessions: HashMap<String, Session>,
     /// Calls whose turn has come.
     eligible: VecDeque<Seq>,
@@ -73,6 +73,7 @@ impl Lineup {
         self.plans.get(&seq)
     }
 
+    /// Oldest first.
     pub fn unsettled(&self) -> impl Iterator<Item = Seq> {
         self.plans.keys().copied()
     }

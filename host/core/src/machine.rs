@@ -6,8 +6,8 @@ use std::sync::Arc;
 use crate::lineup::{Admitted, Lineup, Plan};
 use crate::policy::{Move, next_move};
 use crate::{
-    Attempt, ChildRef, Cost, Decision, Fault, FaultKind, Held, Judge, Ledger, Message, Mode, Outcome, Paused, Reason,
-    Record, Report, Said, Seq, Stage, Started, Timer, TimerId, Usage, Verdict,
+    Attempt, ChildRef, Cost, Decision, Fault, FaultKind, Faulted, Held, Judge, Ledger, Message, Mode, Outcome, Paused,
+    Reason, Record, Report, Said, Seq, Stage, Started, Timer, TimerId, Usage, Verdict,
 };
 
 /// A run that waits only for a person still waits for a timer this short, which is a pause between steps. A longer
@@ -45,6 +45,8 @@ enum Due {
 pub struct Machine {
     pub ledger: Ledger,
     lineup: Lineup,
+    /// Delivered ahead of what is due, as a walk delivers them, so that a fork sees the same order.
+    rejected: VecDeque<Due>,
     due: VecDeque<Due>,
     /// Calls that want an attempt. Those that have had one come first, since the call cap does not hold them back.
     ready: BTreeMap<(bool, Seq), Mode>,
@@ -64,6 +66,7 @@ impl Machine {
         Self {
             ledger,
             lineup: Lineup::default(),
+            rejected: VecDeque::new(),
             due: VecDeque::new(),
             ready: BTreeMap::new(),
             running: 0,
@@ -94,7 +97,7 @@ impl Machine {
                 }
                 Admitted::Rejected(seq, message) => {
                     self.rejections += 1;
-                    self.due.push_back(Due::Call(seq, Verdict::Rejected(message), Cost::default()));
+                    self.rejected.push_back(Due::Call(seq, Verdict::Rejected(message), Cost::default()));
                 }
             }
         }
@@ -117,8 +120,10 @@ impl Machine {
 
     /// Whether an attempt would start, given a slot.
     pub fn wants_slot(&self) -> bool {
-        let open = self.halt.is_none() && self.ledger.ending.is_none() && self.cap().is_none();
-        open && !self.ready.is_empty() && self.running < self.ledger.state.setup.concurrency
+        let next = self.ready.keys().next().is_some_and(|next| self.cap(next).is_none());
+        next && self.halt.is_none()
+            && self.ledger.ending.is_none()
+            && self.running < self.ledger.state.setup.concurrency
     }
 
     pub fn said(&mut self, seq: Seq, message: Message, usage: Usage) {
@@ -194,7 +199,7 @@ impl Machine {
     }
 
     fn next_outcome(&mut self) -> Option<Outcome> {
-        while let Some(due) = self.due.pop_front() {
+        while let Some(due) = self.rejected.pop_front().or_else(|| self.due.pop_front()) {
             match due {
                 Due::Call(seq, verdict, cost) => {
                     let shared = self.lineup.plan(seq).is_some_and(|plan| plan.options.session.is_some());
@@ -239,9 +244,8 @@ impl Machine {
         attempt
     }
 
-    /// The cap that holds back the next call, if there is such a call.
-    fn cap(&self) -> Option<Reason> {
-        let (&(first_attempt, _), _) = self.ready.first_key_value()?;
+    /// The cap that holds back a call that is ready.
+    fn cap(&self, &(first_attempt, _): &(bool, Seq)) -> Option<Reason> {
         let state = &self.ledger.state;
         if state.header.budget.is_some_and(|budget| state.usage.output_tokens >= budget) {
             return Some(Reason::Budget);
@@ -252,7 +256,7 @@ impl Machine {
     /// What keeps the run from finishing, other than a person's answer.
     fn obstacle(&self) -> Option<Reason> {
         let review = self.in_review.first().map(|_| Reason::NeedsReview);
-        self.halt.as_ref().map(|halt| halt.reason).or(review).or(self.cap())
+        self.halt.as_ref().map(|halt| halt.reason).or(review).or_else(|| self.cap(self.ready.keys().next_back()?))
     }
 
     fn rest(&mut self) -> Step {
@@ -281,11 +285,13 @@ impl Machine {
             Reason::Budget => {
                 let (spent, budget) = (state.usage.output_tokens, state.header.budget.unwrap_or_default());
                 let flag = format!(" --budget {}", spent.max(1).saturating_mul(2));
-                format!("the budget is spent: {spent} of {budget} output tokens\n{}", self.go_on(&flag))
+                let over = if spent > budget { " (calls in flight may finish, and so overshoot it)" } else { "" };
+                format!("the budget is spent: {spent} of {budget} output tokens{over}\n{}", self.go_on(&flag))
             }
             Reason::CallCap => {
                 let flag = format!(" --max-calls {}", state.calls.len().max(2 * state.started as usize));
-                format!("the cap of {} calls is reached, with {waiting} waiting\n{}", state.started, self.go_on(&flag))
+                let cap = state.setup.max_calls;
+                format!("the call cap of {cap} is reached, with {waiting} waiting\n{}", self.go_on(&flag))
             }
             Reason::NeedsReview => {
                 let calls = each(&self.in_review, &|name, seq| {
@@ -310,7 +316,7 @@ impl Machine {
                 && self.ledger.state.call(seq).stage == Stage::Running
             {
                 let fault = Fault::new(FaultKind::Interrupted, "the script ended before the answer reached it");
-                self.ledger.fault(seq, Fault { raw: Some(answer.to_text()), ..fault }, cost);
+                self.ledger.push(Record::Faulted(Faulted { seq, fault, cost, unclaimed: Some(answer) }.into()));
             }
         }
         if self.running > 0 {

@@ -1,13 +1,14 @@
 //! Explains a finished walk: what it reused, what would run, and why.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::policy::{Move, next_move};
 use crate::{Call, Hash, Reason, Seq, Verdict, Walk};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Preview {
     /// The calls that the new script makes before it needs a live answer.
     pub calls: Vec<Foreseen>,
@@ -17,17 +18,17 @@ pub struct Preview {
     pub finishes: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Foreseen {
     pub seq: Seq,
     pub title: String,
     pub reused: bool,
-    pub why: &'static str,
+    pub why: Cow<'static, str>,
     /// The old call that it is bound to.
     pub old_seq: Option<Seq>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LeftOut {
     pub seq: Seq,
     pub title: String,
@@ -52,7 +53,7 @@ impl Walk<'_> {
             seq: call.seq(),
             title: call.title().into(),
             reused: matches!(call.verdict(), Some(Verdict::Ok(_) | Verdict::Failed(_))),
-            why: self.why(call, &unbound),
+            why: self.why(call, &unbound).into(),
             old_seq: self.bound.get(&call.seq()).map(|old| old.seq()),
         });
         Preview { calls: calls.collect(), left_out, finishes: self.ledger.ending.is_some() }
@@ -73,6 +74,7 @@ impl Walk<'_> {
             (None, Some(_)) => match self.next_move(call) {
                 Some(Move::Settle(_)) => "it has been decided",
                 Some(Move::Hold(Reason::NeedsAnswer)) => "it waits for a person",
+                Some(Move::Hold(_)) if self.reuse.retry_interrupted => "it is in doubt, and is retried as asked",
                 Some(Move::Hold(_)) => "it is in doubt, and needs review",
                 _ => "it did not finish",
             },

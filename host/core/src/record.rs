@@ -283,13 +283,16 @@ pub struct Said {
     pub usage: Usage,
 }
 
-/// An attempt ended with no answer.
+/// An attempt ended with no answer for the script.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Faulted {
     pub seq: Seq,
     pub fault: Fault,
     #[serde(default, skip_serializing_if = "is_default")]
     pub cost: Cost,
+    /// An answer that came too late for a script that had ended. It is paid for, so a fork reuses it.
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "present")]
+    pub unclaimed: Option<Json>,
 }
 
 /// A call cannot go on without someone.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::{
-    Call, ChildRef, Cost, Diagnostic, Ended, Entry, Header, Json, Loaded, Message, Meta, Outcome, Paused, Record,
-    RunId, Seq, Setup, Signer, Stage, Tried, Usage, Verdict,
+    Call, ChildRef, Cost, Diagnostic, Dialect, Ended, Entry, Header, Json, Loaded, Message, Meta, Options, Outcome,
+    Paused, Record, RunId, Seq, Setup, Signer, Stage, Tried, Usage, Verdict,
 };
 
 #[derive(Clone, Debug)]
@@ -106,6 +106,9 @@ impl State {
                 let seq = settled.seq;
                 let output_tokens = self.call(seq).usage().output_tokens;
                 match &settled.result {
+                    Verdict::Ok(value) if self.wants_text(seq, value) => {
+                        Outcome::Answer { seq, value: Json::of(value.as_str()), output_tokens }
+                    }
                     Verdict::Ok(value) => Outcome::Answer { seq, value: value.clone(), output_tokens },
                     Verdict::Failed(_) => Outcome::Answer { seq, value: Json::null(), output_tokens },
                     Verdict::Rejected(message) => Outcome::Rejection { seq, message: message.clone() },
@@ -118,6 +121,14 @@ impl State {
             },
             _ => return None,
         })
+    }
+
+    /// In Peri's dialect a `schema` answer is JSON text. An embedding host's answer reaches the script as given.
+    fn wants_text(&self, seq: Seq, answer: &Json) -> bool {
+        self.header.dialect == Dialect::Peri
+            && self.setup.backend != "host"
+            && !answer.as_str().starts_with(['"', 'n'])
+            && Options::of(&self.call(seq).issued).is_ok_and(|options| options.schema.is_some())
     }
 
     fn fold(&mut self, entry: &Entry) -> Result<(), &'static str> {

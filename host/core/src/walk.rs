@@ -6,8 +6,8 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use crate::lineup::{Admitted, Lineup};
 use crate::{
-    Bound, Call, Cost, Decided, Entry, Faulted, Hash, Judge, Ledger, Outcome, Record, Said, Seq, Stage, Started, State,
-    Step, TimerId, Verdict,
+    Bound, Call, CallId, Cost, Decided, Entry, Faulted, Hash, Judge, Ledger, Outcome, Record, Said, Seq, Stage,
+    Started, State, Step, TimerId, Verdict,
 };
 
 /// What a fork may take from the old run besides its answers.
@@ -17,6 +17,8 @@ pub struct Reuse {
     pub keep_failures: bool,
     /// Old calls to run again.
     pub redo: BTreeSet<Seq>,
+    /// Calls in doubt will run again. Only the preview depends on it.
+    pub retry_interrupted: bool,
     /// Match by key alone, for a trial that has no back end to ask about contexts and is never stored.
     pub any_context: bool,
 }
@@ -113,7 +115,8 @@ impl<'a> Walk<'a> {
             Record::Issued(_) => None,
             _ => {
                 let old = self.old.call(record.seq()?);
-                let seq = self.bind(old, record)?;
+                // An unclaimed answer settles the new call, though an edited journal may go on about the old one.
+                let seq = self.bind(old, record).filter(|&seq| self.ledger.state.call(seq).verdict().is_none())?;
                 self.reuse.takes_over(old).then(|| self.copy(record, old, seq))?
             }
         }
@@ -144,21 +147,32 @@ impl<'a> Walk<'a> {
         let copy = match record {
             Record::Started(started) => Record::Started(Started { seq, origin, ..started.clone() }),
             Record::Said(said) => Record::Said(Said { seq, ..said.clone() }),
-            Record::Faulted(faulted) => Record::Faulted(Faulted { seq, ..Faulted::clone(faulted) }.into()),
+            Record::Faulted(faulted) => match &faulted.unclaimed {
+                Some(answer) => return Some(self.settle(seq, Verdict::Ok(answer.clone()), &faulted.cost, origin)),
+                None => Record::Faulted(Faulted { seq, ..Faulted::clone(faulted) }.into()),
+            },
             // A decision that settled the call is in its verdict, and must not be signed again as the forker's.
             Record::Decided(decided) if old.stage == Stage::Decided(decided.decision.clone()) => {
                 Record::Decided(Decided { seq, ..decided.clone() })
             }
             Record::Settled(settled) => {
-                let origin = settled.origin.clone().or(origin);
-                let outcome = self.ledger.settle(seq, settled.result.clone(), settled.cost.clone(), origin);
-                self.lineup.settled(self.ledger.state.call(seq), &self.ledger.state);
-                return Some(outcome);
+                return Some(self.settle(
+                    seq,
+                    settled.result.clone(),
+                    &settled.cost,
+                    settled.origin.clone().or(origin),
+                ));
             }
             _ => return None,
         };
         self.ledger.push(copy);
         None
+    }
+
+    fn settle(&mut self, seq: Seq, verdict: Verdict, cost: &Cost, origin: Option<CallId>) -> Outcome {
+        let outcome = self.ledger.settle(seq, verdict, cost.clone(), origin);
+        self.lineup.settled(self.ledger.state.call(seq), &self.ledger.state);
+        outcome
     }
 
     /// An edited call must not lose a race to an old timeout.

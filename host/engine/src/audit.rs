@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 
 use serde::Serialize;
-use wfx_core::{Ended, Hash, Json, Limits, Mismatch, Preview, Reuse, RunId, Signer, State, Summary, Terms, Verdict};
+use wfx_core::{
+    Ended, Hash, Json, Ledger, Limits, Mismatch, Preview, Reuse, RunId, Setup, Signer, State, Summary, Terms, Verdict,
+};
 use wfx_sandbox::{ENGINE, Sealed};
 use wfx_store::{Archive, Journal};
 
@@ -87,7 +89,7 @@ impl Engine {
     async fn audit_journal(&self, archive: Archive, journal: &Journal, trusted: &[Signer]) -> Result<Audit, Error> {
         let mut signers: Vec<_> = journal.entries.iter().filter_map(|entry| entry.signer).collect();
         signers.dedup();
-        let mut notes = Vec::new();
+        let mut notes = caveats(journal);
         let finding = match signers.iter().find(|signer| !trusted.is_empty() && !trusted.contains(signer)) {
             Some(stranger) => Some(format!("it is signed by {stranger}, which is not a trusted key").into()),
             None => match self.verify(archive, journal, &mut notes).await {
@@ -141,14 +143,24 @@ impl Engine {
         let judge =
             |call: &wfx_core::Issued, _: &_| terms.get(&call.key).cloned().unwrap_or_else(|| Ok(Terms::default()));
         let reuse = Reuse { keep_failures: true, any_context: true, ..Reuse::default() };
-        let (ledger, mut children) = (begin(&input, Default::default(), None), Children::recorded(&old.entries, true));
+        let (ledger, mut children) =
+            (begin(&input, Setup::clone(&old.state.setup), None), Children::recorded(&old.entries, true));
         let (_, ledger, preview) = self.walk(&old, &input, ledger, &reuse, &mut children, &judge).await?;
 
-        let ended = ledger.ending().map(|ending| ledger.state().ending(ending));
-        audit.finding = audit.finding.or_else(|| difference(&preview, old.state.ended.as_deref(), ended.as_ref()));
+        audit.finding = audit.finding.or_else(|| difference(&preview, &old.state, &ledger));
         audit.holds &= audit.finding.is_none();
         Ok(audit)
     }
+}
+
+/// What a verdict of "holds" would otherwise be taken to cover.
+fn caveats(Journal { entries, state, .. }: &Journal) -> Vec<String> {
+    let unsigned = entries.iter().rev().take_while(|entry| entry.signer.is_none()).count();
+    let tail =
+        (unsigned > 0).then(|| format!("no signature covers line {} and those after it", entries.len() - unsigned + 1));
+    let fork =
+        state.header.forked_from.as_ref().map(|old| format!("a fork of run {old}, which is not audited with it"));
+    tail.into_iter().chain(fork).collect()
 }
 
 /// A stranger's run could name limits under which a replay never ends.
@@ -167,9 +179,16 @@ fn recorded_terms(old: &State) -> HashMap<Hash, Result<Terms, String>> {
     rejected.collect()
 }
 
-fn difference(preview: &Preview, old: Option<&Ended>, new: Option<&Ended>) -> Option<Finding> {
-    let unanswered = preview.calls.iter().find(|call| !call.reused && call.old_seq.is_none() && !preview.finishes);
-    if let Some(call) = unanswered.filter(|_| old.is_some()) {
+fn difference(preview: &Preview, old: &State, new: &Ledger) -> Option<Finding> {
+    let mut recorded = HashMap::<_, usize>::new();
+    old.calls.iter().for_each(|call| *recorded.entry(call.issued.key).or_default() += 1);
+    // A script can end without waiting for a call, which is still made and paid for.
+    let added = new.state().calls.iter().position(|call| {
+        let left = recorded.entry(call.issued.key).or_default();
+        std::mem::replace(left, left.saturating_sub(1)) == 0
+    });
+    let awaited = || preview.calls.iter().find(|call| !call.reused && call.old_seq.is_none() && !preview.finishes);
+    if let Some(call) = added.map(|at| &preview.calls[at]).or_else(awaited).filter(|_| old.ended.is_some()) {
         return Some(format!("call {} ({}) has no recorded answer: {}", call.seq, call.title, call.why).into());
     }
     if let Some(call) = preview.left_out.first() {
@@ -180,6 +199,7 @@ fn difference(preview: &Preview, old: Option<&Ended>, new: Option<&Ended>) -> Op
         let error = ended.error.as_ref().map(|error| error.message.clone().into());
         Json::of(&Ended { error, ..ended.clone() })
     };
-    let (recorded, replayed) = (Some(gist(old?)), new.map(gist));
+    let (recorded, replayed) =
+        (Some(gist(old.ended.as_ref()?)), new.ending().map(|ending| gist(&new.state().ending(ending))));
     (recorded != replayed).then(|| Finding { message: "the script ends differently".into(), recorded, replayed })
 }

@@ -1,6 +1,9 @@
 //! Acts on runs from outside them: stops one, answers a call, deletes old ones.
 
-use wfx_core::{Call, Decision, Json, Ledger, Options, RunId, Stage, Summary};
+use std::cmp::Reverse;
+
+use wfx_agents::Schemas;
+use wfx_core::{Call, Decision, Json, Ledger, Options, Reason, RunId, Stage, Summary};
 
 use crate::inspect::POLL;
 use crate::pen::{Home, Pen};
@@ -42,6 +45,13 @@ impl Engine {
                 return Err(Error::Refused("the answer is larger than the run's limit".into()));
             }
             Answer::Value(text) => Decision::Answer(validated(call, &text)?),
+            Answer::Retry if call.stage == Stage::Held(Reason::NeedsAnswer) => {
+                let advice = "give its answer, or --fail";
+                return Err(Error::Refused(format!(
+                    "{} waits for a person, and cannot be retried; {advice}",
+                    call.name()
+                )));
+            }
             Answer::Retry => Decision::Retry,
             Answer::Fail => Decision::Fail,
         };
@@ -53,21 +63,27 @@ impl Engine {
         Ok(ledger.state().summary())
     }
 
-    /// Deletes this user's finished runs but the newest `keep`, and returns their ids.
+    /// Deletes this user's finished runs but the `keep` that finished last, and returns their ids.
     pub async fn prune(&self, keep: usize) -> Result<Vec<RunId>, Error> {
         let mut finished = Vec::new();
         for (id, summary) in self.list(None, usize::MAX).await? {
-            if summary.is_ok_and(|run| run.status.is_finished())
-                && self.installation.is_own(self.store.author(&id).await?)?
+            if let Some(run) = summary.ok().filter(|run| run.status.is_finished())
+                && self.installation.is_own(self.store.author(&id).await.unwrap_or_default())?
             {
-                finished.push(id);
+                finished.push((run.updated_at, id));
             }
         }
+        // Not by id: a run that was resumed just now can be the oldest.
+        finished.sort_by_key(|&(ended_at, _)| Reverse(ended_at));
         let mut deleted = Vec::new();
-        for id in finished.into_iter().skip(keep) {
+        for (_, id) in finished.into_iter().skip(keep) {
+            // A summary is only a view, and deleting cannot be undone.
+            if !self.journal(&id).await.is_ok_and(|journal| journal.state.ended.is_some()) {
+                continue;
+            }
             match self.store.remove(&id).await {
-                // It is being forked.
-                Err(wfx_store::Error::Live(_)) => {}
+                // Another process is forking it, or has pruned it.
+                Err(wfx_store::Error::Live(_) | wfx_store::Error::NoRun(_)) => {}
                 removed => deleted.push(removed.map(|()| id)?),
             }
         }
@@ -84,11 +100,7 @@ pub(crate) fn schema_checker() -> wfx_agents::Agents {
 
 fn validated(call: &Call, text: &str) -> Result<Json, Error> {
     let Some(schema) = Options::of(&call.issued).map_err(Error::Refused)?.schema else { return Ok(Json::of(text)) };
-    let options = Options { schema: Some(schema.clone()), ..Options::default() };
-    Json::parse(text)
-        .map_err(|error| error.to_string())
-        .and_then(|value| schema_checker().validate(&options, &value).map(|()| value))
-        .map_err(|errors| {
-            Error::Refused(format!("the answer to {} must be JSON that fits {schema}\n{errors}", call.name()))
-        })
+    Schemas::default().get(&schema).and_then(|schema| schema.check(text)).map_err(|errors| {
+        Error::Refused(format!("the answer to {} must be JSON that fits {schema}\n{errors}", call.name()))
+    })
 }

@@ -12,6 +12,7 @@ pub struct Diff {
     pub b: Summary,
     pub same_script: bool,
     pub same_args: bool,
+    /// Whether they returned the same value, or failed with the same error.
     pub same_result: bool,
     /// How many calls have the same key and the same outcome in both.
     pub same_calls: usize,
@@ -60,13 +61,17 @@ impl Diff {
         Self {
             same_script: a.header.script == b.header.script,
             same_args: a.header.args == b.header.args,
-            same_result: a_summary.result == b_summary.result,
+            same_result: a_summary.result == b_summary.result && error(a) == error(b),
             same_calls: same.len(),
             changes: changes.collect(),
             a: a_summary,
             b: b_summary,
         }
     }
+}
+
+fn error(run: &State) -> Option<&str> {
+    Some(&run.ended.as_ref()?.error.as_ref()?.message)
 }
 
 impl CallChange {

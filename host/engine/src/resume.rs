@@ -3,11 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use wfx_agents::Agents;
-use wfx_core::{Input, Judge, Ledger, Preview, Reuse, RunId, Setup, Stage, State, Step, Walk, changed_context};
-use wfx_sandbox::Sealed;
-use wfx_store::{Journal, Writer};
+use wfx_core::{
+    Call, Entry, Input, Judge, Ledger, Preview, Record, Reuse, RunId, Setup, State, Step, Walk, changed_context,
+};
+use wfx_sandbox::{ENGINE, Sealed};
+use wfx_store::{Archive, Journal, Writer};
 
 use crate::drive::Prepared;
 use crate::graph::Graph;
@@ -28,7 +30,7 @@ pub struct Resume {
 }
 
 /// What a resume would do.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Foresight {
     /// Whether it would make a new run.
     pub forks: bool,
@@ -45,6 +47,8 @@ pub(crate) struct Plan {
     input: Input,
     reuse: Reuse,
     children: Children,
+    /// The run to walk in place of the one that was named.
+    parent: Option<Journal>,
     notices: Vec<String>,
 }
 
@@ -57,9 +61,9 @@ impl Engine {
             self.preview(id, resume.clone(), choices.clone()).await?;
             self.stop(id).await?;
         }
-        let (writer, old) = self.hold(id).await?;
+        let (writer, archive) = self.store.open(id).await?;
         let (events, retry_interrupted) = (choices.events.clone(), resume.retry_interrupted);
-        let plan = self.plan(&old, resume, choices).await?;
+        let (old, plan) = self.plan(archive, resume, choices).await?;
         let engine = plan.engine.clone();
         let prepared = if plan.continues(&old) { plan.carry_on(old, writer).await? } else { plan.fork(&old).await? };
         Run::open(engine, Prepared { retry_interrupted, ..prepared }, events).await
@@ -67,8 +71,7 @@ impl Engine {
 
     /// What [`Engine::resume`] would reuse and run. Changes nothing.
     pub async fn preview(&self, id: &RunId, resume: Resume, choices: Choices) -> Result<Foresight, Error> {
-        let old = self.journal(id).await?;
-        let mut plan = self.plan(&old, resume, choices).await?;
+        let (old, mut plan) = self.plan(self.store.read(id).await?, resume, choices).await?;
         let forks = !plan.continues(&old);
         let (.., preview) = plan.walk(&old).await?;
         Ok(Foresight { forks, preview, notices: plan.notices })
@@ -87,14 +90,17 @@ impl Engine {
         Ok((writer, archive.decode()?))
     }
 
-    async fn plan(&self, old: &Journal, resume: Resume, mut choices: Choices) -> Result<Plan, Error> {
+    async fn plan(&self, archive: Archive, resume: Resume, mut choices: Choices) -> Result<(Journal, Plan), Error> {
+        let old = archive.decode()?;
+        let disagreement = archive.check_files(&old).err();
+        drop(archive);
         let engine = self.inherit(&old.state, &mut choices)?;
         let children = Children::recorded(&old.entries, resume.source.is_some());
         let mut changed = children.changed(&engine).await;
         let source = match resume.source {
             Some(edited) => edited,
             None => {
-                let own = engine.own_source(old)?;
+                let own = engine.own_source(&old)?;
                 let limits = &self.settings.limits;
                 let original =
                     own.path.as_deref().filter(|path| path.is_file()).map(|path| Source::from_file(path, limits));
@@ -110,12 +116,43 @@ impl Engine {
         let redo = resume.redo.iter().map(|call| find_call(&old.state, call).map(|call| call.seq()));
         // Going on after a raised budget must not pay again for all that followed a failure.
         let keep_failures = resume.keep_failures || old.state.ended.is_none();
-        let reuse = Reuse { keep_failures, redo: redo.collect::<Result<_, _>>()?, any_context: false };
-        let mut plan = engine.plan_with(old, source, &choices, reuse, children)?;
+        let (redo, retry_interrupted) = (redo.collect::<Result<_, _>>()?, resume.retry_interrupted);
+        let reuse = Reuse { keep_failures, redo, retry_interrupted, any_context: false };
+        let mut plan = engine.plan_with(&old, source, &choices, reuse, children)?;
         let notice =
             |file| format!("{file} has changed, and the run's own copy is used; pass --script to use the edit");
         plan.notices.extend(changed.into_iter().map(notice));
-        Ok(plan)
+        plan.notices.extend(disagreement.map(|problem| format!("{problem}; the journal counts")));
+        // Whoever goes on signs the ending, and with it answers that somebody else recorded.
+        if let Some(stranger) = old.state.opener
+            && !self.installation.is_own(Some(stranger))?
+        {
+            plan.notices.push(format!("the answers in run {} were recorded by {stranger}", old.state.id()));
+        }
+        if plan.reuse.redo.is_empty()
+            && let Some(parent) = self.fuller_parent(&old).await
+        {
+            let (id, parent_id) = (old.state.id(), parent.state.id());
+            plan.notices.push(format!("run {id} ended early and did no work, so run {parent_id} is forked again"));
+            plan.parent = Some(parent);
+        }
+        Ok((old, plan))
+    }
+
+    /// A fork that ends during its walk, as after an edit with a typo in it, leaves the rest of its parent's work
+    /// behind. Mending the typo must not pay for that again.
+    async fn fuller_parent(&self, Journal { entries, state, .. }: &Journal) -> Option<Journal> {
+        let id = state.header.forked_from.as_ref().filter(|_| state.ended.is_some())?;
+        let own_work = |entry: &Entry| match &entry.record {
+            Record::Started(started) => started.origin.is_none(),
+            record => matches!(record, Record::Decided(_)),
+        };
+        if entries.iter().any(own_work) || self.store.is_live(id).await.ok()? {
+            return None;
+        }
+        let work = |run: &State| run.started as usize + run.calls.iter().filter_map(Call::answer).count();
+        let parent = self.journal(id).await.ok()?;
+        (parent.state.opener == state.opener && work(&parent.state) > work(state)).then_some(parent)
     }
 
     fn plan_with(
@@ -131,7 +168,7 @@ impl Engine {
         }
         let (agents, setup) = self.set_up(&source, choices)?;
         let input = self.input(source, choices)?;
-        Ok(Plan { engine: self.clone(), agents, setup, input, reuse, children, notices: Vec::new() })
+        Ok(Plan { engine: self.clone(), agents, setup, input, reuse, children, parent: None, notices: Vec::new() })
     }
 
     fn own_source(&self, old: &Journal) -> Result<Source, Error> {
@@ -173,6 +210,7 @@ impl Plan {
         ended.is_none()
             && self.reuse.redo.is_empty()
             && header.runtime == Sealed::current().hash()
+            && header.engine == ENGINE
             && header.input(old.source.clone()) == self.input
             && !self.children.may_differ()
             && changed_context(&old.state, &|call, options| self.agents.terms(call, options)).is_none()
@@ -189,26 +227,26 @@ impl Plan {
 
     async fn fork(mut self, old: &Journal) -> Result<Prepared, Error> {
         let (guest, ledger, preview) = self.walk(old).await?;
-        self.outlast(&old.state).await;
+        self.outlast(&self.parent.as_ref().unwrap_or(old).state).await;
         let wrote = preview.left_out.iter().filter(|call| call.changed_files).count();
         if wrote > 0 {
-            self.notices.push(format!(
-                "{wrote} old calls that are not reused may have changed files, which are not rolled back"
-            ));
+            let calls = if wrote == 1 { "1 old call that is".into() } else { format!("{wrote} old calls that are") };
+            self.notices.push(format!("{calls} not reused may have changed files, which are not rolled back"));
         }
         let script = std::mem::take(&mut self.input.script.source);
         Ok(self.prepared(ledger, guest, Home::New(script)))
     }
 
     async fn walk(&mut self, old: &Journal) -> Result<(Guest, Ledger, Preview), Error> {
+        let old = self.parent.as_ref().unwrap_or(old);
         let ledger = begin(&self.input, self.setup.clone(), Some(old.state.id().clone()));
         let judge: Judge = &|call, options| self.agents.terms(call, options);
         self.engine.walk(old, &self.input, ledger, &self.reuse, &mut self.children, judge).await
     }
 
-    /// Makes sure that no agent of a killed wfx is still at work.
+    /// Makes sure that no agent of a killed wfx is still at work. `wfx answer` may have closed its attempt since.
     async fn outlast(&self, old: &State) {
-        for call in old.calls.iter().filter(|call| call.stage == Stage::Running) {
+        for call in old.calls.iter().filter(|call| call.verdict().is_none() && !call.attempts.is_empty()) {
             self.agents.outlast(&call.id(old.id())).await;
         }
     }

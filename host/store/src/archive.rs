@@ -11,6 +11,7 @@ pub(crate) const SCRIPT: &str = "script.js";
 pub(crate) const JOURNAL: &str = "journal.jsonl";
 pub(crate) const STATE: &str = "state.json";
 pub(crate) const OUTPUTS: &str = "outputs";
+pub(crate) const RUNTIME: &str = "runtime.wasm.gz";
 
 /// The most that a run may come to in memory. A small hostile one can name a large blob many times.
 pub(crate) const LARGEST_RUN: u64 = 4 << 30;
@@ -98,11 +99,15 @@ impl Archive {
         chain.read(&self.journal, &self.blobs)
     }
 
-    /// What only an audit asks: that `state.json` agrees with the journal, and that nothing follows an ending.
+    /// What only an audit asks: that `state.json` and a bundled runtime agree with the journal, and that nothing
+    /// follows an ending.
     pub fn check_files(&self, journal: &Journal) -> Result<(), Error> {
         if journal.state.ended.is_some() && journal.chain.bytes != self.journal.len() as u64 {
             let line = journal.chain.records + 1;
             return Err(Damage::Line { line, problem: "text follows the end of the run".into() }.into());
+        }
+        if self.runtime.as_ref().is_some_and(|runtime| Hash::of(runtime) != journal.state.header.runtime) {
+            return Err(Damage::file(RUNTIME, "not the runtime that the journal names").into());
         }
         let Some(bytes) = &self.state else { return Ok(()) };
         let snapshot = Snapshot::parse(bytes).map_err(|error| Damage::file(STATE, error))?;
@@ -119,7 +124,7 @@ impl Archive {
         } else {
             let mut chain = Chain::new(journal.chain.id.clone());
             whole_lines(&self.journal).take(records as usize).for_each(|line| chain.advance(line));
-            Snapshot::of(&State::of(&journal.entries[..records as usize])?, &chain)
+            Snapshot::of(&State::of(&journal.entries[..records.max(1) as usize])?, &chain)
         };
         if snapshot != described {
             return Err(Damage::file(STATE, "it disagrees with the journal").into());

@@ -6,10 +6,9 @@ use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 
-use crate::archive::{JOURNAL, OUTPUTS, SCRIPT, STATE};
+use crate::archive::{JOURNAL, OUTPUTS, RUNTIME, SCRIPT, STATE};
 use crate::{Archive, Damage, Error};
 
-const RUNTIME: &str = "runtime.wasm.gz";
 /// Unpacked, headers included.
 const LARGEST: u64 = 1 << 30;
 

@@ -81,6 +81,10 @@ impl Chain {
     fn read_line(&mut self, bytes: &[u8], blobs: &Blobs) -> Result<Entry, Error> {
         let damaged = |problem: String| Damage::Line { line: self.records + 1, problem };
         let line = str::from_utf8(bytes).map_err(|_| damaged("not UTF-8".into()))?;
+        if line.ends_with('\r') {
+            let problem = "its line ends were changed to CRLF; restore the run's files, and mark them `-text` for git";
+            return Err(damaged(problem.into()).into());
+        }
         let envelope: Envelope = serde_json::from_str(line).map_err(|error| damaged(not_a_record(&error)))?;
         if envelope.prev != self.head {
             let problem = "it does not follow the line before: one of them was changed, or lines were moved or dropped";
