@@ -92,7 +92,16 @@ fn parse(stem: &str, text: &str) -> (String, Result<Definition, String>) {
     let (Some([]), Some(front), Some(body)) = (parts.next(), parts.next(), parts.next()) else {
         return (stem.into(), Err("it must open with front matter between two `---` lines".into()));
     };
-    let front = FrontMatter(front);
+    let margin = front
+        .iter()
+        .filter(|line| !line.trim().is_empty())
+        .map(|line| line.len() - line.trim_start_matches(' ').len())
+        .min();
+    let front: Vec<_> = front.iter().map(|line| line.get(margin.unwrap_or(0)..).unwrap_or_default()).collect();
+    if front.iter().any(|line| line.starts_with('{')) {
+        return (stem.into(), Err("write its front matter as one `key: value` a line".into()));
+    }
+    let front = FrontMatter(&front);
     let name = front.get("name").ok().flatten().unwrap_or_else(|| stem.to_owned());
     (name, front.definition(body.join("\n").trim()))
 }
@@ -110,7 +119,7 @@ impl FrontMatter<'_> {
     fn definition(&self, prompt: &str) -> Result<Definition, String> {
         Ok(Definition {
             prompt: prompt.to_owned(),
-            tools: self.names("tools")?,
+            tools: self.names("tools")?.or(self.names("allowedTools")?),
             disallowed_tools: self.names("disallowedTools")?.unwrap_or_default(),
             model: self.get::<String>("model")?.filter(|model| model != "inherit"),
             max_turns: self.get("maxTurns")?,
@@ -167,6 +176,14 @@ mod tests {
     #[test]
     fn a_file_saved_on_windows_reads_the_same() {
         assert_eq!(parse("file", &format!("\u{feff}{}", CLEAN.replace('\n', "\r\n"))), parse("file", CLEAN));
+    }
+
+    #[test]
+    fn a_restriction_holds_however_it_is_spelled() {
+        for front in ["  name: a\n  tools:\n  - Read", "allowed-tools: [Read]", "Tools : \"Read\" # only"] {
+            let (_, definition) = parse("a", &format!("---\n{front}\n---\n"));
+            assert_eq!(definition.unwrap().tools, Some(vec!["Read".into()]), "{front}");
+        }
     }
 
     #[test]
