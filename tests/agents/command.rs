@@ -73,6 +73,16 @@ fn a_command_that_leaves_a_daemon_behind_still_answers() {
 }
 
 #[test]
+fn nothing_of_one_command_reaches_the_next() {
+    let script = "const answers = []
+                  for (const n of [200000, 0, 3]) answers.push((await agent(`${n}`, {retries: 0}))?.length)
+                  return [...answers, await agent('none', {retries: 0})]";
+    let agent = "command:n=$(cat); echo noise$n >&2; (while :; do echo late >&2; done &); head -c $n /dev/zero";
+    let output = Project::new().exec(script, agent, &[]).exits(3).says("code 1: noisenone");
+    assert_eq!(output.json()["result"], json!([200_000, 0, 3, null]));
+}
+
+#[test]
 fn a_command_that_times_out_is_in_doubt_unless_it_is_safe_to_repeat() {
     let project = Project::new();
     let run = |safe| {

@@ -8,7 +8,7 @@ use wfx_core::{Attempt, CallId, Cost, Fault, FaultKind, Grant, Grants, Issued, J
 use crate::definitions::{Definition, Definitions};
 use crate::job::{Job, fatal};
 use crate::plan::{Kind, Plan};
-use crate::process::Scratch;
+use crate::process::{Keepers, Scratch};
 use crate::providers::{Providers, is_model_name};
 use crate::schema::Schemas;
 use crate::toolset::{Lists, Toolset};
@@ -35,6 +35,7 @@ pub struct Agents {
     schemas: Schemas,
     providers: Providers,
     clients: api::Clients,
+    keepers: Keepers,
 }
 
 impl Agents {
@@ -60,8 +61,8 @@ impl Agents {
                 return Err(Error::ProtectedWorkspace(workspace));
             }
         }
-        let (definitions, schemas, clients) = Default::default();
-        Ok(Self { config, definitions, schemas, providers, clients })
+        let (definitions, schemas, clients, keepers) = Default::default();
+        Ok(Self { config, definitions, schemas, providers, clients, keepers })
     }
 
     /// Never `Auto`.
@@ -169,7 +170,7 @@ impl Agents {
         let tree = if isolated { Some(Tree::open(&self.config.workspace, &attempt.id).await?) } else { None };
         let dir = tree.as_ref().map_or(&self.config.workspace, |tree| &tree.dir);
         let answer = {
-            let job = Job::new(&self.config, attempt, &plan, dir, link);
+            let job = Job::new(&self.config, &self.keepers, attempt, &plan, dir, link);
             let answer = job.supervise(self.ask(&job)).await;
             *cost = job.cost().clone();
             answer

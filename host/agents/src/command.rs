@@ -1,7 +1,8 @@
 //! Shell commands as agents: the `command:` back end, and the operator's routes.
 
+use std::process::Command;
+
 use serde_json::json;
-use tokio::process::Command;
 use wfx_core::{Fault, Mode};
 
 use crate::job::{Job, failed, fatal, unavailable};
@@ -52,7 +53,7 @@ fn shell(job: &Job, line: &str) -> Result<Command, Fault> {
     let call = &job.attempt.call;
     // The environment takes no NUL and no long value. The call file has the label whole.
     let label: String = call.label.iter().flat_map(|label| label.chars()).filter(|&c| c != '\0').take(4096).collect();
-    let mut command = process::command("/bin/sh");
+    let mut command = Command::new("/bin/sh");
     command
         .args(["-c", line])
         .env("WFX_KEY", call.key.to_string())

@@ -11,7 +11,7 @@ use tokio_util::task::TaskTracker;
 use wfx_core::{Attempt, Cost, Fault, FaultKind, Grant, Message, Seq, Usage};
 
 use crate::plan::Plan;
-use crate::process::Scratch;
+use crate::process::{Keepers, Scratch};
 use crate::toolset::Tool;
 use crate::{Config, secrets};
 
@@ -38,10 +38,11 @@ pub struct Job<'a> {
     pub dir: &'a Path,
     /// Processes and blocking work. The attempt is not over until these are.
     pub tasks: TaskTracker,
+    pub keepers: &'a Keepers,
     link: &'a Link,
     cost: Mutex<Cost>,
     clock: Mutex<Clock>,
-    scratch: OnceLock<Result<Scratch, Fault>>,
+    scratch: OnceLock<Scratch>,
 }
 
 /// The instants that the two timeouts count from.
@@ -71,10 +72,17 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl<'a> Job<'a> {
-    pub fn new(config: &'a Config, attempt: &'a Attempt, plan: &'a Plan, dir: &'a Path, link: &'a Link) -> Self {
+    pub fn new(
+        config: &'a Config,
+        keepers: &'a Keepers,
+        attempt: &'a Attempt,
+        plan: &'a Plan,
+        dir: &'a Path,
+        link: &'a Link,
+    ) -> Self {
         let (tasks, cost, scratch) = Default::default();
         let clock = Mutex::new(Clock { started: Instant::now(), last_pulse: Instant::now() });
-        Self { config, attempt, plan, dir, link, tasks, cost, scratch, clock }
+        Self { config, keepers, attempt, plan, dir, link, tasks, cost, scratch, clock }
     }
 
     /// Runs `work` until it ends, times out or is stopped, then waits for everything that it started.
@@ -186,8 +194,7 @@ impl<'a> Job<'a> {
 
     /// A private folder that lasts as long as the attempt.
     pub fn scratch(&self) -> Result<&Path, Fault> {
-        let made = self.scratch.get_or_init(|| Scratch::create(&self.attempt.id));
-        made.as_ref().map(Scratch::path).map_err(Clone::clone)
+        self.scratch.get_or_init(|| Scratch::new(&self.attempt.id)).ensure()
     }
 
     pub fn scratch_file(&self, name: &str, contents: &str) -> Result<PathBuf, Fault> {

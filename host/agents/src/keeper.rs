@@ -1,19 +1,22 @@
 //! The keeper: a second copy of this program that stands between wfx and each command it runs.
 //!
-//! wfx holds the keeper's standard input open. When that closes, because wfx stops the attempt or was killed, the
-//! keeper ends the command and all that descends from it. On Linux orphans are handed to the keeper, so not even a
-//! daemon with a session of its own gets away.
+//! The keeper's standard input is a socket, on which it takes orders and reports exit codes. When that closes, because
+//! wfx stops the attempt or was killed, the keeper ends the command and all that descends from it. On Linux orphans are
+//! handed to the keeper, so not even a daemon with a session of its own gets away.
 
+use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, BufRead, Write};
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::OFlags;
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use serde::{Deserialize, Serialize};
@@ -22,17 +25,29 @@ use serde::{Deserialize, Serialize};
 pub const NAME: &str = "agent-keeper";
 
 /// Time for a command to remove its lock files after SIGTERM.
-const GRACE: Duration = Duration::from_millis(300);
+const GRACE: Timespec = Timespec { tv_sec: 0, tv_nsec: 300_000_000 };
 
 static AVAILABLE: AtomicBool = AtomicBool::new(false);
 
-/// The first line of the keeper's input. The command itself is in the keeper's arguments.
+/// One command, sent as a line of JSON. Its output goes to the keeper's own.
 #[derive(Serialize, Deserialize)]
 pub struct Orders {
-    /// The command's standard input.
+    pub program: OsString,
+    pub args: Vec<OsString>,
+    /// Variables to set, or to remove.
+    pub env: Vec<(OsString, Option<OsString>)>,
+    pub dir: OsString,
     pub input: String,
     /// The attempt's folder, which is locked while anything of the command lives.
-    pub scratch: PathBuf,
+    pub scratch: OsString,
+}
+
+/// Sent back as a line of JSON, once nothing of the command can print any more.
+#[derive(Serialize, Deserialize)]
+pub struct Done {
+    pub code: i32,
+    /// Whether the keeper knows that nothing is left, and so can take another command.
+    pub clean: bool,
 }
 
 /// Call this first in `main`. It returns at once, except in a process that was started as a keeper, where it never
@@ -41,55 +56,78 @@ pub fn keep() {
     if std::env::args_os().next().is_none_or(|name| name != NAME) {
         return AVAILABLE.store(true, Ordering::Relaxed);
     }
-    std::process::exit(run().unwrap_or_else(|error| {
-        let _ = writeln!(io::stderr(), "{error}");
-        127
-    }))
+    std::process::exit(serve().is_err().into())
 }
 
 pub fn available() -> bool {
     AVAILABLE.load(Ordering::Relaxed)
 }
 
-fn run() -> io::Result<i32> {
-    let owner = process::getppid();
+fn serve() -> io::Result<()> {
     // Away from the terminal: Ctrl-C is for wfx to handle, and an agent must not type into the user's shell.
     process::setsid()?;
     #[cfg(target_os = "linux")]
     process::set_child_subreaper(Some(process::getpid()))?;
 
-    let mut line = String::new();
-    io::stdin().lock().read_line(&mut line)?;
-    let Orders { input, scratch } = serde_json::from_str(&line)?;
-    let lock = File::open(&scratch)?;
-    lock.lock_shared()?;
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    for line in BufReader::new(&socket).lines() {
+        let orders: Orders = serde_json::from_str(&line?)?;
+        let (program, scratch) = (orders.program.clone(), orders.scratch.clone());
+        let lock = File::open(&scratch)?;
+        lock.lock_shared()?;
+        let done = run(orders, socket.as_fd()).unwrap_or_else(|error| {
+            let _ = writeln!(io::stderr(), "cannot run {}: {error}", program.display());
+            Done { code: 127, clean: false }
+        });
+        if is_closed(socket.as_fd(), Timespec::default()) {
+            return std::fs::remove_dir_all(scratch);
+        }
+        drop(lock);
+        (&socket).write_all((serde_json::to_string(&done)? + "\n").as_bytes())?;
+    }
+    Ok(())
+}
+
+/// Neither end sends anything while a command runs, so all that can arrive is the end.
+fn is_closed(end: BorrowedFd, wait: Timespec) -> bool {
+    poll(&mut [PollFd::new(&end, PollFlags::IN)], Some(&wait)).is_ok_and(|ready| ready > 0)
+}
+
+fn run(Orders { program, args, env, dir, input, .. }: Orders, socket: BorrowedFd) -> io::Result<Done> {
     // If wfx died before the lock was taken, a resumed run has not waited for this command, so it must not start.
-    if poll(&mut [PollFd::new(&io::stdin(), PollFlags::IN)], Some(&Timespec::default()))? > 0 {
-        return Ok(1);
+    if is_closed(socket, Timespec::default()) {
+        return Err(io::ErrorKind::BrokenPipe.into());
     }
-
-    let mut words = std::env::args_os().skip(1);
-    let program = words.next().unwrap_or_default();
-    let mut command = Command::new(&program);
-    command.args(words).stdin(Stdio::piped()).process_group(0);
-    let mut child = command.spawn().map_err(|e| io::Error::other(format!("cannot run {}: {e}", program.display())))?;
-    let leader = Pid::from_child(&child);
-
-    let stdin = child.stdin.take();
+    // The last command may have left the shared pipes non-blocking, as Node does.
+    rustix::fs::fcntl_setfl(io::stdout(), OFlags::empty())?;
+    rustix::fs::fcntl_setfl(io::stderr(), OFlags::empty())?;
+    let mut command = Command::new(program);
+    for (name, value) in env {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    let (exited, running) = io::pipe()?;
+    let mut child = command.args(args).current_dir(dir).stdin(Stdio::piped()).process_group(0).spawn()?;
+    let (leader, stdin) = (Pid::from_child(&child), child.stdin.take());
     thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(input.as_bytes())));
-    thread::spawn(move || {
-        let _ = io::copy(&mut io::stdin(), &mut io::sink());
-        let _ = process::kill_process_group(leader, Signal::TERM);
-        thread::sleep(GRACE);
-        kill_all(leader);
-    });
 
-    let code = wait_for(leader)?;
-    sweep(leader);
-    if process::getppid() != owner {
-        let _ = std::fs::remove_dir_all(scratch);
-    }
-    Ok(code)
+    let code = thread::scope(|scope| {
+        scope.spawn(|| {
+            let mut either = [PollFd::new(&socket, PollFlags::IN), PollFd::new(&exited, PollFlags::IN)];
+            let _ = rustix::io::retry_on_intr(|| poll(&mut either, None));
+            if either[1].revents().is_empty() {
+                let _ = process::kill_process_group(leader, Signal::TERM);
+                if !is_closed(exited.as_fd(), GRACE) {
+                    kill_all(leader);
+                }
+            }
+        });
+        let _running = running;
+        wait_for(leader)
+    });
+    Ok(Done { clean: sweep(leader) && cfg!(target_os = "linux"), code: code? })
 }
 
 fn wait_for(leader: Pid) -> io::Result<i32> {
@@ -102,18 +140,19 @@ fn wait_for(leader: Pid) -> io::Result<i32> {
     }
 }
 
-/// Ends what the command left behind. Each process that dies hands its own children to the keeper.
-fn sweep(leader: Pid) {
+/// Ends what the command left behind, and says if that worked. Each process that dies hands its own children to the keeper.
+fn sweep(leader: Pid) -> bool {
     let _ = process::kill_process_group(leader, Signal::KILL);
     // Bounded, since a process that became another user cannot be killed.
     for _ in 0..1000 {
         while let Ok(Some(_)) = process::wait(WaitOptions::NOHANG) {}
         if matches!(process::wait(WaitOptions::NOHANG), Err(Errno::CHILD)) {
-            return;
+            return true;
         }
         kill_all(leader);
         thread::sleep(Duration::from_millis(1));
     }
+    false
 }
 
 fn kill_all(leader: Pid) {

@@ -1,27 +1,23 @@
 //! Runs a command under a keeper, and reads what it prints.
 
-use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File};
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
+use std::sync::Mutex;
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::Command;
-use wfx_core::{CallId, Fault};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::net::UnixStream;
+use tokio::process::{Child, ChildStderr, ChildStdout};
+use wfx_core::{CallId, Fault, FaultKind};
 
-use crate::job::{Job, failed, fatal, unavailable};
-use crate::keeper::{self, Orders};
+use crate::job::{Job, failed, fatal, lock, unavailable};
+use crate::keeper::{self, Done, Orders};
 
-/// A command line for [`run`]. Add arguments and environment as usual.
-pub fn command(program: impl AsRef<OsStr>) -> Command {
-    // The link still works after the binary has been replaced by an upgrade.
-    let this = if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() };
-    let mut command = Command::new(this.unwrap_or_default());
-    command.arg0(keeper::NAME).arg(program);
-    command
-}
+const MAX_IDLE_KEEPERS: usize = 32;
+const CHUNK: usize = 16 << 10;
 
 /// The absolute folders of `PATH`. A relative one would let the workspace choose the program.
 pub fn search_path() -> impl Iterator<Item = PathBuf> {
@@ -46,48 +42,97 @@ impl Exit {
     }
 }
 
+/// Keepers that wait for another command. Starting one costs more than most commands do.
+#[derive(Default)]
+pub struct Keepers(Mutex<Vec<Keeper>>);
+
+struct Keeper {
+    process: Child,
+    socket: Lines<BufReader<UnixStream>>,
+    out: ChildStdout,
+    err: ChildStderr,
+}
+
+impl Keepers {
+    fn take(&self) -> io::Result<Keeper> {
+        while let Some(mut keeper) = lock(&self.0).pop() {
+            if let Ok(None) = keeper.process.try_wait() {
+                return Ok(keeper);
+            }
+        }
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        // The link still works after the binary has been replaced by an upgrade.
+        let this = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+        let mut command = tokio::process::Command::new(this);
+        command.arg0(keeper::NAME).stdin(OwnedFd::from(theirs)).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut process = command.spawn()?;
+        let (out, err) = process.stdout.take().zip(process.stderr.take()).expect("both are piped");
+        Ok(Keeper { process, socket: BufReader::new(UnixStream::from_std(ours)?).lines(), out, err })
+    }
+}
+
+/// A keeper at work. Dropping it hangs up, which ends the command, and makes the job wait for that.
+struct Busy<'a>(Option<Keeper>, &'a Job<'a>);
+
+impl Drop for Busy<'_> {
+    fn drop(&mut self) {
+        if let Some(Keeper { mut process, .. }) = self.0.take() {
+            self.1.tasks.spawn(async move { process.wait().await });
+        }
+    }
+}
+
 /// Gives `input` to the command and its output to `stdout`, piece by piece. If this future is dropped or `stdout`
-/// fails, the keeper ends the command, and the job waits for that.
+/// fails, the command is ended.
 pub async fn run(
     job: &Job<'_>,
-    mut command: Command,
+    command: Command,
     input: String,
     mut stdout: impl FnMut(&[u8]) -> Result<(), Fault>,
 ) -> Result<Exit, Fault> {
     if !keeper::available() {
         return Err(fatal("this program must call wfx_agents::keep() first in main before it can run commands"));
     }
-    let orders = serde_json::to_string(&Orders { input, scratch: job.scratch()?.to_owned() }).map_err(fatal)? + "\n";
-    command.current_dir(job.dir).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.spawn().map_err(|error| failed(format!("cannot start a process: {error}")))?;
-    let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
-    let ((mut lifeline, mut out), mut err) = pipes.expect("all three are piped");
-    let exit = job.tasks.spawn(async move { child.wait().await });
-    lifeline.write_all(orders.as_bytes()).await.map_err(failed)?;
+    let orders = Orders {
+        program: command.get_program().into(),
+        args: command.get_args().map(Into::into).collect(),
+        env: command.get_envs().map(|(name, value)| (name.into(), value.map(Into::into))).collect(),
+        dir: job.dir.into(),
+        input,
+        scratch: job.scratch()?.into(),
+    };
+    let mut busy = Busy(None, job);
+    let keeper = job.keepers.take().map_err(|error| unavailable(format!("cannot start a process: {error}")))?;
+    let Keeper { socket, out, err, .. } = busy.0.insert(keeper);
+    let orders = serde_json::to_string(&orders).map_err(fatal)? + "\n";
+    socket.get_mut().write_all(orders.as_bytes()).await.map_err(failed)?;
 
     let mut stderr = Excerpt::new(4096);
-    let read_out = drain(job, &mut out, &mut stdout);
-    let read_err = drain(job, &mut err, |bytes| {
-        stderr.push(bytes);
-        Ok(())
-    });
-    tokio::try_join!(read_out, read_err)?;
-    let status = exit.await.map_err(failed)?.map_err(failed)?;
-    Ok(Exit { code: status.code().unwrap_or(-1), stderr: stderr.finish() })
-}
-
-async fn drain(
-    job: &Job<'_>,
-    pipe: &mut (impl AsyncReadExt + Unpin),
-    mut sink: impl FnMut(&[u8]) -> Result<(), Fault>,
-) -> Result<(), Fault> {
-    let mut buffer = Vec::with_capacity(16 << 10);
-    while pipe.read_buf(&mut buffer).await.map_err(failed)? > 0 {
+    let (mut printed, mut complained) = (vec![0; CHUNK], vec![0; CHUNK]);
+    let done = loop {
+        tokio::select! {
+            Ok(length @ 1..) = out.read(&mut printed) => stdout(&printed[..length])?,
+            Ok(length @ 1..) = err.read(&mut complained) => stderr.push(&complained[..length]),
+            line = socket.next_line() => break line.ok().flatten().and_then(|line| serde_json::from_str(&line).ok()),
+        }
         job.pulse();
-        sink(&buffer)?;
-        buffer.clear();
+    };
+    // How far the command got is unknown, as after a timeout.
+    let Done { code, clean } =
+        done.ok_or_else(|| Fault::new(FaultKind::TimedOut, "the command's keeper was killed"))?;
+    // The pipes stay open for the next command, so what is left in them is read without waiting for their end.
+    while let Ok(length @ 1..) = rustix::io::read(&*out, &mut printed[..]) {
+        stdout(&printed[..length])?;
     }
-    Ok(())
+    while let Ok(length @ 1..) = rustix::io::read(&*err, &mut complained[..]) {
+        stderr.push(&complained[..length]);
+    }
+    let mut idle = lock(&job.keepers.0);
+    if clean && idle.len() < MAX_IDLE_KEEPERS {
+        idle.extend(busy.0.take());
+    }
+    Ok(Exit { code, stderr: stderr.finish() })
 }
 
 /// The start and the end of an output of any length.
@@ -134,18 +179,18 @@ impl Scratch {
             .is_ok_and(|found| found.is_dir() && found.uid() == rustix::process::geteuid().as_raw())
     }
 
-    pub fn create(id: &CallId) -> Result<Self, Fault> {
-        let path = Self::of(id);
-        match DirBuilder::new().mode(0o700).create(&path) {
-            Err(error) if error.kind() != io::ErrorKind::AlreadyExists || !Self::is_ours(&path) => {
-                Err(unavailable(format!("cannot create {}: {error}; set TMPDIR", path.display())))
-            }
-            _ => Ok(Self(path)),
-        }
+    pub fn new(id: &CallId) -> Self {
+        Self(Self::of(id))
     }
 
-    pub fn path(&self) -> &Path {
-        &self.0
+    /// The folder, made if need be: a keeper that is hung up on removes it, since wfx may be dead.
+    pub fn ensure(&self) -> Result<&Path, Fault> {
+        match DirBuilder::new().mode(0o700).create(&self.0) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists || !Self::is_ours(&self.0) => {
+                Err(unavailable(format!("cannot create {}: {error}; set TMPDIR", self.0.display())))
+            }
+            _ => Ok(&self.0),
+        }
     }
 
     /// Returns once no keeper of this call is left.

@@ -1,9 +1,9 @@
 //! The `claude` back end: Claude Code, headless, with the user's login and none of their or the workspace's settings.
 
 use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 
 use serde_json::{Value, json};
-use tokio::process::Command;
 use wfx_core::{Fault, Usage};
 
 use super::{Complaint, Driver, beyond, count};

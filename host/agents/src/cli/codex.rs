@@ -1,9 +1,9 @@
 //! The `codex` back end: the Codex CLI, headless, in the mode of its sandbox that is nearest to the call's tools.
 
 use std::path::PathBuf;
+use std::process::Command;
 
 use serde_json::Value;
-use tokio::process::Command;
 use wfx_core::{Fault, Grant, Json, Usage};
 
 use super::{Driver, Saved, beyond, count};

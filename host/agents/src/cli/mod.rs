@@ -6,8 +6,9 @@
 pub mod claude;
 pub mod codex;
 
+use std::process::Command;
+
 use serde_json::Value;
-use tokio::process::Command;
 use wfx_core::{Fault, Json, Message, Usage};
 
 use crate::job::{Job, fatal, unavailable};
@@ -62,7 +63,7 @@ impl<'a> Driver<'a> {
     fn command(&self) -> Result<Command, Fault> {
         let name = self.name;
         let missing = || unavailable(format!("`{name}` is not on PATH; install it, or choose another --agent"));
-        process::find_program(name).map(process::command).ok_or_else(missing)
+        process::find_program(name).map(Command::new).ok_or_else(missing)
     }
 
     /// The next message to the agent. `format` says how to give the answer.

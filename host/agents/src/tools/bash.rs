@@ -1,5 +1,6 @@
 //! Bash.
 
+use std::process::Command;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -21,7 +22,7 @@ pub async fn bash(job: &Job<'_>, Arguments { command: line, timeout }: Arguments
         return Ok(Err("a command can hold no NUL and at most 100,000 bytes; write a script and run that".into()));
     }
     let shell = confine::shell(job).await?;
-    let mut command = process::command(&shell[0]);
+    let mut command = Command::new(&shell[0]);
     command.args(&shell[1..]).arg(format!("exec 2>&1; {line}"));
     let limit = Duration::from_millis(timeout.filter(|&ms| ms > 0).unwrap_or(120_000).min(600_000));
     let mut output = Excerpt::new(MAX_OUTPUT);
