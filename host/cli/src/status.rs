@@ -48,14 +48,20 @@ pub async fn status(place: &Place, run: &str, call: Option<&str>, json: bool) ->
     let (engine, id) = place.run(run).await?;
     let (journal, summary) = engine.read(&id).await?;
     let state = &journal.state;
-    match call {
-        Some(call) => {
-            let call = CallDetails::of(state, find_call(state, call)?, summary.status);
-            if json { terminal::out_json(&call) } else { terminal::out(&describe_call(&call, summary.simulated)) }
+    let run = Details::of(state, summary);
+    let Some(name) = call else {
+        return if json { terminal::out_json(&run) } else { terminal::out(&describe_run(&run)) }.map(|()| Exit::Ok);
+    };
+    let call = match run.nodes.iter().flatten().find(|node| node.place.id == name) {
+        Some(NodeRow { seq: Some(seq), .. }) => state.call(*seq),
+        Some(node) => {
+            let text = format!("node {}: {}; it has made no call\n", safe_line(name), self::state(node.state));
+            return if json { terminal::out_json(node) } else { terminal::out(&text) }.map(|()| Exit::Ok);
         }
-        None if json => terminal::out_json(&Details::of(state, summary)),
-        None => terminal::out(&describe_run(&Details::of(state, summary))),
-    }?;
+        None => find_call(state, name)?,
+    };
+    let call = CallDetails::of(state, call, run.summary.status);
+    if json { terminal::out_json(&call) } else { terminal::out(&describe_call(&call, run.summary.simulated)) }?;
     Ok(Exit::Ok)
 }
 
@@ -67,7 +73,7 @@ fn describe_run(run: &Details) -> String {
     text += &fields([
         ("run", Some(summary.run_id.to_string())),
         ("forked from", summary.forked_from.as_ref().map(ToString::to_string)),
-        ("agents", Some(run.setup.clone())),
+        ("setup", Some(run.setup.clone())),
         ("started", started.ok()),
         ("took", Some(duration(summary.updated_at.saturating_sub(summary.started_at)))),
         ("used", Some(totals(summary))),
@@ -127,7 +133,7 @@ fn nodes(nodes: &[NodeRow], calls: &[CallRow]) -> String {
             safe_line(&place.id),
             state(*now),
             cell(deps.as_ref()),
-            cell(place.agent.as_ref()),
+            cell(place.agent.as_ref().or(place.agent_title.as_ref())),
             cell(place.role.as_ref()),
             used,
         ]
@@ -149,7 +155,7 @@ fn describe_call(call: &CallDetails, simulated: bool) -> String {
         ("phase", row.phase.clone()),
         ("options", call.options.as_ref().map(ToString::to_string)),
         ("model", row.model.clone()),
-        ("tokens", Some(tokens(row.usage))),
+        ("tokens", Some(tokens(row.usage)).filter(|used| !used.is_empty())),
         ("session", call.session.as_ref().map(|session| format!("{session} ({continued})"))),
         ("reused from", call.origin.as_ref().map(|origin| format!("call {} of run {}", origin.seq, origin.run))),
         ("worktree", call.worktree.as_ref().map(|tree| format!("{} (branch {})", tree.path, tree.branch))),
@@ -190,7 +196,7 @@ fn state(state: CallState) -> String {
         CallState::Done | CallState::Reused => style(state).green(),
         CallState::Failed | CallState::Rejected => style(state).red(),
         CallState::Running => style(state).cyan(),
-        CallState::Queued | CallState::Cancelled => style(state).dim(),
+        CallState::Queued | CallState::Cancelled | CallState::Skipped => style(state).dim(),
         _ => style(state).yellow(),
     }
     .to_string()

@@ -58,6 +58,8 @@ pub enum CallState {
     Cancelled,
     /// A node whose dependency failed.
     Blocked,
+    /// A node whose condition does not hold, or a round of a review loop that was approved before it.
+    Skipped,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -164,7 +166,7 @@ impl Details {
             by_phase: tally(declared, &rows, |row| &row.phase),
             by_label: tally([], &rows, |row| &row.label),
             by_model: tally([], &rows, |row| &row.model),
-            nodes: Graph::of(&state.header).map(|graph| graph.rows(&rows)),
+            nodes: Graph::of(&state.header).map(|graph| graph.rows(state, &rows)),
             call_list: rows,
             summary,
         }
@@ -175,10 +177,12 @@ impl CallDetails {
     pub fn of(state: &State, call: &Call, status: Status) -> Self {
         let session = |call: &Call| Options::of(&call.issued).ok()?.session;
         let earlier = &state.calls[..call.seq().0 as usize];
+        let saved = |call: &&Call| call.messages().next().is_some();
         let shared = session(call).and_then(|name| {
             earlier.iter().find(|earlier| earlier.answer().is_some() && session(earlier).as_ref() == Some(&name))
         });
-        let first = shared.or(Some(call).filter(|call| call.messages().next().is_some()));
+        // A back end that saves no messages has no session, whatever the call asked for.
+        let first = Some(call).filter(saved).map(|call| shared.unwrap_or(call));
         let spoken = call.messages().filter(|message| !matches!(***message, Message::External { .. }));
         Self {
             row: CallRow::of(call, status),

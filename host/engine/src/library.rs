@@ -5,8 +5,6 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use cap_std::ambient_authority;
-use cap_std::fs::Dir;
 use serde::Serialize;
 use wfx_core::{ChildRef, Entry, Loaded, Meta, Record, Script};
 
@@ -114,16 +112,15 @@ impl Engine {
     pub fn workspace_source(&self, path: &Path) -> Result<Source, Error> {
         let relative = path.strip_prefix(&self.workspace).unwrap_or(path);
         let read = || {
-            let workspace = Dir::open_ambient_dir(&self.workspace, ambient_authority())?;
+            let (file, target) = self.open_in_workspace(path)?;
             // Errors quote the source, so a link to any other kind of file would be a way to read it.
-            let target = workspace.canonicalize(relative)?;
-            if !is_workflow(&target) || !workspace.is_file(&target) {
+            if !is_workflow(&target) {
                 return Err(io::Error::other("a workflow is a file whose name ends in .js, .mjs or .json"));
             }
-            read_text(workspace.open(target)?, self.settings.limits.source)
+            read_text(file, self.settings.limits.source)
         };
         let shown = if relative.is_absolute() { file_name(relative) } else { relative.display().to_string() };
-        let text = read().map_err(|error| unreadable(&format!("{shown} in the workspace"), &error))?;
+        let text = read().map_err(|error| unreadable(&shown, &error))?;
         Ok(Source { path: Some(self.workspace.join(relative)), ..Source::new(&file_name(relative), text)? })
     }
 

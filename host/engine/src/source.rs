@@ -4,7 +4,10 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use wfx_core::{Checked, Diagnostic, Json, Limits, Script};
+use cap_std::ambient_authority;
+use cap_std::fs::Dir;
+use serde_json::json;
+use wfx_core::{Checked, Diagnostic, Hash, Json, Limits, Script};
 use wfx_sandbox::Sealed;
 
 use crate::graph::{self, Graph};
@@ -58,22 +61,53 @@ impl Engine {
         if is_path { Source::from_file(path, &self.settings.limits) } else { self.saved_source(name).await }
     }
 
+    /// The script's `args`. A JSON workflow's hold the hash of each input file, so no result outlives a change to one.
+    pub fn args_of(&self, source: &Source, given: Option<Json>) -> Result<Option<Json>, Error> {
+        let (Some(graph), None) = (&source.graph, &given) else { return source.args(given) };
+        let hashed = |name: &String| {
+            let file = self.open_in_workspace(Path::new(name));
+            let bytes = file.and_then(|(file, _)| read_bytes(file, self.settings.limits.text));
+            let bytes = bytes.map_err(|error| unreadable(&format!("the input file {name}"), &error))?;
+            Ok::<_, Error>(json!([name, Hash::of(bytes)]))
+        };
+        let mut args = json!(graph);
+        args["inputs"] = graph.input_files.iter().map(hashed).collect::<Result<_, _>>()?;
+        Ok(Some(Json::of(&args)))
+    }
+
+    /// A plain file in the workspace, and where in it the path leads.
+    pub(crate) fn open_in_workspace(&self, path: &Path) -> io::Result<(File, PathBuf)> {
+        let workspace = Dir::open_ambient_dir(&self.workspace, ambient_authority())?;
+        let target = workspace.canonicalize(path.strip_prefix(&self.workspace).unwrap_or(path)).map_err(|error| {
+            let escapes = error.kind() == io::ErrorKind::PermissionDenied && error.raw_os_error().is_none();
+            if escapes { io::Error::other("it is outside the workspace") } else { error }
+        })?;
+        if !workspace.is_file(&target) {
+            return Err(io::Error::other("it is not a file"));
+        }
+        Ok((workspace.open(&target)?.into_std(), target))
+    }
+
     /// Finds a script's errors and lints without running it.
     pub async fn check(&self, script: &Script) -> Result<Checked, Error> {
         let runtime = self.installation.runtime(&Sealed::current())?;
-        let _resident = self.admit().await;
         Ok(self.paced(runtime.check(script, &self.settings.limits)).await?)
     }
 }
 
 /// Reads UTF-8 text of at most `limit` bytes.
 pub fn read_text(reader: impl Read, limit: u64) -> io::Result<String> {
+    String::from_utf8(read_bytes(reader, limit)?)
+        .map_err(|_| io::Error::other("it is not UTF-8 text; save it as UTF-8"))
+}
+
+fn read_bytes(reader: impl Read, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader.take(limit.saturating_add(1)).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit {
         return Err(io::Error::other(format!("it is larger than the limit of {limit} bytes")));
     }
-    String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text; save it as UTF-8"))
+    Ok(bytes)
 }
 
 pub(crate) fn file_name(path: &Path) -> String {

@@ -1,17 +1,17 @@
-//! A JSON workflow as it is written, with the place of each thing that an error can point at.
+//! A JSON workflow as it is written. The doc comments here are the descriptions in its JSON Schema.
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::Value;
-use serde_json::value::RawValue;
-use wfx_core::{Diagnostic, Position};
+
+use super::Step;
+use super::text::Placed;
 
 /// A graph of agent calls, for work whose shape is known in advance.
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "an object with \"id\" and \"nodes\"")]
 #[schemars(title = "wfx JSON workflow")]
 pub(super) struct File {
     #[serde(rename = "$schema")]
@@ -20,11 +20,14 @@ pub(super) struct File {
     pub id: Placed<String>,
     pub title: Option<String>,
     pub description: Option<String>,
-    /// How many nodes run at once: 1 to 8, and 1 by default.
+    /// How many nodes run at once; 1 by default.
+    #[schemars(extend("minimum" = 1, "maximum" = 8))]
     pub concurrency: Option<Placed<u32>>,
-    /// Agents that several nodes share, by id.
+    /// Files in the workspace. No result is reused once one of them changes.
     #[serde(default)]
-    pub agents: BTreeMap<String, Agent>,
+    pub input_files: Vec<String>,
+    /// Agents that several nodes share, by id.
+    pub agents: Option<BTreeMap<String, Agent>>,
     #[serde(default)]
     pub roles: BTreeMap<String, Role>,
     #[schemars(length(min = 1, max = 100))]
@@ -32,13 +35,13 @@ pub(super) struct File {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "an object")]
 pub(super) struct Agent {
     pub title: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "an object")]
 pub(super) struct Role {
     pub title: Option<String>,
     /// The system prompt of each stage that has this role.
@@ -47,13 +50,14 @@ pub(super) struct Role {
     pub tools: Option<Vec<String>>,
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "an object with \"id\" and \"prompt\"")]
 #[schemars(rename = "Node")]
 pub(super) struct FileNode {
     /// Unique in the workflow.
     pub id: Placed<String>,
-    pub prompt: String,
+    /// Required, unless the node has `agents` or `reviewLoop`.
+    pub prompt: Option<String>,
     pub title: Option<String>,
     /// The nodes whose results follow the prompt.
     #[serde(default)]
@@ -63,8 +67,7 @@ pub(super) struct FileNode {
     /// A JSON Schema for the node's result.
     pub schema: Option<Placed<Value>>,
     /// Whether an interrupted attempt may be repeated without review.
-    #[serde(default)]
-    pub retry_safe: bool,
+    pub retry_safe: Option<bool>,
     /// Nodes with the same agent are stages of one session.
     pub agent_id: Option<Placed<String>>,
     pub role: Option<Placed<String>>,
@@ -72,88 +75,69 @@ pub(super) struct FileNode {
     pub tools: Option<Vec<String>>,
     /// Display only.
     pub agent_title: Option<String>,
+    /// The limit for one attempt.
+    pub timeout_ms: Option<u64>,
+    /// How often a failed attempt is retried; 1 by default.
+    pub max_retries: Option<u32>,
+    /// Nodes that name the same resource never run at once. `*` stands for all of them.
+    pub write_resources: Option<Vec<String>>,
+    pub condition: Option<FileCondition>,
+    /// Makes the node a group, whose result maps these members' ids to their results.
+    pub agents: Option<Vec<Part>>,
+    /// How many of a group's members run at once.
+    #[schemars(extend("minimum" = 1, "maximum" = 8))]
+    pub agent_concurrency: Option<Placed<u32>>,
+    pub review_loop: Option<ReviewLoop>,
+    #[serde(skip)]
+    pub step: Step,
+    /// The member of its group whose place it takes.
+    #[serde(skip)]
+    pub follows: Option<String>,
 }
 
-/// A value and the address of its text.
-#[derive(JsonSchema)]
-#[schemars(transparent, inline)]
-pub(super) struct Placed<T> {
-    pub value: T,
-    #[schemars(skip)]
-    address: usize,
+/// Skips the node, with the result `null`, unless one of its `deps` has this result.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "an object with \"dependency\" and \"equals\"")]
+#[schemars(rename = "Condition")]
+pub(super) struct FileCondition {
+    pub dependency: Placed<String>,
+    pub equals: Value,
 }
 
-impl<'de, T: DeserializeOwned> Deserialize<'de> for Placed<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let raw = <&RawValue>::deserialize(deserializer)?.get();
-        let value = serde_json::from_str(raw).map_err(|error| serde::de::Error::custom(cause(&error)))?;
-        Ok(Self { value, address: raw.as_ptr().addr() })
-    }
+/// Reviews and fixes in turn until a review approves. The node fails if none does.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "an object with \"review\" and \"fix\"")]
+pub(super) struct ReviewLoop {
+    /// The most reviews; 3 by default.
+    #[schemars(extend("minimum" = 1, "maximum" = 50))]
+    pub max_rounds: Option<Placed<u32>>,
+    pub review: Part,
+    pub fix: Part,
+}
+
+/// A member of a group, or a side of a review loop. Its fields mean what a node's do, and default to its node's.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "an object with \"agentId\" and \"prompt\"")]
+pub(super) struct Part {
+    /// Required of a member, and unique in its group.
+    pub id: Option<Placed<String>>,
+    pub agent_id: Placed<String>,
+    pub prompt: String,
+    pub title: Option<String>,
+    pub provider: Option<Placed<String>>,
+    pub model: Option<String>,
+    pub schema: Option<Placed<Value>>,
+    pub retry_safe: Option<bool>,
+    pub role: Option<Placed<String>>,
+    pub tools: Option<Vec<String>>,
+    pub agent_title: Option<String>,
+    pub timeout_ms: Option<u64>,
+    pub max_retries: Option<u32>,
+    pub write_resources: Option<Vec<String>>,
+    pub condition: Option<FileCondition>,
 }
 
 /// The JSON Schema of the format, for editors.
 pub fn json_schema() -> Value {
     schemars::schema_for!(File).into()
-}
-
-pub(super) struct Text<'a> {
-    pub file: &'a str,
-    pub text: &'a str,
-}
-
-impl Text<'_> {
-    pub fn parse(&self) -> Result<File, Diagnostic> {
-        serde_json::from_str(self.text).map_err(|error| {
-            let line_start: usize =
-                self.text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
-            let mut offset = self.text.floor_char_boundary(line_start + error.column().saturating_sub(1));
-            let mut message = cause(&error);
-            let mut help = None;
-            // Serde says: unknown field `x`, expected one of `a`, `b`
-            if message.starts_with("unknown field") {
-                let mut names = message.split('`').skip(1).step_by(2);
-                let unknown = names.next().unwrap_or_default();
-                offset = self.text[..offset].rfind(&format!("\"{unknown}")).unwrap_or(offset);
-                help = Some(suggest(unknown, names, "fields"));
-                message = format!("unknown field {unknown:?}");
-            }
-            Diagnostic { message, position: Some(self.position(offset)), help }
-        })
-    }
-
-    pub fn error<T>(&self, at: &Placed<T>, message: String, help: Option<String>) -> Diagnostic {
-        Diagnostic { message, position: Some(self.position(at.address - self.text.as_ptr().addr())), help }
-    }
-
-    fn position(&self, offset: usize) -> Position {
-        const AROUND: usize = 60;
-        let (before, after) = self.text.split_at(offset);
-        let lead: Vec<char> = before.rsplit('\n').next().unwrap_or_default().chars().collect();
-        let shown = &lead[lead.len().saturating_sub(AROUND)..];
-        let rest = after.chars().take_while(|c| !matches!(c, '\r' | '\n')).take(AROUND);
-        Position {
-            file: self.file.into(),
-            line: before.matches('\n').count() as u32 + 1,
-            column: lead.len() as u32 + 1,
-            excerpt: shown.iter().copied().chain(rest).collect(),
-            offset: shown.len() as u32,
-        }
-    }
-}
-
-/// The nearest of `known` to a misspelt name, or else the list.
-pub(super) fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>, plural: &str) -> String {
-    let known: Vec<_> = known.into_iter().collect();
-    let name = name[..name.floor_char_boundary(200)].to_lowercase();
-    let scored = known.iter().map(|known| (strsim::jaro_winkler(&name, &known.to_lowercase()), known));
-    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((likeness, nearest)) if likeness > 0.75 => format!("did you mean {nearest:?}?"),
-        Some(_) => format!("the {plural} are {}", known.join(", ")),
-        None => format!("declare it under \"{plural}\""),
-    }
-}
-
-fn cause(error: &serde_json::Error) -> String {
-    let message = error.to_string();
-    message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause).to_owned()
 }

@@ -1,8 +1,12 @@
 //! JSON workflows. A file is checked and ordered here, and then runs as the `args` of one built-in script, so that
 //! journal, resume and audit need no second path.
 
+mod expand;
 mod file;
 mod order;
+mod text;
+
+use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 use wfx_core::{Call, Diagnostic, Header, Json, Message, Script, Seq, State, is_default};
@@ -21,6 +25,8 @@ pub struct Graph {
     pub title: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub concurrency: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub input_files: Vec<String>,
     pub nodes: Vec<Node>,
 }
 
@@ -30,6 +36,31 @@ pub struct Node {
     pub place: Place,
     pub prompt: String,
     pub options: NodeOptions,
+    pub step: Step,
+    pub condition: Option<Condition>,
+    /// Nodes that it must not run beside. Their failure does not block it.
+    pub behind: Vec<String>,
+}
+
+/// How a node comes by its result.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", content = "of", rename_all = "snake_case")]
+pub enum Step {
+    #[default]
+    Call,
+    /// By a call, unless this earlier review of its loop approved.
+    Round(String),
+    /// From its dependencies, under these names.
+    Collect(Vec<String>),
+    /// From the last review of a loop, which must have approved.
+    Verdict,
+}
+
+/// A node is skipped unless this dependency has this result.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Condition {
+    pub dependency: String,
+    pub equals: serde_json::Value,
 }
 
 /// Where a node stands in its graph.
@@ -60,6 +91,10 @@ pub struct NodeOptions {
     #[serde(skip_serializing_if = "is_default")]
     pub allowed_tools: Option<Vec<String>>,
     pub retry_safe: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub retries: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub timeout_ms: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -86,7 +121,7 @@ pub(crate) fn concurrency(chosen: Option<u32>) -> Result<u32, String> {
 
 impl Graph {
     pub fn parse(file: &str, text: &str) -> Result<Self, Vec<Diagnostic>> {
-        let text = file::Text { file, text: text.trim_start_matches('\u{feff}') };
+        let text = text::Text { file, text: text.trim_start_matches('\u{feff}') };
         order::graph(text.parse().map_err(|error| vec![error])?, &text)
     }
 
@@ -101,15 +136,30 @@ impl Graph {
         Script { file, source: format!("{meta}\n\n{SCRIPT}") }
     }
 
-    pub(crate) fn rows(&self, calls: &[CallRow]) -> Vec<NodeRow> {
-        let mut rows = Vec::<NodeRow>::new();
-        for Node { place, .. } in &self.nodes {
-            let call = calls.iter().find(|call| call.label.as_ref() == Some(&place.id));
-            let blocked = rows.iter().any(|row| {
-                let awaited = place.deps.iter().chain(&place.after).any(|id| *id == row.place.id);
-                awaited && matches!(row.state, CallState::Failed | CallState::Rejected | CallState::Blocked)
-            });
-            let state = call.map_or(if blocked { CallState::Blocked } else { CallState::Queued }, |call| call.state);
+    /// `calls` are those of `run`.
+    pub(crate) fn rows(&self, run: &State, calls: &[CallRow]) -> Vec<NodeRow> {
+        use CallState::*;
+        let calls: HashMap<_, _> = calls.iter().filter_map(|call| Some((call.label.as_ref()?, call))).collect();
+        let (mut rows, mut states) = (Vec::<NodeRow>::new(), HashMap::new());
+        for Node { place, step, condition, behind, .. } in &self.nodes {
+            let state_of = |id: &String| states.get(id).copied().unwrap_or(Queued);
+            let needed = || place.deps.iter().chain(&place.after).map(state_of);
+            let is_over = |state| matches!(state, Done | Reused | Skipped | Failed | Rejected | Blocked);
+            let call = calls.get(&place.id);
+            // The script makes a node's call as soon as it can, so a node that is due and has none needs none.
+            let state = match (call, step) {
+                (Some(call), _) => call.state,
+                _ if needed().any(|state| matches!(state, Failed | Rejected | Blocked)) => Blocked,
+                _ if !needed().chain(behind.iter().map(state_of)).all(is_over) => Queued,
+                (_, Step::Call) if condition.is_none() => Queued,
+                (_, Step::Call | Step::Round(_)) => Skipped,
+                (_, Step::Verdict) => {
+                    let last_review = place.deps.first().and_then(|id| calls.get(id));
+                    if last_review.is_none_or(|review| approves(run.call(review.seq))) { Done } else { Failed }
+                }
+                (_, Step::Collect(_)) => Done,
+            };
+            states.insert(&place.id, state);
             rows.push(NodeRow { place: place.clone(), state, seq: call.map(|call| call.seq) });
         }
         rows
@@ -137,6 +187,11 @@ impl Graph {
         }
         Ok(())
     }
+}
+
+fn approves(review: &Call) -> bool {
+    let answer = review.answer().and_then(|answer| answer.decode::<serde_json::Value>().ok());
+    answer.is_some_and(|answer| answer["verdict"] == "approved")
 }
 
 impl Node {

@@ -1,0 +1,128 @@
+//! Spells out groups and review loops as plain nodes, so that each call has an id that an edit elsewhere keeps.
+
+use serde_json::json;
+use wfx_core::Diagnostic;
+
+use super::file::{FileNode, Part, ReviewLoop};
+use super::text::{Placed, Text};
+use super::{MOST_AT_ONCE, Step};
+
+const MOST_NODES: usize = 100;
+const MOST_ROUNDS: u32 = 50;
+const DEFAULT_ROUNDS: u32 = 3;
+
+pub(super) fn expand(written: Vec<FileNode>, text: &Text) -> Result<Vec<FileNode>, Diagnostic> {
+    let mut nodes = Vec::new();
+    for mut node in written {
+        let id = node.id.clone();
+        let room_for = |count: usize| {
+            let help = "members of groups and rounds of loops count too; write a script for more";
+            let full = || text.error(&id, format!("a workflow has at most {MOST_NODES} nodes"), Some(help));
+            (count <= MOST_NODES).then_some(()).ok_or_else(full)
+        };
+        match (node.agents.take(), node.review_loop.take()) {
+            (Some(_), Some(_)) => return Err(text.error(&id, "a node cannot have both agents and a reviewLoop", None)),
+            (Some(members), None) => {
+                room_for(members.len())?;
+                nodes.extend(group(&node, members, text)?);
+            }
+            (None, Some(review_loop)) => nodes.extend(rounds(&node, &review_loop, text)?),
+            (None, None) => nodes.push(node),
+        }
+        room_for(nodes.len())?;
+    }
+    Ok(nodes)
+}
+
+fn group(node: &FileNode, members: Vec<Part>, text: &Text) -> Result<Vec<FileNode>, Diagnostic> {
+    if members.is_empty() || node.agent_id.is_some() {
+        return Err(text.error(&node.id, "a group needs at least one member, and has no agentId of its own", None));
+    }
+    let at_once = text.within("agentConcurrency", &node.agent_concurrency, 1..=MOST_AT_ONCE)?;
+    let (mut nodes, mut names) = (Vec::<FileNode>::new(), Vec::new());
+    for member in members {
+        let name = member.id.clone().ok_or_else(|| text.error(&member.agent_id, "a member needs an id", None))?;
+        let ahead = at_once.and_then(|at_once| nodes.len().checked_sub(at_once as usize));
+        let id = name.with(format!("{}/agent/{}", node.id.value, name.value));
+        nodes.push(FileNode { follows: ahead.map(|i| nodes[i].id.value.clone()), ..part_of(node, member, id) });
+        names.push(name.value);
+    }
+    let deps = nodes.iter().map(|member| member.id.clone()).collect();
+    nodes.push(closing(node, deps, Step::Collect(names)));
+    Ok(nodes)
+}
+
+fn rounds(node: &FileNode, review_loop: &ReviewLoop, text: &Text) -> Result<Vec<FileNode>, Diagnostic> {
+    let ReviewLoop { max_rounds, review, fix } = review_loop;
+    let last = text.within("maxRounds", max_rounds, 1..=MOST_ROUNDS)?.unwrap_or(DEFAULT_ROUNDS);
+    if review.agent_id.value == fix.agent_id.value {
+        return Err(text.error(&fix.agent_id, "an agent cannot review its own fixes", Some("use two agents")));
+    }
+    if let Some(schema) = &review.schema {
+        return Err(text.error(schema, "a review always answers with a verdict and findings", Some("remove this")));
+    }
+    if let Some(condition) = [&node.condition, &review.condition, &fix.condition].into_iter().flatten().next() {
+        return Err(text.error(&condition.dependency, "a review loop cannot have a condition", None));
+    }
+    let id = |side: &str, round: u32| node.id.with(format!("{}/{side}/{round}", node.id.value));
+    let after_review = |round| Step::Round(id("review", round).value);
+    let mut nodes = Vec::new();
+    for round in 1..=last {
+        let mut reviewing = part_of(node, review.clone(), id("review", round));
+        reviewing.schema = Some(node.id.with(review_schema()));
+        if round > 1 {
+            let mut fixing = part_of(node, fix.clone(), id("fix", round - 1));
+            fixing.deps.push(id("review", round - 1));
+            reviewing.deps = vec![fixing.id.clone(), id("review", round - 1)];
+            (fixing.step, reviewing.step) = (after_review(round - 1), after_review(round - 1));
+            nodes.push(fixing);
+        }
+        nodes.push(reviewing);
+    }
+    nodes.push(closing(node, vec![id("review", last)], Step::Verdict));
+    Ok(nodes)
+}
+
+fn review_schema() -> serde_json::Value {
+    let finding = json!({
+        "type": "object",
+        "required": ["message", "evidence"],
+        "properties": { "message": { "type": "string" }, "evidence": { "type": "string" } },
+    });
+    json!({
+        "type": "object",
+        "required": ["verdict", "findings"],
+        "properties": {
+            "verdict": { "type": "string", "enum": ["approved", "changes-required"] },
+            "findings": { "type": "array", "items": finding, "description": "What must change. Empty when approved." },
+        },
+    })
+}
+
+fn part_of(node: &FileNode, part: Part, id: Placed<String>) -> FileNode {
+    let node = node.clone();
+    FileNode {
+        id,
+        prompt: Some(part.prompt),
+        agent_id: Some(part.agent_id),
+        title: part.title.or(node.title),
+        provider: part.provider.or(node.provider),
+        model: part.model.or(node.model),
+        schema: part.schema.or(node.schema),
+        retry_safe: part.retry_safe.or(node.retry_safe),
+        role: part.role.or(node.role),
+        tools: part.tools.or(node.tools),
+        agent_title: part.agent_title.or(node.agent_title),
+        timeout_ms: part.timeout_ms.or(node.timeout_ms),
+        max_retries: part.max_retries.or(node.max_retries),
+        write_resources: part.write_resources.or(node.write_resources),
+        condition: part.condition.or(node.condition),
+        deps: node.deps,
+        ..FileNode::default()
+    }
+}
+
+/// The node that keeps the written one's id, and so stands for all its parts.
+fn closing(node: &FileNode, deps: Vec<Placed<String>>, step: Step) -> FileNode {
+    FileNode { id: node.id.clone(), title: node.title.clone(), deps, step, ..FileNode::default() }
+}
