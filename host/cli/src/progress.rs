@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use console::style;
 use tokio::sync::mpsc;
-use wfx_core::{Entry, FaultKind, Reason, Record, State, Usage, Verdict};
+use wfx_core::{Entry, FaultKind, Reason, Record, State, Verdict};
 
 use crate::live::Live;
 use crate::terminal::{self, duration, safe, safe_line, tokens};
@@ -71,28 +71,34 @@ impl Progress {
     }
 }
 
+/// Indents all lines but the first, so that none can pass for one of wfx's own.
+fn hanging(text: &str) -> String {
+    safe(text).trim_end().replace('\n', "\n  ")
+}
+
 /// With `every_step`, also the steps that the live view would show.
 fn line(state: &State, entry: &Entry, every_step: bool) -> Option<String> {
     let about = |what: String| {
         let call = state.call(entry.record.seq()?);
         Some(format!("  [{}] {}: {what}", call.seq(), safe_line(call.title())))
     };
-    let warn = |what: &str, text: &str| format!("{} {}", style(what).yellow().for_stderr(), safe(text));
+    let warn = |what: &str, text: &str| format!("{} {}", style(what).yellow().for_stderr(), hanging(text));
     match &entry.record {
         Record::Opened(setup) => {
             let fork = state.header.forked_from.as_ref().map(|old| format!(", forked from {old}")).unwrap_or_default();
-            Some(format!("{}: run {}{fork}", safe_line(&setup.description), state.id()))
+            Some(format!("run {}{fork}: {}", state.id(), safe_line(&setup.description)))
         }
         Record::Phase(phase) if every_step => Some(format!("phase {}", safe_line(&phase.text))),
-        Record::Log(log) => Some(format!("log: {}", safe(&log.text))),
+        Record::Log(log) => Some(format!("log: {}", hanging(&log.text))),
         Record::Notice(notice) => Some(warn("note:", &notice.text)),
         Record::Warning(warning) => Some(warn("warning:", &warning.to_string())),
-        Record::SlotFailed(cause) => Some(warn("a slot threw:", &cause.message)),
+        Record::SlotFailed(cause) => Some(warn("warning:", &cause.message)),
         Record::Started(started) if every_step && started.origin.is_none() => {
             about(if started.attempt == 1 { "started".into() } else { format!("started attempt {}", started.attempt) })
         }
         Record::Faulted(faulted) if faulted.fault.kind != FaultKind::Interrupted => {
-            about(warn("attempt failed:", faulted.fault.message.lines().next().unwrap_or_default()))
+            let attempt = state.call(faulted.seq).attempts.len();
+            about(warn(&format!("attempt {attempt} failed:"), faulted.fault.message.lines().next().unwrap_or_default()))
         }
         Record::Held(held) if held.reason == Reason::NeedsAnswer => {
             about(format!("asks a person:\n{}", terminal::indent(&state.call(held.seq).issued.prompt).trim_end()))
@@ -101,12 +107,8 @@ fn line(state: &State, entry: &Entry, every_step: bool) -> Option<String> {
             Verdict::Ok(_) if every_step => {
                 let call = state.call(settled.seq);
                 let took = entry.at.saturating_sub(call.attempts.first().map_or(entry.at, |first| first.started_at));
-                let used = Some(call.usage()).filter(|usage| *usage != Usage::default());
-                about(format!(
-                    "done in {}{}",
-                    duration(took),
-                    used.map(|used| format!(", {}", tokens(used))).unwrap_or_default()
-                ))
+                let used = tokens(call.usage());
+                about(format!("done in {}{}{used}", duration(took), if used.is_empty() { "" } else { "; tokens " }))
             }
             Verdict::Ok(_) => None,
             Verdict::Failed(_) => about(style("failed").red().for_stderr().to_string()),

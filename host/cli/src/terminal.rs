@@ -57,7 +57,7 @@ pub fn readable(json: &Json) -> String {
 }
 
 pub fn indent(text: &str) -> String {
-    safe(text).lines().map(|line| format!("  {line}\n")).collect()
+    safe(text).lines().map(|line| if line.is_empty() { "\n".into() } else { format!("  {line}\n") }).collect()
 }
 
 /// Aligns rows under a heading. Cells may be styled.
@@ -96,7 +96,11 @@ pub fn count(n: u64, thing: &str) -> String {
     format!("{n} {thing}{}", if n == 1 { "" } else { "s" })
 }
 
+/// Nothing, for a back end that reports no usage.
 pub fn tokens(usage: Usage) -> String {
+    if usage == Usage::default() {
+        return String::new();
+    }
     let tools =
         if usage.tool_calls > 0 { format!(", {}", count(usage.tool_calls, "tool call")) } else { String::new() };
     format!("{} in, {} out{tools}", usage.input_tokens, usage.output_tokens)
