@@ -1,0 +1,80 @@
+// Makes one change across many files. Each file is edited, checked by another agent, and mended once if need be.
+// After a crash or a spent quota, `wfx resume` goes on with the files that are left.
+//
+//   wfx exec scripts/migrate.js --allow write --arg change='Replace moment with date-fns'
+//   wfx exec scripts/migrate.js --allow write --args '{"change": "Add type hints", "files": ["a.py", "b.py"]}'
+
+export const meta = {
+  name: 'migrate',
+  description: 'Apply one change to every file that needs it, and check each file',
+  whenToUse: 'For a mechanical change that is too subtle for search and replace. Args: { change, files }',
+  phases: [
+    { title: 'Survey', detail: 'Find the files, unless they are given' },
+    { title: 'Edit' },
+    { title: 'Check' },
+  ],
+}
+
+/** @type {{ change?: string, files?: string[] | string }} */
+const { change = 'Correct the spelling mistakes in comments, and change no code', files: given } =
+  typeof args === 'string' ? { change: args } : (args ?? {})
+log(`The change: ${change}`)
+
+const FILES = {
+  type: 'object',
+  required: ['files'],
+  properties: { files: { type: 'array', items: { type: 'string' } } },
+}
+const CHECK = {
+  type: 'object',
+  required: ['problems'],
+  properties: { problems: { type: 'array', items: { type: 'string' } } },
+}
+const READ_ONLY = { allowedTools: ['Read', 'Grep', 'Glob'], retrySafe: true }
+
+/** @returns {Promise<string[]>} */
+async function survey() {
+  const found = await agent(
+    `List the files that this change must touch, as relative paths. Skip generated and vendored ones.\n\n${change}`,
+    { ...READ_ONLY, label: 'survey', phase: 'Survey', schema: FILES },
+  )
+  if (!found) throw new Error('could not list the files; give them with --arg files=a,b')
+  return found.files
+}
+
+/** @param {string} file @param {string[]} problems What a check found in an earlier edit. */
+const edit = (file, problems = []) =>
+  agent(
+    `Make this change in ${file}. Edit no other file: other agents are working on them.\n\n${change}` +
+      problems.map((problem) => `\n\nAn earlier edit left this to mend: ${problem}`).join(''),
+    { label: `${problems.length ? 'mend' : 'edit'} ${file}`, phase: 'Edit' },
+  )
+
+/** @param {string} file @returns {Promise<{ problems: string[] } | null>} */
+const check = (file) =>
+  agent(`This change was made in ${file}. List what it missed or broke there, if anything.\n\n${change}`, {
+    ...READ_ONLY,
+    label: `check ${file}`,
+    phase: 'Check',
+    schema: CHECK,
+  })
+
+// Two agents must never edit one file.
+const files = [...new Set(typeof given === 'string' ? given.split(/\s*,\s*/) : (given ?? (await survey())))]
+
+/** @type {({ problems: string[] } | null)[]} */
+const checks = await pipeline(
+  files,
+  (file) => edit(file),
+  (_, file) => check(file),
+  async (first, file) => {
+    if (!first.problems.length) return first
+    return (await edit(file, first.problems)) === null ? null : check(file)
+  },
+)
+
+return {
+  migrated: files.filter((_, i) => checks[i]?.problems.length === 0),
+  needsAttention: files.flatMap((file, i) => (checks[i]?.problems.length ? { file, ...checks[i] } : [])),
+  failed: files.filter((_, i) => !checks[i]),
+}
