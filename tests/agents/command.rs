@@ -83,6 +83,21 @@ fn nothing_of_one_command_reaches_the_next() {
 }
 
 #[test]
+fn a_low_limit_on_open_files_does_not_cap_concurrency() {
+    let project = Project::new();
+    project.write("flow.js", "return await parallel(Array.from({length: 24}, () => () => agent('x')))");
+    let wfx = project.command(&["exec", "flow.js", "--agent", "command:cat", "--concurrency", "24"]);
+    let mut limited = std::process::Command::new("sh");
+    limited.args(["-c", r#"ulimit -Sn 48 && exec "$0" "$@""#]).arg(wfx.get_program()).args(wfx.get_args());
+    limited
+        .current_dir(project.dir())
+        .env_clear()
+        .envs(wfx.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let output = limited.output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+}
+
+#[test]
 fn a_command_that_times_out_is_in_doubt_unless_it_is_safe_to_repeat() {
     let project = Project::new();
     let run = |safe| {

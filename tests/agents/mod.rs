@@ -74,6 +74,12 @@ fn result(output: Output) -> Value {
     output.exits(0).json()["result"].take()
 }
 
+/// A Bash command that sends `server` one request and prints the start of its response.
+fn get_from(server: &Model) -> String {
+    let place = server.address.replace(':', "/");
+    format!(r"exec 3<>/dev/tcp/{place} && printf 'GET / HTTP/1.1\r\n\r\n' >&3 && head -c 12 <&3")
+}
+
 fn write_call(path: &str) -> (&'static str, Value) {
     ("Write", json!({"file_path": path, "content": "written"}))
 }

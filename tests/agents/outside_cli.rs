@@ -192,6 +192,20 @@ fn a_protected_folder_around_the_workspace_is_hidden_but_for_the_workspace() {
 
 #[test]
 #[ignore = "needs claude and codex: make test-full"]
+fn commands_reach_the_network_only_with_the_net_grant() {
+    for name in CLIS {
+        for (grants, requests) in [("shell", 0), ("shell,net", 1)] {
+            let server = Model::script([Reply::Http(200, "".into(), "".into())]);
+            let cli = Cli::new(name, [shell(name, "bash get.sh"), Reply::text("ok")]);
+            cli.project.write("get.sh", super::get_from(&server));
+            cli.exec("return await agent('x')", &["--allow", grants]).exits(0);
+            assert_eq!(server.requests().len(), requests, "{name} with {grants}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs claude and codex: make test-full"]
 fn a_session_goes_on_with_another_model_and_a_fork_sees_only_what_came_before() {
     for name in CLIS {
         let denied = Reply::error(401, "authentication_error", "wrong key");

@@ -85,10 +85,7 @@ fn the_shell_cannot_see_the_signing_key_inside_the_workspace() {
 #[ignore = "needs bubblewrap: make test-full"]
 fn the_shell_reaches_the_network_only_with_the_net_grant() {
     let server = Model::script([Reply::Http(200, "".into(), "".into())]);
-    let command = format!(
-        r"exec 3<>/dev/tcp/{} && printf 'GET / HTTP/1.1\r\n\r\n' >&3 && head -c 12 <&3",
-        server.address.replace(':', "/")
-    );
+    let command = super::get_from(&server);
     assert!(bash(&Project::new(), "shell", [&command])[0].starts_with("Error"));
     assert!(server.requests().is_empty());
     assert_eq!(bash(&Project::new(), "shell,net", [&command]), ["HTTP/1.1 200"]);

@@ -8,7 +8,7 @@ use wfx_core::{Attempt, CallId, Cost, Fault, FaultKind, Grant, Grants, Issued, J
 use crate::definitions::{Definition, Definitions};
 use crate::job::{Job, fatal};
 use crate::plan::{Kind, Plan};
-use crate::process::{Keepers, Scratch};
+use crate::process::{Keepers, Scratch, allow_more_files};
 use crate::providers::{Providers, is_model_name};
 use crate::schema::Schemas;
 use crate::toolset::{Lists, Toolset};
@@ -40,6 +40,7 @@ pub struct Agents {
 
 impl Agents {
     pub fn new(mut config: Config) -> Result<Self, Error> {
+        allow_more_files();
         let settings = config.settings.clone();
         settings.providers.values().filter_map(Provider::key).for_each(secrets::add);
         let model = config.model.as_deref().or(settings.model.as_deref());

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
 use tokio::process::{Child, ChildStderr, ChildStdout};
@@ -28,6 +29,16 @@ pub fn search_path() -> impl Iterator<Item = PathBuf> {
 pub fn find_program(name: &str) -> Option<PathBuf> {
     let runs = |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0);
     search_path().map(|folder| folder.join(name)).find(runs)
+}
+
+/// Each call in flight holds a few files open, and the usual soft limits of 256 or 1,024 would cap `--concurrency`.
+pub fn allow_more_files() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    // The most that macOS accepts.
+    let wanted = maximum.unwrap_or(u64::MAX).min(10_240);
+    if current.is_some_and(|current| current < wanted) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    }
 }
 
 pub struct Exit {
