@@ -15,6 +15,13 @@ pub enum Error {
     Damaged(#[from] Damage),
     #[error("the run has journal format {0}, and this wfx reads format {FORMAT}; upgrade wfx")]
     NewerFormat(u32),
+    #[error("the database: {0}")]
+    Database(String),
+    #[error("run {0} has been taken over, so this server may no longer write to it")]
+    Fenced(RunId),
+    /// What a server said to a client.
+    #[error("{0}")]
+    Remote(String),
     #[error("cannot {action}: {cause}")]
     Io { action: String, cause: io::Error },
 }

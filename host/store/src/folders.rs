@@ -16,7 +16,7 @@ use crate::archive::{JOURNAL, STATE};
 use crate::chain::{claimed_author, identify};
 use crate::error::failed_to;
 use crate::folder::{Folder, FolderWriter, STOP, create, keep, make_private_dir, sync_dir};
-use crate::{Archive, Batch, Chain, Damage, Error, Snapshot, Store, Writer};
+use crate::{Archive, Batch, Damage, Error, Snapshot, Store, Writer};
 
 const RUNTIMES: &str = ".runtimes";
 
@@ -128,8 +128,8 @@ impl Store for Folders {
         of_run(id, self.folder(id)?.archive()?)
     }
 
-    async fn read_after(&self, seen: &Chain) -> Result<Archive, Error> {
-        self.folder(&seen.id)?.archive_after(seen.bytes)
+    async fn read_after(&self, id: &RunId, offset: u64) -> Result<Archive, Error> {
+        self.folder(id)?.archive_after(offset)
     }
 
     async fn ids(&self, prefix: &str, before: Option<&RunId>, limit: usize) -> Result<Vec<RunId>, Error> {
@@ -156,6 +156,11 @@ impl Store for Folders {
 
     async fn author(&self, id: &RunId) -> Result<Option<Signer>, Error> {
         Ok(claimed_author(&self.folder(id)?.opening()?))
+    }
+
+    async fn is_by(&self, id: &RunId, user: Option<Signer>) -> bool {
+        let opening = self.folder(id).and_then(|folder| folder.opening());
+        user.is_some() && opening.is_ok_and(|lines| claimed_author(&lines) == user)
     }
 
     async fn is_live(&self, id: &RunId) -> Result<bool, Error> {

@@ -6,6 +6,7 @@
 mod archive;
 mod bundle;
 mod chain;
+pub mod database;
 mod error;
 mod folder;
 mod folders;
@@ -36,8 +37,8 @@ pub trait Store: Send + Sync {
 
     async fn read(&self, id: &RunId) -> Result<Archive, Error>;
 
-    /// The journal from the end of `seen` on, with the large texts that it names.
-    async fn read_after(&self, seen: &Chain) -> Result<Archive, Error>;
+    /// The journal from `offset`, where an earlier read ended, with the large texts that it names.
+    async fn read_after(&self, id: &RunId, offset: u64) -> Result<Archive, Error>;
 
     /// The ids that begin with `prefix` and sort before `before`, newest first.
     async fn ids(&self, prefix: &str, before: Option<&RunId>, limit: usize) -> Result<Vec<RunId>, Error>;
@@ -45,8 +46,14 @@ pub trait Store: Send + Sync {
     /// The stored summary, if it describes the whole journal.
     async fn summary(&self, id: &RunId) -> Result<Option<Summary>, Error>;
 
-    /// Who the run says began it. Reading the run verifies that.
-    async fn author(&self, id: &RunId) -> Result<Option<Signer>, Error>;
+    /// Whether the run says that `user` began it, which reading it verifies. Only a folder can hold a stranger's.
+    async fn is_by(&self, _id: &RunId, _user: Option<Signer>) -> bool {
+        true
+    }
+
+    async fn author(&self, _id: &RunId) -> Result<Option<Signer>, Error> {
+        Ok(None)
+    }
 
     async fn is_live(&self, id: &RunId) -> Result<bool, Error>;
 

@@ -1,0 +1,152 @@
+//! A server's lease, and the group commit that makes all its runs' appends durable with few flushes.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep, timeout_at};
+use tokio_util::sync::CancellationToken;
+use wfx_core::RunId;
+
+use super::Database;
+use crate::Error;
+
+/// A group takes no more appends once it holds this many bytes.
+const LARGEST_GROUP: usize = 4 << 20;
+const RETRY: Duration = Duration::from_millis(100);
+
+/// One server's hold on its runs. It must be renewed, and once lost it stays lost.
+pub struct Lease {
+    pub(super) database: Database,
+    pub(super) owner: Arc<str>,
+    term: Duration,
+    lost: CancellationToken,
+    appends: mpsc::UnboundedSender<(Append, Reply)>,
+    /// The runs that have a writer here, each with the token that asks it to stop.
+    held: Mutex<HashMap<RunId, CancellationToken>>,
+    pub(super) runtime_kept: tokio::sync::OnceCell<()>,
+}
+
+pub(super) struct Append {
+    pub id: RunId,
+    pub tenant: Arc<str>,
+    pub fence: i64,
+    /// 0 makes the run.
+    pub position: i64,
+    pub lines: Vec<u8>,
+    pub blobs: Vec<(String, Vec<u8>)>,
+    /// Given when the run comes to rest, which also lets it go.
+    pub snapshot: Option<Vec<u8>>,
+    /// The key and the request's hash.
+    pub idempotency: Option<(String, String)>,
+}
+
+impl Append {
+    pub fn size(&self) -> usize {
+        self.lines.len() + self.blobs.iter().map(|(_, blob)| blob.len()).sum::<usize>()
+    }
+}
+
+type Reply = oneshot::Sender<Result<bool, String>>;
+
+impl Database {
+    /// Joins the servers of this database, and renews the lease until that fails for a whole `term`.
+    pub async fn lease(&self, term: Duration) -> Result<Arc<Lease>, Error> {
+        let (owner, asked): (Arc<str>, _) = (crate::new_run_id().as_str().into(), Instant::now());
+        // The embedded database has one server, so any earlier one is dead.
+        let only = i64::from(matches!(self, Self::Sqlite(_)));
+        self.run("DELETE FROM servers WHERE $1 = 1 OR expires < (SELECT now FROM clock)", [only.into()]).await?;
+        let sql = "INSERT INTO servers SELECT $1, now + $2 FROM clock";
+        self.run(sql, [(*owner).into(), (term.as_millis() as i64).into()]).await?;
+
+        let (appends, queue) = mpsc::unbounded_channel();
+        let (lost, held, runtime_kept) = Default::default();
+        let lease = Arc::new(Lease { database: self.clone(), owner, term, lost, appends, held, runtime_kept });
+        tokio::spawn(commit(self.clone(), lease.owner.clone(), lease.lost.clone(), queue));
+        tokio::spawn(lease.lost.clone().run_until_cancelled_owned(lease.clone().keep(asked)));
+        Ok(lease)
+    }
+}
+
+impl Lease {
+    /// Cancelled when other servers may take this one's runs. Its agents must stop then.
+    pub fn lost(&self) -> &CancellationToken {
+        &self.lost
+    }
+
+    /// Gives the lease up, so that whatever it still holds is taken over at once.
+    pub async fn resign(&self) -> Result<(), Error> {
+        self.lost.cancel();
+        self.database.run("DELETE FROM servers WHERE id = $1", [(*self.owner).into()]).await
+    }
+
+    pub(super) fn held(&self) -> MutexGuard<'_, HashMap<RunId, CancellationToken>> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) async fn append(&self, append: Append) -> Result<(), Error> {
+        let (id, (reply, replied)) = (append.id.clone(), oneshot::channel());
+        _ = self.appends.send((append, reply));
+        match replied.await {
+            Ok(Ok(true)) => Ok(()),
+            Ok(Err(cause)) => Err(Error::Database(cause)),
+            _ => Err(Error::Fenced(id)),
+        }
+    }
+
+    /// The term counts from when a renewal was sent, so it ends here no later than it does in the database.
+    async fn keep(self: Arc<Self>, mut renewed: Instant) {
+        let sql = "UPDATE servers SET expires = (SELECT now FROM clock) + $2 \
+                   WHERE id = $1 AND expires >= (SELECT now FROM clock) RETURNING id";
+        let mut pause = self.term / 4;
+        loop {
+            let renew = async {
+                sleep(pause).await;
+                (
+                    Instant::now(),
+                    self.database.row::<1>(sql, [(*self.owner).into(), (self.term.as_millis() as i64).into()]).await,
+                )
+            };
+            match timeout_at(renewed + self.term, renew).await {
+                Ok((asked, Ok(Some(_)))) => (renewed, pause) = (asked, self.term / 4),
+                Ok((_, Err(_))) => pause = RETRY,
+                _ => return self.lost.cancel(),
+            }
+        }
+    }
+}
+
+/// While one group is being flushed, the next gathers.
+async fn commit(
+    database: Database,
+    owner: Arc<str>,
+    lost: CancellationToken,
+    mut queue: mpsc::UnboundedReceiver<(Append, Reply)>,
+) {
+    while let Some(first) = queue.recv().await {
+        let mut bytes = 0;
+        let more = std::iter::successors(Some(first), |(append, _)| {
+            bytes += append.size();
+            (bytes < LARGEST_GROUP).then(|| queue.try_recv().ok())?
+        });
+        let (appends, replies): (Vec<_>, Vec<_>) = more.unzip();
+        let appends: Arc<[Append]> = appends.into();
+        let allowed = match &database {
+            Database::Sqlite(sqlite) => sqlite.clone().append(owner.clone(), appends).await,
+            // The records may hold answers that were paid for, so they wait out a restart of the database.
+            Database::Postgres(postgres) => {
+                let deadline = Instant::now() + Duration::from_secs(60);
+                loop {
+                    match postgres.append(&owner, &appends).await {
+                        Err(_) if !lost.is_cancelled() && Instant::now() < deadline => sleep(RETRY).await,
+                        allowed => break allowed,
+                    }
+                }
+            }
+        };
+        for (i, reply) in replies.into_iter().enumerate() {
+            _ = reply.send(allowed.as_ref().map(|allowed| allowed[i]).map_err(ToString::to_string));
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! The shared database: PostgreSQL, for any number of identical servers.
+
+use std::time::Duration;
+
+use sqlx::postgres::{PgConnectOptions, PgPool, PgPoolOptions, PgRow};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Row};
+
+use super::commit::Append;
+use super::{Cell, migration};
+use crate::Error;
+
+const CONNECTIONS: u32 = 8;
+
+/// One round trip for a group of appends. Each is allowed only under its run's current fence. Sent again after a
+/// lost reply, it finds its own work and allows it.
+const APPEND: &str = "
+WITH sent AS (
+  SELECT *, position + length(lines) AS bytes, (snapshot IS NULL)::int AS active
+  FROM unnest($2::text[], $3::text[], $4::bigint[], $5::bigint[], $6::bytea[], $7::bytea[], $8::text[], $9::text[])
+    AS sent (id, tenant, fence, position, lines, snapshot, idempotency_key, request_hash)
+), made AS (
+  INSERT INTO runs (id, tenant, bytes, snapshot, active, owner, idempotency_key, request_hash)
+  SELECT id, tenant, bytes, snapshot, active, CASE active WHEN 1 THEN $1 END, idempotency_key, request_hash
+  FROM sent WHERE position = 0 ON CONFLICT DO NOTHING RETURNING id
+), held AS (
+  UPDATE runs SET bytes = sent.bytes, snapshot = sent.snapshot, active = sent.active,
+    owner = CASE sent.active WHEN 1 THEN $1 END, stop = stop * sent.active, crashes = crashes * sent.active, aside = NULL
+  FROM sent
+  WHERE runs.id = ANY ($2) AND runs.id = sent.id AND runs.fence = sent.fence AND runs.bytes IN (sent.position, sent.bytes)
+  RETURNING runs.id
+), allowed AS (
+  SELECT id FROM made UNION ALL SELECT id FROM held
+), lines AS (
+  INSERT INTO journal SELECT id, position, lines FROM sent JOIN allowed USING (id) ON CONFLICT DO NOTHING
+), texts AS (
+  INSERT INTO blobs SELECT id, name, content
+  FROM unnest($10::text[], $11::text[], $12::bytea[]) AS blob (id, name, content) JOIN allowed USING (id)
+  ON CONFLICT DO NOTHING
+)
+SELECT id FROM allowed";
+
+#[derive(Clone)]
+pub struct Postgres(PgPool);
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        Self::Database(error.to_string())
+    }
+}
+
+impl Postgres {
+    pub async fn connect(url: &str) -> Result<Self, Error> {
+        let options = url.parse::<PgConnectOptions>()?.disable_statement_logging();
+        // Migrating on a connection of its own reports a wrong address or password at once, and as what it is.
+        let mut connection = options.connect().await?;
+        let mut change = connection.begin().await?;
+        let prepare = "SELECT pg_advisory_xact_lock(hashtext('wfx migrations'));
+            CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)";
+        sqlx::raw_sql(prepare).execute(&mut *change).await?;
+        let version = sqlx::query_scalar("SELECT count(*) FROM migrations").fetch_one(&mut *change).await?;
+        let clock = "CREATE VIEW clock AS SELECT (extract(epoch FROM statement_timestamp()) * 1000)::bigint AS now;";
+        let script = format!("{}{}", if version == 0 { clock } else { "" }, migration(version)?);
+        sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut *change).await?;
+        change.commit().await?;
+        connection.close().await?;
+
+        let pool = PgPoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(Duration::from_secs(5));
+        // A plan made while the tables were small would go on scanning them once they are large.
+        let planning = "SET enable_seqscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan";
+        let pool = pool.test_before_acquire(false).after_connect(move |connection, _| {
+            Box::pin(async move { sqlx::Executor::execute(connection, planning).await.map(drop) })
+        });
+        Ok(Self(pool.connect_lazy_with(options)))
+    }
+
+    pub(super) async fn query(&self, sql: &'static str, params: Vec<Cell>) -> Result<Vec<Vec<Cell>>, Error> {
+        let query = params.into_iter().fold(sqlx::query(sql), |query, param| match param {
+            Cell::Null => query.bind(None::<String>),
+            Cell::Int(n) => query.bind(n),
+            Cell::Text(text) => query.bind(text),
+            Cell::Bytes(bytes) => query.bind(bytes),
+        });
+        Ok(query.fetch_all(&self.0).await?.iter().map(|row| (0..row.len()).map(|i| cell(row, i)).collect()).collect())
+    }
+
+    /// Whether each append was allowed.
+    pub(super) async fn append(&self, owner: &str, appends: &[Append]) -> Result<Vec<bool>, Error> {
+        fn column<'a, T>(appends: &'a [Append], field: impl Fn(&'a Append) -> T) -> Vec<T> {
+            appends.iter().map(field).collect()
+        }
+        let blobs = appends.iter().flat_map(|append| {
+            append.blobs.iter().map(|(name, content)| (append.id.as_str(), name.as_str(), content.as_slice()))
+        });
+        let (runs, names, contents): (Vec<_>, Vec<_>, Vec<_>) = blobs.collect();
+        let allowed: std::collections::HashSet<String> = sqlx::query_scalar(APPEND)
+            .bind(owner)
+            .bind(column(appends, |append| append.id.as_str()))
+            .bind(column(appends, |append| &*append.tenant))
+            .bind(column(appends, |append| append.fence))
+            .bind(column(appends, |append| append.position))
+            .bind(column(appends, |append| append.lines.as_slice()))
+            .bind(column(appends, |append| append.snapshot.as_deref()))
+            .bind(column(appends, |append| append.idempotency.as_ref().map(|(key, _)| key.as_str())))
+            .bind(column(appends, |append| append.idempotency.as_ref().map(|(_, hash)| hash.as_str())))
+            .bind(runs)
+            .bind(names)
+            .bind(contents)
+            .fetch_all(&self.0)
+            .await?
+            .into_iter()
+            .collect();
+        Ok(column(appends, |append| allowed.contains(append.id.as_str())))
+    }
+}
+
+fn cell(row: &PgRow, column: usize) -> Cell {
+    let type_name = sqlx::TypeInfo::name(sqlx::Column::type_info(row.column(column)));
+    let cell = match type_name {
+        "BYTEA" => row.try_get(column).map(Cell::Bytes),
+        "TEXT" => row.try_get(column).map(Cell::Text),
+        _ => row.try_get(column).map(Cell::Int),
+    };
+    cell.unwrap_or(Cell::Null)
+}

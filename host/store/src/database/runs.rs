@@ -1,0 +1,236 @@
+//! One tenant's runs in the database. Every statement that finds a run names the tenant.
+
+use std::collections::hash_map::Entry;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio_util::sync::CancellationToken;
+use wfx_core::{Hash, RunId, Summary};
+
+use super::commit::Append;
+use super::{Cell, Lease};
+use crate::archive::SCRIPT;
+use crate::spill::{Blobs, references};
+use crate::{Archive, Batch, Error, Snapshot, Store, Writer};
+
+#[derive(Clone)]
+pub struct TenantRuns {
+    lease: Arc<Lease>,
+    tenant: Arc<str>,
+    /// Grows with what is stored and shrinks with what is deleted.
+    bytes: Arc<AtomicI64>,
+    idempotency: Option<(String, String)>,
+}
+
+struct Hold {
+    runs: TenantRuns,
+    id: RunId,
+    fence: i64,
+    stop: CancellationToken,
+    /// Whether the database names this server as the owner.
+    owned: bool,
+}
+
+impl TenantRuns {
+    pub fn new(lease: Arc<Lease>, tenant: &str, bytes: Arc<AtomicI64>) -> Self {
+        Self { lease, tenant: tenant.into(), bytes, idempotency: None }
+    }
+
+    /// A store that makes its next run only if none has this key.
+    pub fn once(&self, key: &str, request: Hash) -> Self {
+        Self { idempotency: Some((key.into(), request.to_string())), ..self.clone() }
+    }
+
+    /// The run that was made under an idempotency key, and the hash of the request that made it.
+    pub async fn made_by(&self, key: &str) -> Result<Option<(RunId, Hash)>, Error> {
+        let sql = "SELECT id, request_hash FROM runs WHERE tenant = $1 AND idempotency_key = $2";
+        let row = self.lease.database.row(sql, [(*self.tenant).into(), key.into()]).await?;
+        Ok(row.and_then(|[id, hash]| Some((id.id()?, hash.text()?.parse().ok()?))))
+    }
+
+    /// Why the run was taken off the queue, if it was.
+    pub async fn aside(&self, id: &RunId) -> Result<Option<String>, Error> {
+        let [why] = self.find("SELECT aside FROM runs WHERE tenant = $1 AND id = $2", id).await?;
+        Ok(why.text())
+    }
+
+    async fn find<const N: usize>(&self, sql: &'static str, id: &RunId) -> Result<[Cell; N], Error> {
+        self.lease
+            .database
+            .row(sql, [(*self.tenant).into(), id.into()])
+            .await?
+            .ok_or_else(|| Error::NoRun(id.to_string()))
+    }
+
+    fn hold(&self, id: &RunId) -> Result<Hold, Error> {
+        let stop = match self.lease.held().entry(id.clone()) {
+            Entry::Occupied(_) => return Err(Error::Live(id.clone())),
+            Entry::Vacant(place) => place.insert(CancellationToken::new()).clone(),
+        };
+        Ok(Hold { runs: self.clone(), id: id.clone(), fence: 0, stop, owned: false })
+    }
+
+    async fn take(&self, id: &RunId) -> Result<Hold, Error> {
+        // Another tenant must not learn that the run is live.
+        self.aside(id).await?;
+        let mut hold = self.hold(id)?;
+        let sql = "UPDATE runs SET owner = $1, fence = fence + 1 WHERE id = $2 AND (owner = $1 OR NOT EXISTS \
+                   (SELECT 1 FROM servers, clock WHERE servers.id = owner AND expires >= now)) RETURNING fence, stop";
+        let taken = self.lease.database.row(sql, [(*self.lease.owner).into(), id.into()]).await?;
+        let [fence, stop] = taken.ok_or_else(|| Error::Live(id.clone()))?;
+        (hold.fence, hold.owned) = (fence.int(), true);
+        if stop.int() == 1 {
+            hold.stop.cancel();
+        }
+        Ok(hold)
+    }
+
+    async fn journal_after(&self, id: &RunId, offset: u64) -> Result<Archive, Error> {
+        let database = &self.lease.database;
+        let sql = "SELECT lines FROM journal WHERE run = $1 AND position >= $2 ORDER BY position";
+        let batches = database.rows(sql, [id.into(), i64::try_from(offset).unwrap_or(i64::MAX).into()]).await?;
+        let journal = batches.into_iter().filter_map(|[lines]| lines.bytes()).collect::<Vec<_>>().concat();
+        let mut blobs = Blobs::new();
+        for hash in references(&journal).collect::<std::collections::HashSet<_>>() {
+            blobs.extend(database.blob(id.as_str(), &hash.to_string()).await?.map(|blob| (hash, blob)));
+        }
+        Ok(Archive { journal, blobs, ..Archive::default() })
+    }
+}
+
+impl Hold {
+    async fn write(&mut self, batch: Batch, script: Option<&str>) -> Result<(), Error> {
+        let blobs = batch.blobs.into_iter().map(|(hash, blob)| (hash.to_string(), blob));
+        let append = Append {
+            id: self.id.clone(),
+            tenant: self.runs.tenant.clone(),
+            fence: self.fence,
+            position: batch.after.bytes as i64,
+            lines: batch.lines,
+            blobs: blobs.chain(script.map(|script| (SCRIPT.into(), script.into()))).collect(),
+            snapshot: batch.snapshot.as_ref().map(Snapshot::to_bytes),
+            idempotency: self.runs.idempotency.take(),
+        };
+        let (size, rests) = (append.size(), append.snapshot.is_some());
+        // Until the reply comes the run may or may not be this server's, and letting go of it is harmless.
+        self.owned = true;
+        self.runs.lease.append(append).await?;
+        self.owned = !rests;
+        self.runs.bytes.fetch_add(size as i64, Ordering::Relaxed);
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Writer for Hold {
+    async fn append(&mut self, batch: Batch) -> Result<(), Error> {
+        self.write(batch, None).await
+    }
+
+    fn stop_requested(&self) -> Pin<Box<dyn Future<Output = ()> + Send>> {
+        Box::pin(self.stop.clone().cancelled_owned())
+    }
+}
+
+impl Drop for Hold {
+    /// A run that is let go before it comes to rest is back in the queue.
+    fn drop(&mut self) {
+        let (lease, id, fence) = (self.runs.lease.clone(), self.id.clone(), self.fence);
+        lease.held().remove(&id);
+        let release = async move {
+            let sql = "UPDATE runs SET owner = NULL WHERE id = $1 AND fence = $2";
+            while lease.database.run(sql, [(&id).into(), fence.into()]).await.is_err() && !lease.lost().is_cancelled() {
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+        };
+        if let Some(runtime) = tokio::runtime::Handle::try_current().ok().filter(|_| self.owned) {
+            runtime.spawn(release);
+        }
+    }
+}
+
+#[async_trait]
+impl Store for TenantRuns {
+    async fn create(&self, id: &RunId, script: &str, first: Batch) -> Result<Box<dyn Writer>, Error> {
+        let mut hold = self.hold(id)?;
+        hold.write(first, Some(script)).await?;
+        Ok(Box::new(hold))
+    }
+
+    async fn open(&self, id: &RunId) -> Result<(Box<dyn Writer>, Archive), Error> {
+        Ok((Box::new(self.take(id).await?), self.read(id).await?))
+    }
+
+    async fn read(&self, id: &RunId) -> Result<Archive, Error> {
+        let sql = "SELECT snapshot, content FROM runs JOIN blobs ON run = id AND name = 'script.js' WHERE tenant = $1 AND id = $2";
+        let [state, script] = self.find(sql, id).await?;
+        Ok(Archive {
+            state: state.bytes(),
+            script: script.bytes().unwrap_or_default(),
+            ..self.journal_after(id, 0).await?
+        })
+    }
+
+    async fn read_after(&self, id: &RunId, offset: u64) -> Result<Archive, Error> {
+        let [bytes] = self.find("SELECT bytes FROM runs WHERE tenant = $1 AND id = $2", id).await?;
+        if bytes.int() as u64 > offset { self.journal_after(id, offset).await } else { Ok(Archive::default()) }
+    }
+
+    async fn ids(&self, prefix: &str, before: Option<&RunId>, limit: usize) -> Result<Vec<RunId>, Error> {
+        if !prefix.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            return Ok(Vec::new());
+        }
+        // Letters and digits sort alike in every collation, and no id is this long.
+        let end = before.map(ToString::to_string).into_iter().fold(format!("{prefix:z<27}"), Ord::min);
+        let sql = "SELECT id FROM runs WHERE tenant = $1 AND id >= $2 AND id < $3 ORDER BY id DESC LIMIT $4";
+        let params =
+            [(*self.tenant).into(), prefix.into(), Cell::Text(end), i64::try_from(limit).unwrap_or(i64::MAX).into()];
+        Ok(self.lease.database.rows(sql, params).await?.into_iter().filter_map(|[id]| id.id()).collect())
+    }
+
+    async fn summary(&self, id: &RunId) -> Result<Option<Summary>, Error> {
+        let [snapshot] = self.find("SELECT snapshot FROM runs WHERE tenant = $1 AND id = $2", id).await?;
+        Ok(snapshot.bytes().and_then(|bytes| Snapshot::parse(&bytes).ok()).map(|snapshot| snapshot.summary))
+    }
+
+    /// A run in the queue counts: it will go on with nobody asking.
+    async fn is_live(&self, id: &RunId) -> Result<bool, Error> {
+        let [active] = self.find("SELECT active FROM runs WHERE tenant = $1 AND id = $2", id).await?;
+        Ok(active.int() == 1 || self.lease.held().contains_key(id))
+    }
+
+    async fn request_stop(&self, id: &RunId) -> Result<(), Error> {
+        self.find::<1>("UPDATE runs SET stop = active WHERE tenant = $1 AND id = $2 RETURNING id", id).await?;
+        self.lease.held().get(id).inspect(|stop| stop.cancel());
+        Ok(())
+    }
+
+    async fn remove(&self, id: &RunId) -> Result<(), Error> {
+        if self.is_live(id).await? {
+            return Err(Error::Live(id.clone()));
+        }
+        let _held = self.take(id).await?;
+        // The run goes first, so that a crash leaves only rows that nothing can reach.
+        let [mut size] = self
+            .find("DELETE FROM runs WHERE tenant = $1 AND id = $2 RETURNING bytes", id)
+            .await?
+            .map(|bytes| bytes.int());
+        self.lease.database.run("DELETE FROM journal WHERE run = $1", [id.into()]).await?;
+        let sql = "DELETE FROM blobs WHERE run = $1 RETURNING CAST(length(content) AS BIGINT)";
+        size += self.lease.database.rows(sql, [id.into()]).await?.iter().map(|[length]| length.int()).sum::<i64>();
+        self.bytes.fetch_sub(size, Ordering::Relaxed);
+        Ok(())
+    }
+
+    async fn keep_runtime(&self, hash: Hash, bytes: &[u8]) -> Result<(), Error> {
+        let keep = async || self.lease.database.keep_blob(&hash.to_string(), bytes).await;
+        self.lease.runtime_kept.get_or_try_init(keep).await.map(drop)
+    }
+
+    async fn runtime(&self, hash: Hash) -> Result<Option<Vec<u8>>, Error> {
+        self.lease.database.blob("", &hash.to_string()).await
+    }
+}
