@@ -102,6 +102,12 @@ pub enum Command {
     },
     #[command(flatten)]
     Assist(crate::assist::Command),
+    #[command(flatten)]
+    Panel(crate::panel::Command),
+    /// Serve tenants over HTTP
+    Serve(crate::serve::Serve),
+    /// Manage a server's tenants and their tokens
+    Tenant(crate::tenant::Tenant),
     /// List back ends, models and aliases
     Models {
         /// Print one JSON object
@@ -199,6 +205,7 @@ pub struct RunFlags {
     #[command(flatten)]
     pub agents: AgentFlags,
     /// Whose conventions the script follows [default: claude]
+    #[arg(help_heading = "The script")]
     #[arg(long, value_parser = PossibleValuesParser::new(["claude", "peri"]).map(|name| dialect(&name)))]
     pub dialect: Option<Dialect>,
     #[command(flatten)]
@@ -213,18 +220,18 @@ pub struct RunFlags {
 
 #[derive(Args, Clone, Default)]
 #[group(multiple = false)]
-#[command(next_help_heading = "The script's args")]
+#[command(next_help_heading = "The script")]
 pub struct ScriptArgs {
-    /// As JSON
+    /// Its args, as JSON
     #[arg(long, value_name = "JSON", allow_hyphen_values = true)]
     args: Option<String>,
-    /// As a file of JSON, or - for stdin
+    /// Its args, as a file of JSON, or - for stdin
     #[arg(long, value_name = "FILE")]
     args_file: Option<PathBuf>,
-    /// As one string
+    /// Its args, as one string
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     args_text: Option<String>,
-    /// As an object with this string field (repeatable)
+    /// Its args, as an object with this string field (repeatable)
     #[arg(long, value_name = "KEY=VALUE")]
     arg: Vec<String>,
 }
@@ -271,7 +278,9 @@ impl Command {
     /// Whether stdout must carry a summary object whatever happens.
     pub fn wants_summary(&self) -> bool {
         match self {
-            Self::Exec(Exec { flags, .. }) | Self::Resume(Resume { flags, .. }) => flags.output.json,
+            Self::Exec(Exec { flags, .. }) | Self::Resume(Resume { flags, .. }) => {
+                flags.output.json || flags.output.events
+            }
             Self::Replay(replay) => replay.json,
             _ => false,
         }
@@ -325,7 +334,7 @@ fn read_args(path: &Path, limit: u64) -> anyhow::Result<String> {
     Ok(wfx_engine::read_text(file, limit)?)
 }
 
-fn grants(list: &str) -> Result<Grants, String> {
+pub fn grants(list: &str) -> Result<Grants, String> {
     list.split(',').filter(|name| !matches!(name.trim(), "" | "none" | "read")).map(str::parse::<Grant>).collect()
 }
 

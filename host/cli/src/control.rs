@@ -1,6 +1,7 @@
 //! `stop`, `answer`, `prune` and `key`.
 
 use serde_json::json;
+use wfx_core::Signer;
 use wfx_engine::Answer;
 
 use crate::args;
@@ -19,8 +20,11 @@ pub async fn stop(place: &Place, run: &str, json: bool) -> anyhow::Result<Exit> 
 
 pub async fn answer(place: &Place, args: args::Answer) -> anyhow::Result<Exit> {
     let (engine, id) = place.run(&args.run).await?;
-    let answer = args.value.map_or(if args.retry { Answer::Retry } else { Answer::Fail }, Answer::Value);
-    let summary = engine.answer(&id, &args.call, answer).await?;
+    let answer = args.value.clone().map_or(if args.retry { Answer::Retry } else { Answer::Fail }, Answer::Value);
+    let summary = match place.client()? {
+        Some(client) => crate::remote::answer(&client, &id, &args).await?,
+        None => engine.answer(&id, &args.call, answer).await?,
+    };
     report(args.json, &summary, format!("recorded. To go on: wfx resume {id}"))
 }
 
@@ -30,8 +34,11 @@ pub async fn prune(place: &Place, keep: Option<usize>, json: bool) -> anyhow::Re
     report(json, &json!({ "deleted": deleted }), format!("deleted {}", count(deleted.len() as u64, "finished run")))
 }
 
-pub fn key(place: &Place, json: bool) -> anyhow::Result<Exit> {
-    let key = place.engine()?.installation.key()?.signer();
+pub async fn key(place: &Place, json: bool) -> anyhow::Result<Exit> {
+    let key: Signer = match place.client()? {
+        Some(client) => serde_json::from_value(client.get::<serde_json::Value>("me").await?["key"].take())?,
+        None => place.engine()?.installation.key()?.signer(),
+    };
     report(json, &json!({ "key": key }), key.to_string())
 }
 

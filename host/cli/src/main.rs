@@ -9,11 +9,15 @@ mod diff;
 mod exit;
 mod live;
 mod models;
+mod panel;
 mod place;
 mod progress;
+mod remote;
 mod replay;
 mod run;
+mod serve;
 mod status;
+mod tenant;
 mod terminal;
 
 use std::process::ExitCode;
@@ -29,6 +33,7 @@ fn main() -> ExitCode {
     // Worker threads take longer to start than a small run takes to finish.
     let mut runtime = match &cli.command {
         Command::Replay(replay) if replay.all || replay.runs.len() > 1 => tokio::runtime::Builder::new_multi_thread(),
+        Command::Serve(_) | Command::Panel(_) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
     let wants_summary = cli.command.wants_summary();
@@ -43,6 +48,8 @@ fn main() -> ExitCode {
 
 async fn dispatch(Cli { place, command }: Cli) -> anyhow::Result<Exit> {
     match command {
+        Command::Exec(exec) if let Some(client) = place.client()? => remote::exec(&place, &client, exec).await,
+        Command::Resume(resume) if let Some(client) = place.client()? => remote::resume(&place, &client, resume).await,
         Command::Exec(exec) => run::exec(&place, exec).await,
         Command::Resume(resume) => run::resume(&place, resume).await,
         Command::Check { files, json } => check::check(&place, &files, json).await,
@@ -56,8 +63,11 @@ async fn dispatch(Cli { place, command }: Cli) -> anyhow::Result<Exit> {
         Command::Answer(answer) => control::answer(&place, answer).await,
         Command::Prune { keep, json } => control::prune(&place, keep, json).await,
         Command::Assist(command) => assist::run(&place, command).await,
+        Command::Panel(command) => panel::run(&place, command).await,
+        Command::Serve(args) => serve::serve(args).await,
+        Command::Tenant(args) => tenant::tenant(args).await,
         Command::Models { json } => models::run(json).map(|()| Exit::Ok),
-        Command::Key { json } => control::key(&place, json),
+        Command::Key { json } => control::key(&place, json).await,
         Command::Schema => terminal::out(&format!("{:#}\n", wfx_engine::graph::json_schema())).map(|()| Exit::Ok),
         Command::Completions { shell } => {
             let mut script = Vec::new();

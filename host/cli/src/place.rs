@@ -1,15 +1,17 @@
 //! Where a command works: its workspace, its runs folder, and the run that an argument names.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Context;
 use clap::Args;
 use wfx_core::RunId;
 use wfx_engine::store::Folders;
 use wfx_engine::{Engine, RUNS_DIR, Source};
+use wfx_server::Client;
 
 #[derive(Args, Clone)]
-#[command(next_help_heading = "Folders")]
+#[command(next_help_heading = "Where")]
 pub struct Place {
     /// The folder that agents work in [default: the current one]
     #[arg(long, global = true, value_name = "DIR")]
@@ -17,10 +19,31 @@ pub struct Place {
     /// Where runs are kept [default: .claude/workflow-runs in the workspace]
     #[arg(long, global = true, env = "WFX_RUNS_DIR", value_name = "DIR", hide_env_values = true)]
     pub runs_dir: Option<PathBuf>,
+    /// Work with the runs on this server, as the tenant whose token is in WFX_TOKEN
+    #[arg(long, global = true, env = "WFX_SERVER", value_name = "URL", hide_env_values = true)]
+    pub server: Option<String>,
 }
 
 impl Place {
+    /// With `--server` it reads that server's runs, and can start none.
     pub fn engine(&self) -> anyhow::Result<Engine> {
+        let (workspace, folders) = self.folders()?;
+        let engine = self.engine_over(workspace, folders, false)?;
+        Ok(match self.client()? {
+            Some(client) => Engine { store: Arc::new(client), ..engine },
+            None => engine,
+        })
+    }
+
+    pub fn client(&self) -> anyhow::Result<Option<Client>> {
+        let Some(url) = &self.server else { return Ok(None) };
+        let token = std::env::var("WFX_TOKEN").ok().context("--server needs the tenant's token in WFX_TOKEN")?;
+        Ok(Some(Client::new(url, token.trim().into())?))
+    }
+
+    /// For a command that only works on this machine.
+    pub fn local(&self) -> anyhow::Result<Engine> {
+        anyhow::ensure!(self.server.is_none(), "this command does not work with --server");
         let (workspace, folders) = self.folders()?;
         self.engine_over(workspace, folders, false)
     }
@@ -32,6 +55,7 @@ impl Place {
             let id = engine.resolve(name).await?;
             return Ok((engine, id));
         }
+        anyhow::ensure!(self.server.is_none(), "a run on a server is named by its id, not by a path");
         let (workspace, folders) = self.folders()?;
         let path = Path::new(name).canonicalize().with_context(|| format!("there is no run at {name}"))?;
         let elsewhere = path.parent() != Some(folders.root());

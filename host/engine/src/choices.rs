@@ -10,7 +10,7 @@ use wfx_core::{Dialect, Entry, Grants, Json, Setup, State};
 use crate::{Engine, Error, Source, graph};
 
 const DEFAULT_CONCURRENCY: u32 = 3;
-const DEFAULT_MAX_CALLS: u32 = 1000;
+pub const DEFAULT_MAX_CALLS: u32 = 1000;
 
 /// `None` takes a resumed run's own value, or else the settings', or else the default.
 #[derive(Clone, Default)]

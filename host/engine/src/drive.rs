@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use futures_util::future::{BoxFuture, OptionFuture};
 use tokio::sync::mpsc;
-use tokio::task::{JoinError, JoinSet};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
-use wfx_agents::{Agents, Link, Note};
-use wfx_core::{Attempt, Entry, Ledger, Machine, Outcome, Reason, Report, RunId, Seq, Step, Summary};
+use wfx_agents::{Agents, Note};
+use wfx_core::{Attempt, Entry, Ledger, Machine, Outcome, Reason, RunId, Seq, Step, Summary};
 use wfx_sandbox::Sealed;
 
+use crate::crew::Crew;
 use crate::library::Children;
 use crate::pen::{Home, Pen};
 use crate::rebuild::Guest;
@@ -39,6 +39,16 @@ pub struct Run {
     spare_slot: Option<Slot>,
     timers: BTreeSet<(Instant, u32)>,
     noticed: BTreeSet<String>,
+    leaving: bool,
+}
+
+/// Tells runs that their process is going away.
+#[derive(Clone, Default)]
+pub struct Handover {
+    /// Start nothing more, and let go once the running attempts have ended.
+    pub begin: CancellationToken,
+    /// Interrupt them.
+    pub hurry: CancellationToken,
 }
 
 /// A run that is ready to go and not yet stored.
@@ -60,7 +70,7 @@ impl Run {
     ) -> Result<Self, Error> {
         let pen = Pen::new(&engine, ledger.state().id(), home, events)?;
         let machine = Machine::new(ledger, retry_interrupted);
-        let (starts, timers, noticed) = Default::default();
+        let (starts, timers, noticed, leaving) = Default::default();
         let mut run = Self {
             engine,
             machine,
@@ -73,6 +83,7 @@ impl Run {
             spare_slot: None,
             timers,
             noticed,
+            leaving,
         };
         if run.guest.is_some() {
             run.advance().await?;
@@ -90,58 +101,57 @@ impl Run {
     }
 
     /// Goes on until the run ends or pauses. After an error the journal is whole, and no agent is left running.
-    pub async fn drive(mut self, stop: CancellationToken) -> Result<Summary, Error> {
-        let (notes, mut inbox) = mpsc::unbounded_channel();
-        let link = Link { stop: stop.child_token(), notes };
-        let mut attempts = JoinSet::new();
-        let driven = self.work(&stop, &link, &mut inbox, &mut attempts).await;
-        link.stop.cancel();
-        // Closing these wakes agents that wait for a flush which will not come.
-        drop((inbox, std::mem::take(&mut self.pen.saving)));
-        while attempts.join_next().await.is_some() {}
+    pub async fn drive(self, stop: CancellationToken) -> Result<Summary, Error> {
+        self.drive_until(stop, &Handover::default()).await
+    }
+
+    /// The same, but after a handover it returns with the run still `running`, for another process to continue.
+    pub async fn drive_until(mut self, stop: CancellationToken, handover: &Handover) -> Result<Summary, Error> {
+        let mut crew = Crew::new(stop.child_token());
+        let driven = self.work(&stop, handover, &mut crew).await;
+        // This wakes agents that wait for a flush which will not come.
+        self.pen.saving.clear();
+        crew.dismiss().await;
         driven.map(|()| self.summary())
     }
 
-    async fn work(
-        &mut self,
-        stop: &CancellationToken,
-        link: &Link,
-        inbox: &mut mpsc::UnboundedReceiver<(Seq, Note)>,
-        attempts: &mut JoinSet<(Seq, Report)>,
-    ) -> Result<(), Error> {
+    async fn work(&mut self, stop: &CancellationToken, handover: &Handover, crew: &mut Crew) -> Result<(), Error> {
         let mut stop_requested = self.pen.writer.as_ref().map(|writer| writer.stop_requested());
         let mut slot: Option<BoxFuture<Slot>> = None;
         let mut stopping = false;
         if self.resting.is_none() {
-            self.restore().await?;
+            Box::pin(self.restore()).await?;
             self.advance().await?;
         }
         loop {
             self.flush().await?;
-            for (attempt, slot) in self.starts.drain(..) {
-                let (agents, link) = (self.agents.clone(), link.clone());
-                attempts.spawn(async move {
-                    let _slot = slot;
-                    (attempt.call.seq, agents.attempt(attempt, link).await)
-                });
+            for (attempt, slot) in std::mem::take(&mut self.starts) {
+                crew.dispatch(self.agents.clone(), attempt, slot);
             }
             match self.resting {
                 Some(Step::Done) => return Ok(()),
-                Some(Step::Drain) => link.stop.cancel(),
+                Some(Step::Drain) => crew.stop.cancel(),
                 _ => {}
+            }
+            if self.leaving && crew.is_idle() {
+                return Ok(());
             }
 
             let share = self.engine.share.clone();
-            let wanted = share.clone().filter(|_| self.machine.wants_slot());
+            let wanted = share.clone().filter(|_| self.machine.wants_slot() && !self.leaving);
             slot = wanted.map(|share| slot.take().unwrap_or_else(|| Box::pin(share.slot())));
-            let evicted = share.as_ref().filter(|_| self.guest.is_some()).map(|share| share.evicted());
+            let evicted = share.as_ref().filter(|_| self.guest.is_some()).map(|share| Box::pin(share.evicted()));
             let timer = self.timers.first().map(|&(due, _)| sleep_until(due));
-            let mut finished = None;
+            let interrupted = crew.stop.is_cancelled();
             tokio::select! {
                 biased;
                 () = stop.cancelled(), if !stopping => {}
-                Some(joined) = attempts.join_next() => finished = Some(joined),
-                Some((seq, note)) = inbox.recv() => self.note(seq, note),
+                () = handover.begin.cancelled(), if !self.leaving => self.leaving = true,
+                () = handover.hurry.cancelled(), if !interrupted => {
+                    self.leaving = true;
+                    crew.stop.cancel();
+                }
+                () = crew.news() => {}
                 Some(()) = OptionFuture::from(stop_requested.as_mut()) => {
                     stop_requested = None;
                     stop.cancel();
@@ -151,17 +161,15 @@ impl Run {
                 Some(()) = OptionFuture::from(evicted) => self.guest = None,
             }
 
-            // Take in all that is ready, so that one flush covers it. An attempt's notes come before its report.
-            let finished: Vec<_> =
-                finished.into_iter().chain(std::iter::from_fn(|| attempts.try_join_next())).collect();
+            // Take in all that is ready, so that one flush covers it.
+            let (notes, reports) = crew.take();
             self.machine.ledger.set_clock(now());
-            while let Ok((seq, note)) = inbox.try_recv() {
-                self.note(seq, note);
-            }
+            notes.into_iter().for_each(|(seq, note)| self.note(seq, note));
             if stop.is_cancelled() && !std::mem::replace(&mut stopping, true) {
                 self.machine.stop();
             }
-            for (seq, report) in finished.into_iter().map(unwind) {
+            for (seq, report) in reports {
+                self.engine.share.iter().for_each(|share| share.count(report.cost.usage));
                 self.machine.report(seq, report);
             }
             while let Some((_, id)) = self.timers.first().copied().filter(|&(due, _)| due <= Instant::now()) {
@@ -175,7 +183,6 @@ impl Run {
     fn note(&mut self, seq: Seq, note: Note) {
         match note {
             Note::Said { message, usage, saved } => {
-                self.machine.ledger.set_clock(now());
                 self.machine.said(seq, message, usage);
                 self.pen.saving.extend(saved);
             }
@@ -187,16 +194,17 @@ impl Run {
     /// Steps the machine until it has to wait.
     async fn advance(&mut self) -> Result<(), Error> {
         if let Some(cause) = self.engine.share.as_ref().and_then(|share| share.exhausted()) {
-            self.machine.suspend(Reason::Quota, &cause);
+            self.machine.suspend(Reason::Quota, cause);
         }
         let mut turn_began = Instant::now();
         loop {
             let mut slot = None;
             let take_slot = || {
-                self.engine.share.as_ref().is_none_or(|share| {
-                    slot = self.spare_slot.take().or_else(|| share.try_slot());
-                    slot.is_some()
-                })
+                !self.leaving
+                    && self.engine.share.as_ref().is_none_or(|share| {
+                        slot = self.spare_slot.take().or_else(|| share.try_slot());
+                        slot.is_some()
+                    })
             };
             let outcome = match self.machine.step(&|call, options| self.agents.terms(call, options), take_slot) {
                 Step::Deliver(outcome) => outcome,
@@ -252,9 +260,4 @@ impl Run {
     async fn flush(&mut self) -> Result<(), Error> {
         self.pen.flush(&self.engine, &mut self.machine.ledger).await
     }
-}
-
-/// A back end's panic is the run's.
-fn unwind<T>(joined: Result<T, JoinError>) -> T {
-    joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

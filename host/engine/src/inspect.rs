@@ -58,9 +58,7 @@ impl Engine {
         loop {
             let ids = self.store.ids("", before.as_ref(), page).await?;
             for id in &ids {
-                if self.installation.is_own(self.store.author(id).await.unwrap_or_default())?
-                    && test(id.clone()).await?
-                {
+                if self.is_own(id).await? && test(id.clone()).await? {
                     return Ok(Some(id.clone()));
                 }
             }
@@ -69,6 +67,10 @@ impl Engine {
             }
             (before, page) = (ids.last().cloned(), page * 8);
         }
+    }
+
+    pub(crate) async fn is_own(&self, id: &RunId) -> Result<bool, Error> {
+        Ok(self.store.is_by(id, self.installation.signer()?).await)
     }
 
     pub async fn journal(&self, id: &RunId) -> Result<Journal, Error> {
@@ -120,7 +122,7 @@ impl Follower {
         let store = &self.engine.store;
         while !self.over {
             self.over = !store.is_live(&self.chain.id).await?;
-            let entries = store.read_after(&self.chain).await?.read_on(&mut self.chain)?;
+            let entries = store.read_after(&self.chain.id, self.chain.bytes).await?.read_on(&mut self.chain)?;
             if !entries.is_empty() {
                 return Ok(Some(entries));
             }
@@ -135,8 +137,9 @@ impl Follower {
 /// The call with this label or number.
 pub fn find_call<'a>(state: &'a State, name: &str) -> Result<&'a Call, Error> {
     let labelled: Vec<_> = state.calls.iter().filter(|call| call.issued.label.as_deref() == Some(name)).collect();
-    // Messages and tables name calls by number, so a number wins over a label.
-    let numbered = name.parse().ok().and_then(|seq: usize| state.calls.get(seq));
+    // Messages name a script's calls by number and a graph's by id, so that is what wins where the two clash.
+    let is_node = !labelled.is_empty() && Graph::of(&state.header).is_some();
+    let numbered = name.parse().ok().and_then(|seq: usize| state.calls.get(seq)).filter(|_| !is_node);
     match (numbered, labelled.as_slice()) {
         (Some(call), _) | (None, &[call]) => Ok(call),
         (None, []) => {

@@ -46,13 +46,17 @@ impl Installation {
         Ok(self.key.wait().clone())
     }
 
-    /// Whether `signer` is this user. Makes no key.
     pub fn is_own(&self, signer: Option<Signer>) -> Result<bool, Error> {
+        Ok(signer.is_some() && self.signer()? == signer)
+    }
+
+    /// This user's public key. Makes none.
+    pub fn signer(&self) -> Result<Option<Signer>, Error> {
         if self.key.get().is_none()
             && let Some(key) = Key::find(&self.key_dir)?
         {
             _ = self.key.set(key.into());
         }
-        Ok(signer.is_some() && self.key.get().map(|key| key.signer()) == signer)
+        Ok(self.key.get().map(|key| key.signer()))
     }
 }

@@ -5,6 +5,7 @@
 mod audit;
 mod choices;
 mod control;
+mod crew;
 mod details;
 mod diff;
 mod drive;
@@ -27,17 +28,17 @@ use wfx_agents::Settings;
 use wfx_store::{Folders, Store};
 
 pub use audit::{Audit, Finding};
-pub use choices::Choices;
+pub use choices::{Choices, DEFAULT_MAX_CALLS};
 pub use control::Answer;
 pub use details::{CallDetails, CallRow, CallState, Details, Tally};
 pub use diff::{CallChange, Change, Diff, Side};
-pub use drive::Run;
+pub use drive::{Handover, Run};
 pub use error::Error;
 pub use inspect::{Follower, find_call};
 pub use installation::Installation;
 pub use library::Saved;
 pub use resume::{Foresight, Resume};
-pub use share::{Capacity, Share};
+pub use share::{Allowance, Capacity, Meter, Share};
 pub use source::{Source, read_text};
 pub use {wfx_agents as agents, wfx_sandbox as sandbox, wfx_store as store};
 

@@ -2,80 +2,159 @@
 
 use std::collections::HashMap;
 use std::pin::pin;
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::Poll;
+use std::time::Duration;
 
 use futures_util::poll;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wfx_agents::Agents;
+use wfx_core::Usage;
 
 use crate::{Engine, Error};
 
+/// A run that has waited less than this is about to go on, and rebuilding it would cost more than waiting for it.
+const SETTLING: Duration = Duration::from_millis(25);
+
 /// What all tenants draw on.
-#[derive(Debug)]
 pub struct Capacity {
     slots: Arc<Semaphore>,
-    residents: Arc<Semaphore>,
-    sandboxes: usize,
-    /// One permit for each sandbox that a waiting run should give up.
-    wanted: Semaphore,
+    room: Room,
+}
+
+/// How much of it one tenant may have at once.
+#[derive(Clone, Copy, Debug)]
+pub struct Allowance {
+    pub cores: usize,
+    pub slots: usize,
+    pub sandboxes: usize,
+    pub tokens: i64,
+    pub bytes: i64,
 }
 
 /// One tenant's part.
 pub struct Share {
     capacity: Arc<Capacity>,
-    /// How many of its turns may be on a core at once.
+    allowance: Allowance,
     cores: Semaphore,
     slots: Arc<Semaphore>,
     /// Lets one of its calls at a time queue for the machine's slots, so that tenants take turns.
     turnstile: Semaphore,
-    exhausted: Mutex<Option<String>>,
+    room: Room,
+    tokens: Arc<Meter>,
+    bytes: Arc<Meter>,
     agents: Mutex<HashMap<Option<String>, Arc<Agents>>>,
 }
 
-/// Leave to run one attempt.
+/// Use that several servers add up in their database.
+#[derive(Debug, Default)]
+pub struct Meter {
+    /// The database's total.
+    pub saved: AtomicI64,
+    /// What this server has used since.
+    pub unsaved: Arc<AtomicI64>,
+}
+
+/// Places for sandboxes. Whoever waits for one asks an idle run to give its own up.
+struct Room {
+    size: usize,
+    places: Arc<Semaphore>,
+    /// One permit for each place that an idle run should give up.
+    wanted: Semaphore,
+    waiting: AtomicUsize,
+}
+
+/// Leave to run one attempt: the tenant's and the machine's.
 pub(crate) type Slot = [OwnedSemaphorePermit; 2];
 
-/// Leave to keep one sandbox.
-pub(crate) type Resident = Option<OwnedSemaphorePermit>;
+/// The same, to keep one sandbox.
+pub(crate) type Resident = Option<[OwnedSemaphorePermit; 2]>;
+
+impl Meter {
+    pub fn total(&self) -> i64 {
+        self.saved.load(Relaxed) + self.unsaved.load(Relaxed)
+    }
+}
 
 impl Capacity {
-    /// The sandbox pool needs one more place than `sandboxes` for each tenant that is checking a script.
     pub fn new(slots: usize, sandboxes: usize) -> Self {
-        let semaphore = |permits| Arc::new(Semaphore::new(permits));
-        Self { slots: semaphore(slots), residents: semaphore(sandboxes), sandboxes, wanted: Semaphore::new(0) }
+        Self { slots: Semaphore::new(slots).into(), room: Room::new(sandboxes) }
     }
 
     pub fn resident(&self) -> usize {
-        self.sandboxes - self.residents.available_permits()
+        self.room.size - self.room.places.available_permits()
     }
 
-    /// Has the `count` runs that have waited longest drop their sandboxes, in place of any earlier request.
+    /// Has the `count` runs that have waited longest drop their sandboxes, in place of any earlier such request.
     pub fn evict(&self, count: usize) {
-        self.wanted.forget_permits(usize::MAX);
-        self.wanted.add_permits(count);
+        self.room.retract();
+        self.room.wanted.add_permits(count);
+    }
+}
+
+impl Room {
+    fn new(size: usize) -> Self {
+        Self { size, places: Semaphore::new(size).into(), wanted: Semaphore::new(0), waiting: AtomicUsize::new(0) }
+    }
+
+    async fn enter(&self) -> OwnedSemaphorePermit {
+        struct Waiting<'a>(&'a Room);
+        impl Drop for Waiting<'_> {
+            fn drop(&mut self) {
+                self.0.waiting.fetch_sub(1, Relaxed);
+                self.0.retract();
+            }
+        }
+        if let Ok(free) = self.places.clone().try_acquire_owned() {
+            return free;
+        }
+        self.waiting.fetch_add(1, Relaxed);
+        let _waiting = Waiting(self);
+        // A request can go astray, when the run that takes it is woken for something else.
+        let mut place = pin!(take(&self.places));
+        loop {
+            if self.wanted.available_permits() < self.waiting.load(Relaxed) {
+                self.wanted.add_permits(1);
+            }
+            if let Ok(place) = tokio::time::timeout(Duration::from_secs(1), &mut place).await {
+                return place;
+            }
+        }
+    }
+
+    /// Takes back the requests that nobody is waiting on.
+    fn retract(&self) {
+        self.wanted.forget_permits(self.wanted.available_permits().saturating_sub(self.waiting.load(Relaxed)));
     }
 }
 
 impl Share {
-    pub fn new(capacity: Arc<Capacity>, cores: usize, slots: usize) -> Self {
+    pub fn new(capacity: Arc<Capacity>, allowance: Allowance, tokens: Arc<Meter>, bytes: Arc<Meter>) -> Self {
         Self {
             capacity,
-            cores: Semaphore::new(cores),
-            slots: Semaphore::new(slots).into(),
+            allowance,
+            cores: Semaphore::new(allowance.cores),
+            slots: Semaphore::new(allowance.slots).into(),
             turnstile: Semaphore::new(1),
-            exhausted: Mutex::default(),
+            room: Room::new(allowance.sandboxes),
+            tokens,
+            bytes,
             agents: Mutex::default(),
         }
     }
 
     /// Says which quota is used up, if any. Runs suspend at their next step.
-    pub fn set_exhausted(&self, cause: Option<String>) {
-        *self.exhausted.lock().unwrap_or_else(PoisonError::into_inner) = cause;
+    pub fn exhausted(&self) -> Option<&'static str> {
+        if self.tokens.total() >= self.allowance.tokens {
+            return Some("today's token quota is used up; it starts again at midnight UTC");
+        }
+        (self.bytes.total() >= self.allowance.bytes).then_some("the storage quota is used up; delete old runs")
     }
 
-    pub fn exhausted(&self) -> Option<String> {
-        self.exhausted.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    pub(crate) fn count(&self, usage: Usage) {
+        let tokens = usage.input_tokens.saturating_add(usage.output_tokens).min(u32::MAX.into());
+        self.tokens.unsaved.fetch_add(tokens as i64, Relaxed);
     }
 
     pub(crate) fn try_slot(&self) -> Option<Slot> {
@@ -88,9 +167,14 @@ impl Share {
         [own, take(&self.capacity.slots).await]
     }
 
-    /// Resolves when the caller should drop its sandbox.
+    /// Resolves when the caller, which is idle, should drop its sandbox.
     pub(crate) async fn evicted(&self) {
-        self.capacity.wanted.acquire().await.expect("never closed").forget();
+        tokio::time::sleep(SETTLING).await;
+        let request = tokio::select! {
+            request = self.room.wanted.acquire() => request,
+            request = self.capacity.room.wanted.acquire() => request,
+        };
+        request.expect("never closed").forget();
     }
 
     /// A tenant's runs share their back end, and so its connections and its back-off.
@@ -108,14 +192,10 @@ impl Share {
 }
 
 impl Engine {
-    /// Waits for room for one more sandbox, and asks a waiting run to make it.
+    /// Waits for room for one more sandbox.
     pub(crate) async fn admit(&self) -> Resident {
-        let capacity = &self.share.as_ref()?.capacity;
-        if let Ok(free) = capacity.residents.clone().try_acquire_owned() {
-            return Some(free);
-        }
-        capacity.wanted.add_permits(1);
-        Some(take(&capacity.residents).await)
+        let share = self.share.as_ref()?;
+        Some([share.room.enter().await, share.capacity.room.enter().await])
     }
 
     /// Runs sandbox work a slice at a time, each slice within the tenant's share of the cores.

@@ -44,7 +44,7 @@ impl Engine {
 
     pub(crate) fn input(&self, source: Source, choices: &Choices) -> Result<Input, Error> {
         Ok(Input {
-            args: source.args(choices.args.clone())?,
+            args: self.args_of(&source, choices.args.clone())?,
             script: source.script,
             budget: choices.budget,
             dialect: choices.dialect.filter(|_| source.graph.is_none()).unwrap_or_default(),

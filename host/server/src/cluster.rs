@@ -1,0 +1,198 @@
+//! This server's place among those of its database: its lease, its capacity and the tenants that it has met.
+
+use std::collections::HashMap;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use tokio_util::sync::CancellationToken;
+use wfx_core::Hash;
+use wfx_engine::agents::{Backend, Dirs, Settings};
+use wfx_engine::sandbox::{Config, Sealed};
+use wfx_engine::store::database::{Database, Lease, TenantRow, TenantRuns};
+use wfx_engine::{Allowance, Capacity, Choices, Engine, Error, Handover, Installation, Share, store};
+
+use crate::access::Caller;
+use crate::tenant::{Account, Tenant, TenantConfig, workspace_of};
+
+/// How long a revoked token or an old configuration can still be in use.
+const FRESH: Duration = Duration::from_secs(1);
+/// Sandboxes that only check a script take no place in the capacity.
+const CHECKERS: u32 = 8;
+
+pub struct Options {
+    pub database: Database,
+    /// Absolute. It holds the tenants' workspaces.
+    pub data_dir: PathBuf,
+    pub backend: Backend,
+    pub model: Option<String>,
+    /// Attempts at once, of all tenants.
+    pub slots: u32,
+    /// Resident sandboxes, of all tenants.
+    pub sandboxes: u32,
+    /// Above this many resident bytes, waiting runs are evicted.
+    pub memory: u64,
+    pub lease: Duration,
+    /// How long a shutdown waits for running attempts.
+    pub grace: Duration,
+}
+
+pub(crate) struct Cluster {
+    pub options: Options,
+    pub capacity: Arc<Capacity>,
+    installation: Arc<Installation>,
+    settings: Settings,
+    protected: Vec<PathBuf>,
+    term: Mutex<Arc<Term>>,
+    accounts: Mutex<HashMap<String, Arc<Account>>>,
+}
+
+/// What is good for one lease.
+pub(crate) struct Term {
+    pub lease: Arc<Lease>,
+    pub handover: Handover,
+    callers: Mutex<HashMap<String, (TenantRow, Arc<Caller>)>>,
+    tokens: Mutex<HashMap<Hash, (Instant, Arc<Caller>)>>,
+}
+
+impl Term {
+    async fn begin(options: &Options) -> Result<Arc<Self>, store::Error> {
+        let lease = options.database.lease(options.lease).await?;
+        let handover = Handover { begin: lease.lost().child_token(), hurry: lease.lost().child_token() };
+        Ok(Arc::new(Self { lease, handover, callers: Mutex::default(), tokens: Mutex::default() }))
+    }
+}
+
+impl Cluster {
+    pub async fn join(mut options: Options) -> Result<Arc<Self>, Error> {
+        let dirs = Dirs::of_user()?;
+        let config = Config { cache: Some(dirs.cache.clone()), pool: Some(options.sandboxes + CHECKERS) };
+        let installation = Arc::new(Installation::with_key(options.database.key().await?, config));
+        installation.runtime(&Sealed::current())?;
+        let settings = Settings::load(&dirs)?;
+
+        // Settle the back end now, so that a server with none does not start.
+        let folders = store::Folders::new(options.data_dir.clone());
+        let choices =
+            Choices { backend: Some(options.backend.clone()), model: options.model.clone(), ..Choices::default() };
+        let agents = Engine::of_user(options.data_dir.clone(), folders)?.agents(&choices)?;
+        (options.backend, options.model) = (agents.backend().clone(), agents.model().map(Into::into));
+        if matches!(options.backend, Backend::Codex) {
+            return Err(Error::Refused(
+                "Codex can read outside its workspace, so it cannot serve tenants; use --agent api".into(),
+            ));
+        }
+        Ok(Arc::new(Self {
+            capacity: Capacity::new(options.slots as usize, options.sandboxes as usize).into(),
+            installation,
+            settings,
+            protected: vec![options.data_dir.clone(), dirs.config, dirs.data, dirs.cache],
+            term: Term::begin(&options).await?.into(),
+            accounts: Mutex::default(),
+            options,
+        }))
+    }
+
+    pub fn term(&self) -> Arc<Term> {
+        lock(&self.term).clone()
+    }
+
+    /// Joins again under a new lease, after losing one.
+    pub async fn rejoin(&self) -> Result<(), store::Error> {
+        let term = Term::begin(&self.options).await?;
+        *lock(&self.term) = term;
+        Ok(())
+    }
+
+    pub fn accounts(&self) -> Vec<Arc<Account>> {
+        lock(&self.accounts).values().cloned().collect()
+    }
+
+    pub async fn authenticate(&self, token: Hash) -> Result<Option<Arc<Caller>>, Error> {
+        let term = self.term();
+        if let Some((_, caller)) = lock(&term.tokens).get(&token).filter(|(checked, _)| checked.elapsed() < FRESH) {
+            return Ok(Some(caller.clone()));
+        }
+        let asked = Instant::now();
+        let Some(row) = self.options.database.tenant_of_token(token).await? else {
+            lock(&term.tokens).remove(&token);
+            return Ok(None);
+        };
+        let caller = self.caller(&term, row).await?;
+        lock(&term.tokens).insert(token, (asked, caller.clone()));
+        Ok(Some(caller))
+    }
+
+    pub async fn caller(&self, term: &Term, row: TenantRow) -> Result<Arc<Caller>, Error> {
+        let known = |callers: &HashMap<_, (TenantRow, Arc<Caller>)>| {
+            callers.get(&row.name).filter(|(known, _)| *known == row).map(|(_, caller)| caller.clone())
+        };
+        if let Some(caller) = known(&lock(&term.callers)) {
+            return Ok(caller);
+        }
+        let account = lock(&self.accounts)
+            .entry(row.name.clone())
+            .or_insert_with(|| Account::new(row.name.clone()).into())
+            .clone();
+        account.read(&self.options.database).await?;
+        let mut callers = lock(&term.callers);
+        if let Some(caller) = known(&callers) {
+            return Ok(caller);
+        }
+        let config = serde_json::from_str(&row.config)
+            .map_err(|error| store::Error::Database(format!("tenant {}: {error}", row.name)))?;
+        let caller = Arc::new(self.make_caller(term, config, account)?);
+        callers.insert(row.name.clone(), (row, caller.clone()));
+        Ok(caller)
+    }
+
+    fn make_caller(&self, term: &Term, config: TenantConfig, account: Arc<Account>) -> Result<Caller, Error> {
+        let workspace = workspace_of(&self.options.data_dir, &account.name);
+        let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&workspace);
+        made.map_err(|cause| store::Error::Io { action: format!("make {}", workspace.display()), cause })?;
+
+        // One core is left to everyone else, and so is half of the pool.
+        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get().saturating_sub(1).max(1));
+        let allowance = Allowance {
+            cores,
+            slots: config.calls as usize,
+            sandboxes: config.sandboxes.min(self.options.sandboxes.div_ceil(2)) as usize,
+            tokens: config.tokens.try_into().unwrap_or(i64::MAX),
+            bytes: config.storage.try_into().unwrap_or(i64::MAX),
+        };
+        let share =
+            Arc::new(Share::new(self.capacity.clone(), allowance, account.tokens.clone(), account.bytes.clone()));
+        let runs = TenantRuns::new(term.lease.clone(), &account.name, account.bytes.unsaved.clone());
+        let settings = Settings {
+            limits: config.limits(self.settings.limits),
+            max_calls: Some(config.calls_per_run),
+            // A route is one of the operator's commands.
+            routes: Default::default(),
+            models: Some(config.models.clone()),
+            ..self.settings.clone()
+        };
+        let engine = Engine {
+            installation: self.installation.clone(),
+            settings: settings.into(),
+            store: Arc::new(runs.clone()),
+            workspace,
+            roaming: false,
+            home: None,
+            protected: self.protected.clone(),
+            share: Some(share.clone()),
+        };
+        let choices = Choices {
+            backend: Some(self.options.backend.clone()),
+            model: config.models.first().or(self.options.model.as_ref()).cloned(),
+            grants: Some(config.grants.clone()),
+            ..Choices::default()
+        };
+        let tenant = Some(Tenant { config, runs, share, account });
+        Ok(Caller { engine, choices, tenant, handover: term.handover.clone(), stop: CancellationToken::new() })
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

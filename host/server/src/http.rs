@@ -1,0 +1,61 @@
+//! Accepts connections, and sets the limits that come before any route.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::header::{CACHE_CONTROL, HeaderValue, X_CONTENT_TYPE_OPTIONS};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+
+use crate::access::Access;
+use crate::{App, routes};
+
+/// How long a client may take over a request's head, or sit idle between requests; and again over the body.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+const LARGEST_HEAD: usize = 64 * 1024;
+
+/// Serves until the app is closing and the requests in flight have been answered.
+pub(crate) async fn listen(listener: TcpListener, app: Arc<App>) {
+    let router = routes::router().layer(middleware::from_fn_with_state(app.clone(), around)).with_state(app.clone());
+    let connections = GracefulShutdown::new();
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(LARGEST_HEAD);
+    while let Some(accepted) = app.closing.run_until_cancelled(listener.accept()).await {
+        match accepted {
+            Ok((socket, _)) => {
+                _ = socket.set_nodelay(true);
+                let connection = http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router.clone()));
+                tokio::spawn(connections.watch(connection));
+            }
+            // Most likely out of file descriptors, which closing connections will mend.
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+    drop(listener);
+    _ = tokio::time::timeout(PATIENCE, connections.shutdown()).await;
+}
+
+async fn around(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
+    let (began, method) = (Instant::now(), request.method().clone());
+    let route = request.extensions().get::<MatchedPath>().cloned();
+    let mut response = match &app.access {
+        Access::Local(local) if let Err(refusal) = local.check_origin(request.headers()) => refusal.into_response(),
+        _ => next.run(request).await,
+    };
+    response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    let (route, status, took) =
+        (route.as_ref().map_or("", MatchedPath::as_str), response.status().as_u16(), began.elapsed());
+    app.metrics.request(route, status, took);
+    tracing::info!(%method, route, status, micros = took.as_micros() as u64, "request");
+    response
+}

@@ -1,0 +1,123 @@
+//! The routes, and the OpenAPI document that is generated from them.
+
+mod act;
+mod read;
+mod workflows;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
+use utoipa::openapi::{Content, Ref, Response};
+use utoipa::{OpenApi, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::access::Access;
+use crate::problem::{Problem, ProblemBody};
+use crate::{App, panel};
+
+pub(crate) use read::{Liveness, Page};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "wfx",
+        description = "Runs multi-agent workflow scripts in a sealed sandbox, with a durable journal."
+    ),
+    components(schemas(ProblemBody))
+)]
+struct Api;
+
+/// The fields that every summary has. It may have more.
+#[derive(ToSchema)]
+#[schema(as = Summary)]
+#[expect(dead_code, reason = "it only describes `wfx_core::Summary`")]
+struct SummaryShape {
+    run_id: String,
+    name: String,
+    /// `running`, `interrupted`, `suspended`, `stopped`, `completed`, `degraded` or `failed`.
+    status: String,
+    result: serde_json::Value,
+    /// For a suspended run: why, and how to go on.
+    error: Option<String>,
+    /// `total`, `live`, `reused` and `failed`.
+    calls: std::collections::HashMap<String, u32>,
+    /// `input_tokens` and `output_tokens`, at least.
+    usage: std::collections::HashMap<String, u64>,
+    simulated: bool,
+    /// Milliseconds since 1970.
+    started_at: u64,
+    updated_at: u64,
+}
+
+pub(crate) fn router() -> Router<Arc<App>> {
+    let (router, mut document) = OpenApiRouter::with_openapi(Api::openapi())
+        .routes(routes!(act::start, read::list))
+        .routes(routes!(read::summary, act::delete))
+        .routes(routes!(read::live))
+        .routes(routes!(read::details))
+        .routes(routes!(read::call))
+        .routes(routes!(read::script))
+        .routes(routes!(read::events))
+        .routes(routes!(read::bundle))
+        .routes(routes!(read::replay))
+        .routes(routes!(act::stop))
+        .routes(routes!(act::resume))
+        .routes(routes!(act::preview))
+        .routes(routes!(act::answer))
+        .routes(routes!(workflows::list))
+        .routes(routes!(workflows::save, workflows::delete))
+        .routes(routes!(workflows::caller))
+        .split_for_parts();
+    describe_what_all_share(&mut document);
+    let document = document.to_json().unwrap_or_default();
+    router
+        .route("/openapi.json", get(async move || ([(header::CONTENT_TYPE, "application/json")], document)))
+        .route("/healthz", get(health))
+        .route("/metrics", get(metrics))
+        .merge(panel::routes())
+        .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such route; see /openapi.json"))
+        .method_not_allowed_fallback(async || {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "the route has no such method")
+        })
+}
+
+/// Every documented route needs a token, and every error has one form.
+fn describe_what_all_share(document: &mut utoipa::openapi::OpenApi) {
+    let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("token", scheme);
+    document.security = Some(vec![SecurityRequirement::new("token", [""; 0])]);
+    document.info.license = None;
+    let mut problem = Response::new("The request was refused");
+    problem.content.insert("application/json".into(), Content::new(Some(Ref::from_schema_name("Problem"))).into());
+    let operations = document
+        .paths
+        .paths
+        .values_mut()
+        .flat_map(|path| [&mut path.get, &mut path.post, &mut path.put, &mut path.delete]);
+    for operation in operations.flatten() {
+        operation.responses.responses.insert("default".into(), problem.clone().into());
+    }
+}
+
+/// Healthy means that it can take runs.
+async fn health(State(app): State<Arc<App>>) -> Result<&'static str, Problem> {
+    match &app.access {
+        Access::Tenants(cluster) if cluster.term().handover.begin.is_cancelled() => {
+            Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "this server holds no lease"))
+        }
+        _ => Ok("ok\n"),
+    }
+}
+
+async fn metrics(State(app): State<Arc<App>>) -> impl IntoResponse {
+    let resident =
+        if let Access::Tenants(cluster) = &app.access { cluster.capacity.resident() } else { app.runs.len() };
+    let format = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    ([(header::CONTENT_TYPE, format)], app.metrics.text(app.runs.len(), resident))
+}

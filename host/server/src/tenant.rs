@@ -1,0 +1,155 @@
+//! A tenant: what the operator allows it, and what this server keeps for it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+use wfx_core::{Grants, Limits};
+use wfx_engine::Meter;
+use wfx_engine::store::database::{Database, TenantRuns, TenantUsage};
+use wfx_engine::{Share, store};
+
+use crate::problem::Problem;
+
+const MIB: u64 = 1 << 20;
+
+/// Stored as JSON with the tenant. `docs/server.md` describes each field.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TenantConfig {
+    pub grants: Grants,
+    /// The models that it may name. The first is its default; with none it has the server's.
+    pub models: Vec<String>,
+    pub runs: u32,
+    pub calls: u32,
+    pub calls_per_run: u32,
+    pub tokens: u64,
+    pub storage: u64,
+    pub fuel: u64,
+    pub memory: u64,
+    pub sandboxes: u32,
+}
+
+impl Default for TenantConfig {
+    fn default() -> Self {
+        Self {
+            grants: Grants::new(),
+            models: Vec::new(),
+            runs: 1000,
+            calls: 64,
+            calls_per_run: 1000,
+            tokens: 100_000_000,
+            storage: 10_240 * MIB,
+            fuel: 50_000_000_000,
+            memory: 64 * MIB,
+            sandboxes: 128,
+        }
+    }
+}
+
+impl TenantConfig {
+    /// The server's limits, tightened. What a script emits is encoded and stored outside its share of the cores, so
+    /// a tenant may emit less than a user on their own machine.
+    pub(crate) fn limits(&self, server: Limits) -> Limits {
+        Limits {
+            memory: self.memory,
+            run_fuel: self.fuel,
+            turn_fuel: server.turn_fuel.min(self.fuel),
+            text: server.text.min(self.memory / 16),
+            command_bytes: server.command_bytes.min(self.memory),
+            turn_commands: server.turn_commands.min(5000),
+            logs: server.logs.min(10_000),
+            ..server
+        }
+    }
+}
+
+/// Names go into paths.
+pub fn is_name(name: &str) -> bool {
+    let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-' || byte == b'_';
+    (1..=64).contains(&name.len()) && name.bytes().all(allowed)
+}
+
+pub fn workspace_of(data_dir: &Path, tenant: &str) -> PathBuf {
+    data_dir.join("tenants").join(tenant)
+}
+
+/// One version of a tenant's configuration, under one lease.
+pub(crate) struct Tenant {
+    pub config: TenantConfig,
+    pub runs: TenantRuns,
+    pub share: Arc<Share>,
+    pub account: Arc<Account>,
+}
+
+/// What outlasts a change of configuration or lease.
+pub(crate) struct Account {
+    pub name: String,
+    pub tokens: Arc<Meter>,
+    pub bytes: Arc<Meter>,
+    /// Its runs that this server drives, and that others do.
+    pub here: AtomicI64,
+    pub elsewhere: AtomicI64,
+    /// Requests that read a whole run. More of them wait.
+    pub readers: Arc<Semaphore>,
+    /// Requests in flight, open streams included. More of them are refused.
+    pub requests: Arc<Semaphore>,
+}
+
+/// One run's place in its tenant's quota.
+pub(crate) struct Ticket(Arc<Account>);
+
+impl Account {
+    const MOST_REQUESTS: usize = 1024;
+
+    pub fn new(name: String) -> Self {
+        let (tokens, bytes, here, elsewhere) = Default::default();
+        let (readers, requests) = (Semaphore::new(1).into(), Semaphore::new(Self::MOST_REQUESTS).into());
+        Self { name, tokens, bytes, here, elsewhere, readers, requests }
+    }
+
+    pub fn ticket(self: &Arc<Self>) -> Ticket {
+        self.here.fetch_add(1, Relaxed);
+        Ticket(self.clone())
+    }
+
+    /// Adds what was used here to the database's totals, and takes those.
+    pub async fn settle(&self, database: &Database) -> Result<(), store::Error> {
+        let more =
+            TenantUsage { tokens_today: self.tokens.unsaved.load(Relaxed), bytes: self.bytes.unsaved.load(Relaxed) };
+        if more.tokens_today != 0 || more.bytes != 0 {
+            database.add_usage(&self.name, more).await?;
+        }
+        for (meter, saved) in [(&self.tokens, more.tokens_today), (&self.bytes, more.bytes)] {
+            meter.saved.fetch_add(saved, Relaxed);
+            meter.unsaved.fetch_sub(saved, Relaxed);
+        }
+        self.read(database).await
+    }
+
+    pub async fn read(&self, database: &Database) -> Result<(), store::Error> {
+        let total = database.usage(&self.name).await?;
+        self.tokens.saved.store(total.tokens_today, Relaxed);
+        self.bytes.saved.store(total.bytes, Relaxed);
+        Ok(())
+    }
+}
+
+impl Tenant {
+    /// Leave to start or resume one more run.
+    pub fn admit(&self) -> Result<Ticket, Problem> {
+        let (ticket, Account { here, elsewhere, .. }) = (self.account.ticket(), &*self.account);
+        if here.load(Relaxed) + elsewhere.load(Relaxed) > self.config.runs.into() {
+            return Err(Problem::over_quota(format!("the quota of {} running runs is reached", self.config.runs)));
+        }
+        self.share.exhausted().map_or(Ok(ticket), |cause| Err(Problem::over_quota(cause)))
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.0.here.fetch_sub(1, Relaxed);
+    }
+}
