@@ -1,0 +1,16 @@
+// ESLint's recommended rules, with the globals of each place that JavaScript runs in. `.ci/lint` uses it.
+import js from '@eslint/js'
+import globals from 'globals'
+
+const PRIMITIVES = ['agent', 'parallel', 'pipeline', 'phase', 'log', 'workflow', 'args', 'budget']
+const workflow = Object.fromEntries([...PRIMITIVES, 'console', 'setTimeout', 'clearTimeout'].map((name) => [name, 'readonly']))
+
+export default [
+  // Workflows are linted through their wrapped copies, and frozen runs are data.
+  { ignores: ['**/target/**', '!target/', '!target/tools/', '!target/tools/lint/', '!target/tools/lint/workflows/**'] },
+  { ignores: ['scripts/', 'host/engine/', 'host/cli/', 'tests/fixtures/', '.claude/'] },
+  js.configs.recommended,
+  { files: ['**/*.mjs'], languageOptions: { globals: globals.node } },
+  { files: ['host/server/**/*.js'], languageOptions: { globals: globals.browser } },
+  { files: ['target/**/*.js'], languageOptions: { globals: workflow } },
+]

@@ -1,0 +1,23 @@
+#!/bin/sh
+# Times wfx beside its peers and prints the tables of docs/performance.md. The peers are installed under target/tools.
+# Needs npm, micromamba and bubblewrap.
+#
+# usage: run.sh WFX [SECTION...]    sections: cli audit agents fronts server postgres
+set -eu
+here=$(cd "$(dirname "$0")" && pwd)
+tools=${WFX_BENCH_TOOLS:-$here/../../target/tools/bench}
+wfx=$(realpath "${1:?usage: run.sh WFX [SECTION...]}")
+shift
+
+mkdir -p "$tools"
+[ -x "$tools/bin/smol-wf" ] || cargo install --root "$tools" smol-workflow-cli --version 0.3.4
+[ -d "$tools/conda" ] || micromamba create -qy -p "$tools/conda" -c conda-forge nodejs=22 temporalio-cli=1.7.0 postgresql ripgrep
+PATH=$tools/bin:$tools/conda/bin:$PATH
+[ -d "$tools/node_modules" ] || SCARF_ANALYTICS=false npm install --prefix "$tools" --ignore-scripts --no-audit --no-fund \
+  @dbos-inc/dbos-sdk@5.3.0 @restatedev/restate-sdk@1.17.2 @restatedev/restate-server@1.8.1 \
+  @temporalio/client@1.28.0 @temporalio/proto@1.28.0 @temporalio/worker@1.28.0 @temporalio/workflow@1.28.0
+
+# Node finds packages beside the importing file. Some peers call home, so there is only loopback.
+rm -rf "$tools/bench"
+cp -r "$here" "$tools/bench"
+exec bwrap --dev-bind / / --unshare-net --die-with-parent node "$tools/bench/main.mjs" "$wfx" "$@"
