@@ -4,5 +4,7 @@ mod agents;
 mod assist;
 mod exec;
 mod graph;
+mod panel;
 mod resume;
+mod server;
 mod support;

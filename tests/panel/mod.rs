@@ -1,0 +1,1 @@
+//! `wfx ui` and `wfx report`.

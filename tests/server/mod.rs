@@ -1,0 +1,1 @@
+//! `wfx serve` and `wfx tenant`.
