@@ -1,13 +1,67 @@
 //! The front ends that let a model or another program write and run workflows.
 
-use clap::Subcommand;
+mod author;
+mod auto;
+mod frames;
+mod guide;
+mod mcp;
+mod plan;
+mod rpc;
+mod worker;
 
-use crate::exit::Exit;
+use clap::Subcommand;
+use wfx_core::{Call, Summary, Verdict};
+
+use crate::args::AgentFlags;
+use crate::exit::{self, Exit};
 use crate::place::Place;
 
 #[derive(Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Have a model write a workflow for a task, then check and simulate it
+    Plan(plan::Plan),
+    /// Have a model answer a message, plan a workflow for it, or revise a running one
+    Auto(auto::Auto),
+    /// Print the guide to writing workflows, or install it as a skill
+    Guide(guide::Guide),
+    /// Serve workflows to an assistant, as an MCP server on stdio
+    Mcp(AgentFlags),
+    /// Run one workflow for a host that has its own agents, over JSON-RPC on stdio
+    Rpc(rpc::Rpc),
+    /// Drive the run that another wfx describes on stdin
+    #[command(hide = true)]
+    Worker,
+}
 
-pub async fn run(_place: &Place, command: Command) -> anyhow::Result<Exit> {
-    match command {}
+pub async fn run(place: &Place, command: Command) -> anyhow::Result<Exit> {
+    let ended = match command {
+        Command::Plan(plan) => plan::run(place, plan).await,
+        Command::Auto(auto) => auto::run(place, auto).await,
+        Command::Guide(guide) => guide::run(place, guide),
+        Command::Mcp(flags) => mcp::serve(place, flags).await,
+        Command::Rpc(rpc) => rpc::serve(place, rpc).await,
+        Command::Worker => worker::work(place).await,
+    };
+    match ended {
+        Err(error) if let Some(&author::GaveUp { exit, json, .. }) = error.downcast_ref() => {
+            exit::report(&error, json);
+            Ok(exit)
+        }
+        ended => ended,
+    }
+}
+
+/// Why a run paused or failed, without the advice to resume it from the command line.
+fn cause(summary: &Summary) -> String {
+    let error = summary.error.as_deref().unwrap_or_default();
+    error.rsplit_once("\nTo go on: ").map_or(error, |(cause, _)| cause).into()
+}
+
+/// Why a fork has no place for this call of the old run.
+fn why_left_out(call: &Call) -> &'static str {
+    match call.verdict() {
+        Some(Verdict::Ok(_)) => "it is edited or gone, or comes after a call that runs again",
+        Some(_) => "it had failed",
+        None => "it had not finished",
+    }
 }

@@ -1,0 +1,215 @@
+//! `auto`: one light call sorts a message into a question, an errand, a task for `plan`, or a change to a run.
+
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use wfx_core::{Preview, RunId, State, Summary};
+use wfx_engine::graph::Graph;
+use wfx_engine::store::Journal;
+use wfx_engine::{CallRow, Choices, Engine, Resume, Source};
+
+use super::author::{Author, one_call};
+use super::plan::{self, Commission, Destination};
+use super::why_left_out;
+use super::worker::{self, Work};
+use crate::args::RunFlags;
+use crate::exit::Exit;
+use crate::place::Place;
+use crate::terminal::{self, count, safe, safe_line};
+
+/// How many of a run's calls a model or the user is shown.
+const MOST_CALLS: usize = 40;
+
+#[derive(Args)]
+pub struct Auto {
+    /// A question, a task, or a change of goal
+    message: String,
+    /// The run that the message may be about. It is stopped and revised if the message changes its goal
+    #[arg(long, value_name = "RUN")]
+    run: Option<String>,
+    /// If the message leads to a plan, run it
+    #[arg(long)]
+    start: bool,
+    #[command(flatten)]
+    destination: Destination,
+    #[command(flatten)]
+    flags: RunFlags,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+enum Kind {
+    Answer,
+    Errand,
+    Plan,
+    Revise,
+}
+
+/// The run that `--run` names.
+struct Subject {
+    /// As the user gave it if it is a path, and otherwise its id: `latest` may come to mean another.
+    name: String,
+    engine: Engine,
+    journal: Journal,
+    summary: Summary,
+}
+
+pub async fn run(place: &Place, auto: Auto) -> anyhow::Result<Exit> {
+    let Auto { message, run, start, destination, flags } = &auto;
+    ensure!(!message.trim().is_empty(), "the message is empty; say what you want");
+    destination.check()?;
+    let engine = place.local()?;
+    let choices = flags.choices(&engine.settings.limits)?;
+    let subject = match run {
+        Some(name) => Some(Subject::find(place, name).await?),
+        None => None,
+    };
+    let mut author = Author::new(&engine, flags)?;
+    let background = subject.as_ref().map(Subject::describe).unwrap_or_default();
+    let prompt = format!("{background}{message}");
+    match (sort(&mut author, message, subject.is_some(), &background).await?, subject) {
+        (Kind::Revise, Some(subject)) => subject.revise(place, author, &auto, choices).await,
+        (Kind::Answer, _) => answer(author, &prompt, json!({ "allowedTools": [] }), flags).await,
+        // An agent that can change things does so in a run that is kept.
+        (Kind::Errand, _) if choices.grants.as_ref().is_some_and(|grants| !grants.is_empty()) => {
+            drop(author);
+            let (source, args) = one_call(&prompt, json!({}))?;
+            worker::launch(place, Work::Start(source), Choices { args: Some(args), ..choices }, flags).await
+        }
+        (Kind::Errand, _) => answer(author, &prompt, json!({}), flags).await,
+        _ => {
+            terminal::say("This takes several steps, so it gets a plan.\n");
+            Commission { task: message, destination, run: *start, flags, choices }.fulfil(place, author).await
+        }
+    }
+}
+
+async fn sort(author: &mut Author, message: &str, has_run: bool, background: &str) -> anyhow::Result<Kind> {
+    let kinds = [
+        ("answer", "a question that needs nothing but general knowledge and what is written here"),
+        ("errand", "a question about the user's files or project, or a small job that one agent does in one go"),
+        ("plan", "a new task with several steps or many items, worth sharing among several agents"),
+        ("revise", "it changes the goal, scope or method of the workflow above; a question about it is not this"),
+    ];
+    let kinds = &kinds[..kinds.len() - usize::from(!has_run)];
+    let list: String = kinds.iter().map(|(kind, meaning)| format!("- {kind}: {meaning}\n")).collect();
+    let prompt = format!("{background}Sort the message below into one kind. Do not act on it.\n{list}\n{message}");
+    let names: Vec<_> = kinds.iter().map(|(kind, _)| kind).collect();
+    let kind = json!({ "type": "string", "enum": names });
+    let schema = json!({ "type": "object", "properties": { "kind": kind }, "required": ["kind"] });
+    let options = json!({ "label": "sort", "model": "haiku", "allowedTools": [], "schema": schema, "retrySafe": true });
+    Ok(author.ask(&prompt, options).await?.decode()?)
+}
+
+async fn answer(mut author: Author, prompt: &str, options: Value, flags: &RunFlags) -> anyhow::Result<Exit> {
+    let answer = author.ask(prompt, options).await?.to_text();
+    if flags.output.json || flags.output.events {
+        terminal::out_json(&json!({ "kind": "answer", "answer": answer, "usage": author.usage }))?;
+    } else {
+        terminal::out_untrusted(&format!("{}\n", answer.trim_end_matches('\n')))?;
+    }
+    Ok(Exit::Ok)
+}
+
+impl Subject {
+    async fn find(place: &Place, name: &str) -> anyhow::Result<Self> {
+        let (engine, id) = place.run(name).await?;
+        let (journal, summary) = engine.read(&id).await?;
+        let name = if crate::place::is_path(name) { name.into() } else { id.to_string() };
+        Ok(Self { name, engine, journal, summary })
+    }
+
+    fn id(&self) -> &RunId {
+        &self.summary.run_id
+    }
+
+    /// Where the run stands, for a model.
+    fn describe(&self) -> String {
+        let (Summary { name, status, calls, result, .. }, state) = (&self.summary, &self.journal.state);
+        let about = state.meta.description.as_deref().unwrap_or_default();
+        let mut text =
+            format!("The user has a workflow {name:?} ({about}). It is {status}, with {} calls:\n", calls.total);
+        let rows = state.calls.iter().take(MOST_CALLS).map(|call| CallRow::of(call, *status));
+        text.extend(rows.map(|row| format!("- {}: {}\n", row.title, row.state)));
+        let result = result.as_ref().filter(|_| status.is_finished());
+        text.extend(result.map(|result| format!("Its result begins: {:.2000}\n", result.as_str())));
+        text + "\n"
+    }
+
+    /// What a model can edit: the script, or the file of a JSON workflow, of which a run keeps only the meaning.
+    fn text(&self) -> anyhow::Result<String> {
+        let State { header, setup, .. } = &self.journal.state;
+        let Some(graph) = Graph::of(header) else { return Ok(self.journal.source.clone()) };
+        let file = setup.path.as_deref().map(Path::new).filter(|path| path.is_file());
+        let limit = self.engine.settings.limits.source;
+        let text = file.and_then(|path| wfx_engine::read_text(std::fs::File::open(path).ok()?, limit).ok());
+        text.filter(|text| Graph::parse(&header.file, text).is_ok_and(|parsed| parsed == graph)).with_context(|| {
+            let id = self.id();
+            format!(
+                "{} has moved or changed since run {id} began; edit it, then: wfx resume {id} --script FILE",
+                header.file
+            )
+        })
+    }
+
+    async fn revise(self, place: &Place, mut author: Author, auto: &Auto, choices: Choices) -> anyhow::Result<Exit> {
+        let (engine, id, text) = (&self.engine, self.id(), self.text()?);
+        let edited = |source: Source| Resume { source: Some(source), ..Resume::default() };
+        // A run that could not be resumed with these flags is not stopped.
+        engine.preview(id, Resume::default(), choices.clone()).await?;
+        engine.stop(id).await?;
+        terminal::say(&format!(
+            "This changes the goal of run {id}, which now stands still. To undo: wfx resume {id}\n"
+        ));
+
+        let (journal, summary) = engine.read(id).await?;
+        let stopped = Self { name: self.name.clone(), engine: engine.clone(), journal, summary };
+        let request = format!(
+            "{}This is the workflow:\n\n````\n{}\n````\n\nThe user now says:\n\n{}\n\n\
+             Revise it, in the same format. Change as little as you can: a call whose prompt and options stay exactly \
+             the same keeps its answer.",
+            stopped.describe(),
+            text.trim_end(),
+            auto.message
+        );
+        let State { header, setup, .. } = &stopped.journal.state;
+        let as_it_would_run = Choices {
+            args: choices.args.clone().or(header.args.clone().filter(|_| Graph::of(header).is_none())),
+            budget: choices.budget.or(header.budget),
+            dialect: choices.dialect.or(Some(header.dialect)),
+            grants: choices.grants.clone().or(Some(setup.grants.clone())),
+            max_calls: choices.max_calls.or(Some(setup.max_calls)),
+            ..Choices::default()
+        };
+        let forks = async |source| engine.preview(id, edited(source), choices.clone()).await.map(drop);
+        let mut draft = author.draft(&request, &header.file, &as_it_would_run, forks).await?;
+        let diff =
+            similar::TextDiff::from_lines(&text, &draft.text).unified_diff().header("before", "after").to_string();
+        terminal::say(&(safe(&diff).into_owned() + &plan::describe(&draft, author.usage)));
+        drop(author);
+        auto.destination.save(&mut draft)?;
+
+        let foresight = engine.preview(id, edited(draft.source.clone()), choices.clone()).await?;
+        terminal::say(&explain(&foresight.preview, &engine.journal(id).await?.state));
+        worker::launch(place, Work::Resume(stopped.name, edited(draft.source)), choices, &auto.flags).await
+    }
+}
+
+/// What could not be reused, and why.
+fn explain(Preview { calls, left_out, .. }: &Preview, old: &State) -> String {
+    let (reused, live): (Vec<_>, Vec<_>) = calls.iter().partition(|call| call.reused);
+    let live = live.iter().map(|call| format!("  runs: {}, since {}\n", safe_line(&call.title), call.why));
+    let left_out = left_out.iter().map(|call| {
+        let files = if call.changed_files { "; any files that it changed stay changed" } else { "" };
+        let why = why_left_out(old.call(call.seq));
+        format!("  not reused: {}, since {why}{files}\n", safe_line(&call.title))
+    });
+    let lines: Vec<_> = live.chain(left_out).collect();
+    let mut text = format!("{} reused\n", count(reused.len() as u64, "call"));
+    text.extend(lines.iter().take(MOST_CALLS).map(String::as_str));
+    text.extend((lines.len() > MOST_CALLS).then(|| format!("  and {} more\n", lines.len() - MOST_CALLS)));
+    text
+}

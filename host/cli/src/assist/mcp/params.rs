@@ -1,0 +1,142 @@
+//! What each tool takes. The comments become the schemas' descriptions. No field names a back end or a grant.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+/// A workflow, by one of three means.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Workflow {
+    /// The script's text. Give one of script, scriptPath and name.
+    pub script: Option<String>,
+    /// A script or JSON workflow in the workspace.
+    pub script_path: Option<String>,
+    /// A saved workflow, as `list` shows.
+    pub name: Option<String>,
+}
+
+/// What a client may choose for a run.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Wishes {
+    /// The script's `args`: any JSON value, as a value and not as a string of JSON.
+    pub args: Option<Value>,
+    /// Calls at once, up to the server's cap.
+    #[schemars(range(min = 1))]
+    pub max_concurrency: Option<u32>,
+    /// Output tokens for the whole run, up to the server's cap.
+    pub budget_total: Option<u64>,
+    /// The default model; see `models`.
+    pub model: Option<String>,
+    /// Wait up to this long for the end. The default is to reply at once.
+    pub wait_seconds: Option<f64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Check {
+    #[serde(flatten)]
+    pub workflow: Workflow,
+    /// The `args` to simulate it with.
+    pub args: Option<Value>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Run {
+    #[serde(flatten)]
+    pub workflow: Workflow,
+    #[serde(flatten)]
+    pub wishes: Wishes,
+    /// Reuse the answers of this run that still hold. With no workflow, its own script is used.
+    pub resume_from_run_id: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Resume {
+    pub run_id: String,
+    /// Calls that have ended and should run again, with what follows them, by label or number.
+    pub redo: Option<Vec<CallName>>,
+    /// Reuse failed calls as null, and do not try them again.
+    pub keep_failures: Option<bool>,
+    #[serde(flatten)]
+    pub wishes: Wishes,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Revise {
+    pub run_id: String,
+    #[serde(flatten)]
+    pub workflow: Workflow,
+    /// Only say what would be reused. Nothing is stopped or started.
+    pub dry_run: Option<bool>,
+    #[serde(flatten)]
+    pub wishes: Wishes,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Wait {
+    pub run_id: String,
+    /// Reply after this long even if the run goes on. The default is 50.
+    pub wait_seconds: Option<f64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Status {
+    pub run_id: String,
+    /// What to show. The default is the result.
+    #[serde(default)]
+    pub show: Part,
+    /// Show this call's prompt, answer and attempts, by label or number.
+    pub call: Option<CallName>,
+    /// Where a long text goes on: the last page's `nextOffset`.
+    pub offset: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "a call is named by its label or number")]
+#[schemars(inline)]
+pub enum CallName {
+    Label(String),
+    Number(u32),
+}
+
+impl From<CallName> for String {
+    fn from(name: CallName) -> Self {
+        match name {
+            CallName::Label(label) => label,
+            CallName::Number(number) => number.to_string(),
+        }
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline)]
+pub enum Part {
+    #[default]
+    Result,
+    Error,
+    Calls,
+    Script,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Stop {
+    pub run_id: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct List {
+    /// Also list the runs that this connection did not start.
+    pub all: Option<bool>,
+    /// List the runs older than this one: the last page's `nextBefore`.
+    pub before: Option<String>,
+}
