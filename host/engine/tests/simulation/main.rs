@@ -1,0 +1,12 @@
+//! Seeded simulation: random workflows in the real sandbox, driven through the core with no IO and no real time.
+//!
+//! `WFX_SEEDS=N` tries N seeds in each test. A failure prints its seed and its script.
+
+mod flow;
+mod forks;
+mod replays;
+mod world;
+
+fn seeds(usual: u64) -> std::ops::Range<u64> {
+    0..std::env::var("WFX_SEEDS").map_or(usual, |seeds| seeds.parse().unwrap())
+}
