@@ -127,6 +127,7 @@ fn answers_that_arrive_as_the_script_throws_are_not_paid_for_again() {
     let script = "const all = ['a', 'b', 'c'].map((it) => agent(it)); await all[0]; oops(); return Promise.all(all)";
     project.exec(script, "simulate", &[]).exits(1);
     assert!(project.records("faulted").iter().any(|record| record["unclaimed"].is_string()));
+    project.resume(&[]).exits(1);
     let run = resume_edited(&project, &script.replace("oops();", ""), &[]).exits(0).json();
     assert_eq!(run["calls"], json!({ "total": 3, "live": 0, "reused": 3, "failed": 0 }));
 }

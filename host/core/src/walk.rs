@@ -177,17 +177,14 @@ impl<'a> Walk<'a> {
 
     /// An edited call must not lose a race to an old timeout.
     fn every_waiting_call_is_recorded(&self) -> bool {
-        let mut claimed = HashMap::<Hash, usize>::new();
+        let mut unclaimed = HashMap::new();
         self.lineup.unsettled().all(|seq| {
             if let Some(old) = self.bound.get(&seq) {
                 return self.reuse.may_lose_to_a_timer(old);
             }
-            let call = self.ledger.state.call(seq);
-            let context = self.context(call.seq());
-            let fits = |old: &&Seq| context.zip(self.old.call(**old).context).is_none_or(|(new, old)| new == old);
-            let claims = claimed.entry(call.issued.key).or_default();
-            *claims += 1;
-            self.ahead.get(&call.issued.key).is_some_and(|calls| calls.iter().filter(fits).nth(*claims - 1).is_some())
+            let (key, context) = (self.ledger.state.call(seq).issued.key, self.context(seq));
+            let ahead = unclaimed.entry(key).or_insert_with(|| self.ahead.get(&key).into_iter().flatten());
+            ahead.any(|&old| context.zip(self.old.call(old).context).is_none_or(|(new, old)| new == old))
         })
     }
 }

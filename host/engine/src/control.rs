@@ -91,13 +91,6 @@ impl Engine {
     }
 }
 
-pub(crate) fn schema_checker() -> wfx_agents::Agents {
-    let (backend, settings) = (wfx_agents::Backend::Simulate, Default::default());
-    let (grants, workspace, protected) = (Default::default(), "/".into(), Vec::new());
-    let config = wfx_agents::Config { backend, model: None, grants, workspace, protected, home: None, settings };
-    wfx_agents::Agents::new(config).expect("simulate needs nothing")
-}
-
 fn validated(call: &Call, text: &str) -> Result<Json, Error> {
     let Some(schema) = Options::of(&call.issued).map_err(Error::Refused)?.schema else { return Ok(Json::of(text)) };
     Schemas::default().get(&schema).and_then(|schema| schema.check(text)).map_err(|errors| {

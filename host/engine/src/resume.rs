@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use wfx_agents::Agents;
 use wfx_core::{
-    Call, Entry, Input, Judge, Ledger, Preview, Record, Reuse, RunId, Setup, State, Step, Walk, changed_context,
+    Call, Entry, Input, Judge, Ledger, Preview, Record, Reuse, RunId, Setup, Stage, State, Step, Walk, changed_context,
 };
 use wfx_sandbox::{ENGINE, Sealed};
 use wfx_store::{Archive, Journal, Writer};
@@ -141,7 +141,8 @@ impl Engine {
 
     /// A fork that ends during its walk, as after an edit with a typo in it, leaves the rest of its parent's work
     /// behind. Mending the typo must not pay for that again.
-    async fn fuller_parent(&self, Journal { entries, state, .. }: &Journal) -> Option<Journal> {
+    async fn fuller_parent(&self, fork: &Journal) -> Option<Journal> {
+        let Journal { entries, state, .. } = fork;
         let id = state.header.forked_from.as_ref().filter(|_| state.ended.is_some())?;
         let own_work = |entry: &Entry| match &entry.record {
             Record::Started(started) => started.origin.is_none(),
@@ -150,9 +151,8 @@ impl Engine {
         if entries.iter().any(own_work) || self.store.is_live(id).await.ok()? {
             return None;
         }
-        let work = |run: &State| run.started as usize + run.calls.iter().filter_map(Call::answer).count();
         let parent = self.journal(id).await.ok()?;
-        (parent.state.opener == state.opener && work(&parent.state) > work(state)).then_some(parent)
+        (parent.state.opener == state.opener && worth(&parent) > worth(fork)).then_some(parent)
     }
 
     fn plan_with(
@@ -202,6 +202,13 @@ impl Engine {
         let preview = walk.preview();
         Ok((guest, walk.ledger, preview))
     }
+}
+
+/// How much a fork could take from a run: its started calls, its answers, and the decisions yet to take effect.
+fn worth(Journal { entries, state, .. }: &Journal) -> usize {
+    let unclaimed = |entry: &&Entry| matches!(&entry.record, Record::Faulted(faulted) if faulted.unclaimed.is_some());
+    let answered = |call: &&Call| call.answer().is_some() || matches!(call.stage, Stage::Decided(_));
+    state.started as usize + state.calls.iter().filter(answered).count() + entries.iter().filter(unclaimed).count()
 }
 
 impl Plan {

@@ -283,10 +283,9 @@ pub fn assert_nothing_is_repeated(run: &Run) {
             Record::Settled(_) => assert!(settled.insert(seq)),
             Record::Said(_) => drop(saved.insert(seq)),
             Record::Decided(_) => drop(doubtful.remove(&seq)),
+            Record::Faulted(_) if saved.contains(&seq) || Options::of(&state.call(seq).issued).unwrap().retry_safe => {}
             Record::Faulted(faulted) if matches!(faulted.fault.kind, FaultKind::Interrupted | FaultKind::TimedOut) => {
-                if !saved.contains(&seq) && !Options::of(&state.call(seq).issued).unwrap().retry_safe {
-                    doubtful.insert(seq);
-                }
+                doubtful.insert(seq);
             }
             // A copied attempt was decided on in the run that made it.
             Record::Started(started) if started.origin.is_some() => drop(doubtful.remove(&seq)),
