@@ -21,7 +21,8 @@ fn items_that_finished_in_reverse_order_are_all_reused() {
     let project = project(&format!("'one a') {} 'one b') {}", after("two b"), after("two c")));
     let script = "return pipeline(['a', 'b', 'c'], (it) => agent(`one ${it}`), (_, it) => agent(`two ${it}`))";
     let first = project.exec(script, AGENT, &[]).exits(0).json();
-    assert!(project.read("calls.log").ends_with("two c\ntwo b\ntwo a\n"));
+    let log = project.read("calls.log");
+    assert_eq!(log.lines().filter(|it| it.starts_with("two")).collect::<Vec<_>>(), ["two c", "two b", "two a"]);
     asked(&project);
 
     let second = project.resume(&[]).exits(0).json();

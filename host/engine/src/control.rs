@@ -68,7 +68,7 @@ impl Engine {
         let mut finished = Vec::new();
         for (id, summary) in self.list(None, usize::MAX).await? {
             if let Some(run) = summary.ok().filter(|run| run.status.is_finished())
-                && self.installation.is_own(self.store.author(&id).await.unwrap_or_default())?
+                && self.is_own(&id).await?
             {
                 finished.push((run.updated_at, id));
             }
