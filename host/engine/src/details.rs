@@ -75,6 +75,8 @@ pub struct CallRow {
     pub issued_at: u64,
     pub started_at: Option<u64>,
     pub ended_at: Option<u64>,
+    /// When each attempt began and ended.
+    pub spans: Vec<(u64, Option<u64>)>,
     /// Why it has no answer.
     pub cause: Option<String>,
 }
@@ -147,6 +149,7 @@ impl CallRow {
             issued_at: call.issued_at,
             started_at: call.attempts.first().map(|attempt| attempt.started_at),
             ended_at: call.attempts.last().and_then(|attempt| attempt.ended_at),
+            spans: call.attempts.iter().map(|attempt| (attempt.started_at, attempt.ended_at)).collect(),
             cause,
         }
     }
