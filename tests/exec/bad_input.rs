@@ -42,12 +42,17 @@ fn bad_args_and_flags_are_refused_with_the_fix() {
 
 #[test]
 fn bad_settings_name_their_file() {
-    Project::new().settings("concurency = 2").exec("", ECHO, &[]).exits(2).says("settings.toml").says("concurency");
+    Project::new()
+        .settings("concurency = 2")
+        .exec("return", ECHO, &[])
+        .exits(2)
+        .says("settings.toml")
+        .says("concurency");
 }
 
 #[test]
-fn an_empty_script_completes() {
-    assert_eq!(fed(&Project::new(), &["exec", "-", "--agent", ECHO], "").exits(0).stdout, "null\n");
+fn an_empty_script_does_not_pass_for_success() {
+    fed(&Project::new(), &["exec", "-", "--agent", ECHO], "\n").exits(2).says("is empty");
 }
 
 #[test]
@@ -61,7 +66,7 @@ fn a_runs_folder_that_cannot_be_made_is_reported_before_any_call() {
 fn a_full_disk_leaves_a_whole_journal_and_no_call_that_it_does_not_record() {
     let project = Project::new();
     // The first run stores the runtime, which would not fit.
-    project.exec("", ECHO, &[]).exits(0);
+    project.exec("return", ECHO, &[]).exits(0);
     project.write("flow.js", "for (let i = 0; i < 20; i++) await agent(`${i}`.padEnd(2000), { retrySafe: true })");
     let full = shell(&project, r#"ulimit -f 32; exec "$WFX" exec flow.js --json --agent 'command:echo >> calls; cat'"#);
     full.exits(1).says("journal.jsonl").says("wfx resume");

@@ -63,8 +63,8 @@ fn a_source_or_args_that_are_too_large_make_no_run() {
     let project = Project::new();
     project.exec(&" ".repeat((1 << 20) + 1), ECHO, &[]).exits(2).says("1048576");
     project.settings("[limits]\ntext = 10").write("args.json", "[1, 2, 3, 4, 5, 6, 7]");
-    project.exec("", ECHO, &["--args-file", "args.json"]).exits(2).says("limit");
-    project.exec("", ECHO, &["--args-text", "more than ten bytes"]).exits(2).says("limit");
+    project.exec("return", ECHO, &["--args-file", "args.json"]).exits(2).says("limit");
+    project.exec("return", ECHO, &["--args-text", "more than ten bytes"]).exits(2).says("limit");
     assert!(project.runs().is_empty());
 }
 

@@ -30,11 +30,11 @@ fn list_shows_the_newest_fifty_runs_or_all() {
 fn status_finds_a_run_by_id_prefix_path_or_as_the_latest() {
     let project = Project::new();
     project.wfx(&["status"]).exits(2).says("no runs");
-    let id = project.exec("", ECHO, &[]).json()["run_id"].as_str().unwrap().to_owned();
+    let id = project.exec("return", ECHO, &[]).json()["run_id"].as_str().unwrap().to_owned();
     for name in [&id, &id[..8], "latest", project.runs()[0].to_str().unwrap()] {
         assert_eq!(project.wfx(&["status", name, "--json"]).exits(0).json()["run_id"], id);
     }
-    project.exec("", ECHO, &[]);
+    project.exec("return", ECHO, &[]);
     project.wfx(&["status", &id[..2]]).exits(2).says("more of the id");
     project.wfx(&["status", "zzz"]).exits(2).says("wfx list");
 }

@@ -102,3 +102,15 @@ fn a_node_can_time_out() {
     exec(&project, &flow([limited]), "command:sleep 600", &[]).exits(1);
     assert_eq!(project.records("faulted")[0]["fault"]["kind"], "timed_out");
 }
+
+#[test]
+fn no_result_is_reused_once_an_input_file_has_changed() {
+    let project = Project::new();
+    let reading = |file| with(flow([node("a", &[])]), json!({ "inputFiles": [file] }));
+    let live = |text| {
+        exec(project.write("in.txt", text), &reading("in.txt"), ECHO, &[]).exits(0).json()["calls"]["live"].take()
+    };
+    assert_eq!(["old", "old", "new"].map(live), [1, 0, 1]);
+    exec(&project, &reading("absent.txt"), ECHO, &[]).exits(2).says("input file absent.txt");
+    exec(&project, &reading("../home"), ECHO, &[]).exits(2).says("outside the workspace");
+}

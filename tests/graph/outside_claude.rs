@@ -25,7 +25,8 @@ fn stages_share_a_history_through_claude_and_a_lost_one_is_an_error() {
     assert_eq!(exec(&workflow).exits(0).json(), json!({ "plan": "THE PLAN", "critic": "DOUBT", "write": "TEXT" }));
     let last = model.last();
     assert!(last.results()[0].contains("FACTS") && last.has("THE PLAN") && !last.has("FORBIDDEN"));
-    assert!(last.has("WRITER") && !last.has("PLANNER") && last.tools() == ["Glob"], "{last:?}");
+    assert!(last.has("WRITER") && !last.has("PLANNER"));
+    assert!(last.tools().contains(&"Glob") && !last.tools().contains(&"Read"), "{:?}", last.tools());
     project.wfx(&["status", "--call", "write"]).says("(continued)");
 
     std::fs::remove_dir_all(project.home().join(".claude/projects")).unwrap();

@@ -25,6 +25,10 @@ pub struct Source {
 impl Source {
     /// A script or a JSON workflow. Errors call it `file`.
     pub fn new(file: &str, text: String) -> Result<Self, Error> {
+        // As a failed generator leaves it. Running it would pass for success.
+        if text.trim_start_matches('\u{feff}').trim().is_empty() {
+            return Err(Diagnostic::from(format!("{file} is empty")).into());
+        }
         if !graph::is_graph(file, &text) {
             return Ok(Self { script: Script { file: file.into(), source: text }, graph: None, path: None });
         }
@@ -43,14 +47,6 @@ impl Source {
         let text = text.map_err(|error| unreadable(&path.display().to_string(), &error))?;
         Ok(Self { path: std::path::absolute(path).ok(), ..Self::new(&file_name(path), text)? })
     }
-
-    pub(crate) fn args(&self, given: Option<Json>) -> Result<Option<Json>, Error> {
-        match (&self.graph, given) {
-            (Some(_), Some(_)) => Err(Error::Refused("a JSON workflow takes no args".into())),
-            (Some(graph), None) => Ok(Some(Json::of(graph))),
-            (None, given) => Ok(given),
-        }
-    }
 }
 
 impl Engine {
@@ -62,8 +58,11 @@ impl Engine {
     }
 
     /// The script's `args`. A JSON workflow's hold the hash of each input file, so no result outlives a change to one.
-    pub fn args_of(&self, source: &Source, given: Option<Json>) -> Result<Option<Json>, Error> {
-        let (Some(graph), None) = (&source.graph, &given) else { return source.args(given) };
+    pub(crate) fn args_of(&self, source: &Source, given: Option<Json>) -> Result<Option<Json>, Error> {
+        let Some(graph) = &source.graph else { return Ok(given) };
+        if given.is_some() {
+            return Err(Error::Refused("a JSON workflow takes no args".into()));
+        }
         let hashed = |name: &String| {
             let file = self.open_in_workspace(Path::new(name));
             let bytes = file.and_then(|(file, _)| read_bytes(file, self.settings.limits.text));
