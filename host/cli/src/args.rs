@@ -184,6 +184,7 @@ pub struct Answer {
     /// The call's label or number
     pub call: String,
     /// Its result: text, or JSON if the call has a schema
+    #[arg(allow_negative_numbers = true)]
     #[arg(required_unless_present_any = ["retry", "fail"], conflicts_with_all = ["retry", "fail"])]
     pub value: Option<String>,
     /// Run it again

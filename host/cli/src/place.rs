@@ -58,6 +58,10 @@ impl Place {
         anyhow::ensure!(self.server.is_none(), "a run on a server is named by its id, not by a path");
         let (workspace, folders) = self.folders()?;
         let path = Path::new(name).canonicalize().with_context(|| format!("there is no run at {name}"))?;
+        anyhow::ensure!(
+            path.is_dir(),
+            "{name} is a file; `wfx replay` reads bundles, and `tar -x` makes a run folder of one"
+        );
         let elsewhere = path.parent() != Some(folders.root());
         let (folders, id) = folders.with_folder(&path)?;
         let mut engine = self.engine_over(workspace, folders, elsewhere)?;

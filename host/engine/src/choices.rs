@@ -61,7 +61,11 @@ impl Engine {
             choices.grants = choices.grants.take().or_else(|| Some(setup.grants.clone()));
             let same = |backend: &Backend| matches!(backend, Backend::Auto) || backend.to_string() == setup.backend;
             if choices.backend.as_ref().is_some_and(same) {
-                choices.model = choices.model.take().or_else(|| setup.model.clone());
+                // A tenant may have lost the model since.
+                let allowed = |model: &String| {
+                    self.share.is_none() || self.settings.models.iter().flatten().any(|own| own == model)
+                };
+                choices.model = choices.model.take().or_else(|| setup.model.clone().filter(allowed));
             }
         }
         Ok(engine)
@@ -84,6 +88,7 @@ impl Engine {
         }
         // A tenant's journal says nothing of the server's folders or commands.
         let local = self.share.is_none();
+        let quota = self.settings.max_calls.filter(|_| !local).unwrap_or(u32::MAX);
         let backend = agents.backend().to_string();
         let kind = backend.split(':').next().unwrap_or_default().to_owned();
         let setup = Setup {
@@ -94,7 +99,7 @@ impl Engine {
             workspace: local.then(|| self.workspace.display().to_string()),
             path: source.path.as_ref().filter(|_| local).map(|path| path.display().to_string()),
             concurrency,
-            max_calls: choices.max_calls.or(self.settings.max_calls).unwrap_or(DEFAULT_MAX_CALLS),
+            max_calls: choices.max_calls.or(self.settings.max_calls).unwrap_or(DEFAULT_MAX_CALLS).min(quota),
         };
         Ok((agents, setup))
     }

@@ -125,6 +125,11 @@ impl Run {
         }
         loop {
             self.flush().await?;
+            // A server that wakes from a pause may have lost its lease during the flush.
+            if handover.hurry.is_cancelled() {
+                self.leaving = true;
+                crew.stop.cancel();
+            }
             for (attempt, slot) in std::mem::take(&mut self.starts) {
                 crew.dispatch(self.agents.clone(), attempt, slot);
             }
@@ -147,10 +152,7 @@ impl Run {
                 biased;
                 () = stop.cancelled(), if !stopping => {}
                 () = handover.begin.cancelled(), if !self.leaving => self.leaving = true,
-                () = handover.hurry.cancelled(), if !interrupted => {
-                    self.leaving = true;
-                    crew.stop.cancel();
-                }
+                () = handover.hurry.cancelled(), if !interrupted => self.leaving = true,
                 () = crew.news() => {}
                 Some(()) = OptionFuture::from(stop_requested.as_mut()) => {
                     stop_requested = None;

@@ -35,7 +35,10 @@ impl Engine {
                 ledger.turn(loaded(turn)?);
                 Some(guest)
             }
-            None => None,
+            None => match Box::pin(self.check(&input.script)).await?.errors {
+                errors if errors.is_empty() => None,
+                errors => return Err(Error::Invalid(errors)),
+            },
         };
         let (home, children) = (Home::New(input.script.source), Children::default());
         let prepared = Prepared { ledger, guest, agents, children, home, retry_interrupted: false };

@@ -79,10 +79,15 @@ impl Folder {
 
     pub fn archive_after(&self, offset: u64) -> Result<Archive, Error> {
         let journal = self.required(JOURNAL, offset)?;
-        let mut blobs = Blobs::new();
+        let (mut blobs, mut size) = (Blobs::new(), 0);
         for hash in references(&journal) {
             if !blobs.contains_key(&hash) {
-                blobs.extend(self.read(&format!("{OUTPUTS}/{hash}"), 0)?.map(|blob| (hash, blob)));
+                let name = format!("{OUTPUTS}/{hash}");
+                size += self.dir.metadata(&name).map_or(0, |blob| blob.len());
+                if size > LARGEST_RUN {
+                    return Err(Damage::file(OUTPUTS, "its files come to more than 4 GiB").into());
+                }
+                blobs.extend(self.read(&name, 0)?.map(|blob| (hash, blob)));
             }
         }
         Ok(Archive { journal, blobs, ..Archive::default() })
