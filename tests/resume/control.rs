@@ -88,7 +88,8 @@ fn diff_shows_what_changed_between_two_runs() {
     assert_eq!(changes.collect::<Value>(), expected);
     assert_eq!((&diff["same_calls"], &diff["same_result"]), (&json!(1), &json!(false)));
     project.wfx(&["diff", id(&a), "latest"]).exits(0).says("-old words").says("+new words").says("only in b: come");
-    project.wfx(&["diff", id(&a), id(&a)]).exits(0).says("4 calls alike, 0 not; the result is the same");
+    project.wfx(&["export", id(&a), "-o", "a.wfx"]).exits(0);
+    project.wfx(&["diff", "a.wfx", id(&a)]).exits(0).says("4 calls alike, 0 not; the result is the same");
 }
 
 #[test]
