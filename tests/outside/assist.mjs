@@ -50,7 +50,7 @@ assert.equal(status, 'running')
 assert.deepEqual((await first.call('list')).runs.map((run) => run.runId), [runId])
 
 // Wait until progress shows the first call done, and then give up waiting, which must not stop the run.
-const halfway = new globalThis.AbortController()
+const halfway = new AbortController()
 const onprogress = ({ progress, total }) => progress === 1 && total === 2 && halfway.abort()
 await assert.rejects(first.call('wait', { runId }, { onprogress, signal: halfway.signal }))
 assert.ok(halfway.signal.aborted)
