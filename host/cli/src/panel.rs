@@ -1,13 +1,69 @@
 //! `ui` and `report`: the panel on loopback, and as one file.
 
-use clap::Subcommand;
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
 
+use anyhow::Context;
+use clap::Subcommand;
+use serde_json::json;
+use tokio::net::TcpListener;
+
+use crate::args::AgentFlags;
 use crate::exit::Exit;
 use crate::place::Place;
+use crate::run::stop_on_signal;
+use crate::terminal::{self, safe};
 
 #[derive(Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// See and steer this folder's runs in a browser
+    Ui {
+        /// The port on 127.0.0.1 [default: any free one]
+        #[arg(long, value_name = "N")]
+        port: Option<u16>,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        agents: AgentFlags,
+    },
+    /// Write a run and its audit as one HTML file that works offline
+    Report {
+        run: String,
+        /// The file to write
+        #[arg(short, long, value_name = "FILE")]
+        output: PathBuf,
+    },
+}
 
-pub async fn run(_place: &Place, command: Command) -> anyhow::Result<Exit> {
-    match command {}
+pub async fn run(place: &Place, command: Command) -> anyhow::Result<Exit> {
+    match command {
+        Command::Ui { port, json, agents } => ui(place, port.unwrap_or(0), json, &agents).await,
+        Command::Report { run, output } => report(place, &run, &output).await,
+    }
+}
+
+async fn ui(place: &Place, port: u16, json: bool, agents: &AgentFlags) -> anyhow::Result<Exit> {
+    anyhow::ensure!(place.server.is_none(), "a server has its own panel: open its address in a browser");
+    let (engine, closing) = (place.local()?, stop_on_signal()?);
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
+    let listener =
+        listener.with_context(|| format!("cannot listen on port {port}; leave out --port for a free one"))?;
+    let (token, _) = wfx_server::new_token()?;
+    // A browser sends a fragment to nobody.
+    let url = format!("http://{}/#token={token}", listener.local_addr()?);
+    if json { terminal::out_json(&json!({ "url": url })) } else { terminal::out(&format!("{url}\n")) }?;
+    terminal::say("Open that address in a browser. Ctrl-C ends the panel, and stops the runs that it started.\n");
+    wfx_server::serve_local(listener, engine, agents.choices(), &token, closing).await;
+    Ok(Exit::Ok)
+}
+
+async fn report(place: &Place, run: &str, output: &Path) -> anyhow::Result<Exit> {
+    let (engine, id) = place.run(run).await?;
+    let (html, audit) = wfx_server::panel::report(&engine, &id).await?;
+    std::fs::write(output, html).with_context(|| format!("cannot write {}", output.display()))?;
+    terminal::say(&format!("wrote run {id} to {}\n", output.display()));
+    let Some(finding) = audit.finding else { return Ok(Exit::Ok) };
+    terminal::say(&format!("the audit does not hold: {}\n", safe(&finding.message)));
+    Ok(Exit::AuditFails)
 }

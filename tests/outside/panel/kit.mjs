@@ -1,0 +1,167 @@
+// A scratch project with its own home, model and page, for one test.
+
+import assert from 'node:assert/strict'
+import { spawn, execFile } from 'node:child_process'
+import { once } from 'node:events'
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs'
+import { createRequire } from 'node:module'
+import { tmpdir } from 'node:os'
+import { dirname, join, resolve } from 'node:path'
+import { createInterface } from 'node:readline'
+import { test } from 'node:test'
+import { pathToFileURL } from 'node:url'
+import { Model } from './model.mjs'
+
+const WFX = resolve(process.env.WFX_BINARY ?? 'target/debug/wfx')
+const { chromium } = createRequire(resolve('target/tools/panel/package.json'))('playwright-core')
+export const browser = await chromium.launch({ executablePath: process.env.CHROMIUM })
+
+export class Project {
+  model = new Model()
+  #root = mkdtempSync(join(tmpdir(), 'wfx-panel-'))
+  dir = join(this.#root, 'work')
+  #env = { PATH: '/usr/bin:/bin', HOME: join(this.#root, 'home'), XDG_CACHE_HOME: resolve('target/tmp/cache') }
+  #servers = []
+  /** Errors that the page threw, breaches of its policy, and requests to anywhere but its server. */
+  faults = []
+
+  async open(options) {
+    mkdirSync(this.dir)
+    this.url = await this.model.listen()
+    this.settings(`agent = "api"\nmodel = "mock/small"\n[providers.mock]\nbase_url = "${this.url}"\n`)
+    this.page = await browser.newPage({ viewport: { width: 1280, height: 900 }, ...options })
+    this.page.setDefaultTimeout(60_000)
+    this.page.on('pageerror', (error) => this.faults.push(error.stack))
+    this.page.on('console', (message) => /Content Security|Trusted/i.test(message.text()) && this.faults.push(message.text()))
+    this.page.on('request', (request) => /^(file:|blob:|http:\/\/127\.0\.0\.1:)/.test(request.url()) || this.faults.push(request.url()))
+    return this
+  }
+
+  async close() {
+    await this.page.close()
+    await Promise.all(this.#servers.map((server) => end(server, 'SIGKILL')))
+    this.model.close()
+    rmSync(this.#root, { recursive: true, force: true, maxRetries: 5 })
+  }
+
+  settings(toml) {
+    this.write(join(this.#env.HOME, '.config/wfx/settings.toml'), toml)
+  }
+
+  write(path, content) {
+    const file = resolve(this.dir, path)
+    mkdirSync(dirname(file), { recursive: true })
+    writeFileSync(file, content)
+    return file
+  }
+
+  /** Runs a command to its end, and returns what it printed. */
+  async wfx(args, { exits = 0, env } = {}) {
+    const options = { cwd: this.dir, env: { ...this.#env, ...env }, maxBuffer: Infinity }
+    const [error, stdout, stderr] = await new Promise((ended) => execFile(WFX, args, options, (...all) => ended(all)))
+    assert.equal(error?.code ?? 0, exits, stderr)
+    return stdout.trim()
+  }
+
+  /** Runs `script` to its end, and returns the run's id. */
+  async exec(script, flags = [], exits = 0) {
+    const file = this.write(typeof script === 'string' ? 'flow.js' : 'flow.json', typeof script === 'string' ? script : JSON.stringify(script))
+    return JSON.parse(await this.wfx(['exec', file, '--json', ...flags], { exits })).run_id
+  }
+
+  /** Starts `wfx ui`, and opens its address. */
+  async ui(...flags) {
+    const { server, line } = await this.#start(['ui', ...flags], 'stdout', /^http/)
+    this.address = new URL(line).origin
+    await this.page.goto(line)
+    await this.page.getByRole('heading', { name: 'Runs', exact: true }).waitFor()
+    return server
+  }
+
+  /** Starts `wfx serve`. */
+  async serve(listen = '127.0.0.1:0') {
+    const { server, line } = await this.#start(['serve', '--listen', listen], 'stderr', /"listening"/)
+    this.address = `http://${JSON.parse(line).address}`
+    return server
+  }
+
+  async #start(args, stream, ready) {
+    const stdio = ['ignore', 'stdout', 'stderr'].map((name) => (name === stream ? 'pipe' : 'ignore'))
+    const server = spawn(WFX, args, { cwd: this.dir, env: this.#env, stdio })
+    this.#servers.push(server)
+    const line = await new Promise((found, failed) => {
+      createInterface(server[stream]).on('line', (line) => ready.test(line) && found(line))
+      server.on('exit', () => failed(new Error(`wfx ${args[0]} ended`)))
+    })
+    return { server, line }
+  }
+
+  show(run) {
+    return this.page.goto(`${this.address}/#run=${run}`)
+  }
+
+  /** Writes a report, and opens it from disk. */
+  async report(run, flags = [], options = {}) {
+    await this.wfx(['report', run, '-o', 'report.html', ...flags], options)
+    await this.page.goto(pathToFileURL(join(this.dir, 'report.html')).href)
+  }
+
+  /** Starts a file of the workspace from the page. */
+  async start(file, content) {
+    this.write(file, content)
+    await this.press('New run')
+    await this.page.getByLabel('Path').fill(file)
+    await this.press('Start')
+  }
+
+  press(name) {
+    return this.page.getByRole('button', { name, exact: true }).click()
+  }
+
+  tab(name) {
+    return this.page.getByRole('navigation', { name: 'Views' }).getByRole('link', { name }).click()
+  }
+
+  region(name) {
+    return this.page.getByRole('region', { name, exact: true })
+  }
+
+  /** The link to a call, once it is in this state. */
+  call(title, state) {
+    const has = this.page.getByRole('img', { name: state, exact: true })
+    return this.page.getByRole('main').getByTitle(title, { exact: true }).filter({ has })
+  }
+
+  status(status) {
+    return this.page.getByRole('status').getByText(status, { exact: true }).waitFor()
+  }
+
+  /** The id of the run on show. */
+  runId() {
+    return new URLSearchParams(new URL(this.page.url()).hash.slice(1)).get('run')
+  }
+}
+
+export async function end(server, signal) {
+  if (server.exitCode === null && server.signalCode === null && server.kill(signal)) await once(server, 'exit')
+}
+
+/** Waits until `place` has this text in it. */
+export function shows(place, text) {
+  return place.filter({ hasText: text }).first().waitFor()
+}
+
+export function scenario(name, body) {
+  test(name, async () => {
+    const project = await new Project().open()
+    try {
+      await body(project, project.page)
+      assert.deepEqual(project.faults, [])
+    } catch (error) {
+      console.error(project.faults, await project.page.locator('#app').innerText())
+      throw error
+    } finally {
+      await project.close()
+    }
+  })
+}
