@@ -32,8 +32,14 @@ export class Project {
     this.page = await browser.newPage({ viewport: { width: 1280, height: 900 }, ...options })
     this.page.setDefaultTimeout(60_000)
     this.page.on('pageerror', (error) => this.faults.push(error.stack))
-    this.page.on('console', (message) => /Content Security|Trusted/i.test(message.text()) && this.faults.push(message.text()))
-    this.page.on('request', (request) => /^(file:|blob:|http:\/\/127\.0\.0\.1:)/.test(request.url()) || this.faults.push(request.url()))
+    this.page.on(
+      'console',
+      (message) => /Content Security|Trusted/i.test(message.text()) && this.faults.push(message.text()),
+    )
+    this.page.on(
+      'request',
+      (request) => /^(file:|blob:|http:\/\/127\.0\.0\.1:)/.test(request.url()) || this.faults.push(request.url()),
+    )
     return this
   }
 
@@ -65,7 +71,10 @@ export class Project {
 
   /** Runs `script` to its end, and returns the run's id. */
   async exec(script, flags = [], exits = 0) {
-    const file = this.write(typeof script === 'string' ? 'flow.js' : 'flow.json', typeof script === 'string' ? script : JSON.stringify(script))
+    const file = this.write(
+      typeof script === 'string' ? 'flow.js' : 'flow.json',
+      typeof script === 'string' ? script : JSON.stringify(script),
+    )
     return JSON.parse(await this.wfx(['exec', file, '--json', ...flags], { exits })).run_id
   }
 
@@ -79,8 +88,8 @@ export class Project {
   }
 
   /** Starts `wfx serve`. */
-  async serve(listen = '127.0.0.1:0') {
-    const { server, line } = await this.#start(['serve', '--listen', listen], 'stderr', /"listening"/)
+  async serve(agent, listen = '127.0.0.1:0') {
+    const { server, line } = await this.#start(['serve', '--agent', agent, '--listen', listen], 'stderr', /"listening"/)
     this.address = `http://${JSON.parse(line).address}`
     return server
   }
@@ -90,8 +99,9 @@ export class Project {
     const server = spawn(WFX, args, { cwd: this.dir, env: this.#env, stdio })
     this.#servers.push(server)
     const line = await new Promise((found, failed) => {
-      createInterface(server[stream]).on('line', (line) => ready.test(line) && found(line))
-      server.on('exit', () => failed(new Error(`wfx ${args[0]} ended`)))
+      const said = []
+      createInterface(server[stream]).on('line', (line) => (ready.test(line) ? found(line) : said.push(line)))
+      server.on('close', () => failed(new Error(`wfx ${args[0]} ended: ${said.join('\n')}`)))
     })
     return { server, line }
   }
@@ -158,7 +168,7 @@ export function scenario(name, body) {
       await body(project, project.page)
       assert.deepEqual(project.faults, [])
     } catch (error) {
-      console.error(project.faults, await project.page.locator('#app').innerText())
+      console.error(project.faults, await project.page.locator('body').innerText())
       throw error
     } finally {
       await project.close()

@@ -11,35 +11,38 @@ const many = (calls) => `for (let from = 0; from < ${calls}; from += 1000) {
 }`
 const focused = (page) => page.evaluate(() => document.activeElement.title || document.activeElement.textContent)
 
-scenario('a report opens from disk with a call’s transcript, a failure’s cause and the verdict', async (project, page) => {
-  project.write('notes.txt', 'the note itself')
-  project.model.reply = ({ prompt, toolTurns }) => {
-    if (prompt.includes('Refuse')) return { refusal: 'that is not allowed' }
-    return toolTurns ? { text: 'I have read it' } : { tool: 'Read', input: { file_path: 'notes.txt' } }
-  }
-  const script = `log('begun'); return [await agent('Read the notes', { label: 'read' }), await agent('Refuse', { label: 'bad' })]`
-  const run = await project.exec(script, [], 3)
-  await project.report(run)
-  await project.status('degraded')
-  await shows(page.getByRole('log'), 'begun')
-  await shows(page.getByRole('main'), /Tool calls\s*1/)
-  assert.equal(await page.getByRole('button', { name: /Resume|New run/ }).count(), 0)
+scenario(
+  'a report opens from disk with a call’s transcript, a failure’s cause and the verdict',
+  async (project, page) => {
+    project.write('notes.txt', 'the note itself')
+    project.model.reply = ({ prompt, toolTurns }) => {
+      if (prompt.includes('Refuse')) return { refusal: 'that is not allowed' }
+      return toolTurns ? { text: 'I have read it' } : { tool: 'Read', input: { file_path: 'notes.txt' } }
+    }
+    const script = `log('begun'); return [await agent('Read the notes', { label: 'read' }), await agent('Refuse', { label: 'bad' })]`
+    const run = await project.exec(script, [], 3)
+    await project.report(run)
+    await project.status('degraded')
+    await shows(page.getByRole('log'), 'begun')
+    await shows(page.getByRole('main'), /Tool calls\s*1/)
+    assert.equal(await page.getByRole('button', { name: /Resume|New run/ }).count(), 0)
 
-  await project.call('read', 'done').click()
-  await shows(project.region('Prompt'), 'Read the notes')
-  await shows(project.region('Answer'), 'I have read it')
-  await shows(page.getByRole('complementary'), new RegExp(`Model\\s*mock/small\\s*Session\\s*${run}-0`))
-  await shows(page.getByRole('list', { name: 'Transcript' }), /Read.*notes\.txt.*the note itself/s)
-  await project.call('bad', 'failed').click()
-  await shows(page.getByRole('complementary'), /Cause.*that is not allowed/s)
-  await page.getByRole('link', { name: 'The audit holds' }).click()
-  await shows(project.region('Audit'), await project.wfx(['key']))
+    await project.call('read', 'done').click()
+    await shows(project.region('Prompt'), 'Read the notes')
+    await shows(project.region('Answer'), 'I have read it')
+    await shows(page.getByRole('complementary'), new RegExp(`Model\\s*mock/small\\s*Session\\s*${run}-0`))
+    await shows(page.getByRole('list', { name: 'Transcript' }), /Read.*notes\.txt.*the note itself/s)
+    await project.call('bad', 'failed').click()
+    await shows(page.getByRole('complementary'), /Cause.*that is not allowed/s)
+    await page.getByRole('link', { name: 'The audit holds' }).click()
+    await shows(project.region('Audit'), await project.wfx(['key']))
 
-  const state = `.claude/workflow-runs/${run}/state.json`
-  project.write(state, readFileSync(`${project.dir}/${state}`, 'utf8').replace('I have read it', 'I never read it'))
-  await project.report(run, [], { exits: 5 })
-  await page.getByRole('link', { name: 'The audit does not hold' }).waitFor()
-})
+    const state = `.claude/workflow-runs/${run}/state.json`
+    project.write(state, readFileSync(`${project.dir}/${state}`, 'utf8').replace('I have read it', 'I never read it'))
+    await project.report(run, [], { exits: 5 })
+    await page.getByRole('link', { name: 'The audit does not hold' }).waitFor()
+  },
+)
 
 scenario('a graph gives each shared agent one colour, and names its current role', async (project, page) => {
   const workflow = {
@@ -78,10 +81,13 @@ scenario('a graph gives each shared agent one colour, and names its current role
 scenario('the timeline shows how many calls ran at once, and the slowest path', async (project, page) => {
   const release = project.model.hold('slow')
   await project.ui()
-  await project.start('flow.js', `
+  await project.start(
+    'flow.js',
+    `
     await agent('first')
     await parallel(['quick', 'slow', 'brief'].map((prompt) => () => agent(prompt)))
-    await agent('last')`)
+    await agent('last')`,
+  )
   await Promise.all(['quick', 'brief'].map((title) => project.call(title, 'done').waitFor()))
   release()
   await project.status('completed')
@@ -134,7 +140,8 @@ scenario('no view is wider than a phone', async (project, page) => {
     phase('${word}'); log('${word}'); return await agent('${word}')`)
   await page.setViewportSize({ width: 360, height: 700 })
   await project.ui()
-  const fits = async (view) => assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), view)
+  const fits = async (view) =>
+    assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), view)
   await fits('Runs')
   await project.show(run)
   for (const tab of ['Overview', 'Timeline', 'Script', 'Result', 'Audit']) {

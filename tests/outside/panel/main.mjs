@@ -5,5 +5,6 @@ import { browser } from './kit.mjs'
 import './steering.mjs'
 import './looking.mjs'
 import './text.mjs'
+import './geometry.mjs'
 
 after(() => browser.close())

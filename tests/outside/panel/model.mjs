@@ -30,20 +30,30 @@ export class Model {
 
   async #serve(request, response) {
     const { model, messages } = await json(request)
-    const prompt = messages.filter(({ role }) => role === 'user').map(({ content }) => content).join('\n')
+    const prompt = messages
+      .filter(({ role }) => role === 'user')
+      .map(({ content }) => content)
+      .join('\n')
     const toolTurns = messages.filter(({ role }) => role === 'tool').length
     this.requests.push({ model, prompt })
     for (const [word, gate] of this.#gates) if (prompt.includes(word)) await gate
     const { text, tool, input, refusal, tokens = [100, 10] } = await this.reply({ model, prompt, toolTurns })
     if (refusal) return response.writeHead(400).end(JSON.stringify({ error: { message: refusal } }))
 
-    const use = tool && { index: 0, id: `use${this.requests.length}`, type: 'function', function: { name: tool, arguments: JSON.stringify(input) } }
+    const use = tool && {
+      index: 0,
+      id: `use${this.requests.length}`,
+      type: 'function',
+      function: { name: tool, arguments: JSON.stringify(input) },
+    }
     const chunks = [
       { choices: [{ index: 0, delta: use ? { tool_calls: [use] } : { content: text } }] },
       { choices: [{ index: 0, delta: {}, finish_reason: use ? 'tool_calls' : 'stop' }] },
       { choices: [], usage: { prompt_tokens: tokens[0], completion_tokens: tokens[1] } },
     ]
     response.writeHead(200, { 'content-type': 'text/event-stream' })
-    response.end([...chunks.map((chunk) => JSON.stringify(chunk)), '[DONE]'].map((data) => `data: ${data}\n\n`).join(''))
+    response.end(
+      [...chunks.map((chunk) => JSON.stringify(chunk)), '[DONE]'].map((data) => `data: ${data}\n\n`).join(''),
+    )
   }
 }

@@ -11,7 +11,8 @@ const found = await parallel((args?.topics ?? ['quick', 'slow']).map((topic) => 
 phase('Sum up')
 return await agent('Sum up ' + found.length, { label: 'sum' })`
 
-const asked = (project, word) => project.model.requests.filter(({ prompt }) => prompt.includes(word)).map(({ model }) => model)
+const asked = (project, word) =>
+  project.model.requests.filter(({ prompt }) => prompt.includes(word)).map(({ model }) => model)
 
 /** Starts the survey, and returns while its second call is held open. */
 async function halfway(project) {
@@ -33,7 +34,7 @@ scenario('a saved workflow starts with args, model and concurrency, and is follo
   await project.press('Start')
   await shows(page.getByRole('alert'), 'Args must be JSON')
   await page.getByLabel('Args').fill('{ "topics": ["first", "second"], "big": 12345678901234567890 }')
-  await page.getByLabel('Model').fill('mock/large')
+  await page.getByRole('textbox', { name: 'Model' }).fill('mock/large')
   await page.getByLabel('Concurrency').fill('1')
   await project.press('Start')
 
@@ -82,11 +83,14 @@ scenario('switching model keeps what is finished, and continues the rest on the 
   await project.ui()
   await halfway(project)
   await project.press('Switch model…')
-  await page.getByLabel('Model').fill('mock/large')
+  await page.getByRole('textbox', { name: 'Model' }).fill('mock/large')
   project.model.hold('slow')()
   await project.press('Switch and continue')
   await project.status('completed')
-  assert.deepEqual([asked(project, 'quick'), asked(project, 'slow').at(-1), asked(project, 'Sum up')], [['small'], 'large', ['large']])
+  assert.deepEqual(
+    [asked(project, 'quick'), asked(project, 'slow').at(-1), asked(project, 'Sum up')],
+    [['small'], 'large', ['large']],
+  )
   await project.tab('Timeline')
   await shows(project.region('Tokens by model').getByRole('row'), /mock\/large\s*2\s*200\s*20/)
   await shows(project.region('Tokens by phase').getByRole('row'), /Look\s*2\s*200\s*20/)
@@ -99,32 +103,39 @@ scenario('an edited script and a call run again each make a fork that names its 
   await project.press('Resume…')
   await shows(project.region('Preview'), '3 calls reused, 0 to run')
   await page.getByText('Script, args and caps').click()
-  await page.getByLabel('Edited script').setInputFiles(project.write('edited.js', SURVEY.replace("'Sum up ' +", "'Condense ' +")))
+  await page
+    .getByLabel('Edited script')
+    .setInputFiles(project.write('edited.js', SURVEY.replace("'Sum up ' +", "'Condense ' +")))
   await shows(project.region('Preview'), /2 calls reused, 1 to run.*makes a new run/s)
   await project.press('Resume')
   await project.call('quick', 'reused').waitFor()
   await project.status('completed')
 
   await project.call('quick', 'reused').click()
-  await shows(page.getByRole('complementary'), `Paid for in…${first.slice(-8)}`)
+  await shows(page.getByRole('complementary'), `Paid for in${first}`)
   await project.press('Run again…')
   await shows(project.region('Preview'), '--redo names it')
   await project.press('Resume')
   await project.call('quick', 'done').waitFor()
   assert.deepEqual([asked(project, 'quick').length, asked(project, 'slow').length], [2, 1])
   await page.getByRole('link', { name: 'Runs' }).click()
-  await shows(page.getByRole('row'), `forked from …${first.slice(-8)}`)
+  await shows(page.getByRole('row'), `forked from ${first}`)
 })
 
 scenario('an approval is answered, and an answer that does not fit its schema is refused', async (project, page) => {
   await project.ui()
-  await project.start('approve.js', `
+  await project.start(
+    'approve.js',
+    `
     const schema = { type: 'object', required: ['ship'] }
-    return await agent('Ship it?', { label: 'approval', agentType: 'human', schema })`)
+    return await agent('Ship it?', { label: 'approval', agentType: 'human', schema })`,
+  )
   await project.status('suspended')
   await page.getByRole('link', { name: 'Answer approval' }).click()
   await shows(project.region('Prompt'), 'Ship it?')
   await page.getByLabel('Your answer').fill('yes')
+  // Esc would lose what has been written.
+  await page.keyboard.press('Escape')
   await project.press('Answer')
   await shows(page.getByRole('alert'), 'must be JSON that fits')
   await page.getByLabel('Your answer').fill('{"ship": true}')
@@ -136,17 +147,20 @@ scenario('an approval is answered, and an answer that does not fit its schema is
 
 scenario('calls in doubt are reviewed: one is retried, and one failed', async (project, page) => {
   await project.ui('--allow', 'write', '--agent', 'command:test -e go || sleep 600; cat')
-  await project.start('edit.js', `return await parallel(['one', 'two'].map((label) => () => agent('Edit ' + label, { label })))`)
+  await project.start(
+    'edit.js',
+    `return await parallel(['one', 'two'].map((label) => () => agent('Edit ' + label, { label })))`,
+  )
   await project.call('two', 'running').waitFor()
   await project.press('Stop')
   await project.press('Resume…')
   await project.press('Resume')
   await project.status('suspended')
   project.write('go', '')
-  await page.getByRole('link', { name: 'Review one' }).click()
+  await page.getByRole('link', { name: 'Review one', exact: true }).click()
   await project.press('Retry')
   await project.call('one', 'answered').waitFor()
-  await page.getByRole('link', { name: 'Review two' }).click()
+  await page.getByRole('link', { name: 'Review two', exact: true }).click()
   await shows(project.region('Prompt'), 'Edit two')
   await project.press('Fail')
   await project.status('degraded')
@@ -168,7 +182,7 @@ scenario('a lost connection takes the place of a live run, and of the list', asy
   await halfway(project)
   await end(server, 'SIGKILL')
   await shows(page.getByRole('alert'), 'Connection lost')
-  assert.equal(await page.getByText('running').count(), 0)
+  assert.equal(await page.getByText('running').filter({ visible: true }).count(), 0)
   await page.getByRole('link', { name: 'Runs' }).click()
   await shows(page.getByRole('alert'), 'Connection lost')
 })
@@ -176,7 +190,8 @@ scenario('a lost connection takes the place of a live run, and of the list', asy
 scenario('a tenant signs in, runs a file, outlasts a restart, and sees no run of another', async (project, page) => {
   const acme = await project.wfx(['tenant', 'add', 'acme', '--models', 'mock/small,mock/large'])
   const other = await project.wfx(['tenant', 'add', 'other'])
-  const server = await project.serve()
+  const agent = `command:until [ "$WFX_LABEL" != slow ] || [ -e ${project.dir}/go ]; do sleep 0.1; done; cat "$WFX_CALL_FILE"`
+  const server = await project.serve(agent)
   const signIn = async (token) => {
     await page.getByLabel('Token').fill(token)
     await page.keyboard.press('Enter')
@@ -187,20 +202,22 @@ scenario('a tenant signs in, runs a file, outlasts a restart, and sees no run of
   await signIn(` ${acme} `)
   await shows(page.getByRole('banner'), 'acme')
 
-  const release = project.model.hold('slow')
   await project.press('New run')
-  await page.getByLabel('File', { exact: true }).setInputFiles(project.write('survey.js', `\ufeff${SURVEY.replaceAll('\n', '\r\n')}`))
+  await page
+    .getByLabel('File', { exact: true })
+    .setInputFiles(project.write('survey.js', `\ufeff${SURVEY.replaceAll('\n', '\r\n')}`))
   await page.getByLabel('Model').selectOption('mock/large')
   await project.press('Start')
   await project.call('slow', 'running').waitFor()
-  release()
+  project.write('go', '')
   await project.status('completed')
-  assert.deepEqual(asked(project, 'slow'), ['large'])
+  await project.call('slow', 'done').click()
+  await shows(project.region('Answer'), '"model":"mock/large"')
   const run = project.runId()
 
   await end(server, 'SIGTERM')
   await shows(page.getByRole('alert'), 'Connection lost')
-  await project.serve(new URL(project.address).host)
+  await project.serve(agent, new URL(project.address).host)
   await project.status('completed')
   assert.equal(await page.getByRole('log').getByText('looking').count(), 1)
 

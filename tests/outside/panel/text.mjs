@@ -29,7 +29,12 @@ async function runScript(project) {
   project.write('notes.txt', marked('output'))
   project.model.reply = ({ prompt, toolTurns }) => {
     if (prompt.includes('Refuse')) return { refusal: '<u id=cause>' }
-    return [{ tool: 'Read', input: { file_path: 'notes.txt' } }, { tool: marked('tool'), input: { note: '<u id=input>' } }][toolTurns] ?? { text: marked('answer') }
+    return (
+      [
+        { tool: 'Read', input: { file_path: 'notes.txt' } },
+        { tool: marked('tool'), input: { note: '<u id=input>' } },
+      ][toolTurns] ?? { text: marked('answer') }
+    )
   }
   return project.exec(SCRIPT, ['--args-text', '<u id=args>', '--model', `mock/${marked('model')}`], 3)
 }
@@ -86,7 +91,15 @@ scenario('markup in a graph stays text', async (project, page) => {
     title: marked('title'),
     agents: { [marked('agentId')]: { title: marked('agent') } },
     roles: { [marked('role')]: { prompt: 'Be brief.' } },
-    nodes: [{ id: marked('nodeId'), title: marked('node'), agentId: marked('agentId'), role: marked('role'), prompt: marked('prompt') }],
+    nodes: [
+      {
+        id: marked('nodeId'),
+        title: marked('node'),
+        agentId: marked('agentId'),
+        role: marked('role'),
+        prompt: marked('prompt'),
+      },
+    ],
   })
   await project.report(run)
   await stayText(page.getByRole('main'), 'id', 'title', 'agent', 'role', 'node')

@@ -8,9 +8,9 @@ macro_rules! assets {
     ($($file:literal)*) => { concat!($(include_str!(concat!("assets/", $file))),*) };
 }
 
-const STYLES: &str = assets!("base.css" "views.css");
+const STYLES: &str = assets!("base.css" "forms.css" "views.css" "charts.css" "call.css" "narrow.css");
 
-/// They end up in one scope, in this order, so no two may declare the same name.
+/// They end up in one scope, in this order, so no two may declare the same name. Imports have a paragraph to themselves.
 const MODULES: &str = assets!(
     "dom.js" "format.js" "route.js" "api.js" "feed.js" "widgets.js" "list.js" "dialog.js" "start.js" "resume.js"
     "answer.js" "runs.js" "log.js" "phases.js" "layout.js" "graph.js" "schedule.js" "timeline.js" "tokens.js"
@@ -35,9 +35,9 @@ pub(super) fn holding(run: &Json) -> Page {
 
 fn page(connect: &str, data: &str) -> Page {
     // A browser hashes text with line feeds alone, whatever a checkout made of them.
-    let styles: String = STYLES.lines().flat_map(|line| [line, "\n"]).collect();
-    let statements = MODULES.lines().filter(|line| !line.starts_with("import "));
-    let script: String = statements.flat_map(|line| [line.trim_start_matches("export "), "\n"]).collect();
+    let [styles, modules] = [STYLES, MODULES].map(|text| text.replace("\r\n", "\n"));
+    let paragraphs: Vec<_> = modules.split("\n\n").filter(|paragraph| !paragraph.starts_with("import ")).collect();
+    let script = paragraphs.join("\n\n").replace("\nexport ", "\n");
     let [styles_hash, script_hash] = [&styles, &script].map(|text| STANDARD.encode(Hash::of(text).0));
     let policy = format!(
         "default-src 'none'; script-src 'sha256-{script_hash}'; style-src 'sha256-{styles_hash}'; img-src data:; \

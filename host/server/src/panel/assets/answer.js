@@ -35,11 +35,29 @@ export function answerForm(feed, run, call) {
   const disabled = run.status === 'running'
   /** @param {string} label @param {string} value */
   const decide = (label, value) => h('button', { name: 'decision', value, formnovalidate: true, disabled }, label)
-  return h('form.callout.waiting', { on: { submit }, 'aria-label': 'Answer the call', 'aria-busy': String(action.isBusy) },
-    isReview && h('p', {}, 'This call was cut off, and may have changed something. Check, and then give its answer, run it again or fail it.'),
-    field('Your answer', h('textarea', { name: 'value', rows: 3, required: true }), call.options?.schema ? 'JSON that fits the schema under Options' : ''),
+  return h(
+    'form.callout.waiting',
+    { on: { submit }, 'aria-label': 'Answer the call', 'aria-busy': String(action.isBusy) },
+    isReview &&
+      h(
+        'p',
+        {},
+        'This call was cut off, and may have changed something. Check, and then give its answer, run it again or fail it.',
+      ),
+    field(
+      'Your answer',
+      h('textarea', { name: 'value', rows: 3, required: true }),
+      call.options?.schema ? 'JSON that fits the schema under Options' : '',
+    ),
     checkField('Resume the run afterwards', 'resume', run.call_list.filter(needsAnswer).length === 1),
     disabled && hint('It can be answered once the run has paused, or been stopped.'),
     problem(action.error),
-    h('div.buttons', {}, h('button.primary', { disabled }, 'Answer'), isReview && decide('Retry', 'retry'), decide('Fail', 'fail')))
+    h(
+      'div.buttons',
+      {},
+      h('button.primary', { disabled }, 'Answer'),
+      isReview && decide('Retry', 'retry'),
+      decide('Fail', 'fail'),
+    ),
+  )
 }

@@ -7,7 +7,7 @@ import { messageOf, parseJson } from './format.js'
 const LONGEST_SILENCE = 40_000
 const acted = new EventTarget()
 
-/** The server answered, and said no. */
+/** The server said no, and would say so again. */
 export class Refusal extends Error {}
 
 export const session = { wasRefused: false, token: '' }
@@ -42,7 +42,8 @@ async function request(path, init) {
     setToken('')
   }
   const problem = await response.json().catch(() => ({}))
-  throw problem.error ? new Refusal(problem.error) : new Error(`The server answered ${response.status}.`)
+  const mayPass = response.status >= 500 || response.status === 429
+  throw new (mayPass ? Error : Refusal)(problem.error ?? `The server answered ${response.status}.`)
 }
 
 /** @param {string} path */
@@ -93,7 +94,7 @@ export async function readEvents(id, after, signal, receive) {
   let timer = watch()
   const init = { headers: { 'last-event-id': String(after) }, signal: AbortSignal.any([signal, silence.signal]) }
   const reader = (await request(`runs/${id}/events`, init)).body?.pipeThrough(new TextDecoderStream()).getReader()
-  for (let rest = ''; ; ) {
+  for (let rest = ''; ;) {
     const chunk = await reader?.read().catch(() => undefined)
     clearTimeout(timer)
     if (!chunk || chunk.done) throw new Error('The server stopped sending.')
@@ -101,7 +102,9 @@ export async function readEvents(id, after, signal, receive) {
     const events = (rest + chunk.value).split('\n\n')
     rest = events.pop() ?? ''
     for (const event of events) {
-      const fields = new Map(event.split('\n').map((line) => [line.split(':', 1)[0], line.slice(line.indexOf(':') + 1).trim()]))
+      const fields = new Map(
+        event.split('\n').map((line) => [line.split(':', 1)[0], line.slice(line.indexOf(':') + 1).trim()]),
+      )
       if (fields.get('event') === 'summary') return clearTimeout(timer)
       if (fields.has('id')) receive(JSON.parse(fields.get('data') ?? ''), Number(fields.get('id')))
     }
@@ -122,10 +125,13 @@ export function resource(load) {
   let isBusy = false
   const renew = async () => {
     const began = performance.now()
-    known = await load().then((value) => ({ value }), (error) => {
-      if (!(error instanceof Refusal)) held = Symbol()
-      return { error: messageOf(error) }
-    })
+    known = await load().then(
+      (value) => ({ value }),
+      (error) => {
+        if (!(error instanceof Refusal)) held = Symbol()
+        return { error: messageOf(error) }
+      },
+    )
     redraw()
     await pause(known.error ? 1000 : performance.now() - began)
     isBusy = false

@@ -59,11 +59,19 @@ export function dialogForm({ title, verb, action, send, change }, ...content) {
   const submit = action.submit((form) => send(form).then(() => showDialog()))
   /** @param {{ currentTarget: HTMLFormElement }} event */
   const input = (event) => change(new FormData(event.currentTarget))
-  return h('form', { on: { submit, input } },
+  return h(
+    'form',
+    { on: { submit, input } },
     h('h2', { id: 'dialog-title' }, title),
     content,
     problem(action.error),
-    h('footer', {}, button('Cancel', () => showDialog()), h('button.primary', { 'aria-busy': String(action.isBusy) }, verb)))
+    h(
+      'footer',
+      {},
+      button('Cancel', () => showDialog()),
+      h('button.primary', { 'aria-busy': String(action.isBusy) }, verb),
+    ),
+  )
 }
 
 /**
@@ -74,16 +82,20 @@ export function dialogForm({ title, verb, action, send, change }, ...content) {
 export const field = (label, control, note) => h('div.field', {}, h('label', {}, label, control), note && hint(note))
 
 /** @param {string} label @param {string} name @param {boolean} [checked] */
-export const checkField = (label, name, checked) => h('label.check', {}, h('input', { type: 'checkbox', name, checked }), label)
+export const checkField = (label, name, checked) =>
+  h('label.check', {}, h('input', { type: 'checkbox', name, checked }), label)
 
 /** @param {string} label @param {string} name @param {string} placeholder */
-export const numberField = (label, name, placeholder) => field(label, h('input', { type: 'number', min: 1, name, placeholder }))
+export const numberField = (label, name, placeholder) =>
+  field(label, h('input', { type: 'number', min: 1, name, placeholder }))
 
 /** @param {string} label @param {boolean} required */
-export const fileField = (label, required) => field(label, h('input', { type: 'file', name: 'upload', accept: '.js,.mjs,.json', required }))
+export const fileField = (label, required) =>
+  field(label, h('input', { type: 'file', name: 'upload', accept: '.js,.mjs,.json', required }))
 
 /** @param {string} placeholder */
-export const argsField = (placeholder) => field('Args', h('textarea', { name: 'args', rows: 3, spellcheck: 'false', placeholder }))
+export const argsField = (placeholder) =>
+  field('Args', h('textarea', { name: 'args', rows: 3, spellcheck: 'false', placeholder }))
 
 /**
  * A tenant chooses among its models, and the local user names any.

@@ -57,7 +57,9 @@ function keyed(child, place, all) {
 function createNode(view) {
   if (typeof view === 'string') return document.createTextNode(view)
   const [name] = view.tag.split('.')
-  const node = SVG_TAGS.has(name) ? document.createElementNS('http://www.w3.org/2000/svg', name) : document.createElement(name)
+  const node = SVG_TAGS.has(name)
+    ? document.createElementNS('http://www.w3.org/2000/svg', name)
+    : document.createElement(name)
   for (const type in view.props.on) node.addEventListener(type, (event) => drawnAs.get(node)?.props.on?.[type]?.(event))
   return node
 }
@@ -75,7 +77,8 @@ function updateElement(element, { props, children }, old) {
     else element.setAttribute(name, String(value))
   }
   // The policy forbids the style attribute.
-  for (const name in { ...old.style, ...props.style }) element.style.setProperty(name, String(props.style?.[name] ?? ''))
+  for (const name in { ...old.style, ...props.style })
+    element.style.setProperty(name, String(props.style?.[name] ?? ''))
   if (children.length > 0 || !props.drawn) patch(element, children)
   props.drawn?.(element)
 }

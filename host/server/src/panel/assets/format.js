@@ -5,13 +5,24 @@ const WHOLE = new Intl.NumberFormat('en')
 
 /** @type {Record<CallState | Status, Tone>} */
 export const TONES = {
-  done: 'done', completed: 'done',
+  done: 'done',
+  completed: 'done',
   reused: 'reused',
-  failed: 'failed', rejected: 'failed',
-  waiting: 'waiting', needs_review: 'waiting', needs_grant: 'waiting', suspended: 'waiting', degraded: 'waiting',
+  failed: 'failed',
+  rejected: 'failed',
+  waiting: 'waiting',
+  needs_review: 'waiting',
+  needs_grant: 'waiting',
+  suspended: 'waiting',
+  degraded: 'waiting',
   running: 'running',
-  queued: 'queued', answered: 'queued',
-  interrupted: 'ended', stopped: 'ended', cancelled: 'ended', blocked: 'ended', skipped: 'ended',
+  queued: 'queued',
+  answered: 'queued',
+  interrupted: 'ended',
+  stopped: 'ended',
+  cancelled: 'ended',
+  blocked: 'ended',
+  skipped: 'ended',
 }
 
 /** @param {string} name */
@@ -26,8 +37,6 @@ export const count = (number, noun) => `${whole(number)} ${noun}${number === 1 ?
 export const tokensOf = (usage) => usage.input_tokens + usage.output_tokens
 /** @param {Usage} usage */
 export const inAndOut = (usage) => `${whole(usage.input_tokens)} in, ${whole(usage.output_tokens)} out`
-/** An id begins with its time, so it is the end that tells two apart. @param {string} id */
-export const shortId = (id) => `…${id.slice(-8)}`
 /** @param {unknown} value */
 export const readable = (value) => (typeof value === 'string' ? value : (JSON.stringify(value, null, 2) ?? ''))
 /** @param {unknown} error */
@@ -73,7 +82,7 @@ export const timeOrState = (call, present) =>
   call.state === 'done' || call.state === 'running' ? duration(workedFor(call, present)) : words(call.state)
 
 /**
- * Like `JSON.parse`, but a number too long for a double keeps its digits.
+ * Like `JSON.parse`, but a number too long for a double keeps its digits when it is written out.
  * @param {string} text
  * @returns {any}
  */
@@ -81,6 +90,9 @@ export function parseJson(text) {
   const { rawJSON } = /** @type {{ rawJSON?: (text: string) => unknown }} */ (JSON)
   if (!rawJSON || !/[:,[]\s*-?\d{16}/.test(text)) return JSON.parse(text)
   /** @type {(key: string, value: unknown, context?: { source: string }) => unknown} */
-  const exact = (_, value, context) => (typeof value === 'number' && context && context.source.length > 15 ? rawJSON(context.source) : value)
+  const exact = (_, value, context) =>
+    typeof value === 'number' && context && context.source.length > 15
+      ? Object.assign(new Number(value), { toJSON: () => rawJSON(context.source) })
+      : value
   return JSON.parse(text, exact)
 }

@@ -6,7 +6,7 @@ import { NODE, layOut } from './layout.js'
 import { callLink } from './route.js'
 import { card, hint, icon } from './widgets.js'
 
-const HUES = [300, 200, 55, 350, 130, 255, 90, 20]
+const HUES = [305, 195, 50, 350, 275, 110, 235, 160]
 const layoutOf = memo(layOut)
 
 /**
@@ -15,13 +15,15 @@ const layoutOf = memo(layOut)
  */
 function huesOf(agents) {
   const taken = new Set()
-  return new Map(agents.map((agent) => {
-    let place = [...agent].reduce((hash, letter) => (hash * 31 + letter.charCodeAt(0)) % 65_521, 0) % HUES.length
-    if (taken.size === HUES.length) taken.clear()
-    while (taken.has(place)) place = (place + 1) % HUES.length
-    taken.add(place)
-    return [agent, HUES[place]]
-  }))
+  return new Map(
+    agents.map((agent) => {
+      let place = [...agent].reduce((hash, letter) => (hash * 31 + letter.charCodeAt(0)) % 65_521, 0) % HUES.length
+      if (taken.size === HUES.length) taken.clear()
+      while (taken.has(place)) place = (place + 1) % HUES.length
+      taken.add(place)
+      return [agent, HUES[place]]
+    }),
+  )
 }
 
 /**
@@ -31,25 +33,68 @@ function huesOf(agents) {
  */
 export function graphView(nodes, calls, present) {
   const { width, height, places, edges } = layoutOf(nodes)
-  const agents = Map.groupBy(nodes.filter((node) => node.agent !== null), (node) => String(node.agent))
+  const agents = Map.groupBy(
+    nodes.filter((node) => node.agent !== null),
+    (node) => String(node.agent),
+  )
   const hues = huesOf([...agents.keys()])
   /** @param {NodeRow} node */
   const colour = (node) => ({ '--hue': hues.get(node.agent ?? '') ?? '' })
 
   const legend = [...agents.values()].map((stages) => {
     const current = stages.findLast((stage) => stage.seq !== null) ?? stages[0]
-    return h('li.agent', { style: colour(current) }, h('b', {}, current.agent_title ?? current.agent), current.role && ` as ${current.role}`)
+    return h(
+      'li.agent',
+      { style: colour(current) },
+      h('b', {}, current.agent_title ?? current.agent),
+      current.role && ` as ${current.role}`,
+    )
   })
   const lines = edges.map(({ from, to, path }) =>
-    h('path', { d: path, class: [to.after === from && 'shared', !to.deps.includes(from) && 'order'].filter(Boolean).join(' '), style: colour(to) }))
+    h('path', {
+      d: path,
+      class: [to.after === from && 'shared', !to.deps.includes(from) && 'order'].filter(Boolean).join(' '),
+      style: colour(to),
+    }),
+  )
   const boxes = nodes.map((node, index) => {
-    const style = { ...colour(node), left: `${places[index].x}px`, top: `${places[index].y - NODE.height / 2}px`, width: `${NODE.width}px`, height: `${NODE.height}px` }
+    const style = {
+      ...colour(node),
+      left: `${places[index].x}px`,
+      top: `${places[index].y - NODE.height / 2}px`,
+      width: `${NODE.width}px`,
+      height: `${NODE.height}px`,
+    }
     const who = [node.agent_title ?? node.agent, node.role].filter(Boolean).join(' · ')
-    const props = { ...(node.seq !== null && callLink(node.seq)), class: `${TONES[node.state]} ${node.agent === null ? '' : 'shared'}`, style }
-    return h('a.node', { ...props, title: node.title ?? node.id },
+    const props = {
+      ...(node.seq !== null && callLink(node.seq)),
+      class: `${TONES[node.state]} ${node.agent === null ? '' : 'shared'}`,
+      style,
+    }
+    return h(
+      'a.node',
+      { ...props, title: node.title ?? node.id },
       h('div', {}, icon(node.state), h('b.name', {}, node.title ?? node.id)),
-      h('div', {}, h('span.name.who', {}, who), hint(node.seq === null ? words(node.state) : timeOrState(calls[node.seq], present))))
+      h(
+        'div',
+        {},
+        h('span.name.who', {}, who),
+        hint(node.seq === null ? words(node.state) : timeOrState(calls[node.seq], present)),
+      ),
+    )
   })
-  return card('Graph', h('ul.legend', { 'aria-label': 'Shared agents' }, legend),
-    h('div.graph', { tabindex: 0 }, h('div', { style: { width: `${width}px`, height: `${height}px` } }, h('svg', { width, height, 'aria-hidden': 'true' }, lines), boxes)))
+  return card(
+    'Graph',
+    h('ul.legend', { 'aria-label': 'Shared agents' }, legend),
+    h(
+      'div.graph',
+      { tabindex: 0 },
+      h(
+        'div',
+        { style: { width: `${width}px`, height: `${height}px` } },
+        h('svg', { width, height, 'aria-hidden': 'true' }, lines),
+        boxes,
+      ),
+    ),
+  )
 }

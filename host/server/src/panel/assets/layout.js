@@ -1,7 +1,7 @@
 // Places a graph's nodes in columns, and leads its edges between them.
 
-export const NODE = { width: 212, height: 68 }
-const GAP = { x: 52, y: 16 }
+export const NODE = { width: 196, height: 64 }
+const GAP = { x: 44, y: 16 }
 /** The room that an edge takes in a column that it passes through. */
 const LANE = 4
 
@@ -24,7 +24,8 @@ export function layOut(nodes) {
     depths.set(node.id, depth)
     ;(columns[depth] ??= new Map()).set(node.id, { id: node.id, isLane: false, sources, x: 0, y: 0 })
     for (const id of sources) {
-      for (let at = depthOf(id) + 1; at < depth; at++) columns[at].set(id, { id, isLane: true, sources: [id], x: 0, y: 0 })
+      for (let at = depthOf(id) + 1; at < depth; at++)
+        columns[at].set(id, { id, isLane: true, sources: [id], x: 0, y: 0 })
     }
   }
 
@@ -34,7 +35,8 @@ export function layOut(nodes) {
   const height = Math.max(0, ...heights)
   columns.forEach((column, at) => {
     /** @param {Slot} slot */
-    const pull = ({ sources }) => sources.reduce((sum, id) => sum + (columns[at - 1].get(id)?.y ?? 0) / sources.length, 0)
+    const pull = ({ sources }) =>
+      sources.reduce((sum, id) => sum + (columns[at - 1].get(id)?.y ?? 0) / sources.length, 0)
     let top = (height - heights[at]) / 2
     for (const slot of [...column.values()].sort((a, b) => pull(a) - pull(b))) {
       Object.assign(slot, { x: at * (NODE.width + GAP.x), y: top + roomOf(slot) / 2 })

@@ -32,7 +32,11 @@ export function virtualList(label, items, mostRows, row) {
       const view = row(items[place])
       const own = { tabindex: place === active ? 0 : -1, on: { focus: () => activeRows.set(list, place) } }
       const props = { key: items[place].seq, 'aria-posinset': place + 1, 'aria-setsize': items.length }
-      return h('li', { ...props, style: { top: `${place * ROW_HEIGHT}px` } }, { ...view, props: { ...view.props, ...own } })
+      return h(
+        'li',
+        { ...props, style: { top: `${place * ROW_HEIGHT}px` } },
+        { ...view, props: { ...view.props, ...own } },
+      )
     })
     patch(list, h('ul', { 'aria-label': label, style: { height: `${items.length * ROW_HEIGHT}px` } }, rows))
   }
@@ -53,6 +57,7 @@ export function virtualList(label, items, mostRows, row) {
 
   /** @param {HTMLElement} list  Reading its offset costs a layout, which a short list is spared. */
   const drawn = (list) => paint(list, items.length > mostRows ? list.scrollTop : 0)
-  const style = { '--row': `${ROW_HEIGHT}px`, 'max-height': `${mostRows * ROW_HEIGHT}px` }
+  // Half a row shows that there are more.
+  const style = { '--row': `${ROW_HEIGHT}px`, 'max-height': `${(mostRows + 0.5) * ROW_HEIGHT}px` }
   return h('div.list', { style, drawn, on: { keydown, scroll: (event) => drawn(event.currentTarget) } })
 }

@@ -38,10 +38,28 @@ export function logLine(entry) {
 export function logView(log, calls) {
   const [shown, more] = capped('log', log.length, 100)
   const first = Math.max(0, log.length - shown)
-  const lines = log.slice(first).map(({ at, kind, text, seq }, index) =>
-    h('li', { key: first + index, 'data-kind': kind },
-      h('time', {}, timeOfDay(at)),
-      h('b', {}, kind),
-      h('div', {}, seq !== undefined && h('a', callLink(seq), calls[seq]?.title || `call ${seq}`), longText(`log ${first + index}`, text))))
-  return card('Log', null, log.length > 0 ? h('div.log', { tabindex: 0, role: 'log' }, h('div', {}, more, h('ol', {}, lines))) : empty('Nothing yet.'))
+  const lines = log
+    .slice(first)
+    .map(({ at, kind, text, seq }, index) =>
+      h(
+        'li',
+        { key: first + index, 'data-kind': kind },
+        h('time', {}, timeOfDay(at)),
+        h('b', {}, kind),
+        h(
+          'div',
+          {},
+          seq !== undefined && h('a', callLink(seq), calls[seq]?.title || `call ${seq}`),
+          seq !== undefined && ': ',
+          longText(`log ${first + index}`, text),
+        ),
+      ),
+    )
+  return card(
+    'Log',
+    null,
+    log.length > 0
+      ? h('div.log', { tabindex: 0, role: 'log' }, h('div', {}, more, h('ol', {}, lines)))
+      : empty('Nothing yet.'),
+  )
 }

@@ -39,15 +39,26 @@ function appView() {
   const me = source && !reported ? caller(session.token).value : undefined
   const run = source && 'details' in source ? source.details : undefined
   document.title = run && !source?.error ? `${run.name}: ${run.status} · wfx` : 'wfx'
-  const logo = h('svg', { viewBox: '0 0 16 16', 'aria-hidden': 'true' }, h('path', { d: 'M1 2h9v3H1zM4 6.5h11v3H4zM7 11h6v3H7z' }))
+  const logo = h(
+    'svg',
+    { viewBox: '0 0 16 16', 'aria-hidden': 'true' },
+    h('path', { d: 'M1 2h9v3H1zM4 6.5h11v3H4zM7 11h6v3H7z' }),
+  )
   return [
-    h('header.top', {},
+    h(
+      'header.top',
+      {},
       h('a.logo', { href: linkTo({}) }, logo, 'wfx'),
       reported ? hint('Report') : source && h('a', { href: linkTo({}) }, 'Runs'),
-      me && h('div.buttons', {},
-        me.tenant && [hint(me.tenant.name), button('Sign out', () => setToken(''))],
-        button('New run', () => openStart(me), { class: !route.run && 'primary' }))),
-    h('div.page', {}, source ? pageView(source, route, me) : signInView()),
+      me &&
+        h(
+          'div.buttons',
+          {},
+          me.tenant && [hint(me.tenant.name), button('Sign out', () => setToken(''))],
+          button('New run', () => openStart(me), { class: !route.run && 'primary' }),
+        ),
+    ),
+    source ? pageView(source, route, me) : signInView(),
     dialogView(),
   ]
 }
@@ -58,16 +69,31 @@ function appView() {
  * @param {Me} [me]
  */
 function pageView(source, route, me) {
-  if (source.error) {
-    // What was on show may no longer be true, so none of it stays.
-    const isRefused = source.error instanceof Refusal
-    return h('main.notice', {}, h('div.card.blank', { role: 'alert' },
+  const view =
+    source instanceof RunList
+      ? source.page && runsView(source.page, source.before)
+      : source.details && runView(source, source.details, route, me)
+  // What was on show may no longer be true. It is hidden and not removed, since it may hold a half-written answer.
+  return [
+    source.error && errorView(source.error),
+    h('div.page', { hidden: Boolean(source.error) }, view ?? h('main', {}, empty('Loading…'))),
+  ]
+}
+
+/** @param {Error} error */
+function errorView(error) {
+  const isRefused = error instanceof Refusal
+  return h(
+    'main.notice',
+    {},
+    h(
+      'div.card.blank',
+      { role: 'alert' },
       h('h1', {}, isRefused ? 'This cannot be shown' : 'Connection lost'),
-      h('p', {}, source.error.message),
-      !isRefused && hint('Trying again…')))
-  }
-  const view = source instanceof RunList ? source.page && runsView(source.page, source.before) : source.details && runView(source, source.details, route, me)
-  return view ?? h('main', {}, empty('Loading…'))
+      h('p', {}, error.message),
+      !isRefused && hint('Trying again…'),
+    ),
+  )
 }
 
 function signInView() {
@@ -77,12 +103,22 @@ function signInView() {
     session.wasRefused = false
     setToken(textIn(new FormData(event.target), 'token') ?? '')
   }
-  return h('main.notice', { key: 'sign in' }, h('form.card', { on: { submit } },
-    h('h1', {}, 'Sign in'),
-    field('Token', h('input', { type: 'password', name: 'token', required: true, autofocus: true, autocomplete: 'off' }),
-      'Paste your tenant’s token. This tab keeps it until it closes. For wfx ui, open the whole address that it printed.'),
-    session.wasRefused && problem('The server does not take that token.'),
-    h('button.primary', {}, 'Sign in')))
+  return h(
+    'main.notice',
+    { key: 'sign in' },
+    h(
+      'form.card',
+      { on: { submit } },
+      h('h1', {}, 'Sign in'),
+      field(
+        'Token',
+        h('input', { type: 'password', name: 'token', required: true, autofocus: true, autocomplete: 'off' }),
+        'Paste your tenant’s token. This tab keeps it until it closes. For wfx ui, open the whole address that it printed.',
+      ),
+      session.wasRefused && problem('The server does not take that token.'),
+      h('button.primary', {}, 'Sign in'),
+    ),
+  )
 }
 
 if (!reported) recallToken()
@@ -91,7 +127,12 @@ addEventListener('hashchange', () => {
   redraw()
 })
 addEventListener('keydown', (event) => {
-  if (event.key === 'Escape' && currentRoute().call !== undefined && !document.querySelector('dialog')) closeCall()
+  const isWriting = event.target instanceof HTMLTextAreaElement && event.target.value !== ''
+  if (event.key === 'Escape' && !isWriting && currentRoute().call !== undefined && !document.querySelector('dialog'))
+    closeCall()
 })
-setInterval(() => followed.source instanceof LiveFeed && followed.source.details?.status === 'running' && redraw(), 1000)
+setInterval(
+  () => followed.source instanceof LiveFeed && followed.source.details?.status === 'running' && redraw(),
+  1000,
+)
 mount(/** @type {HTMLElement} */ (document.getElementById('app')), appView)

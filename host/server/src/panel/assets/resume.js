@@ -1,7 +1,17 @@
 // The dialog that resumes a run, on the same model or another, and shows first what that would reuse and run.
 
 import { act, post, resource } from './api.js'
-import { Action, argsField, checkField, choicesIn, dialogForm, fileField, modelField, numberField, showDialog } from './dialog.js'
+import {
+  Action,
+  argsField,
+  checkField,
+  choicesIn,
+  dialogForm,
+  fileField,
+  modelField,
+  numberField,
+  showDialog,
+} from './dialog.js'
 import { h, redraw } from './dom.js'
 import { nameOfCall } from './feed.js'
 import { count, whole } from './format.js'
@@ -42,19 +52,36 @@ export function openResume(feed, me, { switches = false, redo } = {}) {
   showDialog(() => {
     const run = feed.details
     const foreseen = preview(form)
-    return dialogForm({ title, verb: switches ? 'Switch and continue' : 'Resume', action, send, change },
+    return dialogForm(
+      { title, verb: switches ? 'Switch and continue' : 'Resume', action, send, change },
       switches && hint('The run stops, keeps its finished calls, and goes on with the new model.'),
-      h('div.fields', {},
+      h(
+        'div.fields',
+        {},
         modelField(me, switches ? `Now: ${run?.model ?? 'the default'}` : (run?.model ?? 'As before'), switches),
-        numberField('Concurrency', 'concurrency', String(run?.concurrency))),
-      h('details', {}, h('summary', {}, 'Script, args and caps'),
+        numberField('Concurrency', 'concurrency', String(run?.concurrency)),
+      ),
+      h(
+        'details',
+        {},
+        h('summary', {}, 'Script, args and caps'),
         fileField('Edited script', false),
         argsField('As before'),
-        h('div.fields', {}, numberField('Budget in output tokens', 'budget', 'As before'), numberField('Most calls', 'max_calls', 'As before')),
+        h(
+          'div.fields',
+          {},
+          numberField('Budget in output tokens', 'budget', 'As before'),
+          numberField('Most calls', 'max_calls', 'As before'),
+        ),
         checkField('Keep failures as null', 'keep_failures'),
-        checkField('Retry calls that were interrupted and may have changed something', 'retry_interrupted')),
-      h('section.preview', { 'aria-label': 'Preview', 'aria-busy': String(!foreseen.error && foreseen.value?.asked !== form) },
-        whenFetched(foreseen, ({ foresight }) => previewView(foresight))))
+        checkField('Retry calls that were interrupted and may have changed something', 'retry_interrupted'),
+      ),
+      h(
+        'section.preview',
+        { 'aria-label': 'Preview', 'aria-busy': String(!foreseen.error && foreseen.value?.asked !== form) },
+        whenFetched(foreseen, ({ foresight }) => previewView(foresight)),
+      ),
+    )
   })
 }
 
@@ -73,8 +100,15 @@ function previewView({ forks, finishes, calls, left_out, notices }) {
     h('h3', {}, `${count(calls.length - live.length, 'call')} reused, ${whole(live.length)} to run`),
     h('p.hint', {}, notes.filter(Boolean).join(' ')),
     notices.map((notice) => h('p.hint', {}, notice)),
-    h('ul', { tabindex: 0, 'aria-label': 'Calls' },
-      ordered.slice(0, shown).map((call) => h('li.row', {}, icon(call.reused ? 'reused' : 'queued'), h('span.name', {}, call.title), hint(call.why))),
-      more && h('li', {}, more)),
+    h(
+      'ul',
+      { tabindex: 0, 'aria-label': 'Calls' },
+      ordered
+        .slice(0, shown)
+        .map((call) =>
+          h('li.row', {}, icon(call.reused ? 'reused' : 'queued'), h('span.name', {}, call.title), hint(call.why)),
+        ),
+      more && h('li', {}, more),
+    ),
   ]
 }

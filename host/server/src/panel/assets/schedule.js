@@ -13,7 +13,12 @@ const BRIEF_PAUSE = 2000
 export function scheduleOf(calls, present) {
   const ran = calls.filter((call) => call.state !== 'reused' && call.spans.length > 0)
   const spans = ran.flatMap((call) => spansOf(call, present))
-  const changes = spans.flatMap(([from, to]) => [[from, 1], [to, -1]]).sort((a, b) => a[0] - b[0] || a[1] - b[1])
+  const changes = spans
+    .flatMap(([from, to]) => [
+      [from, 1],
+      [to, -1],
+    ])
+    .sort((a, b) => a[0] - b[0] || a[1] - b[1])
 
   /** From `at` on, `level` calls run. `x` is where that is on the axis. @type {{ at: number, level: number, x: number, isCut?: boolean }[]} */
   const steps = []

@@ -1,7 +1,18 @@
 // The dialog that starts a run.
 
 import { act, get, resource } from './api.js'
-import { Action, argsField, choicesIn, dialogForm, field, fileField, modelField, numberField, showDialog, textIn } from './dialog.js'
+import {
+  Action,
+  argsField,
+  choicesIn,
+  dialogForm,
+  field,
+  fileField,
+  modelField,
+  numberField,
+  showDialog,
+  textIn,
+} from './dialog.js'
 import { h, redraw } from './dom.js'
 import { go } from './route.js'
 import { empty, problem } from './widgets.js'
@@ -34,22 +45,38 @@ export function openStart(me) {
       ['upload', 'A file from this computer…'],
     ]
     source ??= options[0][0]
-    const select = h('select', { name: 'source' }, options.map(([value, text]) => h('option', { value, key: value }, text)))
+    const select = h(
+      'select',
+      { name: 'source' },
+      options.map(([value, text]) => h('option', { value, key: value }, text)),
+    )
     return [
       field('Workflow', select, [chosen()?.description, chosen()?.when_to_use].filter(Boolean).join('\n')),
-      source === 'path' && field('Path', h('input', { name: 'path', required: true, placeholder: 'scripts/review.js' })),
+      source === 'path' &&
+        field('Path', h('input', { name: 'path', required: true, placeholder: 'scripts/review.js' })),
       source === 'upload' && fileField('File', true),
     ]
   }
 
   showDialog(() => {
     const { value, error } = library()
-    return dialogForm({ title: 'New run', verb: 'Start', action, send, change },
+    return dialogForm(
+      { title: 'New run', verb: 'Start', action, send, change },
       problem(error),
       value || error ? sourceFields(value ?? []) : empty('Looking for saved workflows…'),
       argsField('JSON, such as { "dirs": ["src"] }'),
       h('div.fields', {}, modelField(me, 'Default'), numberField('Concurrency', 'concurrency', 'Default')),
-      h('details', {}, h('summary', {}, 'Caps'),
-        h('div.fields', {}, numberField('Budget in output tokens', 'budget', 'Default'), numberField('Most calls', 'max_calls', 'Default'))))
+      h(
+        'details',
+        {},
+        h('summary', {}, 'Caps'),
+        h(
+          'div.fields',
+          {},
+          numberField('Budget in output tokens', 'budget', 'Default'),
+          numberField('Most calls', 'max_calls', 'Default'),
+        ),
+      ),
+    )
   })
 }

@@ -2,14 +2,40 @@
 
 type Status = 'running' | 'interrupted' | 'suspended' | 'stopped' | 'completed' | 'degraded' | 'failed'
 type CallState =
-  | 'queued' | 'running' | 'done' | 'reused' | 'failed' | 'rejected' | 'waiting' | 'needs_review' | 'needs_grant'
-  | 'answered' | 'interrupted' | 'cancelled' | 'blocked' | 'skipped'
+  | 'queued'
+  | 'running'
+  | 'done'
+  | 'reused'
+  | 'failed'
+  | 'rejected'
+  | 'waiting'
+  | 'needs_review'
+  | 'needs_grant'
+  | 'answered'
+  | 'interrupted'
+  | 'cancelled'
+  | 'blocked'
+  | 'skipped'
 /** States that look alike. */
 type Tone = 'done' | 'reused' | 'failed' | 'waiting' | 'running' | 'queued' | 'ended'
 
-interface Usage { input_tokens: number; output_tokens: number; cached_tokens?: number; tool_calls?: number }
-interface Counts { total: number; live: number; reused: number; failed: number }
-interface Tally { name: string | null; calls: Counts; usage: Usage }
+interface Usage {
+  input_tokens: number
+  output_tokens: number
+  cached_tokens?: number
+  tool_calls?: number
+}
+interface Counts {
+  total: number
+  live: number
+  reused: number
+  failed: number
+}
+interface Tally {
+  name: string | null
+  calls: Counts
+  usage: Usage
+}
 
 interface Summary {
   run_id: string
@@ -65,8 +91,19 @@ interface CallDetails extends CallRow {
   attempts: Attempt[]
 }
 
-interface Fault { kind: string; message: string; raw?: string }
-interface Attempt { started_at: number; ended_at: number | null; fault?: Fault; usage?: Usage; model?: string; messages: Message[] }
+interface Fault {
+  kind: string
+  message: string
+  raw?: string
+}
+interface Attempt {
+  started_at: number
+  ended_at: number | null
+  fault?: Fault
+  usage?: Usage
+  model?: string
+  messages: Message[]
+}
 
 /** Exactly one field is present. */
 interface Message {
@@ -102,7 +139,11 @@ interface Entry {
   position?: { file: string; line: number }
 }
 
-interface Workflow { file: string; script: string; args: unknown }
+interface Workflow {
+  file: string
+  script: string
+  args: unknown
+}
 interface Audit {
   holds: boolean
   signers: string[]
@@ -116,13 +157,33 @@ interface Foresight {
   left_out: { title: string; changed_files: boolean }[]
   notices: string[]
 }
-interface Saved { file: string; name: string; description?: string; when_to_use?: string }
-interface Me { tenant: { name: string } | null; models: string[] }
-interface RunPage { runs: Summary[]; next: string | null }
-interface RunReport { details: Details; calls: CallDetails[]; workflow: Workflow; log: Entry[]; audit: Audit }
+interface Saved {
+  file: string
+  name: string
+  description?: string
+  when_to_use?: string
+}
+interface Me {
+  tenant: { name: string } | null
+  models: string[]
+}
+interface RunPage {
+  runs: Summary[]
+  next: string | null
+}
+interface RunReport {
+  details: Details
+  calls: CallDetails[]
+  workflow: Workflow
+  log: Entry[]
+  audit: Audit
+}
 
 /** Neither field is set while the first answer is on its way. */
-interface Fetched<T> { value?: T; error?: string }
+interface Fetched<T> {
+  value?: T
+  error?: string
+}
 
 /** One run, from the server or from a report. */
 interface Feed {
@@ -137,9 +198,19 @@ interface Feed {
   audit(): Fetched<Audit>
   close(): void
 }
-interface LogLine { at: number; kind: string; text: string; seq?: number }
+interface LogLine {
+  at: number
+  kind: string
+  text: string
+  seq?: number
+}
 
-interface Route { run?: string; tab?: string; call?: number; before?: string }
+interface Route {
+  run?: string
+  tab?: string
+  call?: number
+  before?: string
+}
 
 interface Props {
   key?: string | number
@@ -150,5 +221,9 @@ interface Props {
   drawn?: (element: any) => void
   [attribute: string]: unknown
 }
-interface View { tag: string; props: Props; children: Child[] }
+interface View {
+  tag: string
+  props: Props
+  children: Child[]
+}
 type Child = View | string | false | null | undefined | Child[]

@@ -61,7 +61,11 @@ export const whenFetched = ({ value, error }, view) => (value ? view(value) : pr
 
 /** @param {[string, Child][]} pairs  Those with no value are left out. */
 export function facts(pairs) {
-  return h('dl.facts', {}, pairs.map(([name, value]) => value && [h('dt', {}, name), h('dd', {}, value)]))
+  return h(
+    'dl.facts',
+    {},
+    pairs.map(([name, value]) => value && [h('dt', {}, name), h('dd', {}, value)]),
+  )
 }
 
 /**
