@@ -1,8 +1,7 @@
 // Takes away what is not ECMAScript, and explains the clock and randomness that a script does not have.
 // The engine's own functions for those trap, so all that these replacements add is a good error.
 
-/** @param {Shared} shared */
-;(shared) => {
+;(/** @type {Shared} */ shared) => {
   const NativeDate = Date
   const { construct, deleteProperty } = Reflect
 

@@ -1,7 +1,6 @@
 // `log` and `console`, which both write lines to the journal.
 
-/** @param {Shared} shared */
-;(shared) => {
+;(/** @type {Shared} */ shared) => {
   const { stringify } = JSON
 
   /** @param {string} _key @param {unknown} value */

@@ -1,11 +1,13 @@
 // Remembers where errors come from, and words them as V8 does, since they can end up in prompts.
 
-/** @param {Shared} shared */
-;(shared) => {
+;(/** @type {Shared} */ shared) => {
   const { defineProperty, entries } = Object
   const { stringify } = JSON
   const NativeError = Error
+  const captureStackTrace = Reflect.get(Error, 'captureStackTrace')
 
+  /** Given a stack only to learn where the script is. @type {{ stack?: Site }} */
+  const probe = {}
   /** @type {WeakMap<object, Site>} */
   const sites = new WeakMap()
   /** @type {WeakMap<object, string>} */
@@ -28,20 +30,20 @@
   const isObject = (value) => (typeof value === 'object' && value !== null) || typeof value === 'function'
 
   /** The prelude's file is `<wfx>`, and that of `eval` is `<input>`. @param {Frame} frame */
-  const isInScript = (frame) => ![null, '<wfx>', '<input>'].includes(frame.getFileName())
+  const isInScript = (frame) => (frame.getFileName() ?? '<')[0] !== '<'
 
   /** @param {Frame} frame @returns {Site} */
-  const siteOf = (frame) => ({
-    file: `${frame.getFileName()}`,
-    line: frame.getLineNumber(),
-    column: frame.getColumnNumber(),
-  })
+  const siteOf = (frame) => ({ file: `${frame.getFileName()}`, offset: frame.getColumnNumber() })
 
   /**
    * The engine calls this for each new error, and for whatever else is thrown.
    * @param {unknown} thrown @param {Frame[]} allFrames
    */
   function prepareStackTrace(thrown, allFrames) {
+    if (thrown === probe) {
+      const frame = allFrames.find(isInScript)
+      return frame && siteOf(frame)
+    }
     const frames = allFrames.filter(isInScript)
     const site = frames[0] && siteOf(frames[0])
     if (!isObject(thrown)) {
@@ -53,19 +55,20 @@
     if (thrown.constructor !== NativeError) {
       const wording = V8_WORDING.find(([pattern]) => pattern.test(thrown.message))
       if (wording) thrown.message = thrown.message.replace(...wording)
+      const name = thrown.message === 'not a function' && frames[0] === allFrames[0] && shared.nameAt(site)
+      if (name) thrown.message = `${name} is not a function`
     }
-    const lines = frames.map((frame) => {
-      const { file, line } = siteOf(frame)
-      return `\n    at ${frame.getFunctionName() || '<anonymous>'} (${file}:${line})`
-    })
+    const lines = frames.map(
+      (frame) =>
+        `\n    at ${frame.getFunctionName() || '<anonymous>'} (${frame.getFileName()}:${frame.getLineNumber()})`,
+    )
     return `${NativeError.prototype.toString.call(thrown)}${lines.join('')}`
   }
   Object.assign(Error, { prepareStackTrace })
 
   shared.here = () => {
-    const probe = {}
-    Reflect.get(NativeError, 'captureStackTrace')(probe)
-    return sites.get(probe)
+    captureStackTrace(probe)
+    return probe.stack
   }
 
   shared.annotate = (error, help, site) => {

@@ -1,7 +1,6 @@
 // What depends on the locale and time zone, as Node does it in English and UTC.
 
-/** @param {Shared} shared */
-;(shared) => {
+;(/** @type {Shared} */ shared) => {
   const { collate } = shared
 
   /** The bits that src/collate.rs reads. @type {Record<string, number | undefined>} */
@@ -20,7 +19,7 @@
 
   shared.define(String.prototype, {
     /** @this {unknown} @param {unknown} other @param {unknown} _locale @param {Intl.CollatorOptions} [options] */
-    localeCompare(other, _locale = undefined, options = undefined) {
+    localeCompare(other, _locale, options) {
       if (this == null) throw new TypeError('String.prototype.localeCompare called on null or undefined')
       return collate(`${this}`, `${other}`, options === undefined ? 0 : settings(options))
     },
@@ -29,14 +28,15 @@
   shared.define(Number.prototype, {
     /** Thousands and up to three decimals, which is what scripts ask of it. @this {number} */
     toLocaleString() {
-      const size = Math.abs(this)
-      if (!(size < 1e21)) return `${this}`.replace('Infinity', '∞')
-      // ICU rounds the shortest decimal form, not the binary value, so shift the point in the text.
-      const [digits, exponent] = size.toExponential().split('e')
-      const rounded = size < 1e12 ? Math.round(Number(`${digits}e${Number(exponent) + 3}`)) / 1000 : size
-      const [whole, fraction] = `${rounded}`.split('.')
+      if (!isFinite(this)) return `${this}`.replace('Infinity', '∞')
+      // ICU rounds the shortest decimal form of a number, not its binary value.
+      const [lead, exponent] = Math.abs(this).toExponential().split('e')
+      const kept = Math.max(0, Number(exponent) + 5)
+      const tenThousandths = BigInt(lead.replace('.', '').padEnd(kept, '0').slice(0, kept))
+      const digits = `${(tenThousandths + 5n) / 10n}`.padStart(4, '0')
       const sign = this < 0 || Object.is(this, -0) ? '-' : ''
-      return `${sign}${whole.replace(/\B(?=(\d{3})+$)/g, ',')}${fraction ? `.${fraction}` : ''}`
+      const whole = digits.slice(0, -3).replace(/\B(?=(\d{3})+$)/g, ',')
+      return sign + whole + `.${digits.slice(-3)}`.replace(/\.?0*$/, '')
     },
   })
 

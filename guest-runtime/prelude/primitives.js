@@ -1,7 +1,6 @@
 // The workflow primitives and timers, and the state of the run that they share.
 
-/** @param {Shared} shared */
-;(shared) => {
+;(/** @type {Shared} */ shared) => {
   // A script may replace any built-in, so keep the ones that keys and results depend on.
   const { parse, stringify } = JSON
   const { create, keys } = Object
@@ -14,11 +13,12 @@
   const UNKEYED = new Set(['label', 'phase', 'retrySafe', 'retries', 'timeoutMs'])
   const OPTIONS = [...UNKEYED, 'schema', 'agentType', 'model', 'effort', 'isolation', 'maxTokens', 'session', 'role']
   OPTIONS.push('allowedTools', 'tools', 'disallowedTools')
+  const NO_OPTIONS = create(null)
   /** The options that are known, or have been warned of. */
   const familiar = new Set(OPTIONS)
 
   /** @typedef {{ resolve(value: unknown): void, reject(error: Error): void, site?: Site }} Awaited */
-  /** @type {Map<number, Awaited & { asText: boolean }>} */
+  /** @type {Map<number, Awaited>} */
   const calls = new Map()
   /** @type {Map<number, Awaited & { args: unknown, phase?: string }>} */
   const children = new Map()
@@ -28,7 +28,7 @@
   const unhandled = new Map()
 
   let [nextCall, nextChild, nextTimer, spent, maxItems] = [0, 0, 0, 0, 0]
-  let peri = false
+  let passNullOn = false
   /** @type {string | Problem | undefined} */
   let ending
 
@@ -54,32 +54,55 @@
     shared.emitWarning({ message: `agent() ignores the unknown option \`${name}\``, site: here(), help })
   }
 
+  /** @param {unknown} title A label or a phase. */
+  const shown = (title) => (typeof title === 'string' ? title : title == null ? undefined : shared.format(title))
+
+  /** The JSON that a call's key is made from. @param {string} prompt @param {Record<string, unknown>} options */
+  function keyedJson(prompt, options) {
+    const given = /** @type {Record<string, unknown>} */ ({ prompt, ...options })
+    const sorted = create(null)
+    for (const name of keys(given).sort()) if (!UNKEYED.has(name)) sorted[name] = given[name]
+    return stringify(sorted)
+  }
+
   /**
-   * Issues one call, and returns what is needed to settle it.
+   * Issues one call.
    * @param {unknown} prompt @param {any} given @param {string | undefined} currentPhase
+   * @param {Awaited['resolve']} resolve @param {Awaited['reject']} reject
    */
-  function issue(prompt, given, currentPhase) {
+  function issue(prompt, given, currentPhase, resolve, reject) {
     if (typeof prompt !== 'string') {
       const help = prompt instanceof Promise ? 'put `await` before it' : 'write agent(prompt, { …options })'
       throw mistake(`the prompt of agent() must be a string, not ${kindOf(prompt)}`, help)
     }
-    // `prompts.map(agent)` passes an index, which spreads to nothing.
+    // A number passes, since `prompts.map(agent)` gives one.
     if (typeof given === 'string' || isArray(given)) {
-      throw mistake(`the options of agent() must be an object, not ${kindOf(given)}`, "write agent(prompt, { label: '…' })")
+      throw mistake(
+        `the options of agent() must be an object, not ${kindOf(given)}`,
+        "write agent(prompt, { label: '…' })",
+      )
     }
-    const { label, phase, ...options } = { ...given }
-    const names = keys(options).filter((name) => options[name] !== undefined)
-    const keyed = create(null)
-    for (const name of [...names, 'prompt'].sort()) {
-      if (!UNKEYED.has(name)) keyed[name] = name === 'prompt' && !('prompt' in options) ? prompt : options[name]
+    const { label, phase, ...options } = given ?? NO_OPTIONS
+    const names = keys(options)
+    let keyed, json, site
+    if (names.length) {
+      for (const name of names) if (!familiar.has(name) && options[name] !== undefined) warnOfOption(name)
+      keyed = keyedJson(prompt, options)
+      json = wellFormed(stringify(options))
+      // Finding the site takes microseconds, and the host only ever rejects a call for its options.
+      site = here()
+    } else {
+      keyed = `{"prompt":${stringify(prompt)}}`
     }
-    for (const name of names) if (!familiar.has(name)) warnOfOption(name)
-    const json = names.length ? wellFormed(stringify(options)) : undefined
-    const keyedJson = stringify(keyed)
-    const shown = [label ?? undefined, phase ?? currentPhase].map((it) => (it === undefined ? it : shared.format(it)))
-    shared.emitAgent(nextCall, prompt, keyedJson, shown[0], shown[1], json === '{}' ? undefined : json)
-    // Finding the site takes microseconds, and the host only ever rejects a call for its options.
-    return { seq: nextCall++, site: json ? here() : undefined, asText: peri && options.schema != null }
+    shared.emitAgent(
+      nextCall,
+      prompt,
+      keyed,
+      shown(label),
+      shown(phase) ?? currentPhase,
+      json === '{}' ? undefined : json,
+    )
+    calls.set(nextCall++, { resolve, reject, site })
   }
 
   /**
@@ -96,11 +119,7 @@
     },
 
     /** @param {unknown} prompt @param {unknown} [options] */
-    agent: (prompt, options) =>
-      new Promise((resolve, reject) => {
-        const { seq, site, asText } = issue(prompt, options, current)
-        calls.set(seq, { resolve, reject, site, asText })
-      }),
+    agent: (prompt, options) => new Promise((resolve, reject) => issue(prompt, options, current, resolve, reject)),
 
     /** @param {any} child @param {unknown} [args] */
     workflow: (child, args) =>
@@ -161,7 +180,7 @@
       try {
         for (const stage of stages) {
           value = await stage(value, item, index)
-          if (value === null && !peri) break
+          if (value === null && !passNullOn) break
         }
         return value
       } catch (thrown) {
@@ -221,20 +240,26 @@
     spent: () => spent,
     remaining: () => (total === null ? Infinity : total > spent ? total - spent : 0),
   })
-  shared.define(globalThis, { ...scope(undefined, undefined, false), parallel, pipeline, budget, setTimeout, clearTimeout })
+  shared.define(globalThis, {
+    ...scope(undefined, undefined, false),
+    parallel,
+    pipeline,
+    budget,
+    setTimeout,
+    clearTimeout,
+  })
 
-  shared.start = (body, args, budgetTotal, isPeri, itemLimit) => {
+  shared.start = (body, args, budgetTotal, peri, itemLimit) => {
     total = budgetTotal ?? null
-    peri = isPeri
+    passNullOn = peri
     maxItems = itemLimit
     Reflect.set(globalThis, 'args', args)
     finish(body)
   }
 
   shared.answer = (seq, json, outputTokens) => {
-    const { resolve, asText } = take(calls, seq)
     spent += outputTokens
-    resolve(asText && json !== 'null' && json[0] !== '"' ? json : parse(json))
+    take(calls, seq).resolve(parse(json))
   }
 
   shared.rejectCall = (seq, message) => reject(take(calls, seq), message)
@@ -262,6 +287,7 @@
     if (ending !== undefined || calls.size || children.size || timers.size) return ending
     return {
       message: 'the script awaits a promise that nothing can settle',
+      site: shared.stuckAt(),
       help: 'no call, timer or child workflow is pending; look for a promise that is never resolved',
     }
   }

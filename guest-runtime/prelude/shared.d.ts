@@ -1,10 +1,9 @@
 // Each file of the prelude is one function of an object that they share with Rust, and that no script can reach.
 
-/** A place in a script, as the engine counts lines and columns. */
+/** A place in a script, as a byte offset in the code that was compiled for it. */
 interface Site {
   file: string
-  line: number
-  column: number
+  offset: number
 }
 
 interface Problem {
@@ -27,6 +26,10 @@ interface Shared {
   emitWarning(warning: Problem): void
   emitSlotFailed(cause: Problem): void
   tooManyItems(count: number, site: Site | undefined): never
+  /** The name, such as `list.map`, that is at a site. */
+  nameAt(site: Site | undefined): string | undefined
+  /** An `await` that has not come back. */
+  stuckAt(): Site
   collate(a: string, b: string, settings: number): number
 
   // From errors.js.
@@ -57,5 +60,6 @@ interface Frame {
   getFileName(): string | null
   getFunctionName(): string | null
   getLineNumber(): number
+  /** An offset, since quickjs/quickjs.patch makes it one. */
   getColumnNumber(): number
 }

@@ -1,6 +1,6 @@
 //! The JavaScript engine: set up once before the snapshot, then driven a turn at a time.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString, c_char, c_int};
 
 use javy::quickjs::convert::Coerced;
 use javy::quickjs::function::IntoArgs;
@@ -15,6 +15,13 @@ const PRELUDE: &str = "<wfx>";
 
 /// Cycles are first collected at this size of heap, and after that whenever it has grown by half.
 const FIRST_COLLECTION: usize = 16 << 20;
+
+// From `quickjs/heap.h` and `quickjs/hooks.h`.
+unsafe extern "C" {
+    safe fn wfx_forget_free_blocks();
+    safe fn wfx_begin_turn();
+    fn wfx_stuck_at(ctx: *mut qjs::JSContext, offset: &mut c_int) -> *const c_char;
+}
 
 struct Engine {
     runtime: Runtime,
@@ -57,9 +64,11 @@ pub unsafe extern "C" fn install(source: *const u8, length: usize) {
     // Starting an engine reads the clock, which it cannot do once it is sealed.
     BARE.with(|_| ());
     with(|ctx| {
-        let installed = evaluate(&ctx, PRELUDE, source.to_owned()).and_then(|file| file.call((Driver::of(&ctx).0,)));
+        let installed =
+            evaluate(&ctx, PRELUDE, source.to_owned()).and_then(|file| file.call::<_, ()>((Driver::of(&ctx).0,)));
         installed.unwrap_or_else(|_| panic!("the prelude failed: {}", caught(&ctx)))
-    })
+    });
+    wfx_forget_free_blocks();
 }
 
 pub fn with<T>(action: impl for<'js> FnOnce(Ctx<'js>) -> T) -> T {
@@ -82,6 +91,7 @@ impl<'js> Driver<'js> {
 
 /// Runs `begin`, and then every job that it leads to.
 pub fn turn(begin: impl for<'js> FnOnce(&Ctx<'js>, &Driver<'js>) -> Result<Option<Ending>>) -> Option<Ending> {
+    wfx_begin_turn();
     with(|ctx| {
         let driver = Driver::of(&ctx);
         let ending = begin(&ctx, &driver).and_then(|ending| match ending {
@@ -93,6 +103,17 @@ pub fn turn(begin: impl for<'js> FnOnce(&Ctx<'js>, &Driver<'js>) -> Result<Optio
         });
         ending.unwrap_or_else(|_| Some(Ending::Threw(describe_exception(&ctx))))
     })
+}
+
+/// The site of an `await` that has not come back. Its offset is 0 if there is none.
+pub fn stuck_at(ctx: Ctx) -> Result<Object> {
+    let mut offset = 0;
+    // SAFETY: the context is live, and the function returns a static text that ends in NUL.
+    let file = unsafe { CStr::from_ptr(wfx_stuck_at(ctx.as_raw().as_ptr(), &mut offset)) };
+    let site = Object::new(ctx)?;
+    site.set("file", &*file.to_string_lossy())?;
+    site.set("offset", offset)?;
+    Ok(site)
 }
 
 /// Evaluates `source`, a function expression, as strict code.

@@ -3,12 +3,16 @@
 mod collate;
 mod engine;
 mod lint;
+mod maths;
 mod meta;
 mod native;
 mod script;
 mod source;
 
 wit_bindgen::generate!({ path: "../wit", world: "guest" });
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
 
 use wfx::workflow::host;
 
@@ -54,6 +58,13 @@ impl Guest for Component {
     }
 }
 
+/// Warns of each place once, however often its script runs as a child.
 fn warn(warnings: Vec<Diagnostic>) {
-    warnings.into_iter().for_each(|warning| host::emit(&host::Command::Warning(warning)));
+    static WARNED: Mutex<BTreeSet<Option<(String, u32, u32)>>> = Mutex::new(BTreeSet::new());
+    for warning in warnings {
+        let place = warning.position.as_ref().map(|at| (at.file.clone(), at.line, at.column));
+        if WARNED.lock().is_ok_and(|mut warned| warned.insert(place)) {
+            host::emit(&host::Command::Warning(warning));
+        }
+    }
 }

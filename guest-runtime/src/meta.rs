@@ -1,7 +1,8 @@
 //! Reads `export const meta` from the syntax tree, and refuses every other import and export.
 
 use oxc_ast::ast::{
-    ArrayExpressionElement, BinaryOperator, Declaration, Expression, ModuleDeclaration, ObjectPropertyKind, Program, PropertyKind,
+    ArrayExpressionElement, BinaryOperator, Declaration, Expression, ModuleDeclaration, ObjectPropertyKind, Program,
+    PropertyKind,
 };
 use oxc_span::GetSpan;
 
@@ -84,7 +85,9 @@ impl Literal {
             Expression::BooleanLiteral(_) | Expression::NumericLiteral(_) => Value::Other,
             Expression::UnaryExpression(unary) if unary.argument.is_number_literal() => Value::Other,
             Expression::StringLiteral(text) => Value::Text(text.value.to_string()),
-            Expression::TemplateLiteral(text) => Value::Text(text.single_quasi().ok_or(Mistake::Impure(at))?.to_string()),
+            Expression::TemplateLiteral(text) => {
+                Value::Text(text.single_quasi().ok_or(Mistake::Impure(at))?.to_string())
+            }
             // A long description is often split over lines.
             Expression::BinaryExpression(sum) if sum.operator == BinaryOperator::Addition => {
                 match (Self::of(&sum.left)?.value, Self::of(&sum.right)?.value) {
@@ -92,7 +95,9 @@ impl Literal {
                     _ => return Err(Mistake::Impure(at)),
                 }
             }
-            Expression::ArrayExpression(list) => Value::List(list.elements.iter().map(Self::item).collect::<Result<_, _>>()?),
+            Expression::ArrayExpression(list) => {
+                Value::List(list.elements.iter().map(Self::item).collect::<Result<_, _>>()?)
+            }
             Expression::ObjectExpression(object) => {
                 Value::Fields(object.properties.iter().map(Self::field).collect::<Result<_, _>>()?)
             }
@@ -134,7 +139,9 @@ impl Literal {
         }
         let phases = match self.get("phases") {
             None => Vec::new(),
-            Some(Self { value: Value::List(phases), .. }) => phases.iter().map(Self::phase).collect::<Result<_, _>>()?,
+            Some(Self { value: Value::List(phases), .. }) => {
+                phases.iter().map(Self::phase).collect::<Result<_, _>>()?
+            }
             Some(other) => return Err(Mistake::Type(other.at, "phases", "an array")),
         };
         let (name, description, when_to_use) = (self.text("name")?, self.text("description")?, self.text("whenToUse")?);

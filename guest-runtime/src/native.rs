@@ -5,7 +5,8 @@ use javy::quickjs::prelude::Func;
 use javy::quickjs::{Ctx, FromJs, Object, Result, String as JsString, Value};
 
 use crate::host::{self, Call, ChildRef, Command, Position};
-use crate::{Diagnostic, Ending, collate, source};
+use crate::source::Site;
+use crate::{Diagnostic, Ending, collate, engine};
 
 pub fn functions<'js>(ctx: &Ctx<'js>) -> Result<Object<'js>> {
     let emit = |command| host::emit(&command);
@@ -26,7 +27,12 @@ pub fn functions<'js>(ctx: &Ctx<'js>) -> Result<Object<'js>> {
     shared.set("emitLog", Func::from(move |line: Text| emit(Command::Log(line.0))))?;
     shared.set("emitWarning", Func::from(move |warning| emit(Command::Warning(warning))))?;
     shared.set("emitSlotFailed", Func::from(move |cause| emit(Command::SlotFailed(cause))))?;
-    shared.set("tooManyItems", Func::from(|count: u32, at: Site| host::too_many_items(count.into(), at.0.as_ref())))?;
+    shared.set(
+        "tooManyItems",
+        Func::from(|count: u32, at: At| host::too_many_items(count.into(), at.position().as_ref())),
+    )?;
+    shared.set("nameAt", Func::from(|at: At| at.0.map(|site| site.dotted_name().to_owned())))?;
+    shared.set("stuckAt", Func::from(engine::stuck_at))?;
     shared.set("collate", Func::from(|a: Text, b: Text, settings| collate::compare(&a.0, &b.0, settings)))?;
     Ok(shared)
 }
@@ -48,13 +54,19 @@ impl<'js> FromJs<'js> for Text {
     }
 }
 
-/// Where a stack frame is, if that is in a script.
-pub struct Site(pub Option<Position>);
+/// A `Site` of the prelude's, if it is defined and in a script.
+struct At(Option<Site>);
 
-impl<'js> FromJs<'js> for Site {
+impl At {
+    fn position(&self) -> Option<Position> {
+        self.0.as_ref().map(Site::position)
+    }
+}
+
+impl<'js> FromJs<'js> for At {
     fn from_js(_: &Ctx<'js>, value: Value<'js>) -> Result<Self> {
         let Some(site) = value.as_object() else { return Ok(Self(None)) };
-        Ok(Self(source::locate(&site.get::<_, Text>("file")?.0, site.get("line")?, site.get("column")?)))
+        Ok(Self(Site::new(&site.get::<_, Text>("file")?.0, site.get("offset")?)))
     }
 }
 
@@ -63,7 +75,7 @@ impl<'js> FromJs<'js> for Diagnostic {
         let problem = Object::from_js(ctx, value)?;
         Ok(Self {
             message: problem.get::<_, Text>("message")?.0,
-            position: problem.get::<_, Site>("site")?.0,
+            position: problem.get::<_, At>("site")?.position(),
             help: problem.get::<_, Option<Text>>("help")?.map(|help| help.0),
         })
     }

@@ -46,7 +46,8 @@ pub fn load<'js>(ctx: &Ctx<'js>, script: Script, role: Role) -> (Checked, Option
 
     // Edits keep every byte in its place, so the engine's positions are the file's.
     let mut code = [prefix, &source.text, "\n})"].concat();
-    let mut overwrite = |at: usize, text: &str| code.replace_range(prefix.len() + at..prefix.len() + at + text.len(), text);
+    let mut overwrite =
+        |at: usize, text: &str| code.replace_range(prefix.len() + at..prefix.len() + at + text.len(), text);
     if let Some(at) = export {
         overwrite(at, ";     ");
     }
@@ -63,7 +64,8 @@ pub fn load<'js>(ctx: &Ctx<'js>, script: Script, role: Role) -> (Checked, Option
 /// The parser leaves some errors, such as a name declared twice, to a slower pass that words them better than QuickJS.
 fn explain_refusal<'a>(ctx: &Ctx, source: &Source, program: &'a Program<'a>) -> Vec<Diagnostic> {
     let refusal = engine::describe_exception(ctx);
-    let errors = syntax_errors(source, &SemanticBuilder::new().with_check_syntax_error(true).build(program).diagnostics);
+    let errors =
+        syntax_errors(source, &SemanticBuilder::new().with_check_syntax_error(true).build(program).diagnostics);
     if errors.is_empty() { vec![refusal] } else { errors }
 }
 

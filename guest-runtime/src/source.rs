@@ -17,7 +17,7 @@ thread_local! {
 pub struct Source {
     pub file: String,
     pub text: String,
-    /// How many bytes the engine was given before the text, on its first line.
+    /// How many bytes the engine was given before the text.
     prefix: usize,
     line_starts: OnceCell<Vec<usize>>,
 }
@@ -32,12 +32,19 @@ impl Source {
             text = text.replace("\r\n", "\n").replace('\r', "\n");
         }
         let source = Rc::new(Self { file: file.clone(), text, prefix, line_starts: OnceCell::new() });
-        LOADED.with_borrow_mut(|loaded| loaded.insert(file, source.clone()));
+        // The script of a JSON workflow is generated, so its lines are not those of the file that it is named for.
+        if !file.to_ascii_lowercase().ends_with(".json") {
+            LOADED.with_borrow_mut(|loaded| loaded.insert(file, source.clone()));
+        }
         source
     }
 
     pub fn diagnostic(&self, offset: u32, message: impl Into<String>, help: Option<&str>) -> Diagnostic {
-        Diagnostic { message: message.into(), position: Some(self.position(offset as usize)), help: help.map(Into::into) }
+        Diagnostic {
+            message: message.into(),
+            position: Some(self.position(offset as usize)),
+            help: help.map(Into::into),
+        }
     }
 
     fn line_starts(&self) -> &[usize] {
@@ -63,13 +70,31 @@ impl Source {
     }
 }
 
-/// The position of what the engine calls this line and column, both from 1. Its columns count bytes.
-pub fn locate(file: &str, line: usize, column: usize) -> Option<Position> {
-    let source = LOADED.with_borrow(|loaded| loaded.get(file).cloned())?;
-    let start = *source.line_starts().get(line.checked_sub(1)?)?;
-    let end = source.line_starts().get(line).map_or(source.text.len(), |next| next - 1);
-    let column = column.saturating_sub(1 + if line == 1 { source.prefix } else { 0 });
-    Some(source.position(end.min(start.saturating_add(column))))
+/// A place as the engine reports it: a loaded file, and an offset from 1 in the code that was compiled for it.
+pub struct Site(Rc<Source>, usize);
+
+impl Site {
+    pub fn new(file: &str, offset: usize) -> Option<Self> {
+        let source = LOADED.with_borrow(|loaded| loaded.get(file).cloned())?;
+        let offset = source.text.floor_char_boundary(offset.checked_sub(1)?.saturating_sub(source.prefix));
+        Some(Self(source, offset))
+    }
+
+    pub fn position(&self) -> Position {
+        self.0.position(self.1)
+    }
+
+    /// The name that is here, with the `object.` or `object?.` parts that lead up to it.
+    pub fn dotted_name(&self) -> &str {
+        let (before, after) = self.0.text.split_at(self.1);
+        let in_name = |c: char| c.is_alphanumeric() || c == '_' || c == '$';
+        let mut head = before;
+        while let Some(object) = head.strip_suffix('.').filter(|object| !object.ends_with('.')) {
+            head = object.trim_end_matches('?').trim_end_matches(in_name);
+        }
+        let name = &self.0.text[head.len()..self.0.text.len() - after.trim_start_matches(in_name).len()];
+        name.trim_start_matches(['?', '.'])
+    }
 }
 
 /// The first of `errors`, on one line.

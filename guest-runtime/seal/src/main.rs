@@ -20,7 +20,8 @@ fn main() -> Result<()> {
     let [output, guest, prelude @ ..] = args.as_slice() else { bail!("usage: wfx-seal OUTPUT GUEST PRELUDE...") };
     let read = |path: &String| fs::read(path).with_context(|| format!("cannot read {path}"));
     let guest = snapshot::take(&read(guest)?, &prelude.iter().map(read).collect::<Result<Vec<_>>>()?)?;
-    let component = ComponentEncoder::default().validate(true).module(&guest)?.adapter(WASI, &traps(&guest)?)?.encode()?;
+    let component =
+        ComponentEncoder::default().validate(true).module(&guest)?.adapter(WASI, &traps(&guest)?)?.encode()?;
 
     let mut gzip = GzEncoder::new(Vec::new(), Compression::best());
     gzip.write_all(&component)?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::sync::Semaphore;
-use wasmtime::component::{HasSelf, Linker};
+use wasmtime::component::{Component, HasSelf, Linker};
 use wasmtime::{Engine, PoolingAllocationConfig};
 use wfx_core::{Checked, Diagnostic, Ending, Input, Limits, Script, Turn};
 
@@ -69,6 +69,11 @@ impl Runtime {
         let script = Script { file: String::new(), source: expression.to_owned() };
         let value = async { self.sandbox(&script, &Limits::default()).await?.evaluate_bare(expression).await };
         value.await.map(Some).or_else(|stop| stop.into_ending().map(|_| None))
+    }
+
+    /// The compiled component, whose type lists all that it imports.
+    pub fn component(&self) -> &Component {
+        self.guest.instance_pre().component()
     }
 
     async fn sandbox(&self, script: &Script, limits: &Limits) -> Result<Sandbox, Stop> {
