@@ -73,6 +73,18 @@ fn a_workspace_in_a_subfolder_keeps_its_place() {
 }
 
 #[test]
+fn a_workspace_inside_a_protected_folder_gets_no_tree_of_the_repository_around_it() {
+    let project = Project::new();
+    commit(&project);
+    project.write("data/tenant/flow.js", ONE);
+    let data = project.dir().join("data");
+    let mut command =
+        project.command(&["exec", "flow.js", "--agent", "command:cat", "--runs-dir", data.to_str().unwrap()]);
+    Running::of(command.current_dir(data.join("tenant"))).finish().exits(1).says("not available on a server");
+    assert!(!data.join("tenant/.claude/worktrees").exists());
+}
+
+#[test]
 fn the_file_tools_work_in_the_tree() {
     let edit = json!({"file_path": "tracked.txt", "old_string": "original", "new_string": "edited"});
     let rig = Rig::new([Reply::tool("Edit", edit), Reply::tool("Grep", json!({"pattern": "edit"})), Reply::text("ok")]);

@@ -127,6 +127,12 @@ impl Agents {
         if let Some(other) = options.isolation.as_deref().filter(|&isolation| isolation != "worktree") {
             return Err(format!("unknown isolation '{other}': the only one is 'worktree'"));
         }
+        // git is not confined, and could find a repository around a tenant's folder.
+        let encloses = |folder: &PathBuf| confine::real(&self.config.workspace).starts_with(confine::real(folder));
+        let isolated = options.isolation.is_some() && !matches!(self.backend(), Backend::Simulate);
+        if isolated && self.config.protected.iter().any(encloses) {
+            return Err("isolation: 'worktree' is not available on a server, or inside a protected folder".into());
+        }
         let schema = options.schema.as_ref().map(|schema| self.schemas.get(schema)).transpose()?;
         // The operator's routes come first, so that no file of the workspace can stand in for one.
         let kind = match options.agent_type.as_deref() {

@@ -11,7 +11,7 @@ mod command;
 mod confine;
 mod definitions;
 mod error;
-mod http;
+pub mod http;
 mod job;
 mod keeper;
 mod models;
