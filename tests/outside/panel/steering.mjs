@@ -1,5 +1,7 @@
 // Starting, stopping, resuming and answering runs from the page.
 
+/* global document */
+
 import assert from 'node:assert/strict'
 import { readFileSync } from 'node:fs'
 import { end, scenario, shows } from './kit.mjs'
@@ -175,6 +177,19 @@ scenario('a run that another process takes up is followed again', async (project
   await project.wfx(['answer', run, 'ask', 'fine'])
   await project.wfx(['resume', run])
   await project.status('completed')
+})
+
+scenario('a hidden tab frees its connection, and catches up when it is shown', async (project, page) => {
+  await project.ui()
+  const release = await halfway(project)
+  const hide = (value) =>
+    page.evaluate((value) => void Object.defineProperty(document, 'hidden', { value, configurable: true }), value)
+  await Promise.all([page.waitForEvent('requestfailed', (request) => request.url().endsWith('/events')), hide(true)])
+  release()
+  await project.wfx(['watch', project.runId()])
+  await hide(false)
+  await project.status('completed')
+  await shows(page.getByRole('log'), 'Sum up')
 })
 
 scenario('a lost connection takes the place of a live run, and of the list', async (project, page) => {

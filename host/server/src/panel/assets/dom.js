@@ -17,7 +17,8 @@ export function h(tag, props = {}, ...children) {
 }
 
 /**
- * Keeps the nodes that are still wanted, and with them focus, selection, scrolling and what has been typed.
+ * Keeps the nodes that are still wanted, and with them focus, selection, scrolling and what has been typed. A view that
+ * is the very one drawn last time is skipped.
  * @param {Element} parent
  * @param {Child} children
  */
@@ -36,6 +37,7 @@ export function patch(parent, children) {
     if (node === next) next = node.nextSibling
     else parent.insertBefore(node, next)
     const old = drawnAs.get(node)?.props ?? {}
+    if (typeof view !== 'string' && view.props === old) continue
     drawnAs.set(node, { key, props: typeof view === 'string' ? {} : view.props })
     if (typeof view !== 'string') updateElement(/** @type {HTMLElement} */ (node), view, old)
     else if (node.nodeValue !== view) node.nodeValue = view

@@ -69,7 +69,10 @@ export class LiveFeed {
     while (!this.#closed.signal.aborted) {
       try {
         await this.#refresh()
-        await this.#listen()
+        if (!(await this.#listen())) {
+          while (document.hidden) await pause(250)
+          continue
+        }
         if (this.#isStale) await this.#refresh()
         // Another process may answer or resume it.
         do await pause(1500)
@@ -96,15 +99,20 @@ export class LiveFeed {
     redraw()
   }
 
+  /** True once the run rests. A hidden tab gives up its stream sooner, since all tabs share six connections. */
   async #listen() {
     const over = new AbortController()
     const signal = AbortSignal.any([over.signal, this.#closed.signal])
     const reading = readEvents(this.id, this.#line, signal, (entry, line) => this.#receive(entry, line))
     const rested = reading.then(() => true)
     try {
-      while (!(await Promise.race([rested, pause(this.#pace)]))) if (this.#isStale) await this.#refresh()
+      while (!(await Promise.race([rested, pause(this.#pace)]))) {
+        if (document.hidden) return false
+        if (this.#isStale) await this.#refresh()
+      }
       // A process that dies leaves no record.
       this.#isStale ||= this.details?.status === 'running'
+      return true
     } finally {
       over.abort()
     }

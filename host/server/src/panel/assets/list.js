@@ -16,6 +16,8 @@ const activeRows = new WeakMap()
  * @param {(item: T) => View} row
  */
 export function virtualList(label, items, mostRows, row) {
+  /** Scrolling makes only the rows that come into view. @type {{ active?: number, rows?: Map<number, View> }} */
+  let painted = {}
   /** @param {HTMLElement} list */
   const activeIn = (list) => Math.min(activeRows.get(list) ?? 0, items.length - 1)
 
@@ -28,7 +30,10 @@ export function virtualList(label, items, mostRows, row) {
     // Removing the active row would drop the focus.
     if (active >= 0 && active < from) places.unshift(active)
     if (active >= to) places.push(active)
+    const earlier = active === painted.active ? painted.rows : undefined
     const rows = places.map((place) => {
+      const same = earlier?.get(place)
+      if (same) return same
       const view = row(items[place])
       const own = { tabindex: place === active ? 0 : -1, on: { focus: () => activeRows.set(list, place) } }
       const props = { key: items[place].seq, 'aria-posinset': place + 1, 'aria-setsize': items.length }
@@ -38,6 +43,7 @@ export function virtualList(label, items, mostRows, row) {
         { ...view, props: { ...view.props, ...own } },
       )
     })
+    painted = { active, rows: new Map(rows.map((view, index) => [places[index], view])) }
     patch(list, h('ul', { 'aria-label': label, style: { height: `${items.length * ROW_HEIGHT}px` } }, rows))
   }
 
