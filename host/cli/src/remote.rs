@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::ensure;
 use wfx_core::{Json, RunId, Summary};
-use wfx_engine::store::Store;
+use wfx_engine::store::{Error, Store};
 use wfx_engine::{Engine, read_text};
 use wfx_server::{AnswerRequest, Client, ResumeRequest, StartRequest};
 
@@ -22,7 +22,7 @@ pub async fn exec(place: &Place, client: &Client, Exec { workflow, flags, .. }: 
     } else {
         request.name = Some(workflow);
     }
-    see_through(place, client, client.post("runs", &request).await?, &flags).await
+    see_through(place, client, client.post("runs", &request), &flags).await
 }
 
 pub async fn resume(place: &Place, client: &Client, args: Resume) -> anyhow::Result<Exit> {
@@ -47,7 +47,7 @@ pub async fn resume(place: &Place, client: &Client, args: Resume) -> anyhow::Res
         return run::show_preview(&client.post(&format!("runs/{id}/preview"), &request).await?, flags.output.json)
             .map(|()| Exit::Ok);
     }
-    see_through(place, client, client.post(&format!("runs/{id}/resume"), &request).await?, &flags).await
+    see_through(place, client, client.post(&format!("runs/{id}/resume"), &request), &flags).await
 }
 
 pub async fn answer(client: &Client, id: &RunId, args: &Answer) -> anyhow::Result<Summary> {
@@ -78,11 +78,18 @@ fn read(engine: &Engine, name: &str) -> anyhow::Result<(String, String)> {
     Ok((anyhow::Context::with_context(text, || format!("cannot read {name}"))?, file))
 }
 
-async fn see_through(place: &Place, client: &Client, run: Summary, flags: &RunFlags) -> anyhow::Result<Exit> {
+async fn see_through(
+    place: &Place,
+    client: &Client,
+    launch: impl Future<Output = Result<Summary, Error>>,
+    flags: &RunFlags,
+) -> anyhow::Result<Exit> {
+    // Before the request, so that an early Ctrl-C does not leave the run going.
+    let (engine, stop) = (place.engine()?, run::stop_on_signal()?);
+    let run = launch.await?;
     if flags.detach {
         return detach::announce(place, &run.run_id, flags.output).await;
     }
-    let (engine, stop) = (place.engine()?, run::stop_on_signal()?);
     let relay = async {
         stop.cancelled().await;
         client.request_stop(&run.run_id).await?;

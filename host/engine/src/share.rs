@@ -8,7 +8,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::poll;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use wfx_agents::Agents;
 use wfx_core::Usage;
 
@@ -41,6 +41,7 @@ pub struct Share {
     slots: Arc<Semaphore>,
     /// Lets one of its calls at a time queue for the machine's slots, so that tenants take turns.
     turnstile: Semaphore,
+    checkers: Semaphore,
     room: Room,
     tokens: Arc<Meter>,
     bytes: Arc<Meter>,
@@ -137,6 +138,7 @@ impl Share {
             cores: Semaphore::new(allowance.cores),
             slots: Semaphore::new(allowance.slots).into(),
             turnstile: Semaphore::new(1),
+            checkers: Semaphore::new(1),
             room: Room::new(allowance.sandboxes),
             tokens,
             bytes,
@@ -150,6 +152,11 @@ impl Share {
             return Some("today's token quota is used up; it starts again at midnight UTC");
         }
         (self.bytes.total() >= self.allowance.bytes).then_some("the storage quota is used up; delete old runs")
+    }
+
+    /// Leave to check a script. A check takes no place in the capacity, so a tenant has one at a time.
+    pub(crate) async fn checker(&self) -> SemaphorePermit<'_> {
+        self.checkers.acquire().await.expect("never closed")
     }
 
     pub(crate) fn count(&self, usage: Usage) {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
+use futures_util::future::OptionFuture;
 use serde_json::json;
 use wfx_core::{Checked, Diagnostic, Hash, Json, Limits, Script};
 use wfx_sandbox::Sealed;
@@ -90,6 +91,7 @@ impl Engine {
     /// Finds a script's errors and lints without running it.
     pub async fn check(&self, script: &Script) -> Result<Checked, Error> {
         let runtime = self.installation.runtime(&Sealed::current())?;
+        let _turn = OptionFuture::from(self.share.as_ref().map(|share| share.checker())).await;
         Ok(self.paced(runtime.check(script, &self.settings.limits)).await?)
     }
 }

@@ -3,10 +3,11 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
+use axum::body::Bytes;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use wfx_core::Hash;
 use wfx_engine::{Choices, Engine, Handover};
@@ -15,6 +16,9 @@ use crate::App;
 use crate::cluster::Cluster;
 use crate::problem::Problem;
 use crate::tenant::Tenant;
+
+/// Lengthy work of all callers. It takes threads from the pool that the embedded store needs in order to finish it.
+static AT_LENGTH: Semaphore = Semaphore::const_new(64);
 
 pub(crate) enum Access {
     Tenants(Arc<Cluster>),
@@ -43,6 +47,7 @@ pub(crate) struct Caller {
 /// A caller, for as long as its request lasts.
 pub(crate) struct Auth {
     pub caller: Arc<Caller>,
+    pub token: Hash,
     _in_flight: Option<OwnedSemaphorePermit>,
 }
 
@@ -88,12 +93,30 @@ impl Caller {
             Some(tenant) => tenant.account.readers.clone().acquire_owned().await.ok(),
             None => None,
         };
+        let thread = AT_LENGTH.acquire().await;
         let (work, runtime) = (work(self.engine.clone()), tokio::runtime::Handle::current());
         let work = move || {
-            let _turn = _turn;
+            let _held = (_turn, thread);
             runtime.block_on(work)
         };
         tokio::task::spawn_blocking(work).await.map_err(Problem::internal)?
+    }
+
+    /// A response that grows with a run's size.
+    pub fn send(&self, response: Vec<u8>) -> Result<Bytes, Problem> {
+        match &self.tenant {
+            Some(tenant) => tenant.account.send(response),
+            None => Ok(response.into()),
+        }
+    }
+}
+
+impl Access {
+    pub async fn caller_of(&self, token: Hash) -> Result<Option<Arc<Caller>>, Problem> {
+        Ok(match self {
+            Self::Tenants(cluster) => cluster.authenticate(token).await?,
+            Self::Local(local) => (token == local.token).then(|| local.caller.clone()),
+        })
     }
 }
 
@@ -106,15 +129,11 @@ impl FromRequestParts<Arc<App>> for Auth {
             request.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let (_, token) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or_else(refused)?;
         let token = Hash::of(token.trim());
-        let caller = match &app.access {
-            Access::Tenants(cluster) => cluster.authenticate(token).await?,
-            Access::Local(local) => (token == local.token).then(|| local.caller.clone()),
-        };
-        let caller = caller.ok_or_else(refused)?;
+        let caller = app.access.caller_of(token).await?.ok_or_else(refused)?;
         let in_flight = caller.tenant.as_ref().map(|tenant| tenant.account.requests.clone().try_acquire_owned());
         let _in_flight =
             in_flight.transpose().map_err(|_| Problem::over_quota("too many requests are open at once"))?;
-        Ok(Self { caller, _in_flight })
+        Ok(Self { caller, token, _in_flight })
     }
 }
 

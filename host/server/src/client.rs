@@ -5,6 +5,7 @@ use reqwest::{Method, RequestBuilder, Url};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use wfx_core::{Hash, RunId, Summary};
+use wfx_engine::agents::http;
 use wfx_engine::store::{Archive, Batch, Error, Store, Writer};
 
 use crate::problem::ProblemBody;
@@ -57,18 +58,6 @@ async fn json<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, Error> 
 
 fn unreachable(error: reqwest::Error) -> Error {
     Error::Remote(format!("cannot reach the server: {}", http::explain(&error)))
-}
-
-mod http {
-    pub fn client() -> reqwest::ClientBuilder {
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        reqwest::Client::builder().redirect(reqwest::redirect::Policy::none())
-    }
-
-    pub fn explain(error: &(dyn std::error::Error + 'static)) -> String {
-        std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
-    }
 }
 
 fn read_only<T>() -> Result<T, Error> {

@@ -6,9 +6,11 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use futures_util::future::OptionFuture;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use wfx_core::Hash;
-use wfx_engine::agents::{Backend, Dirs, Settings};
+use wfx_engine::agents::{self, Agents, Backend, Dirs, Settings};
 use wfx_engine::sandbox::{Config, Sealed};
 use wfx_engine::store::database::{Database, Lease, TenantRow, TenantRuns};
 use wfx_engine::{Allowance, Capacity, Choices, Engine, Error, Handover, Installation, Share, store};
@@ -46,6 +48,8 @@ pub(crate) struct Cluster {
     protected: Vec<PathBuf>,
     term: Mutex<Arc<Term>>,
     accounts: Mutex<HashMap<String, Arc<Account>>>,
+    /// Unknown tokens are looked up one at a time, so that a flood of them does not crowd out the tenants.
+    strangers: Semaphore,
 }
 
 /// What is good for one lease.
@@ -53,8 +57,11 @@ pub(crate) struct Term {
     pub lease: Arc<Lease>,
     pub handover: Handover,
     callers: Mutex<HashMap<String, (TenantRow, Arc<Caller>)>>,
-    tokens: Mutex<HashMap<Hash, (Instant, Arc<Caller>)>>,
+    tokens: Mutex<HashMap<Hash, Arc<Checked>>>,
 }
+
+/// When a token was last found good, and whose it is. Its requests share one look-up.
+type Checked = tokio::sync::Mutex<(Instant, Option<Arc<Caller>>)>;
 
 impl Term {
     async fn begin(options: &Options) -> Result<Arc<Self>, store::Error> {
@@ -73,10 +80,15 @@ impl Cluster {
         let settings = Settings::load(&dirs)?;
 
         // Settle the back end now, so that a server with none does not start.
-        let folders = store::Folders::new(options.data_dir.clone());
-        let choices =
-            Choices { backend: Some(options.backend.clone()), model: options.model.clone(), ..Choices::default() };
-        let agents = Engine::of_user(options.data_dir.clone(), folders)?.agents(&choices)?;
+        let agents = Agents::new(agents::Config {
+            backend: options.backend.clone(),
+            model: options.model.clone(),
+            grants: Default::default(),
+            workspace: options.data_dir.clone(),
+            protected: Vec::new(),
+            home: None,
+            settings: settings.clone().into(),
+        })?;
         (options.backend, options.model) = (agents.backend().clone(), agents.model().map(Into::into));
         if matches!(options.backend, Backend::Codex) {
             return Err(Error::Refused(
@@ -90,6 +102,7 @@ impl Cluster {
             protected: vec![options.data_dir.clone(), dirs.config, dirs.data, dirs.cache],
             term: Term::begin(&options).await?.into(),
             accounts: Mutex::default(),
+            strangers: Semaphore::new(1),
             options,
         }))
     }
@@ -111,34 +124,35 @@ impl Cluster {
 
     pub async fn authenticate(&self, token: Hash) -> Result<Option<Arc<Caller>>, Error> {
         let term = self.term();
-        if let Some((_, caller)) = lock(&term.tokens).get(&token).filter(|(checked, _)| checked.elapsed() < FRESH) {
-            return Ok(Some(caller.clone()));
-        }
-        let asked = Instant::now();
-        let Some(row) = self.options.database.tenant_of_token(token).await? else {
-            lock(&term.tokens).remove(&token);
-            return Ok(None);
+        let look_up = || async {
+            let (asked, row) = (Instant::now(), self.options.database.tenant_of_token(token).await?);
+            let caller = OptionFuture::from(row.map(|row| self.caller(&term, row))).await.transpose()?;
+            Ok::<_, Error>((asked, caller))
         };
-        let caller = self.caller(&term, row).await?;
-        lock(&term.tokens).insert(token, (asked, caller.clone()));
-        Ok(Some(caller))
+        let known = lock(&term.tokens).get(&token).cloned();
+        let Some(known) = known else {
+            let _turn = self.strangers.acquire().await;
+            let (asked, caller) = look_up().await?;
+            lock(&term.tokens).extend(caller.is_some().then(|| (token, Checked::new((asked, caller.clone())).into())));
+            return Ok(caller);
+        };
+        let mut checked = known.lock().await;
+        if checked.0.elapsed() >= FRESH {
+            *checked = look_up().await?;
+        }
+        Ok(checked.1.clone())
     }
 
+    /// Also brings the tenant's usage up to date.
     pub async fn caller(&self, term: &Term, row: TenantRow) -> Result<Arc<Caller>, Error> {
-        let known = |callers: &HashMap<_, (TenantRow, Arc<Caller>)>| {
-            callers.get(&row.name).filter(|(known, _)| *known == row).map(|(_, caller)| caller.clone())
-        };
-        if let Some(caller) = known(&lock(&term.callers)) {
-            return Ok(caller);
-        }
         let account = lock(&self.accounts)
             .entry(row.name.clone())
             .or_insert_with(|| Account::new(row.name.clone()).into())
             .clone();
         account.read(&self.options.database).await?;
         let mut callers = lock(&term.callers);
-        if let Some(caller) = known(&callers) {
-            return Ok(caller);
+        if let Some((_, caller)) = callers.get(&row.name).filter(|(known, _)| *known == row) {
+            return Ok(caller.clone());
         }
         let config = serde_json::from_str(&row.config)
             .map_err(|error| store::Error::Database(format!("tenant {}: {error}", row.name)))?;
@@ -164,11 +178,13 @@ impl Cluster {
         let share =
             Arc::new(Share::new(self.capacity.clone(), allowance, account.tokens.clone(), account.bytes.clone()));
         let runs = TenantRuns::new(term.lease.clone(), &account.name, account.bytes.unsaved.clone());
+        let model = config.models.first().or(self.options.model.as_ref()).cloned();
         let settings = Settings {
             limits: config.limits(self.settings.limits),
             max_calls: Some(config.calls_per_run),
             // A route is one of the operator's commands.
             routes: Default::default(),
+            model: model.clone(),
             models: Some(config.models.clone()),
             ..self.settings.clone()
         };
@@ -184,7 +200,7 @@ impl Cluster {
         };
         let choices = Choices {
             backend: Some(self.options.backend.clone()),
-            model: config.models.first().or(self.options.model.as_ref()).cloned(),
+            model,
             grants: Some(config.grants.clone()),
             ..Choices::default()
         };

@@ -6,53 +6,66 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
+use wfx_core::Hash;
+use wfx_engine::store::Store;
 use wfx_engine::store::database::Claim;
-use wfx_engine::{Choices, Error, Resume};
+use wfx_engine::{Choices, Engine, Error, Resume};
 
 use crate::App;
+use crate::access::Caller;
 use crate::cluster::{Cluster, Term};
+use crate::tenant::Tenant;
 
-/// Runs that one server is rebuilding at once.
-const RECOVERING: usize = 256;
 /// A run that brings its server down takes that server's other runs with it. So the more often a run has failed to
 /// outlast its recovery, the less company it is recovered in: this is its weight, of `PROBATION`. After the last
 /// it is set aside.
 const WEIGHTS: [u32; 6] = [0, 0, 1, 16, 256, 256];
 const PROBATION: usize = 256;
 
+/// What it takes to recover one tenant's runs.
+#[derive(Clone)]
+struct Recovery {
+    app: Arc<App>,
+    term: Arc<Term>,
+    caller: Arc<Caller>,
+    probation: Arc<Semaphore>,
+    /// A recovery that goes on for this long has lasted.
+    trial: Duration,
+}
+
 pub(crate) async fn tend(app: Arc<App>, cluster: Arc<Cluster>) -> Infallible {
     let pause = (cluster.options.lease / 10).clamp(Duration::from_millis(50), Duration::from_secs(1));
-    let (recovering, probation) = (Arc::new(Semaphore::new(RECOVERING)), Arc::new(Semaphore::new(PROBATION)));
+    let probation = Arc::new(Semaphore::new(PROBATION));
     loop {
-        let round = async {
-            if cluster.term().lease.lost().is_cancelled() && !app.closing.is_cancelled() {
-                tracing::warn!("the lease was lost; its agents are stopped, and its runs go back to the queue");
-                cluster.rejoin().await?;
-            }
-            let term = cluster.term();
-            let room = if app.closing.is_cancelled() { 0 } else { recovering.available_permits() };
-            for claim in term.lease.claim(room).await? {
-                let (app, cluster, term, probation) = (app.clone(), cluster.clone(), term.clone(), probation.clone());
-                let rebuilding = recovering.clone().try_acquire_owned();
-                tokio::spawn(async move {
-                    if let Err(error) = recover(&app, &cluster, &term, &claim, &probation, rebuilding).await {
-                        tracing::warn!(run = %claim.id, %error, "could not take a run over");
-                        while term.lease.unclaim(&claim.id).await.is_err() && !term.lease.lost().is_cancelled() {
-                            tokio::time::sleep(pause).await;
-                        }
-                    }
-                });
-            }
-            term.lease.relay_stops().await?;
-            settle(&cluster, &term).await
-        };
-        if let Err(error) = round.await {
+        if let Err(error) = round(&app, &cluster, &probation).await {
             tracing::warn!(%error, "upkeep failed");
         }
         let pressed = resident_bytes().is_some_and(|bytes| bytes > cluster.options.memory);
         cluster.capacity.evict(if pressed { cluster.capacity.resident().div_ceil(4) } else { 0 });
         tokio::time::sleep(pause).await;
     }
+}
+
+async fn round(app: &Arc<App>, cluster: &Cluster, probation: &Arc<Semaphore>) -> Result<(), Error> {
+    if cluster.term().lease.lost().is_cancelled() && !app.closing.is_cancelled() {
+        tracing::warn!("the lease was lost; its agents are stopped, and its runs go back to the queue");
+        cluster.rejoin().await?;
+    }
+    let term = cluster.term();
+    let queued = if app.closing.is_cancelled() { Vec::new() } else { term.lease.queued_tenants().await? };
+    for tenant in queued {
+        let claim = async {
+            let row = cluster.options.database.tenant(&tenant).await?;
+            let caller = cluster.caller(&term, row.ok_or_else(|| Error::NotFound("no such tenant".into()))?).await?;
+            let (app, term, probation) = (app.clone(), term.clone(), probation.clone());
+            Recovery { app, term, caller, probation, trial: cluster.options.lease / 2 }.claim().await
+        };
+        if let Err(error) = claim.await {
+            tracing::warn!(tenant, %error, "could not claim runs");
+        }
+    }
+    term.lease.relay_stops().await?;
+    settle(cluster, &term).await
 }
 
 pub(crate) async fn settle(cluster: &Cluster, term: &Term) -> Result<(), Error> {
@@ -66,47 +79,67 @@ pub(crate) async fn settle(cluster: &Cluster, term: &Term) -> Result<(), Error> 
     Ok(())
 }
 
-/// Takeover is an ordinary resume.
-async fn recover(
-    app: &Arc<App>,
-    cluster: &Cluster,
-    term: &Term,
-    Claim { id, tenant, crashes }: &Claim,
-    probation: &Semaphore,
-    rebuilding: impl Send,
-) -> Result<(), Error> {
-    let Some(&weight) = WEIGHTS.get(*crashes as usize) else {
-        tracing::error!(run = %id, tenant, "set aside");
-        let why = format!("it was set aside, because its server failed {crashes} times soon after taking it up");
-        return Ok(term.lease.set_aside(id, &why).await?);
-    };
-    let _on_probation = probation.acquire_many(weight).await;
-    let row = cluster.options.database.tenant(tenant).await?;
-    let caller = cluster.caller(term, row.ok_or_else(|| Error::NotFound(format!("no tenant {tenant}")))?).await?;
-    // Its tenant may have resumed it in the meantime.
-    if !caller.engine.store.is_live(id).await? || app.closing.is_cancelled() {
-        return Ok(());
+impl Recovery {
+    fn tenant(&self) -> &Tenant {
+        self.caller.tenant.as_ref().expect("a cluster's callers are tenants")
     }
-    term.lease.set_crashes(id, crashes + 1).await?;
 
-    let (engine, old) = (caller.engine.clone(), id.clone());
-    // With no model, it keeps the run's own.
-    let choices = Choices { model: None, ..caller.choices.clone() };
-    let open = async move { engine.resume(&old, Resume::default(), choices).await };
-    let ticket = caller.tenant.as_ref().map(|tenant| tenant.account.ticket());
-    let launched = app.launch(caller, ticket, open).await?;
-    drop(rebuilding);
-    tracing::info!(run = %id, tenant, "took over");
-    app.metrics.run_recovered();
-    if launched.summary.run_id != *id {
-        let why =
-            format!("its limits, runtime or agents had changed, so it went on as run {}", launched.summary.run_id);
-        return Ok(term.lease.set_aside(id, &why).await?);
+    async fn claim(&self) -> Result<(), Error> {
+        let account = &self.tenant().account;
+        for claim in self.term.lease.claim(&account.name, account.rebuilding.available_permits()).await? {
+            let (recovery, rebuilding) = (self.clone(), account.rebuilding.clone().try_acquire_owned());
+            tokio::spawn(async move {
+                if let Err(error) = recovery.take_over(&claim, rebuilding).await {
+                    tracing::warn!(run = %claim.id, %error, "could not take a run over");
+                    recovery.term.lease.unclaim(&claim);
+                }
+            });
+        }
+        Ok(())
     }
-    if tokio::time::timeout(cluster.options.lease / 2, launched.rested).await.is_err() || app.closing.is_cancelled() {
-        term.lease.set_crashes(id, 0).await?;
+
+    /// Takeover is an ordinary resume. After an error the run has no writer here.
+    async fn take_over(&self, claim: &Claim, rebuilding: impl Send) -> Result<(), Error> {
+        let (Claim { id, crashes, .. }, Tenant { account, runs, .. }) = (claim, self.tenant());
+        let (app, lease, tenant) = (&self.app, &self.term.lease, account.name.as_str());
+        let Some(&weight) = WEIGHTS.get(*crashes as usize) else {
+            tracing::error!(run = %id, tenant, "set aside");
+            let why = format!("it was set aside, because its server failed {crashes} times soon after taking it up");
+            return Ok(lease.set_aside(claim, &format!("{why}\nTo go on: wfx resume {id}")).await.map(drop)?);
+        };
+        let ticket = account.ticket();
+        let _on_probation = self.probation.acquire_many(weight).await;
+        if self.term.handover.begin.is_cancelled() {
+            return Ok(());
+        }
+        lease.set_crashes(claim, crashes + 1).await?;
+
+        // The resume may have to fork, and then must do so once however many servers try. No header can hold this key.
+        let key = format!("\n{id} {}", claim.bytes);
+        let store = Arc::new(runs.under(claim).once(&key, Hash::default()));
+        let (engine, old) = (Engine { store, ..self.caller.engine.clone() }, id.clone());
+        // With no model, it keeps the run's own.
+        let choices = Choices { model: None, ..self.caller.choices.clone() };
+        let open = async move { engine.resume(&old, Resume::default(), choices).await };
+        let launched = match app.launch(self.caller.clone(), Some(ticket), open).await {
+            Ok(launched) if launched.summary.run_id == *id => launched,
+            forked_or_failed => {
+                let Some((fork, _)) = runs.made_by(&key).await? else { return forked_or_failed.map(drop) };
+                let why = format!("its limits, runtime or agents had changed, so it went on as run {fork}");
+                if lease.set_aside(claim, &why).await? {
+                    runs.request_stop(&fork).await?;
+                }
+                return Ok(());
+            }
+        };
+        drop(rebuilding);
+        tracing::info!(run = %id, tenant, "took over");
+        app.metrics.run_recovered();
+        if tokio::time::timeout(self.trial, launched.rested).await.is_err() || app.closing.is_cancelled() {
+            _ = lease.set_crashes(claim, 0).await;
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 fn resident_bytes() -> Option<u64> {

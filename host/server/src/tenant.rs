@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
 
+use axum::body::Bytes;
 use serde::{Deserialize, Serialize};
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 use wfx_core::{Grants, Limits};
 use wfx_engine::Meter;
 use wfx_engine::store::database::{Database, TenantRuns, TenantUsage};
@@ -96,18 +97,39 @@ pub(crate) struct Account {
     pub readers: Arc<Semaphore>,
     /// Requests in flight, open streams included. More of them are refused.
     pub requests: Arc<Semaphore>,
+    /// Runs that are being taken over. More of them stay in the queue.
+    pub rebuilding: Arc<Semaphore>,
+    /// Bytes of large responses that it has yet to read.
+    unread: AtomicUsize,
+    settling: Mutex<()>,
 }
+
+/// A large response, which counts against its tenant until the last of it is sent.
+struct Unread(Vec<u8>, Arc<Account>);
 
 /// One run's place in its tenant's quota.
 pub(crate) struct Ticket(Arc<Account>);
 
 impl Account {
     const MOST_REQUESTS: usize = 1024;
+    const MOST_REBUILDING: usize = 256;
+    const MOST_UNREAD: usize = 128 << 20;
 
     pub fn new(name: String) -> Self {
-        let (tokens, bytes, here, elsewhere) = Default::default();
+        let (tokens, bytes, here, elsewhere, unread, settling) = Default::default();
         let (readers, requests) = (Semaphore::new(1).into(), Semaphore::new(Self::MOST_REQUESTS).into());
-        Self { name, tokens, bytes, here, elsewhere, readers, requests }
+        let rebuilding = Semaphore::new(Self::MOST_REBUILDING).into();
+        Self { name, tokens, bytes, here, elsewhere, readers, requests, rebuilding, unread, settling }
+    }
+
+    /// Refuses a response while earlier ones wait in memory for a slow reader.
+    pub fn send(self: &Arc<Self>, response: Vec<u8>) -> Result<Bytes, Problem> {
+        let before = self.unread.fetch_add(response.len(), Relaxed);
+        let response = Unread(response, self.clone());
+        if before >= Self::MOST_UNREAD {
+            return Err(Problem::over_quota("too much of your earlier responses is still unread"));
+        }
+        Ok(Bytes::from_owner(response))
     }
 
     pub fn ticket(self: &Arc<Self>) -> Ticket {
@@ -117,19 +139,25 @@ impl Account {
 
     /// Adds what was used here to the database's totals, and takes those.
     pub async fn settle(&self, database: &Database) -> Result<(), store::Error> {
+        let settling = self.settling.lock().await;
         let more =
             TenantUsage { tokens_today: self.tokens.unsaved.load(Relaxed), bytes: self.bytes.unsaved.load(Relaxed) };
         if more.tokens_today != 0 || more.bytes != 0 {
             database.add_usage(&self.name, more).await?;
+        } else if self.here.load(Relaxed) == 0 {
+            // Its next request reads the totals.
+            return Ok(());
         }
         for (meter, saved) in [(&self.tokens, more.tokens_today), (&self.bytes, more.bytes)] {
             meter.saved.fetch_add(saved, Relaxed);
             meter.unsaved.fetch_sub(saved, Relaxed);
         }
+        drop(settling);
         self.read(database).await
     }
 
     pub async fn read(&self, database: &Database) -> Result<(), store::Error> {
+        let _settling = self.settling.lock().await;
         let total = database.usage(&self.name).await?;
         self.tokens.saved.store(total.tokens_today, Relaxed);
         self.bytes.saved.store(total.bytes, Relaxed);
@@ -146,10 +174,42 @@ impl Tenant {
         }
         self.share.exhausted().map_or(Ok(ticket), |cause| Err(Problem::over_quota(cause)))
     }
+
+    /// Leave to add to a run that is at rest.
+    pub fn admit_answer(&self) -> Result<(), Problem> {
+        let room = self.account.bytes.total() < self.config.storage.try_into().unwrap_or(i64::MAX);
+        room.then_some(()).ok_or_else(|| Problem::over_quota("the storage quota is used up; delete old runs"))
+    }
+}
+
+impl AsRef<[u8]> for Unread {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Drop for Unread {
+    fn drop(&mut self) {
+        self.1.unread.fetch_sub(self.0.len(), Relaxed);
+    }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
         self.0.here.fetch_sub(1, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unread_responses_hold_back_further_ones_until_they_are_sent() {
+        let account = Arc::new(Account::new("slow".into()));
+        let unread = account.send(vec![0; Account::MOST_UNREAD]).unwrap();
+        assert_eq!(account.send(vec![0]).unwrap_err().0, 429);
+        drop(unread);
+        assert_eq!(account.send(vec![7]).unwrap(), [7].as_slice());
     }
 }

@@ -11,7 +11,7 @@ use axum::http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use wfx_core::{Hash, RunId, Status, Summary};
-use wfx_engine::{Answer, Choices, Engine, Foresight, Resume, Source};
+use wfx_engine::{Answer, Choices, Engine, Error, Foresight, Resume, Source, store};
 
 use super::SummaryShape;
 use super::read::{RunPath, summarise};
@@ -59,7 +59,13 @@ pub(super) async fn start(
         if let Some((tenant, key)) = once {
             engine.store = Arc::new(tenant.runs.once(key, hash));
         }
-        Ok(app.launch(auth.caller.clone(), ticket, async move { engine.start(source, choices).await }).await?)
+        let launched = app.launch(auth.caller.clone(), ticket, async move { engine.start(source, choices).await });
+        launched.await.map_err(|error| match error {
+            Error::Store(store::Error::Fenced(_)) if once.is_some() => {
+                Problem::new(StatusCode::CONFLICT, "the run of that Idempotency-Key has just been deleted")
+            }
+            error => error.into(),
+        })
     };
     // The store refuses a second run under one key, so the first is looked for only after a refusal of any kind.
     match (launch.await, once) {
@@ -113,6 +119,7 @@ pub(super) async fn stop(auth: Auth, Named(id): Named) -> Result<Json<Summary>, 
     responses((status = 200, body = SummaryShape)))]
 pub(super) async fn answer(auth: Auth, Named(id): Named, body: Body) -> Result<Json<Summary>, Problem> {
     auth.engine.store.is_live(&id).await?;
+    auth.tenant.as_ref().map(Tenant::admit_answer).transpose()?;
     let (call, answer) = match auth.read_json(body).await?.0 {
         AnswerRequest { call: Some(call), value: Some(value), retry: false, fail: false } => {
             (call, Answer::Value(value.to_text()))

@@ -1,6 +1,7 @@
 //! The routes, and the OpenAPI document that is generated from them.
 
 mod act;
+mod events;
 mod read;
 mod workflows;
 
@@ -63,7 +64,7 @@ pub(crate) fn router() -> Router<Arc<App>> {
         .routes(routes!(read::details))
         .routes(routes!(read::call))
         .routes(routes!(read::script))
-        .routes(routes!(read::events))
+        .routes(routes!(events::events))
         .routes(routes!(read::bundle))
         .routes(routes!(read::replay))
         .routes(routes!(act::stop))

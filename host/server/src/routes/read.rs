@@ -1,25 +1,19 @@
 //! The routes that read runs.
 
-use std::convert::Infallible;
-use std::sync::Arc;
-
 use axum::Json;
-use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
-use wfx_core::{Entry, RunId, Status, Summary};
+use wfx_core::{RunId, Status, Summary};
 use wfx_engine::{Audit, CallDetails, Details, find_call};
 
 use super::SummaryShape;
-use crate::App;
 use crate::access::{Auth, Caller};
 use crate::problem::Problem;
 use crate::requests::{Named, Params};
 
+const JSON: &str = "application/json";
 const PAGE: usize = 50;
 const LARGEST_PAGE: usize = 500;
 
@@ -82,7 +76,7 @@ pub(super) struct Audited {
 
 /// List runs
 #[utoipa::path(get, path = "/v1/runs", operation_id = "list_runs", params(Paging), responses((status = 200, body = Page)))]
-pub(super) async fn list(auth: Auth, Params(paging): Params<Paging>) -> Result<Json<Page>, Problem> {
+pub(super) async fn list(auth: Auth, Params(paging): Params<Paging>) -> Result<Response, Problem> {
     let limit = paging.limit.unwrap_or(PAGE).clamp(1, LARGEST_PAGE);
     let page = auth.at_length(|engine| async move {
         let mut ids = engine.store.ids(&paging.prefix.unwrap_or_default(), paging.before.as_ref(), limit + 1).await?;
@@ -91,21 +85,26 @@ pub(super) async fn list(auth: Auth, Params(paging): Params<Paging>) -> Result<J
         let mut runs = Vec::new();
         for id in ids {
             match engine.summary(&id).await.map_err(Problem::from) {
-                // A result can be megabytes, and a page has hundreds.
-                Ok(summary) => runs.push(Summary { result: Some(wfx_core::Json::null()), ..summary }),
+                Ok(summary) => runs.push(in_brief(summary)),
                 Err(problem) if problem.0.is_server_error() => return Err(problem),
                 Err(_) => {}
             }
         }
-        Ok(Json(Page { runs, next }))
+        encode(&Page { runs, next })
     });
-    page.await
+    large(&auth, JSON, page.await?)
+}
+
+/// A result or an error can be megabytes, and a page has hundreds.
+fn in_brief(summary: Summary) -> Summary {
+    let error = summary.error.map(|error| format!("{error:.1000}"));
+    Summary { result: Some(wfx_core::Json::null()), error, failures: Vec::new(), ..summary }
 }
 
 /// A run's summary
 #[utoipa::path(get, path = "/v1/runs/{id}", params(RunPath), responses((status = 200, body = SummaryShape)))]
-pub(super) async fn summary(auth: Auth, Named(id): Named) -> Result<Json<Summary>, Problem> {
-    summarise(&auth, &id).await.map(Json)
+pub(super) async fn summary(auth: Auth, Named(id): Named) -> Result<Response, Problem> {
+    large(&auth, JSON, encode(&summarise(&auth, &id).await?)?)
 }
 
 pub(super) async fn summarise(caller: &Caller, id: &RunId) -> Result<Summary, Problem> {
@@ -131,9 +130,9 @@ pub(super) async fn live(auth: Auth, Named(id): Named) -> Result<Json<Liveness>,
 pub(super) async fn details(auth: Auth, Named(id): Named) -> Result<Response, Problem> {
     let details = auth.at_length(|engine| async move {
         let (journal, summary) = engine.read(&id).await?;
-        Ok(Json(Details::of(&journal.state, summary)).into_response())
+        encode(&Details::of(&journal.state, summary))
     });
-    details.await
+    large(&auth, JSON, details.await?)
 }
 
 /// One call's prompt, answer, attempts and transcript
@@ -142,20 +141,20 @@ pub(super) async fn details(auth: Auth, Named(id): Named) -> Result<Response, Pr
 pub(super) async fn call(auth: Auth, Named((id, call)): Named<(RunId, String)>) -> Result<Response, Problem> {
     let details = auth.at_length(|engine| async move {
         let (journal, summary) = engine.read(&id).await?;
-        Ok(Json(CallDetails::of(&journal.state, find_call(&journal.state, &call)?, summary.status)).into_response())
+        encode(&CallDetails::of(&journal.state, find_call(&journal.state, &call)?, summary.status))
     });
-    details.await
+    large(&auth, JSON, details.await?)
 }
 
 /// A run's script and args. A JSON workflow's graph is the args of a built-in script
 #[utoipa::path(get, path = "/v1/runs/{id}/script", params(RunPath), responses((status = 200, body = Workflow)))]
-pub(super) async fn script(auth: Auth, Named(id): Named) -> Result<Json<Workflow>, Problem> {
+pub(super) async fn script(auth: Auth, Named(id): Named) -> Result<Response, Problem> {
     let workflow = auth.at_length(|engine| async move {
         let journal = engine.journal(&id).await?;
         let header = &journal.state.header;
-        Ok(Json(Workflow { file: header.file.clone(), script: journal.source, args: header.args.clone() }))
+        encode(&Workflow { file: header.file.clone(), script: journal.source, args: header.args.clone() })
     });
-    workflow.await
+    large(&auth, JSON, workflow.await?)
 }
 
 /// Audit a run
@@ -177,38 +176,15 @@ pub(super) async fn bundle(auth: Auth, Named(id): Named, Params(part): Params<Pa
         };
         let mut bundle = Vec::new();
         archive.write_bundle(&mut bundle).map_err(|error| Problem::new(StatusCode::CONFLICT, error))?;
-        Ok(([(header::CONTENT_TYPE, "application/gzip")], bundle).into_response())
+        Ok(bundle)
     });
-    bundle.await
+    large(&auth, "application/gzip", bundle.await?)
 }
 
-/// A run's records, as server-sent events
-///
-/// An event's id is its line in the journal. The last event is named `summary`, and comes when the run has ended or
-/// paused. A stream that ends without it can be taken up again with `Last-Event-ID`.
-#[utoipa::path(get, path = "/v1/runs/{id}/events", responses((status = 200, content_type = "text/event-stream")),
-    params(RunPath, ("Last-Event-ID" = Option<u64>, Header)))]
-pub(super) async fn events(
-    State(app): State<Arc<App>>,
-    auth: Auth,
-    Named(id): Named,
-    headers: HeaderMap,
-) -> Result<Response, Problem> {
-    auth.engine.store.is_live(&id).await?;
-    let seen = headers.get("last-event-id").map(|line| line.to_str().ok().and_then(|line| line.parse().ok()));
-    let seen: u64 = seen.unwrap_or(Some(0)).ok_or_else(|| Problem::bad("Last-Event-ID is a line number"))?;
-    let follower = auth.engine.follow(id.clone());
-    let batches = stream::unfold(Some((auth, follower, id, 0)), move |reading| async move {
-        let (auth, mut follower, id, lines) = reading?;
-        let Some(entries) = follower.next().await.ok()? else {
-            let summary = summarise(&auth, &id).await.ok()?;
-            return Some((vec![Event::default().event("summary").json_data(summary).ok()?], None));
-        };
-        let event = |(entry, line): (&Entry, u64)| Event::default().id(line.to_string()).json_data(entry).ok();
-        let events = entries.iter().zip(lines + 1..).filter(|&(_, line)| line > seen).filter_map(event).collect();
-        Some((events, Some((auth, follower, id, lines + entries.len() as u64))))
-    });
-    let events =
-        batches.flat_map(stream::iter).map(Ok::<_, Infallible>).take_until(app.closing.clone().cancelled_owned());
-    Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
+fn encode(value: &impl Serialize) -> Result<Vec<u8>, Problem> {
+    serde_json::to_vec(value).map_err(Problem::internal)
+}
+
+fn large(caller: &Caller, content_type: &'static str, body: Vec<u8>) -> Result<Response, Problem> {
+    Ok(([(header::CONTENT_TYPE, content_type)], caller.send(body)?).into_response())
 }

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 use wfx_core::RunId;
 
-use super::Database;
+use super::{Cell, Database};
 use crate::Error;
 
 /// A group takes no more appends once it holds this many bytes.
@@ -21,6 +21,8 @@ pub struct Lease {
     pub(super) database: Database,
     pub(super) owner: Arc<str>,
     term: Duration,
+    /// It counts from when a renewal was sent, so the lease ends here no later than it does in the database.
+    ends: Mutex<Instant>,
     lost: CancellationToken,
     appends: mpsc::UnboundedSender<(Append, Reply)>,
     /// The runs that have a writer here, each with the token that asks it to stop.
@@ -62,9 +64,10 @@ impl Database {
 
         let (appends, queue) = mpsc::unbounded_channel();
         let (lost, held, runtime_kept) = Default::default();
-        let lease = Arc::new(Lease { database: self.clone(), owner, term, lost, appends, held, runtime_kept });
+        let ends = Mutex::new(asked + term);
+        let lease = Arc::new(Lease { database: self.clone(), owner, term, ends, lost, appends, held, runtime_kept });
         tokio::spawn(commit(self.clone(), lease.owner.clone(), lease.lost.clone(), queue));
-        tokio::spawn(lease.lost.clone().run_until_cancelled_owned(lease.clone().keep(asked)));
+        tokio::spawn(lease.lost.clone().run_until_cancelled_owned(lease.clone().keep()));
         Ok(lease)
     }
 }
@@ -88,15 +91,34 @@ impl Lease {
     pub(super) async fn append(&self, append: Append) -> Result<(), Error> {
         let (id, (reply, replied)) = (append.id.clone(), oneshot::channel());
         _ = self.appends.send((append, reply));
-        match replied.await {
+        let reply = replied.await;
+        // A process that was paused must know that it is late before it acts on the reply.
+        if *self.ends() <= Instant::now() {
+            self.lost.cancel();
+        }
+        match reply {
             Ok(Ok(true)) => Ok(()),
             Ok(Err(cause)) => Err(Error::Database(cause)),
             _ => Err(Error::Fenced(id)),
         }
     }
 
-    /// The term counts from when a renewal was sent, so it ends here no later than it does in the database.
-    async fn keep(self: Arc<Self>, mut renewed: Instant) {
+    /// Runs a statement in the background until it goes through. Losing the lease lets go of every run anyway.
+    pub(super) fn insist(self: &Arc<Self>, sql: &'static str, params: [Cell; 2]) {
+        let lease = self.clone();
+        let insist = async move {
+            while lease.database.run(sql, params.clone()).await.is_err() && !lease.lost.is_cancelled() {
+                sleep(RETRY).await;
+            }
+        };
+        _ = tokio::runtime::Handle::try_current().map(|runtime| runtime.spawn(insist));
+    }
+
+    fn ends(&self) -> MutexGuard<'_, Instant> {
+        self.ends.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn keep(self: Arc<Self>) {
         let sql = "UPDATE servers SET expires = (SELECT now FROM clock) + $2 \
                    WHERE id = $1 AND expires >= (SELECT now FROM clock) RETURNING id";
         let mut pause = self.term / 4;
@@ -108,8 +130,9 @@ impl Lease {
                     self.database.row::<1>(sql, [(*self.owner).into(), (self.term.as_millis() as i64).into()]).await,
                 )
             };
-            match timeout_at(renewed + self.term, renew).await {
-                Ok((asked, Ok(Some(_)))) => (renewed, pause) = (asked, self.term / 4),
+            let ends = *self.ends();
+            match timeout_at(ends, renew).await {
+                Ok((asked, Ok(Some(_)))) => (*self.ends(), pause) = (asked + self.term, self.term / 4),
                 Ok((_, Err(_))) => pause = RETRY,
                 _ => return self.lost.cancel(),
             }

@@ -98,6 +98,10 @@ impl Database {
     }
 }
 
+fn only_reads(sql: &str) -> bool {
+    sql.starts_with("SELECT")
+}
+
 /// The migrations that a database at `version` has yet to have, as one script.
 fn migration(version: i64) -> Result<String, Error> {
     let newer =

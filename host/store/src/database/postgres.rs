@@ -1,15 +1,20 @@
 //! The shared database: PostgreSQL, for any number of identical servers.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
-use sqlx::postgres::{PgConnectOptions, PgPool, PgPoolOptions, PgRow};
+use sqlx::postgres::{PgArguments, PgConnectOptions, PgPool, PgPoolOptions, PgRow};
+use sqlx::query::Query;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Row};
 
 use super::commit::Append;
-use super::{Cell, migration};
+use super::{Cell, migration, only_reads};
 use crate::Error;
 
-const CONNECTIONS: u32 = 8;
+const READERS: u32 = 6;
+const WRITERS: u32 = 4;
+/// A connection that says nothing for this long is given up, since a broken network sends no error.
+const SILENCE: Duration = Duration::from_secs(30);
 
 /// One round trip for a group of appends. Each is allowed only under its run's current fence. Sent again after a
 /// lost reply, it finds its own work and allows it.
@@ -40,7 +45,11 @@ WITH sent AS (
 SELECT id FROM allowed";
 
 #[derive(Clone)]
-pub struct Postgres(PgPool);
+pub struct Postgres {
+    /// Reads have connections of their own, so that no append or renewal waits behind them.
+    readers: PgPool,
+    writers: PgPool,
+}
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
@@ -54,7 +63,7 @@ impl Postgres {
         // Migrating on a connection of its own reports a wrong address or password at once, and as what it is.
         let mut connection = options.connect().await?;
         let mut change = connection.begin().await?;
-        let prepare = "SELECT pg_advisory_xact_lock(hashtext('wfx migrations'));
+        let prepare = "SET client_min_messages = warning; SELECT pg_advisory_xact_lock(hashtext('wfx migrations'));
             CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)";
         sqlx::raw_sql(prepare).execute(&mut *change).await?;
         let version = sqlx::query_scalar("SELECT count(*) FROM migrations").fetch_one(&mut *change).await?;
@@ -64,13 +73,14 @@ impl Postgres {
         change.commit().await?;
         connection.close().await?;
 
-        let pool = PgPoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(Duration::from_secs(5));
+        let pool = PgPoolOptions::new().acquire_timeout(Duration::from_secs(5));
         // A plan made while the tables were small would go on scanning them once they are large.
         let planning = "SET enable_seqscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan";
         let pool = pool.test_before_acquire(false).after_connect(move |connection, _| {
             Box::pin(async move { sqlx::Executor::execute(connection, planning).await.map(drop) })
         });
-        Ok(Self(pool.connect_lazy_with(options)))
+        let pool = |size| pool.clone().max_connections(size).connect_lazy_with(options.clone());
+        Ok(Self { readers: pool(READERS), writers: pool(WRITERS) })
     }
 
     pub(super) async fn query(&self, sql: &'static str, params: Vec<Cell>) -> Result<Vec<Vec<Cell>>, Error> {
@@ -80,7 +90,8 @@ impl Postgres {
             Cell::Text(text) => query.bind(text),
             Cell::Bytes(bytes) => query.bind(bytes),
         });
-        Ok(query.fetch_all(&self.0).await?.iter().map(|row| (0..row.len()).map(|i| cell(row, i)).collect()).collect())
+        let rows = fetch(if only_reads(sql) { &self.readers } else { &self.writers }, query).await?;
+        Ok(rows.iter().map(|row| (0..row.len()).map(|i| cell(row, i)).collect()).collect())
     }
 
     /// Whether each append was allowed.
@@ -92,7 +103,7 @@ impl Postgres {
             append.blobs.iter().map(|(name, content)| (append.id.as_str(), name.as_str(), content.as_slice()))
         });
         let (runs, names, contents): (Vec<_>, Vec<_>, Vec<_>) = blobs.collect();
-        let allowed: std::collections::HashSet<String> = sqlx::query_scalar(APPEND)
+        let query = sqlx::query(APPEND)
             .bind(owner)
             .bind(column(appends, |append| append.id.as_str()))
             .bind(column(appends, |append| &*append.tenant))
@@ -104,13 +115,20 @@ impl Postgres {
             .bind(column(appends, |append| append.idempotency.as_ref().map(|(_, hash)| hash.as_str())))
             .bind(runs)
             .bind(names)
-            .bind(contents)
-            .fetch_all(&self.0)
-            .await?
-            .into_iter()
-            .collect();
+            .bind(contents);
+        let rows = fetch(&self.writers, query).await?;
+        let allowed = rows.iter().map(|row| row.try_get(0)).collect::<Result<HashSet<&str>, _>>()?;
         Ok(column(appends, |append| allowed.contains(append.id.as_str())))
     }
+}
+
+async fn fetch(pool: &PgPool, query: Query<'_, sqlx::Postgres, PgArguments>) -> Result<Vec<PgRow>, Error> {
+    let mut connection = pool.acquire().await?;
+    let Ok(rows) = tokio::time::timeout(SILENCE, query.fetch_all(&mut *connection)).await else {
+        drop(connection.detach());
+        return Err(Error::Database(format!("it did not answer in {SILENCE:?}")));
+    };
+    Ok(rows?)
 }
 
 fn cell(row: &PgRow, column: usize) -> Cell {

@@ -1,55 +1,73 @@
 //! The queue: accepted runs that no live server holds.
 
+use std::sync::Arc;
+
 use wfx_core::RunId;
 
-use super::Lease;
+use super::{Cell, Lease};
 use crate::Error;
 
-/// A run that this server is now to take up.
+/// A run that this server is now to take up. Whatever is done under a claim has no effect once another has the run.
 #[derive(Clone, Debug)]
 pub struct Claim {
     pub id: RunId,
-    pub tenant: String,
     /// How many recoveries in a row have not lasted.
     pub crashes: u32,
+    /// The length of its journal.
+    pub bytes: i64,
+    pub(super) fence: i64,
 }
 
 impl Lease {
-    /// Takes up to `most` runs from the queue. From here on their former owners cannot append.
-    pub async fn claim(&self, most: usize) -> Result<Vec<Claim>, Error> {
-        let sql = "UPDATE runs SET owner = $1, fence = fence + 1 WHERE id IN (
-                     SELECT id FROM runs WHERE active = 1
-                       AND NOT EXISTS (SELECT 1 FROM servers, clock WHERE servers.id = owner AND expires >= now)
-                       AND EXISTS (SELECT 1 FROM servers, clock WHERE servers.id = $1 AND expires >= now)
-                     LIMIT $2 FOR UPDATE SKIP LOCKED
-                   ) RETURNING id, tenant, crashes";
-        let rows = self.database.rows(sql, [(*self.owner).into(), (most as i64).into()]).await?;
-        let claim = |[id, tenant, crashes]: [super::Cell; 3]| {
-            Some(Claim { id: id.id()?, tenant: tenant.text()?, crashes: crashes.int() as u32 })
+    /// The tenants that have runs in the queue.
+    pub async fn queued_tenants(&self) -> Result<Vec<String>, Error> {
+        let sql = "SELECT DISTINCT tenant FROM runs WHERE active = 1 AND (owner IN (SELECT id FROM alive)) IS NOT TRUE";
+        Ok(self.database.rows(sql, []).await?.into_iter().filter_map(|[tenant]| tenant.text()).collect())
+    }
+
+    /// Takes up to `most` of a tenant's runs from the queue. From here on their former owners cannot append.
+    pub async fn claim(self: &Arc<Self>, tenant: &str, most: usize) -> Result<Vec<Claim>, Error> {
+        // Not NOT EXISTS: PostgreSQL makes that a join, and would not look up the owner of a run claimed just now.
+        // The `|| ''` keeps it from going through all of the tenant's runs by their index.
+        let sql = "WITH picked AS MATERIALIZED (
+                     SELECT id FROM runs WHERE active = 1 AND tenant || '' = $3
+                       AND (owner IN (SELECT id FROM alive)) IS NOT TRUE AND $1 IN (SELECT id FROM alive)
+                     LIMIT $4 FOR UPDATE SKIP LOCKED
+                   )
+                   UPDATE runs SET owner = $1, fence = $2 WHERE id IN (SELECT id FROM picked) RETURNING id, crashes, bytes";
+        let fence = new_fence()?;
+        let params = [(*self.owner).into(), fence.into(), tenant.into(), (most as i64).into()];
+        // A claim whose reply was lost would leave its runs with a live server that knows nothing of them.
+        let undo = "UPDATE runs SET owner = NULL WHERE active = 1 AND owner = $1 AND fence = $2";
+        let rows = self.database.rows(sql, params).await;
+        let rows = rows.inspect_err(|_| self.insist(undo, [(*self.owner).into(), fence.into()]))?;
+        let claim = |[id, crashes, bytes]: [Cell; 3]| {
+            Some(Claim { id: id.id()?, crashes: crashes.int() as u32, bytes: bytes.int(), fence })
         };
         Ok(rows.into_iter().filter_map(claim).collect())
     }
 
-    pub async fn set_crashes(&self, id: &RunId, crashes: u32) -> Result<(), Error> {
-        let sql = "UPDATE runs SET crashes = $3 WHERE id = $2 AND owner = $1";
-        self.database.run(sql, [(*self.owner).into(), id.into(), i64::from(crashes).into()]).await
+    pub async fn set_crashes(&self, Claim { id, fence, .. }: &Claim, crashes: u32) -> Result<(), Error> {
+        let sql = "UPDATE runs SET crashes = $3 WHERE id = $1 AND fence = $2 AND active = 1";
+        self.database.run(sql, [id.into(), (*fence).into(), i64::from(crashes).into()]).await
     }
 
-    /// Takes a claimed run off the queue. Its tenant can still resume it.
-    pub async fn set_aside(&self, id: &RunId, why: &str) -> Result<(), Error> {
-        let sql = "UPDATE runs SET active = 0, owner = NULL, stop = 0, crashes = 0, aside = $3 \
-                   WHERE id = $2 AND (owner = $1 OR owner IS NULL)";
-        self.database.run(sql, [(*self.owner).into(), id.into(), why.into()]).await
+    /// Takes a claimed run off the queue, and says whether it had been asked to stop. Its tenant can still resume it.
+    pub async fn set_aside(&self, Claim { id, fence, .. }: &Claim, why: &str) -> Result<bool, Error> {
+        let sql = "UPDATE runs SET active = 0, owner = NULL, crashes = 0, aside = $3 \
+                   WHERE id = $1 AND fence = $2 RETURNING stop";
+        let row = self.database.row(sql, [id.into(), (*fence).into(), why.into()]).await?;
+        Ok(row.is_some_and(|[stop]| stop.int() == 1))
     }
 
-    /// Puts a claimed run back, unless it has a writer here.
-    pub async fn unclaim(&self, id: &RunId) -> Result<(), Error> {
-        if self.held().contains_key(id) {
-            return Ok(());
-        }
-        self.database
-            .run("UPDATE runs SET owner = NULL WHERE id = $2 AND owner = $1", [(*self.owner).into(), id.into()])
-            .await
+    /// Puts back a claimed run that has no writer.
+    pub fn unclaim(self: &Arc<Self>, claim: &Claim) {
+        self.release(&claim.id, claim.fence);
+    }
+
+    /// A run that is let go before it comes to rest is back in the queue.
+    pub(super) fn release(self: &Arc<Self>, id: &RunId, fence: i64) {
+        self.insist("UPDATE runs SET owner = NULL WHERE id = $1 AND fence = $2", [id.into(), fence.into()]);
     }
 
     /// Passes on the requests to stop that other servers took.
@@ -60,9 +78,9 @@ impl Lease {
         rows.into_iter().filter_map(|[id]| held.get(&id.id()?)).for_each(|stop| stop.cancel());
         Ok(())
     }
+}
 
-    /// How many runs have a writer here.
-    pub fn holding(&self) -> usize {
-        self.held().len()
-    }
+/// The taker draws the fence, so that it can let go of a run even if it never hears whether it took it.
+pub(super) fn new_fence() -> Result<i64, Error> {
+    getrandom::u64().map(u64::cast_signed).map_err(|cause| Error::Database(format!("cannot draw a fence: {cause}")))
 }

@@ -4,17 +4,23 @@ use std::collections::hash_map::Entry;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::Duration;
 
 use async_trait::async_trait;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
-use wfx_core::{Hash, RunId, Summary};
+use wfx_core::{Hash, RunId, Status, Summary};
 
 use super::commit::Append;
-use super::{Cell, Lease};
+use super::queue::new_fence;
+use super::{Cell, Claim, Lease};
 use crate::archive::SCRIPT;
 use crate::spill::{Blobs, references};
 use crate::{Archive, Batch, Error, Snapshot, Store, Writer};
+
+/// One tenant's statements at once. More would queue ahead of other tenants' for the few connections.
+const STATEMENTS: usize = 3;
+/// A tenant has one append of this size on its way at a time, for the same reason.
+const LARGE_APPEND: usize = 128 << 10;
 
 #[derive(Clone)]
 pub struct TenantRuns {
@@ -22,7 +28,10 @@ pub struct TenantRuns {
     tenant: Arc<str>,
     /// Grows with what is stored and shrinks with what is deleted.
     bytes: Arc<AtomicI64>,
+    statements: Arc<Semaphore>,
+    large_appends: Arc<Semaphore>,
     idempotency: Option<(String, String)>,
+    claim: Option<Claim>,
 }
 
 struct Hold {
@@ -30,13 +39,19 @@ struct Hold {
     id: RunId,
     fence: i64,
     stop: CancellationToken,
-    /// Whether the database names this server as the owner.
+    /// Whether the database may name this server as the owner.
     owned: bool,
 }
 
 impl TenantRuns {
     pub fn new(lease: Arc<Lease>, tenant: &str, bytes: Arc<AtomicI64>) -> Self {
-        Self { lease, tenant: tenant.into(), bytes, idempotency: None }
+        let (statements, large_appends) = (Semaphore::new(STATEMENTS).into(), Semaphore::new(1).into());
+        Self { lease, tenant: tenant.into(), bytes, statements, large_appends, idempotency: None, claim: None }
+    }
+
+    /// A store that can open the run of `claim`. No other can open a run that is in the queue.
+    pub fn under(&self, claim: &Claim) -> Self {
+        Self { claim: Some(claim.clone()), ..self.clone() }
     }
 
     /// A store that makes its next run only if none has this key.
@@ -47,7 +62,7 @@ impl TenantRuns {
     /// The run that was made under an idempotency key, and the hash of the request that made it.
     pub async fn made_by(&self, key: &str) -> Result<Option<(RunId, Hash)>, Error> {
         let sql = "SELECT id, request_hash FROM runs WHERE tenant = $1 AND idempotency_key = $2";
-        let row = self.lease.database.row(sql, [(*self.tenant).into(), key.into()]).await?;
+        let row = self.rows(sql, [(*self.tenant).into(), key.into()]).await?.pop();
         Ok(row.and_then(|[id, hash]| Some((id.id()?, hash.text()?.parse().ok()?))))
     }
 
@@ -57,12 +72,17 @@ impl TenantRuns {
         Ok(why.text())
     }
 
+    async fn rows<const N: usize>(
+        &self,
+        sql: &'static str,
+        params: impl Into<Vec<Cell>>,
+    ) -> Result<Vec<[Cell; N]>, Error> {
+        let _turn = self.statements.acquire().await;
+        self.lease.database.rows(sql, params).await
+    }
+
     async fn find<const N: usize>(&self, sql: &'static str, id: &RunId) -> Result<[Cell; N], Error> {
-        self.lease
-            .database
-            .row(sql, [(*self.tenant).into(), id.into()])
-            .await?
-            .ok_or_else(|| Error::NoRun(id.to_string()))
+        self.rows(sql, [(*self.tenant).into(), id.into()]).await?.pop().ok_or_else(|| Error::NoRun(id.to_string()))
     }
 
     fn hold(&self, id: &RunId) -> Result<Hold, Error> {
@@ -74,28 +94,40 @@ impl TenantRuns {
     }
 
     async fn take(&self, id: &RunId) -> Result<Hold, Error> {
-        // Another tenant must not learn that the run is live.
-        self.aside(id).await?;
-        let mut hold = self.hold(id)?;
-        let sql = "UPDATE runs SET owner = $1, fence = fence + 1 WHERE id = $2 AND (owner = $1 OR NOT EXISTS \
-                   (SELECT 1 FROM servers, clock WHERE servers.id = owner AND expires >= now)) RETURNING fence, stop";
-        let taken = self.lease.database.row(sql, [(*self.lease.owner).into(), id.into()]).await?;
-        let [fence, stop] = taken.ok_or_else(|| Error::Live(id.clone()))?;
-        (hold.fence, hold.owned) = (fence.int(), true);
-        if stop.int() == 1 {
-            hold.stop.cancel();
+        let sql = "SELECT active, fence, stop FROM runs WHERE tenant = $1 AND id = $2";
+        let [active, fence, stop] = self.find(sql, id).await?.map(|cell| cell.int());
+        let claimed = self.claim.as_ref().is_some_and(|claim| claim.id == *id && claim.fence == fence);
+        match (active, claimed) {
+            (1, true) => {
+                let mut hold = self.hold(id)?;
+                (hold.fence, hold.owned) = (fence, true);
+                if stop == 1 {
+                    hold.stop.cancel();
+                }
+                Ok(hold)
+            }
+            (0, _) if self.claim.is_none() => self.take_resting(id).await,
+            _ => Err(Error::Live(id.clone())),
         }
-        Ok(hold)
+    }
+
+    async fn take_resting(&self, id: &RunId) -> Result<Hold, Error> {
+        let mut hold = self.hold(id)?;
+        (hold.fence, hold.owned) = (new_fence()?, true);
+        let sql = "UPDATE runs SET owner = $1, fence = $3, stop = 0 WHERE id = $2 AND active = 0 \
+                   AND (owner = $1 OR (owner IN (SELECT id FROM alive)) IS NOT TRUE) RETURNING id";
+        let taken = self.rows::<1>(sql, [(*self.lease.owner).into(), id.into(), hold.fence.into()]).await?;
+        if taken.is_empty() { Err(Error::Live(id.clone())) } else { Ok(hold) }
     }
 
     async fn journal_after(&self, id: &RunId, offset: u64) -> Result<Archive, Error> {
-        let database = &self.lease.database;
         let sql = "SELECT lines FROM journal WHERE run = $1 AND position >= $2 ORDER BY position";
-        let batches = database.rows(sql, [id.into(), i64::try_from(offset).unwrap_or(i64::MAX).into()]).await?;
+        let batches = self.rows(sql, [id.into(), i64::try_from(offset).unwrap_or(i64::MAX).into()]).await?;
         let journal = batches.into_iter().filter_map(|[lines]| lines.bytes()).collect::<Vec<_>>().concat();
         let mut blobs = Blobs::new();
         for hash in references(&journal).collect::<std::collections::HashSet<_>>() {
-            blobs.extend(database.blob(id.as_str(), &hash.to_string()).await?.map(|blob| (hash, blob)));
+            let _turn = self.statements.acquire().await;
+            blobs.extend(self.lease.database.blob(id.as_str(), &hash.to_string()).await?.map(|blob| (hash, blob)));
         }
         Ok(Archive { journal, blobs, ..Archive::default() })
     }
@@ -104,6 +136,8 @@ impl TenantRuns {
 impl Hold {
     async fn write(&mut self, batch: Batch, script: Option<&str>) -> Result<(), Error> {
         let blobs = batch.blobs.into_iter().map(|(hash, blob)| (hash.to_string(), blob));
+        // A batch can end in a decision while its run goes on.
+        let snapshot = batch.snapshot.filter(|snapshot| snapshot.summary.status != Status::Running);
         let append = Append {
             id: self.id.clone(),
             tenant: self.runs.tenant.clone(),
@@ -111,10 +145,11 @@ impl Hold {
             position: batch.after.bytes as i64,
             lines: batch.lines,
             blobs: blobs.chain(script.map(|script| (SCRIPT.into(), script.into()))).collect(),
-            snapshot: batch.snapshot.as_ref().map(Snapshot::to_bytes),
+            snapshot: snapshot.map(|snapshot| snapshot.to_bytes()),
             idempotency: self.runs.idempotency.take(),
         };
         let (size, rests) = (append.size(), append.snapshot.is_some());
+        let _turn = if size >= LARGE_APPEND { self.runs.large_appends.acquire().await.ok() } else { None };
         // Until the reply comes the run may or may not be this server's, and letting go of it is harmless.
         self.owned = true;
         self.runs.lease.append(append).await?;
@@ -136,18 +171,10 @@ impl Writer for Hold {
 }
 
 impl Drop for Hold {
-    /// A run that is let go before it comes to rest is back in the queue.
     fn drop(&mut self) {
-        let (lease, id, fence) = (self.runs.lease.clone(), self.id.clone(), self.fence);
-        lease.held().remove(&id);
-        let release = async move {
-            let sql = "UPDATE runs SET owner = NULL WHERE id = $1 AND fence = $2";
-            while lease.database.run(sql, [(&id).into(), fence.into()]).await.is_err() && !lease.lost().is_cancelled() {
-                tokio::time::sleep(Duration::from_millis(200)).await;
-            }
-        };
-        if let Some(runtime) = tokio::runtime::Handle::try_current().ok().filter(|_| self.owned) {
-            runtime.spawn(release);
+        self.runs.lease.held().remove(&self.id);
+        if self.owned {
+            self.runs.lease.release(&self.id, self.fence);
         }
     }
 }
@@ -188,7 +215,7 @@ impl Store for TenantRuns {
         let sql = "SELECT id FROM runs WHERE tenant = $1 AND id >= $2 AND id < $3 ORDER BY id DESC LIMIT $4";
         let params =
             [(*self.tenant).into(), prefix.into(), Cell::Text(end), i64::try_from(limit).unwrap_or(i64::MAX).into()];
-        Ok(self.lease.database.rows(sql, params).await?.into_iter().filter_map(|[id]| id.id()).collect())
+        Ok(self.rows(sql, params).await?.into_iter().filter_map(|[id]| id.id()).collect())
     }
 
     async fn summary(&self, id: &RunId) -> Result<Option<Summary>, Error> {
@@ -209,18 +236,15 @@ impl Store for TenantRuns {
     }
 
     async fn remove(&self, id: &RunId) -> Result<(), Error> {
-        if self.is_live(id).await? {
-            return Err(Error::Live(id.clone()));
-        }
         let _held = self.take(id).await?;
         // The run goes first, so that a crash leaves only rows that nothing can reach.
         let [mut size] = self
             .find("DELETE FROM runs WHERE tenant = $1 AND id = $2 RETURNING bytes", id)
             .await?
             .map(|bytes| bytes.int());
-        self.lease.database.run("DELETE FROM journal WHERE run = $1", [id.into()]).await?;
+        self.rows::<0>("DELETE FROM journal WHERE run = $1", [id.into()]).await?;
         let sql = "DELETE FROM blobs WHERE run = $1 RETURNING CAST(length(content) AS BIGINT)";
-        size += self.lease.database.rows(sql, [id.into()]).await?.iter().map(|[length]| length.int()).sum::<i64>();
+        size += self.rows(sql, [id.into()]).await?.iter().map(|[length]| length.int()).sum::<i64>();
         self.bytes.fetch_sub(size, Ordering::Relaxed);
         Ok(())
     }

@@ -18,6 +18,7 @@ CREATE TABLE usage (
 
 -- One lease covers all the runs of a server.
 CREATE TABLE servers (id TEXT PRIMARY KEY, expires BIGINT NOT NULL);
+CREATE VIEW alive AS SELECT id FROM servers, clock WHERE expires >= now;
 
 CREATE TABLE runs (
   id TEXT PRIMARY KEY,
@@ -28,7 +29,7 @@ CREATE TABLE runs (
   -- 1 from when the run is accepted or resumed until it ends or pauses. Those with no live owner are the queue.
   active BIGINT NOT NULL,
   owner TEXT,
-  -- Grows each time the run is taken up. An append must name the current value.
+  -- Drawn anew each time the run is taken up. An append must name the current value.
   fence BIGINT NOT NULL DEFAULT 0,
   stop BIGINT NOT NULL DEFAULT 0,
   -- Recoveries in a row that did not last, and why the run was then taken off the queue.

@@ -10,7 +10,7 @@ use rusqlite::types::{ToSqlOutput, Value, ValueRef};
 use rusqlite::{Connection, ToSql, TransactionBehavior, params, params_from_iter};
 
 use super::commit::Append;
-use super::{Cell, migration};
+use super::{Cell, migration, only_reads};
 use crate::Error;
 use crate::error::failed_to;
 
@@ -57,7 +57,7 @@ impl Sqlite {
 
     pub(super) async fn query(self: Arc<Self>, sql: &'static str, params: Vec<Cell>) -> Result<Vec<Vec<Cell>>, Error> {
         blocking(move || {
-            let connection = if sql.starts_with("SELECT") { &self.reader } else { &self.writer };
+            let connection = if only_reads(sql) { &self.reader } else { &self.writer };
             let connection = connection.lock().unwrap_or_else(PoisonError::into_inner);
             // With one writer at a time there is nothing to skip.
             let mut statement =
@@ -125,4 +125,18 @@ fn cell(value: Value) -> Cell {
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> rusqlite::Result<T> + Send + 'static) -> Result<T, Error> {
     Ok(tokio::task::spawn_blocking(work).await.map_err(|error| Error::Database(error.to_string()))??)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newer_schema_is_refused() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("wfx.db");
+        let newer = "INSERT INTO migrations SELECT max(version) + 1 FROM migrations";
+        Sqlite::open(&path).unwrap().writer.lock().unwrap().execute_batch(newer).unwrap();
+        assert!(Sqlite::open(&path).is_err_and(|error| error.to_string().contains("newer than this wfx")));
+    }
 }
