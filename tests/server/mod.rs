@@ -1,1 +1,59 @@
-//! `wfx serve` and `wfx tenant`.
+//! `wfx serve`, on the embedded store and on PostgreSQL.
+
+mod api;
+mod bad_requests;
+mod client;
+mod http;
+mod isolation;
+mod outside_cluster;
+mod outside_schemathesis;
+mod postgres;
+mod quotas;
+mod recovery;
+mod sharing;
+mod site;
+
+/// Makes two tests of each function, one for each store.
+macro_rules! on_both_stores {
+    ($($file:ident::$test:ident,)*) => {
+        mod embedded {
+            $(#[test]
+            fn $test() {
+                super::$file::$test(&super::site::Site::embedded());
+            })*
+        }
+
+        mod outside_postgres {
+            $(#[test]
+            #[ignore = "needs PostgreSQL: make test-full"]
+            fn $test() {
+                super::$file::$test(&super::site::Site::on(&super::postgres::Postgres::start()));
+            })*
+        }
+    };
+}
+
+on_both_stores! {
+    api::one_idempotency_key_makes_one_run,
+    api::pages_hold_each_run_once,
+    api::events_follow_a_run_and_go_on_from_the_last_id,
+    api::a_run_is_stopped_answered_resumed_forked_audited_and_deleted,
+    api::saved_workflows_run_by_name_and_as_children,
+    bad_requests::oversized_malformed_nested_and_slow_requests_are_refused,
+    client::the_run_commands_work_on_a_server,
+    isolation::no_route_tells_a_stranger_anything,
+    isolation::a_tenant_reaches_nothing_of_the_host_or_of_another,
+    isolation::a_revoked_token_opens_nothing_and_no_token_is_ever_shown,
+    isolation::a_tenant_has_only_its_own_models_and_grants,
+    quotas::quotas_on_runs_and_calls_refuse_or_hold_back,
+    quotas::quotas_on_tokens_and_storage_suspend_runs_that_can_go_on,
+    quotas::a_resume_keeps_nothing_that_the_operator_took_away,
+    recovery::accepted_runs_go_on_after_a_kill,
+    recovery::a_shutdown_lets_calls_end_and_hands_runs_over,
+    recovery::a_run_that_keeps_crashing_its_server_is_set_aside_alone,
+    recovery::a_takeover_under_new_limits_forks_once,
+    sharing::runs_queue_for_a_full_pool_and_are_evicted_while_their_calls_go_on,
+    sharing::waiting_runs_are_evicted_under_memory_pressure,
+    sharing::tenants_take_turns_at_the_agent_slots,
+    sharing::runs_complete_beside_loops_bombs_recursion_and_floods,
+}

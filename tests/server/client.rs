@@ -1,0 +1,50 @@
+//! The CLI with `--server`.
+
+use serde_json::json;
+
+use super::site::Site;
+use crate::support::Running;
+
+pub fn the_run_commands_work_on_a_server(site: &Site) {
+    let (token, server) = (site.tenant("alice", &[]), site.serve(&[]));
+    let url = format!("http://{}", server.address);
+    let spawn = |token: &str, args: &[&str]| {
+        Running::of(site.project.command(args).args(["--server", &url]).env("WFX_TOKEN", token))
+    };
+    let wfx = |args: &[&str]| spawn(&token, args).finish();
+    let project = &site.project;
+    project
+        .write("flow.js", "return [await agent(args.say), await agent('Ship?', {agentType: 'human', label: 'ask'})]");
+    project.write("edit.js", "return [await agent(args.say), await agent('more')]");
+    project.write("held.js", "return await agent('hold')");
+
+    spawn("wfx_wrong", &["list"]).finish().exits(2).says("valid token");
+    wfx(&["exec", "flow.js", "--agent", "simulate"]).exits(2).says("operator");
+    let first = wfx(&["exec", "flow.js", "--arg", "say=hello", "--json"]).exits(4).json();
+    let first = first["run_id"].as_str().unwrap();
+    wfx(&["answer", "latest", "ask", "yes"]).exits(0);
+    assert_eq!(wfx(&["resume", &first[..24], "--json"]).exits(0).json()["result"], json!(["re: hello", "yes"]));
+    wfx(&["status", first, "--call", "0"]).exits(0).says("re: hello");
+    wfx(&["resume", first, "--script", "edit.js", "--dry-run"]).exits(0).says("1 reused");
+    wfx(&["resume", first, "--script", "edit.js"]).exits(0).says("re: more");
+    assert_eq!(site.prompts(), ["hello", "more"]);
+    wfx(&["diff", first, "latest"]).says("more");
+
+    let key = wfx(&["key"]).exits(0).stdout;
+    wfx(&["replay", first, "--trust", key.trim()]).exits(0);
+    wfx(&["export", first, "-o", "run.wfx"]).exits(0);
+    project.wfx(&["replay", "run.wfx", "--trust", key.trim()]).exits(0);
+
+    let held = wfx(&["exec", "held.js", "--detach"]).exits(0).stdout;
+    let (held, watching) = (held.trim(), spawn(&token, &["watch", held.trim()]));
+    site.wait_until_asked("hold", 1);
+    wfx(&["stop", held]).exits(0).says("is stopped");
+    watching.finish().exits(130);
+    let resuming = spawn(&token, &["resume", held]);
+    site.wait_until_asked("hold", 2);
+    resuming.signal("INT").finish().exits(130);
+
+    wfx(&["list"]).exits(0).says(first).says(held);
+    assert_eq!(wfx(&["prune", "--keep", "1", "--json"]).exits(0).json()["deleted"], json!([first]));
+    assert!(project.runs().is_empty());
+}

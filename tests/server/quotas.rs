@@ -1,0 +1,62 @@
+//! A quota gives 429 or a suspended run, and never a lost one. Fuel and memory are in `sharing.rs`.
+
+use serde_json::json;
+
+use super::http::{path_of, result_of};
+use super::site::Site;
+use crate::support::wait_for;
+
+pub fn quotas_on_runs_and_calls_refuse_or_hold_back(site: &Site) {
+    let (server, alice) = site.serve_one(&["--runs", "2", "--calls", "2", "--calls-per-run", "3"]);
+    let capped = alice.run("for (let i = 0; i < 5; i++) await agent(`step ${i}`); return 'all'");
+    assert_eq!((capped["reason"].as_str(), site.asked("step")), (Some("call_cap"), 3));
+    let capped = path_of(&capped);
+    alice.post(&format!("{capped}/resume"), json!({"max_calls": 5})).is(403, "at most 3 calls");
+
+    let wide = "return (await parallel([1, 2, 3].map((i) => () => agent(`hold ${i}`)))).length";
+    let runs = [alice.start(wide), alice.start(wide)];
+    site.wait_until_asked("hold", 2);
+    wait_for("all six calls", || runs.iter().all(|run| alice.get(run)["calls"]["total"] == 3));
+    alice.post("/v1/runs", json!({"script": "return 1"})).is(429, "2 running runs");
+    alice.post(&format!("{capped}/resume"), json!({})).is(429, "2 running runs");
+    assert_eq!(result_of(server.caller(&site.tenant("bob", &[])).run("return await agent('bob')")), "re: bob");
+    assert_eq!(site.asked("hold"), 2);
+
+    site.release("hold");
+    runs.iter().for_each(|run| assert_eq!(result_of(alice.at_rest(run)), 3));
+    site.set(&alice, &["--calls-per-run", "5"]);
+    assert_eq!(result_of(alice.resume(&capped, json!({"max_calls": 5}))), "all");
+    assert_eq!(site.asked("step"), 5);
+}
+
+pub fn quotas_on_tokens_and_storage_suspend_runs_that_can_go_on(site: &Site) {
+    // Each answer costs 15 tokens.
+    let (server, alice) = site.serve_one(&["--tokens", "40"]);
+    let spent = alice.run("for (let i = 0; i < 5; i++) await agent(`step ${i}`); return 'all'");
+    assert_eq!((spent["reason"].as_str(), site.asked("step")), (Some("quota"), 3));
+    alice.post("/v1/runs", json!({"script": "return 1"})).is(429, "token quota");
+    alice.post(&format!("{}/resume", path_of(&spent)), json!({})).is(429, "token quota");
+    wait_for("the total to be stored", || site.wfx(&["tenant", "list", "--json"]).json()[0]["used"]["tokens"] == 45);
+    site.set(&alice, &["--tokens", "1000"]);
+    assert_eq!((result_of(alice.resume(&path_of(&spent), json!({}))), site.asked("step")), (json!("all"), 5));
+
+    let bob = server.caller(&site.tenant("bob", &["--storage", "1"]));
+    let old = path_of(&bob.run("log('a'.repeat(700e3))"));
+    let full = bob.run("log('b'.repeat(700e3)); await agent('one'); return await agent('two')");
+    assert_eq!((full["reason"].as_str(), site.asked("two")), (Some("quota"), 0));
+    let full = path_of(&full);
+    bob.post("/v1/runs", json!({"script": "return 1"})).is(429, "storage quota");
+    bob.post(&format!("{full}/answer"), json!({"call": 1, "value": "more bytes"})).is(429, "storage quota");
+    bob.send("DELETE", &old, "").is(204, "");
+    assert_eq!((result_of(bob.resume(&full, json!({}))), site.asked("one")), (json!("re: two"), 1));
+}
+
+pub fn a_resume_keeps_nothing_that_the_operator_took_away(site: &Site) {
+    let (_server, alice) = site.serve_one(&["--models", "mock/large", "--allow", "write"]);
+    let old = path_of(&alice.run("return 1"));
+    site.set(&alice, &["--models", "mock/medium", "--allow", "none", "--calls-per-run", "1"]);
+    let fork = alice.resume(&old, json!({"script": "await agent('one'); await agent('two')"}));
+    let request = site.model.last();
+    assert_eq!(json!([fork["reason"], request.body["model"]]), json!(["call_cap", "medium"]));
+    assert!(!request.tools().contains(&"Write"));
+}

@@ -1,0 +1,100 @@
+//! Accepted runs outlive their server.
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::http::{path_of, result_of};
+use super::site::{SHORT_LEASE, Site};
+use crate::support::wait_for;
+
+const THREE_CALLS: &str = "return [await agent('first'), await agent('hold'), await agent('last')]";
+
+pub fn accepted_runs_go_on_after_a_kill(site: &Site) {
+    let (token, server) = (site.tenant("alice", &[]), site.serve(&SHORT_LEASE));
+    let alice = server.caller(&token);
+    let waiting = path_of(&alice.run("return await agent('?', {agentType: 'human'})"));
+    let (journal, runs) = (alice.records(&waiting), [(); 3].map(|()| alice.start(THREE_CALLS)));
+    site.wait_until_asked("hold", 3);
+    let just_accepted = alice.start("return await agent('hold briefly')");
+    drop(server);
+
+    site.release("hold");
+    let server = site.serve(&[]);
+    let alice = server.caller(&token);
+    for run in &runs {
+        assert_eq!(result_of(alice.at_rest(run)), json!(["re: first", "re: hold", "re: last"]));
+        alice.passes_audit(run);
+    }
+    assert_eq!(result_of(alice.at_rest(&just_accepted)), "re: hold briefly");
+    assert_eq!((site.asked("first"), site.asked("last")), (3, 3));
+    assert_eq!(alice.records(&waiting), journal, "a run at rest is left alone");
+}
+
+pub fn a_shutdown_lets_calls_end_and_hands_runs_over(site: &Site) {
+    // The test would give up long before this lease ran out.
+    let lease = ["--lease", "600000"];
+    let (token, mut server) = (site.tenant("alice", &[]), site.serve(&[lease, ["--grace", "600000"]].concat()));
+    let run = server.caller(&token).start(THREE_CALLS);
+    site.wait_until_asked("hold", 1);
+    server.signal(Signal::TERM);
+    wait_for("the shutdown to begin", || !server.said("shutting down").is_empty());
+    site.release("hold");
+    server.ends_well();
+    assert_eq!(site.prompts(), ["first", "hold"]);
+
+    let mut server = site.serve(&[lease, ["--grace", "0"]].concat());
+    assert_eq!(result_of(server.caller(&token).at_rest(&run)), json!(["re: first", "re: hold", "re: last"]));
+    assert_eq!(site.prompts(), ["first", "hold", "last"]);
+    assert_eq!(server.metric("wfx_runs_recovered_total"), 1);
+
+    let slow = server.caller(&token).start("await new Promise((go) => setTimeout(go, 36e5))");
+    server.signal(Signal::TERM);
+    server.ends_well();
+    let server = site.serve(&lease);
+    assert_eq!(server.caller(&token).post(&format!("{slow}/stop"), json!({})).ok()["status"], "stopped");
+}
+
+pub fn a_run_that_keeps_crashing_its_server_is_set_aside_alone(site: &Site) {
+    let (token, mut server) = (site.tenant("alice", &[]), site.serve(&SHORT_LEASE));
+    let innocent = [(); 3].map(|()| server.caller(&token).start("return await agent('hold innocent')"));
+    let poison = server.caller(&token).start("return await agent('hold poison')");
+    site.wait_until_asked("hold", 4);
+
+    // The server dies whenever the run's call goes out, and for a while it takes the other runs with it.
+    for crashes in 1.. {
+        assert!(crashes < 30, "it is never set aside");
+        drop(server);
+        if crashes == 4 {
+            site.release("hold innocent");
+        }
+        let asked = site.asked("hold poison");
+        server = site.serve(&SHORT_LEASE);
+        wait_for("the run's fate", || site.asked("hold poison") > asked || !server.caller(&token).is_live(&poison));
+        if !server.caller(&token).is_live(&poison) {
+            break;
+        }
+    }
+    let alice = server.caller(&token);
+    let aside = alice.get(&poison);
+    assert!(aside["status"] == "interrupted" && aside["error"].as_str().unwrap().contains("set aside"), "{aside}");
+    innocent.iter().for_each(|run| assert_eq!(result_of(alice.at_rest(run)), "re: hold innocent"));
+    site.release("hold poison");
+    assert_eq!(result_of(alice.resume(&poison, json!({}))), "re: hold poison");
+}
+
+pub fn a_takeover_under_new_limits_forks_once(site: &Site) {
+    let (token, server) = (site.tenant("alice", &[]), site.serve(&SHORT_LEASE));
+    let old = server.caller(&token).start(THREE_CALLS);
+    site.wait_until_asked("hold", 1);
+    drop(server);
+    site.wfx(&["tenant", "set", "alice", "--memory", "32"]).exits(0);
+    site.release("hold");
+
+    let server = site.serve(&[]);
+    let alice = server.caller(&token);
+    let why = alice.at_rest(&old)["error"].take();
+    let fork = format!("/v1/runs/{}", why.as_str().unwrap().split_once("went on as run ").unwrap().1);
+    assert_eq!(result_of(alice.at_rest(&fork)), json!(["re: first", "re: hold", "re: last"]));
+    assert_eq!(site.prompts(), ["first", "hold", "hold", "last"]);
+    assert_eq!(alice.get("/v1/runs")["runs"].as_array().unwrap().len(), 2);
+}
