@@ -11,12 +11,12 @@ use crate::support::Running;
 fn finds_no_server_error(site: &Site) {
     let (token, server) = (site.tenant("alice", &[]), site.serve(&["--agent", "simulate"]));
     let alice = server.caller(&token);
-    let run = alice.run("await agent('one'); await agent('two', {label: 'two'})")["run_id"].take();
     let checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance";
-    // Made-up ids find no run, so a second pass is given one that exists.
-    let known = format!("[parameters]\nid = {run}\n[[operations]]\ninclude-method = 'DELETE'\nenabled = false");
-    for config in ["", &known] {
-        site.project.write("schemathesis.toml", config);
+    // Made-up ids find no run, so a second pass is given one that exists. The first deletes the runs that it lists.
+    for known in [false, true] {
+        let run = alice.run("await agent('one'); await agent('two', {label: 'two'})")["run_id"].take();
+        let config = format!("[parameters]\nid = {run}\n[[operations]]\ninclude-method = 'DELETE'\nenabled = false");
+        site.project.write("schemathesis.toml", if known { &config } else { "" });
         let mut command = Command::new("schemathesis");
         command.args(["run", &format!("http://{}/openapi.json", server.address), "--checks", checks]);
         command.args(["--header", &format!("Authorization: Bearer {token}"), "--seed", "1", "--max-examples", "20"]);
