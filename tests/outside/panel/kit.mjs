@@ -44,7 +44,7 @@ export class Project {
   }
 
   async close() {
-    await this.page.close()
+    await this.page?.close()
     await Promise.all(this.#servers.map((server) => end(server, 'SIGKILL')))
     this.model.close()
     rmSync(this.#root, { recursive: true, force: true, maxRetries: 5 })
@@ -163,12 +163,13 @@ export function shows(place, text) {
 
 export function scenario(name, body) {
   test(name, async () => {
-    const project = await new Project().open()
+    const project = new Project()
     try {
+      await project.open()
       await body(project, project.page)
       assert.deepEqual(project.faults, [])
     } catch (error) {
-      console.error(project.faults, await project.page.locator('body').innerText())
+      console.error(project.faults, await project.page?.locator('body').innerText())
       throw error
     } finally {
       await project.close()
