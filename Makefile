@@ -5,10 +5,15 @@
 test:
 	cargo test --locked
 
-# Tests that need Node, PostgreSQL, a browser or an outside CLI. Each script installs and starts what it needs.
+# Tests that need Node, PostgreSQL, a browser or an outside CLI. Each script installs and starts what it needs, and
+# the last line runs every ignored test that they do not.
 test-full:
-	cargo test --locked --no-run
-	set -e; for suite in tests/outside/*.sh; do case $$suite in */local-model.sh) ;; *) $$suite ;; esac; done
+	tests/outside/agents.sh
+	tests/outside/agents.sh graph::outside_
+	tests/outside/assist.sh
+	tests/outside/panel.sh
+	tests/outside/server.sh
+	cargo test --locked -- --ignored $(patsubst %,--skip %::outside,agents graph assist panel server)
 
 # A real model under llama-server. It downloads about 4 GB.
 test-model:

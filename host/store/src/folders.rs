@@ -154,10 +154,6 @@ impl Store for Folders {
         Ok(current.map(|snapshot| snapshot.summary))
     }
 
-    async fn author(&self, id: &RunId) -> Result<Option<Signer>, Error> {
-        Ok(claimed_author(&self.folder(id)?.opening()?))
-    }
-
     async fn is_by(&self, id: &RunId, user: Option<Signer>) -> bool {
         let opening = self.folder(id).and_then(|folder| folder.opening());
         user.is_some() && opening.is_ok_and(|lines| claimed_author(&lines) == user)

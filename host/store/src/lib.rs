@@ -51,10 +51,6 @@ pub trait Store: Send + Sync {
         true
     }
 
-    async fn author(&self, _id: &RunId) -> Result<Option<Signer>, Error> {
-        Ok(None)
-    }
-
     async fn is_live(&self, id: &RunId) -> Result<bool, Error>;
 
     /// Asks whoever holds the run to stop it.
