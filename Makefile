@@ -27,6 +27,9 @@ check:
 guest:
 	guest-runtime/build.sh
 
+fuzz:
+	tests/fuzz/run.sh 600
+
 bench:
 	cargo build --locked --release
 	tests/bench/run.sh target/release/wfx

@@ -229,3 +229,13 @@ fn a_wide_fan_out_is_answered_in_any_order() {
     calls.iter().rev().for_each(|call| host.answer(call, echo(&call["params"])));
     assert_eq!(host.serve(echo)["returnValue"], json!((0..1000).map(|i| i.to_string()).collect::<Vec<_>>()));
 }
+#[test]
+fn output_reaches_the_script_as_given() {
+    let project = Project::new();
+    let script =
+        "const schema = { type: 'integer' }; return [await agent('a', { schema }), await agent('b', { schema })]";
+    let mut outputs = [json!({ "n": 1 }), json!("{\"n\":1}")].into_iter();
+    let done = start(&project, script, json!({})).serve(|_| ok(outputs.next().unwrap()));
+    assert_eq!(done["returnValue"], json!([{ "n": 1 }, "{\"n\":1}"]));
+}
+

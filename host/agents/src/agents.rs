@@ -118,11 +118,6 @@ impl Agents {
         Ok(Terms { context: plan.context(simulated), writes, missing: plan.tools.missing, human })
     }
 
-    /// Checks an answer that no back end gave, such as a person's, against the call's schema if it has one.
-    pub fn validate(&self, options: &Options, answer: &Json) -> Result<(), String> {
-        options.schema.as_ref().map_or(Ok(()), |schema| self.schemas.get(schema)?.check(answer.as_str()).map(drop))
-    }
-
     fn plan(&self, options: &Options) -> Result<Plan, String> {
         if let Some(other) = options.isolation.as_deref().filter(|&isolation| isolation != "worktree") {
             return Err(format!("unknown isolation '{other}': the only one is 'worktree'"));

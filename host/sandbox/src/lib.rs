@@ -4,6 +4,7 @@
 //! which runs one script a turn at a time.
 
 mod cache;
+mod forgery;
 mod guest;
 mod runtime;
 mod sandbox;
@@ -11,6 +12,8 @@ mod sealed;
 mod stop;
 mod wit;
 
+#[doc(hidden)]
+pub use forgery::forged_turn;
 pub use runtime::{Config, Runtime};
 pub use sandbox::Sandbox;
 pub use sealed::Sealed;

@@ -1,0 +1,29 @@
+//! The fuzz targets, as one program: `TARGET` names the one to run. A panic, a hang or a broken assertion is a finding.
+#![no_main]
+
+mod agents;
+mod protocol;
+mod runs;
+
+use std::sync::LazyLock;
+
+static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("TARGET").as_deref() {
+    Ok("journal") => runs::journal,
+    Ok("bundle") => runs::bundle,
+    Ok("graph") => runs::graph,
+    Ok("guest") => runs::guest,
+    Ok("definition") => agents::definition,
+    Ok("claude") => agents::claude,
+    Ok("codex") => agents::codex,
+    Ok("rpc") => protocol::frames,
+    _ => panic!("TARGET names no target"),
+});
+
+libfuzzer_sys::fuzz_target!(init: wfx_engine::agents::keep(), |input: &[u8]| TARGET(input));
+
+/// What the protocol's source, which is compiled into this program, expects of the command around it.
+mod assist {
+    pub fn cause(summary: &wfx_core::Summary) -> String {
+        summary.error.clone().unwrap_or_default()
+    }
+}
