@@ -8,7 +8,7 @@ const workflow = Object.fromEntries([...PRIMITIVES, 'console', 'setTimeout', 'cl
 export default [
   // Workflows are linted through their wrapped copies, and frozen runs are data.
   { ignores: ['**/target/**', '!target/', '!target/tools/', '!target/tools/lint/', '!target/tools/lint/workflows/**'] },
-  { ignores: ['scripts/', 'host/engine/', 'host/cli/', 'tests/fixtures/', '.claude/'] },
+  { ignores: ['scripts/', 'host/engine/', 'host/sandbox/**/scripts/', 'tests/fixtures/', '.claude/'] },
   js.configs.recommended,
   { files: ['**/*.mjs'], languageOptions: { globals: globals.node } },
   { files: ['host/server/**/*.js'], languageOptions: { globals: globals.browser } },

@@ -19,5 +19,5 @@ PATH=$tools/bin:$tools/conda/bin:$PATH
 
 # Node finds packages beside the importing file. Some peers call home, so there is only loopback.
 rm -rf "$tools/bench"
-cp -r "$here" "$tools/bench"
+cp -R "$here" "$tools/bench"
 exec bwrap --dev-bind / / --unshare-net --die-with-parent node "$tools/bench/main.mjs" "$wfx" "$@"
