@@ -1,6 +1,6 @@
 # Everything but `guest`, `test-full`, `test-model` and `bench` needs only Rust, git and a POSIX shell.
 
-.PHONY: test test-full test-model check guest bench fuzz dist
+.PHONY: test test-full test-model check guest bench fuzz
 
 test:
 	cargo test --locked
