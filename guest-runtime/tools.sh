@@ -30,8 +30,9 @@ cargo_wasm() (
   unset RUSTFLAGS CARGO_ENCODED_RUSTFLAGS CFLAGS CARGO_INCREMENTAL
   cargo fetch --locked --manifest-path "$here/Cargo.toml"
 
-  # Cargo hashes the standard library's path into its symbols, unless that path is inside the sysroot.
-  flags="--sysroot=$tools/rust-src -L /usr/lib/wasm32-wasi -Clink-self-contained=no -Ctarget-feature=+simd128"
+  # Cargo hashes the standard library's path into every symbol, so reach it by one that is the same everywhere.
+  exec 7<"$tools/rust-src"
+  flags="--remap-path-prefix=/dev/fd/7=/rust -L /usr/lib/wasm32-wasi -Clink-self-contained=no -Ctarget-feature=+simd128"
   flags="$flags -Clink-arg=--stack-first -Clink-arg=-zstack-size=4194304 --remap-path-prefix=$here=/guest"
   # The name of each folder holds that of a registry, which differs behind a mirror.
   for registry in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*; do
@@ -40,7 +41,7 @@ cargo_wasm() (
   export CARGO_TARGET_WASM32_WASIP1_RUSTFLAGS="$flags"
 
   # No prebuilt standard library is needed: -Zbuild-std compiles it.
-  export RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT="$tools/rust-src/lib/rustlib/src/rust/library"
+  export RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=/dev/fd/7/lib/rustlib/src/rust/library
   export RQUICKJS_SYS_NO_WASI_SDK=1 CC_wasm32_wasip1="$here/quickjs/cc.sh" AR_wasm32_wasip1=llvm-ar-19
   export LIBCLANG_PATH=/usr/lib/llvm-19/lib
   export BINDGEN_EXTRA_CLANG_ARGS_wasm32_wasip1="-nostdlibinc -isystem $wasi_include -fvisibility=default"

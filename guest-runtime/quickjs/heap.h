@@ -82,9 +82,9 @@ void wfx_forget_free_blocks(void) {
 
 // Stands in for the stack check that every recursive function of QuickJS makes. By giving each a frame in the guest's
 // own stack, it makes that one overflow before the native one, whose frames differ between machines.
-#define WFX_CLAIM_STACK()                    \
+#define WFX_CLAIM_STACK(size)                \
     ({                                       \
-        volatile char frame[64];             \
+        volatile char frame[size];           \
         frame[0] = 0;                        \
         __asm__ volatile("" : : "r"(frame)); \
         false;                               \

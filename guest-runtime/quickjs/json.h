@@ -194,7 +194,7 @@ static no_inline JSValue wfx_json_value(WfxJson *json) {
     if (c == 'n') return wfx_json_word(json, "null", JS_NULL);
     if (c != '[' && c != '{') return wfx_json_fail(json, NULL);
 
-    (void)WFX_CLAIM_STACK();
+    (void)WFX_CLAIM_STACK(64);
     json->at++;
     JSValue value = c == '[' ? JS_NewArray(ctx) : JS_NewObject(ctx);
     if (JS_IsException(value)) return value;
