@@ -238,4 +238,3 @@ fn output_reaches_the_script_as_given() {
     let done = start(&project, script, json!({})).serve(|_| ok(outputs.next().unwrap()));
     assert_eq!(done["returnValue"], json!([{ "n": 1 }, "{\"n\":1}"]));
 }
-

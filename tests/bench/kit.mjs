@@ -86,8 +86,8 @@ export async function freePort() {
   return port
 }
 
-/** A field of /proc/PID/status, in KiB. */
-export const kib = (pid, field = 'VmRSS') => Number(fs.readFileSync(`/proc/${pid}/status`, 'utf8').match(`${field}:\\s+(\\d+)`)[1])
+/** A field of a process's file in /proc, in KiB. */
+export const kib = (pid, field, file = 'status') => Number(fs.readFileSync(`/proc/${pid}/${file}`, 'utf8').match(`${field}:\\s+(\\d+)`)[1])
 
 /** The time of `count` appends of one chained call's bytes, each flushed. */
 export function flushes(count) {

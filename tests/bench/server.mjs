@@ -57,17 +57,22 @@ async function besideAHostileTenant() {
 
 /** The memory that each of 10,000 runs adds, while it waits for a timer after one call. */
 async function perWaitingRun(sandboxes) {
-  const server = await serve({ flags: ['--sandboxes', `${2 * sandboxes}`, '--memory', '16384'] })
-  const post = server.tenant('patient', '--runs', '20000', '--sandboxes', `${sandboxes}`)
-  const wait = () => post({ script: "await agent('first'); await new Promise((go) => setTimeout(go, 36e5))" }, false)
+  const server = await serve({ flags: ['--sandboxes', `${sandboxes}`, '--memory', '16384'] })
+  // One tenant may have only half of the pool.
+  const tenants = ['a', 'b'].map((name) => server.tenant(name, '--runs', '20000', '--sandboxes', `${sandboxes}`))
+  let sent = 0
+  const wait = () => tenants[sent++ % 2]({ script: "await agent('first'); await new Promise((go) => setTimeout(go, 36e5))" }, false)
+  // Resident size would count the runtime's shared pages once for each sandbox.
+  const memory = () => kib(server.pid, 'Pss', 'smaps_rollup')
   await load(wait, { width: 16, most: 300 })
   await sleep(1000)
-  const before = kib(server.pid)
+  const before = memory()
   await load(wait, { width: 16, most: 10_000 })
   await sleep(2000)
   assert.equal(await server.metric('wfx_runs_held'), 10_300)
-  assert.equal(await server.metric('wfx_sandboxes'), Math.min(sandboxes, 10_300))
-  const each = (kib(server.pid) - before) / 10_000
+  const resident = await server.metric('wfx_sandboxes')
+  assert(sandboxes > 10_300 ? resident === 10_300 : resident <= sandboxes)
+  const each = (memory() - before) / 10_000
   await server.stop()
   return `${figure(each)} KiB`
 }
@@ -75,6 +80,6 @@ async function perWaitingRun(sandboxes) {
 export async function* rows() {
   yield* compare(await measureWfx(), await restate())
   yield ['A one-call run while another tenant keeps 32 loops, memory bombs, recursions and log floods going, median', ms(await besideAHostileTenant())]
-  yield ['Each of 10,000 waiting runs, resident', await perWaitingRun(10_500)]
+  yield ['Each of 10,000 waiting runs, resident', await perWaitingRun(10_400)]
   yield ['The same, evicted', await perWaitingRun(200)]
 }

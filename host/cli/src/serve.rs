@@ -82,6 +82,7 @@ impl Home {
 }
 
 pub async fn serve(args: Serve) -> anyhow::Result<Exit> {
+    check_mappings(args.sandboxes)?;
     let closing = stop_on_signal()?;
     tracing_subscriber::fmt()
         .json()
@@ -113,6 +114,16 @@ pub async fn serve(args: Serve) -> anyhow::Result<Exit> {
     };
     wfx_server::serve(listener, options, closing).await?;
     Ok(Exit::Ok)
+}
+
+/// Past the kernel's limit on memory mappings, runs would fail to start.
+fn check_mappings(sandboxes: u32) -> anyhow::Result<()> {
+    let needed = 6 * sandboxes + 2000;
+    let limit = std::fs::read_to_string("/proc/sys/vm/max_map_count").ok().and_then(|limit| limit.trim().parse().ok());
+    if limit.is_some_and(|limit: u32| limit < needed) {
+        bail!("--sandboxes {sandboxes} needs more memory mappings; first run: sysctl vm.max_map_count={needed}");
+    }
+    Ok(())
 }
 
 fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {

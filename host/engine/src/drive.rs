@@ -20,8 +20,8 @@ use crate::rebuild::Guest;
 use crate::share::Slot;
 use crate::{Engine, Error, now};
 
-/// An answer that has been paid for waits no longer than this for its turn to end before it is flushed.
-const LONG_TURN: Duration = Duration::from_millis(20);
+/// The longest that a record stays unflushed to share a flush: an answer with its turn, a message with its answer.
+const LINGER: Duration = Duration::from_millis(20);
 
 /// A run that this process holds.
 pub struct Run {
@@ -123,8 +123,11 @@ impl Run {
             Box::pin(self.restore()).await?;
             self.advance().await?;
         }
+        let mut flush_by = None;
         loop {
-            self.flush().await?;
+            if flush_by.is_none() {
+                self.flush().await?;
+            }
             // A server that wakes from a pause may have lost its lease during the flush.
             if handover.hurry.is_cancelled() {
                 self.leaving = true;
@@ -146,7 +149,7 @@ impl Run {
             let wanted = share.clone().filter(|_| self.machine.wants_slot() && !self.leaving);
             slot = wanted.map(|share| slot.take().unwrap_or_else(|| Box::pin(share.slot())));
             let evicted = share.as_ref().filter(|_| self.guest.is_some()).map(|share| Box::pin(share.evicted()));
-            let timer = self.timers.first().map(|&(due, _)| sleep_until(due));
+            let timer = self.timers.first().map(|&(due, _)| due).into_iter().chain(flush_by).min().map(sleep_until);
             let interrupted = crew.stop.is_cancelled();
             tokio::select! {
                 biased;
@@ -165,6 +168,7 @@ impl Run {
 
             // Take in all that is ready, so that one flush covers it.
             let (notes, reports) = crew.take();
+            let (noted, reported) = (!notes.is_empty(), !reports.is_empty());
             self.machine.ledger.set_clock(now());
             notes.into_iter().for_each(|(seq, note)| self.note(seq, note));
             if stop.is_cancelled() && !std::mem::replace(&mut stopping, true) {
@@ -179,6 +183,12 @@ impl Run {
                 self.machine.timer_due(id);
             }
             self.advance().await?;
+
+            // Messages that nothing waits for can share the flush of the answer that is about to follow them.
+            let quiet =
+                self.starts.is_empty() && self.pen.saving.is_empty() && matches!(self.resting, Some(Step::Wait));
+            let due = flush_by.unwrap_or_else(|| Instant::now() + LINGER);
+            flush_by = (noted && !reported && quiet && !self.leaving && Instant::now() < due).then_some(due);
         }
     }
 
@@ -237,7 +247,7 @@ impl Run {
     async fn deliver(&mut self, outcome: Outcome) -> Result<(), Error> {
         let Some(guest) = &mut self.guest else { return self.restore().await };
         let mut turn = pin!(self.engine.turn(guest, &outcome));
-        let turn = match timeout(LONG_TURN, &mut turn).await {
+        let turn = match timeout(LINGER, &mut turn).await {
             Ok(turn) => turn,
             Err(_) => {
                 self.pen.flush(&self.engine, &mut self.machine.ledger).await?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 use wasmtime::component::{Component, HasSelf, Linker};
-use wasmtime::{Engine, PoolingAllocationConfig};
+use wasmtime::{Enabled, Engine, PoolingAllocationConfig};
 use wfx_core::{Checked, Diagnostic, Ending, Input, Limits, Script, Turn};
 
 use crate::stop::Stop;
@@ -108,6 +108,9 @@ fn engine(pool: Option<u32>) -> wasmtime::Result<Engine> {
         let mut pool = PoolingAllocationConfig::new();
         pool.total_component_instances(slots).total_memories(slots).total_stacks(slots);
         pool.total_core_instances(slots.saturating_mul(4)).total_tables(slots.saturating_mul(2)).table_elements(4096);
+        // Resetting the pages that a short run dirtied costs less than faulting them in again for the next.
+        pool.pagemap_scan(Enabled::Auto).linear_memory_keep_resident(512 << 10).table_keep_resident(64 << 10);
+        pool.async_stack_keep_resident(16 << 10);
         // Zeroing hands back the pages of a stack that once ran deep.
         config.allocation_strategy(pool).async_stack_zeroing(true);
     }

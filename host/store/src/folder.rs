@@ -73,7 +73,7 @@ impl Folder {
 
     pub fn archive(&self) -> Result<Archive, Error> {
         // The state first: a writer replaces it after appending, so it is never ahead of a journal read later.
-        let state = self.read(STATE, 0)?;
+        let state = self.read(STATE, 0)?.filter(|state| !state.is_empty());
         Ok(Archive { state, script: self.required(SCRIPT, 0)?, ..self.archive_after(0)? })
     }
 
@@ -122,10 +122,10 @@ impl Folder {
         sync_dir(&outputs)
     }
 
-    /// The journal is durable already and the snapshot may lag it, so a failure here loses nothing.
+    /// The journal is durable already and the snapshot may lag it, so neither a failure nor a power cut loses anything.
     fn write_snapshot(&self, snapshot: Option<&Snapshot>) {
         if let Some(snapshot) = snapshot {
-            _ = replace(&self.dir, STATE, &snapshot.to_bytes());
+            _ = replace(&self.dir, STATE, &snapshot.to_bytes(), |_| Ok(()));
         }
     }
 }
@@ -173,14 +173,14 @@ impl Writer for FolderWriter {
 /// Stores content under its hash, unless it is there. The caller flushes the folder.
 pub(crate) fn keep(dir: &Dir, hash: Hash, bytes: &[u8]) -> io::Result<()> {
     let name = hash.to_string();
-    if dir.exists(&name) { Ok(()) } else { replace(dir, &name, bytes) }
+    if dir.exists(&name) { Ok(()) } else { replace(dir, &name, bytes, File::sync_data) }
 }
 
-/// Readers see the old file or the new one, also after a power cut.
-fn replace(dir: &Dir, name: &str, bytes: &[u8]) -> io::Result<()> {
+/// Readers see the old file or the new one. Without a `flush`, a power cut can leave it empty.
+fn replace(dir: &Dir, name: &str, bytes: &[u8], flush: fn(&File) -> io::Result<()>) -> io::Result<()> {
     let draft = format!(".{}", crate::new_run_id());
     let replaced =
-        create(dir, &draft, bytes).and_then(|file| file.sync_data()).and_then(|()| dir.rename(&draft, dir, name));
+        create(dir, &draft, bytes).and_then(|file| flush(&file)).and_then(|()| dir.rename(&draft, dir, name));
     replaced.inspect_err(|_| _ = dir.remove_file(&draft))
 }
 
