@@ -1,4 +1,4 @@
-# Everything but `guest`, `test-full`, `test-model` and `bench` needs only Rust, git and a POSIX shell.
+# docs/development.md says what each target needs.
 
 .PHONY: test test-full test-model check guest bench fuzz
 
