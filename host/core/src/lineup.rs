@@ -69,6 +69,11 @@ impl Lineup {
         }
     }
 
+    pub fn shrink(&mut self) {
+        self.plans = std::mem::take(&mut self.plans).into_iter().collect();
+        self.eligible.shrink_to_fit();
+    }
+
     pub fn plan(&self, seq: Seq) -> Option<&Plan> {
         self.plans.get(&seq)
     }

@@ -150,6 +150,14 @@ impl Machine {
         }
     }
 
+    /// Frees spare capacity, for a run that may wait for long. An emptied tree keeps its root until it is rebuilt.
+    pub fn shrink(&mut self) {
+        self.due.shrink_to_fit();
+        self.ready = std::mem::take(&mut self.ready).into_iter().collect();
+        self.ledger.state.calls.shrink_to_fit();
+        self.lineup.shrink();
+    }
+
     pub fn timer_due(&mut self, id: u32) {
         self.due.push_back(Due::Timer(id));
     }

@@ -17,7 +17,7 @@ use crate::crew::Crew;
 use crate::library::Children;
 use crate::pen::{Home, Pen};
 use crate::rebuild::Guest;
-use crate::share::Slot;
+use crate::share::{Slot, Squeeze};
 use crate::{Engine, Error, now};
 
 /// The longest that a record stays unflushed to share a flush: an answer with its turn, a message with its answer.
@@ -102,11 +102,16 @@ impl Run {
 
     /// Goes on until the run ends or pauses. After an error the journal is whole, and no agent is left running.
     pub async fn drive(self, stop: CancellationToken) -> Result<Summary, Error> {
-        self.drive_until(stop, &Handover::default()).await
+        Box::new(self).drive_until(stop, &Handover::default()).await
     }
 
     /// The same, but after a handover it returns with the run still `running`, for another process to continue.
-    pub async fn drive_until(mut self, stop: CancellationToken, handover: &Handover) -> Result<Summary, Error> {
+    /// The box keeps the future from holding the run twice.
+    pub async fn drive_until(
+        mut self: Box<Self>,
+        stop: CancellationToken,
+        handover: &Handover,
+    ) -> Result<Summary, Error> {
         let mut crew = Crew::new(stop.child_token());
         let driven = self.work(&stop, handover, &mut crew).await;
         // This wakes agents that wait for a flush which will not come.
@@ -148,7 +153,8 @@ impl Run {
             let share = self.engine.share.clone();
             let wanted = share.clone().filter(|_| self.machine.wants_slot() && !self.leaving);
             slot = wanted.map(|share| slot.take().unwrap_or_else(|| Box::pin(share.slot())));
-            let evicted = share.as_ref().filter(|_| self.guest.is_some()).map(|share| Box::pin(share.evicted()));
+            let shrunk = self.guest.as_ref().map(|guest| guest.sandbox.is_shrunk());
+            let squeezed = share.as_ref().zip(shrunk).map(|(share, shrunk)| Box::pin(share.squeeze(shrunk)));
             let timer = self.timers.first().map(|&(due, _)| due).into_iter().chain(flush_by).min().map(sleep_until);
             let interrupted = crew.stop.is_cancelled();
             tokio::select! {
@@ -163,7 +169,7 @@ impl Run {
                 }
                 Some(()) = OptionFuture::from(timer) => {}
                 Some(taken) = OptionFuture::from(slot.as_mut()) => (slot, self.spare_slot) = (None, Some(taken)),
-                Some(()) = OptionFuture::from(evicted) => self.guest = None,
+                Some(squeeze) = OptionFuture::from(squeezed) => self.squeeze(squeeze),
             }
 
             // Take in all that is ready, so that one flush covers it.
@@ -189,6 +195,14 @@ impl Run {
                 self.starts.is_empty() && self.pen.saving.is_empty() && matches!(self.resting, Some(Step::Wait));
             let due = flush_by.unwrap_or_else(|| Instant::now() + LINGER);
             flush_by = (noted && !reported && quiet && !self.leaving && Instant::now() < due).then_some(due);
+        }
+    }
+
+    fn squeeze(&mut self, squeeze: Squeeze) {
+        self.machine.shrink();
+        match squeeze {
+            Squeeze::Shrink => self.guest.iter_mut().for_each(|guest| guest.sandbox.shrink()),
+            Squeeze::Evict => self.guest = None,
         }
     }
 

@@ -12,7 +12,7 @@ const FUEL_HEADROOM: u64 = 4;
 
 /// A running script.
 pub(crate) struct Guest {
-    sandbox: Sandbox,
+    pub sandbox: Sandbox,
     _resident: Resident,
 }
 

@@ -17,6 +17,14 @@ use crate::{Engine, Error};
 /// A run that has waited less than this is about to go on, and rebuilding it would cost more than waiting for it.
 const SETTLING: Duration = Duration::from_millis(25);
 
+/// After this a run is likely to wait much longer, and its sandbox is worth shrinking.
+const LONG_WAIT: Duration = Duration::from_secs(1);
+
+pub(crate) enum Squeeze {
+    Shrink,
+    Evict,
+}
+
 /// What all tenants draw on.
 pub struct Capacity {
     slots: Arc<Semaphore>,
@@ -174,8 +182,15 @@ impl Share {
         [own, take(&self.capacity.slots).await]
     }
 
-    /// Resolves when the caller, which is idle, should drop its sandbox.
-    pub(crate) async fn evicted(&self) {
+    /// Resolves when the caller, which is idle, should make do with less memory.
+    pub(crate) async fn squeeze(&self, shrunk: bool) -> Squeeze {
+        tokio::select! {
+            () = self.evicted() => Squeeze::Evict,
+            () = tokio::time::sleep(LONG_WAIT), if !shrunk => Squeeze::Shrink,
+        }
+    }
+
+    async fn evicted(&self) {
         tokio::time::sleep(SETTLING).await;
         let request = tokio::select! {
             request = self.room.wanted.acquire() => request,

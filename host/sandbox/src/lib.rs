@@ -6,6 +6,7 @@
 mod cache;
 mod forgery;
 mod guest;
+mod heap;
 mod runtime;
 mod sandbox;
 mod sealed;

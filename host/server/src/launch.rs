@@ -32,7 +32,7 @@ impl App {
             let (id, drive) = match open.await {
                 Ok(run) => {
                     _ = opened.send(Ok(Launched { summary: run.summary(), rested }));
-                    (run.id().clone(), Box::pin(run.drive_until(caller.stop.child_token(), &caller.handover)))
+                    (run.id().clone(), Box::pin(Box::new(run).drive_until(caller.stop.child_token(), &caller.handover)))
                 }
                 Err(error) => return drop(opened.send(Err(error))),
             };

@@ -87,3 +87,42 @@ async fn an_outcome_that_is_not_awaited_is_refused_and_changes_nothing() {
     }
     assert_eq!(sandbox.settle(&answer(1)).await.unwrap().ending, Some(Ending::Returned(Json::of(&1))));
 }
+
+#[tokio::test]
+async fn a_sandbox_that_is_shrunk_at_every_wait_goes_on_as_if_it_were_not() {
+    // The heap grows from a few changed words, past the most that are kept, to more than is worth comparing.
+    let growing = input(
+        "const kept = []
+         for (const size of [0, 10, 1000, 30000, 300000]) {
+           kept.push(Array.from({ length: size }, (_, i) => ({ i })))
+           Array.prototype.seen = (Array.prototype.seen ?? '') + size
+           await agent('wait')
+         }
+         return [[].seen, kept.flat().reduce((sum, { i }) => sum + i, 0)]",
+    );
+    let (pooled, mut ends) = (load(&cache(), Some(1)), Vec::new());
+    for (runtime, shrinks) in [(&*RUNTIME, false), (&*RUNTIME, true), (&pooled, true), (&pooled, true)] {
+        let (mut sandbox, mut turn) = runtime.start(&growing).await.unwrap();
+        for seq in 0..5 {
+            assert!(!sandbox.is_shrunk());
+            if shrinks {
+                sandbox.shrink();
+                assert!(sandbox.is_shrunk());
+            }
+            turn = sandbox.settle(&answer(seq)).await.unwrap();
+        }
+        assert_eq!(turn.ending, Some(Ending::Returned(Json::of(&("010100030000300000", 45_450_334_545_u64)))));
+        ends.push(sandbox.fuel_used());
+    }
+    assert!(ends.iter().all(|fuel| *fuel == ends[0]), "{ends:?}");
+}
+
+#[tokio::test]
+async fn a_sandbox_that_is_dropped_while_shrunk_leaves_its_slot_clean() {
+    let runtime = load(&cache(), Some(1));
+    let (mut first, _) = runtime.start(&input("globalThis.secret = 1; await agent('x')")).await.unwrap();
+    first.shrink();
+    drop(first);
+    let (_, turn) = runtime.start(&input("return typeof secret")).await.unwrap();
+    assert_eq!(turn.ending, Some(Ending::Returned(Json::of("undefined"))));
+}

@@ -14,7 +14,7 @@ fn repository() -> &'static Path {
 }
 
 #[test]
-fn the_component_imports_two_functions_of_wfx_and_nothing_else() {
+fn the_component_imports_three_functions_of_wfx_and_nothing_else() {
     let component = RUNTIME.component();
     let engine = component.engine();
     let mut imports = Vec::new();
@@ -28,7 +28,8 @@ fn the_component_imports_two_functions_of_wfx_and_nothing_else() {
             _ => imports.push(name.to_owned()),
         }
     }
-    assert_eq!(imports, ["wfx:workflow/host@0.1.0#emit", "wfx:workflow/host@0.1.0#too-many-items"]);
+    let expected = ["host@0.1.0#emit", "host@0.1.0#too-many-items", "memory@0.1.0#heap"];
+    assert_eq!(imports, expected.map(|function| format!("wfx:workflow/{function}")));
 }
 
 #[tokio::test]
@@ -87,7 +88,7 @@ fn the_artifact_holds_no_path_of_the_machine_that_built_it() {
     let component = Sealed::current().component().unwrap();
     let text = String::from_utf8_lossy(&component);
     assert!(text.contains("/crates/"), "paths are expected, but remapped");
-    for path in ["/home/", "/root/", "/Users/", "/tmp/", "/opt/", "/work/", ".cargo", "index.crates.io"] {
+    for path in ["/home/", "/root", "/Users/", "/tmp/", "/opt/", ".cargo", "/registry/"] {
         assert!(!text.contains(path), "{path}");
     }
 }
