@@ -65,10 +65,10 @@ async function perWaitingRun(sandboxes) {
   // Resident size would count the runtime's shared pages once for each sandbox.
   const memory = () => kib(server.pid, 'Pss', 'smaps_rollup')
   await load(wait, { width: 16, most: 300 })
-  await sleep(1000)
+  await sleep(4000)
   const before = memory()
   await load(wait, { width: 16, most: 10_000 })
-  await sleep(2000)
+  await sleep(4000)
   assert.equal(await server.metric('wfx_runs_held'), 10_300)
   const resident = await server.metric('wfx_sandboxes')
   assert(sandboxes > 10_300 ? resident === 10_300 : resident <= sandboxes)
