@@ -8,4 +8,5 @@ here=$(cd "$(dirname "$0")" && pwd -P)
 
 cargo fmt --all --check --manifest-path "$here/Cargo.toml"
 cargo_seal clippy -- -D warnings
-cargo_wasm clippy -- -D warnings
+# wit-bindgen spreads the fields of `start`'s input over the arguments of a function that it generates.
+cargo_wasm clippy -- -D warnings -A clippy::too_many_arguments
