@@ -11,12 +11,14 @@ use rustix::param::page_size;
 const LARGEST: usize = 4 << 20;
 const MOST_CHANGES: usize = 16 << 10;
 
+type Word = [u8; 8];
+
 #[derive(Default)]
 pub(crate) struct Heap {
     /// The addresses of whole pages inside the sandbox's memory, which never moves or shrinks.
     pages: Range<usize>,
     /// While it is shrunk: each word to put back, with its index.
-    changes: Option<Box<[(u32, [u8; 8])]>>,
+    changes: Option<Box<[(u32, Word)]>>,
 }
 
 impl Heap {
@@ -59,11 +61,11 @@ impl Heap {
     }
 
     #[allow(unsafe_code)]
-    fn words(&mut self) -> &mut [[u8; 8]] {
+    fn words(&mut self) -> &mut [Word] {
         let start = std::ptr::with_exposed_provenance_mut(self.pages.start);
         // SAFETY: the range is not empty, and is in the memory of the store that owns this heap. That store is
         // borrowed mutably through `self`, so the guest is not running and nothing else refers to its memory.
-        unsafe { std::slice::from_raw_parts_mut(start, self.pages.len() / 8) }
+        unsafe { std::slice::from_raw_parts_mut(start, self.pages.len() / size_of::<Word>()) }
     }
 
     /// Lets each page fall back to the snapshot's, or to zeros. Only Linux promises that it then stays so.
