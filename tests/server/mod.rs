@@ -54,6 +54,7 @@ on_both_stores! {
     recovery::a_takeover_under_new_limits_forks_once,
     sharing::runs_queue_for_a_full_pool_and_are_evicted_while_their_calls_go_on,
     sharing::waiting_runs_are_evicted_under_memory_pressure,
+    sharing::a_run_that_waits_long_enough_to_be_shrunk_goes_on_where_it_was,
     sharing::tenants_take_turns_at_the_agent_slots,
     sharing::runs_complete_beside_loops_bombs_recursion_and_floods,
 }
