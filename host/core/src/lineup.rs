@@ -78,11 +78,6 @@ impl Lineup {
         self.plans.get(&seq)
     }
 
-    /// Oldest first.
-    pub fn unsettled(&self) -> impl Iterator<Item = Seq> {
-        self.plans.keys().copied()
-    }
-
     /// The answered calls of a session, in order.
     pub fn earlier(&self, options: &Options) -> &[Seq] {
         let session = options.session.as_ref().and_then(|name| self.sessions.get(name));

@@ -41,6 +41,11 @@ pub struct Walk<'a> {
     waiting_timers: HashMap<u64, VecDeque<u32>>,
     /// From old timer to new.
     timers: HashMap<u32, u32>,
+    /// The first `indexed` new calls by key, oldest first, less some that have settled.
+    by_key: HashMap<Hash, Vec<Seq>>,
+    indexed: usize,
+    /// The keys whose calls may lack a record. A timer looks at no others, or many timers would take quadratic time.
+    unchecked: BTreeSet<Hash>,
 }
 
 impl<'a> Walk<'a> {
@@ -61,6 +66,9 @@ impl<'a> Walk<'a> {
             ahead,
             waiting_timers: HashMap::new(),
             timers: HashMap::new(),
+            by_key: HashMap::new(),
+            indexed: 0,
+            unchecked: BTreeSet::new(),
         }
     }
 
@@ -78,6 +86,7 @@ impl<'a> Walk<'a> {
                 Admitted::Eligible(seq) => {
                     let key = self.ledger.state.call(seq).issued.key;
                     self.waiting.entry((key, self.context(seq).unwrap_or_default())).or_default().push_back(seq);
+                    self.unchecked.insert(key);
                 }
                 Admitted::Rejected(seq, message) => {
                     return Step::Deliver(self.ledger.settle(seq, Verdict::Rejected(message), Cost::default(), None));
@@ -134,6 +143,7 @@ impl<'a> Walk<'a> {
             .and_then(VecDeque::pop_front);
         self.reached.insert(old.seq(), bound);
         self.ahead.get_mut(&key).map(|ahead| ahead.remove(&old.seq()));
+        self.unchecked.insert(key);
         let seq = bound?;
         self.bound.insert(seq, old);
         if !(self.reuse.takes_over(old) && matches!(record, Record::Started(_))) {
@@ -176,15 +186,28 @@ impl<'a> Walk<'a> {
     }
 
     /// An edited call must not lose a race to an old timeout.
-    fn every_waiting_call_is_recorded(&self) -> bool {
-        let mut unclaimed = HashMap::new();
-        self.lineup.unsettled().all(|seq| {
-            if let Some(old) = self.bound.get(&seq) {
-                return self.reuse.may_lose_to_a_timer(old);
+    fn every_waiting_call_is_recorded(&mut self) -> bool {
+        for call in &self.ledger.state.calls[self.indexed..] {
+            self.by_key.entry(call.issued.key).or_default().push(call.seq());
+            self.unchecked.insert(call.issued.key);
+        }
+        self.indexed = self.ledger.state.calls.len();
+        while let Some(&key) = self.unchecked.first() {
+            if !self.are_recorded(key) {
+                return false;
             }
-            let (key, context) = (self.ledger.state.call(seq).issued.key, self.context(seq));
-            let ahead = unclaimed.entry(key).or_insert_with(|| self.ahead.get(&key).into_iter().flatten());
-            ahead.any(|&old| context.zip(self.old.call(old).context).is_none_or(|(new, old)| new == old))
+            self.unchecked.remove(&key);
+        }
+        true
+    }
+
+    fn are_recorded(&mut self, key: Hash) -> bool {
+        let Some(calls) = self.by_key.get_mut(&key) else { return true };
+        calls.retain(|&seq| self.ledger.state.call(seq).verdict().is_none());
+        let mut ahead = self.ahead.get(&key).into_iter().flatten();
+        self.by_key[&key].iter().all(|&seq| match self.bound.get(&seq) {
+            Some(old) => self.reuse.may_lose_to_a_timer(old),
+            None => ahead.any(|&old| self.context(seq).zip(self.old.call(old).context).is_none_or(|(a, b)| a == b)),
         })
     }
 }
