@@ -34,6 +34,9 @@ pub struct LeftOut {
     pub title: String,
     /// A fork does not roll files back.
     pub changed_files: bool,
+    /// For front ends, which cannot look `seq` up: the run that is walked need not be the one that they named.
+    #[serde(skip)]
+    pub why: Cow<'static, str>,
 }
 
 impl Walk<'_> {
@@ -46,7 +49,12 @@ impl Walk<'_> {
                 unbound.entry(old.issued.key).or_insert(old);
             }
             if !(old.attempts.is_empty() || bound && self.reuse.takes_over(old)) {
-                left_out.push(LeftOut { seq: old.seq(), title: old.title().into(), changed_files: old.wrote() });
+                let why = Cow::Borrowed(match old.verdict() {
+                    Some(Verdict::Ok(_)) => "it is edited or gone, or comes after a call that runs again",
+                    Some(_) => "it had failed",
+                    None => "it had not finished",
+                });
+                left_out.push(LeftOut { seq: old.seq(), title: old.title().into(), changed_files: old.wrote(), why });
             }
         }
         let calls = self.ledger.state.calls.iter().map(|call| Foreseen {

@@ -77,6 +77,22 @@ impl Engine {
         Ok(Foresight { forks, preview, notices: plan.notices })
     }
 
+    /// What the resume that made `fork` found.
+    pub async fn hindsight(
+        &self,
+        id: &RunId,
+        _fork: &RunId,
+        resume: Resume,
+        choices: Choices,
+    ) -> Result<Foresight, Error> {
+        self.preview(id, resume, choices).await
+    }
+
+    /// Goes on from a run whose server has gone.
+    pub async fn take_over(&self, id: &RunId, choices: Choices) -> Result<Run, Error> {
+        self.resume(id, Resume::default(), choices).await
+    }
+
     /// Starts a JSON workflow as a fork of its latest run, with none of that run's choices.
     pub(crate) async fn rerun_graph(&self, id: &RunId, source: Source, choices: Choices) -> Result<Run, Error> {
         let (_held, old) = self.hold(id).await?;
