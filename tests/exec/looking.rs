@@ -56,6 +56,15 @@ fn status_shows_phases_calls_and_one_calls_prompt_attempts_and_answer() {
 }
 
 #[test]
+fn one_huge_name_does_not_pad_every_row() {
+    let project = Project::new();
+    let script =
+        "await parallel([...Array(50).keys()].map((n) => () => agent('a', { phase: `${n || 'x'.repeat(1e5)}` })))";
+    project.exec(script, "simulate", &[]).exits(0);
+    assert!(project.wfx(&["status"]).exits(0).stdout.len() < 200_000);
+}
+
+#[test]
 fn completions_know_the_commands_and_flags() {
     for shell in ["bash", "zsh", "fish"] {
         Project::new().wfx(&["completions", shell]).exits(0).says("resume").says("max-calls");

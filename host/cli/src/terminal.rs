@@ -8,6 +8,9 @@ use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
 use serde::Serialize;
 use wfx_core::{Json, Status, Summary, Usage};
 
+/// A wider cell pushes the rest of its row aside, so that one huge name does not pad every row.
+const WIDEST_COLUMN: usize = 80;
+
 /// Text with no escape sequence or other control character but line feeds and tabs.
 pub fn safe(text: &str) -> Cow<'_, str> {
     let is_unsafe = |c: char| {
@@ -63,8 +66,8 @@ pub fn indent(text: &str) -> String {
 /// Aligns rows under a heading. Cells may be styled.
 pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = [heading.map(|title| style(title).dim().to_string())].into_iter().chain(rows).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|i| rows.iter().map(|row| measure_text_width(&row[i])).max().unwrap_or(0));
+    let widest = |i: usize| rows.iter().map(|row| measure_text_width(&row[i])).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(|i| widest(i).min(WIDEST_COLUMN));
     let line = |row: &[String; N]| {
         let cells: Vec<_> =
             row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width, Alignment::Left, None)).collect();
