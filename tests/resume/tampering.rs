@@ -178,6 +178,15 @@ fn a_well_signed_journal_of_nonsense_is_never_a_panic() {
 }
 
 #[test]
+fn watching_a_journal_that_names_a_call_it_never_made_is_an_error() {
+    let (project, journal) = recorded();
+    let mut records = parse(&journal);
+    records.iter_mut().rfind(|record| record["type"] == "settled").unwrap()["seq"] = 99.into();
+    project.write(latest(&project).join(JOURNAL), rechain(&records, Some(&forger())));
+    project.wfx(&["watch", text(&latest(&project))]).exits(2).says("no such call");
+}
+
+#[test]
 fn the_other_files_must_agree_with_the_journal() {
     let (project, _) = recorded();
     for (file, from, to) in [

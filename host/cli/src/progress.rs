@@ -53,7 +53,12 @@ impl Progress {
         let mut events = String::new();
         for (i, entry) in entries.iter().enumerate() {
             match &mut self.state {
-                Some(state) => _ = state.apply(entry),
+                // `watch` can be given a damaged journal, whose record may name a call that was never made.
+                Some(state) => {
+                    if state.apply(entry).is_err() {
+                        continue;
+                    }
+                }
                 None => self.state = State::new(entry).ok(),
             }
             let Some(state) = self.state.as_mut().filter(|_| i >= news) else { continue };
