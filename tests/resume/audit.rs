@@ -70,6 +70,7 @@ fn a_bundle_is_reproducible_and_needs_nothing_else() {
     let key = project.wfx(&["key"]).stdout;
     drop(project);
     assert_eq!(auditor.wfx(&["replay", "one.wfx", "--json", "--trust", key.trim()]).exits(0).json()["result"], "a");
+    assert_eq!(auditor.wfx(&["status", "one.wfx", "--call", "0", "--json"]).exits(0).json()["answer"], "a");
     assert_eq!((files(&auditor.dir()).len(), files(&auditor.home()).len()), (2, 0));
 }
 
@@ -82,7 +83,7 @@ fn an_edited_script_is_tested_against_a_recorded_run_for_free() {
         assert!(REVIEW.contains(from));
         project.write("edited.js", REVIEW.replace(from, to)).wfx(&["replay", "latest", "--script", "edited.js"])
     };
-    test("const found", "log('tidied')\n\nconst found").exits(0);
+    test("const found", "log('tidied')\n\nconst found").exits(0).says("edited.js makes the same calls");
     test("agent('sum up')", "agent('sum up', { label: 'summary' })").exits(0);
     test("sum up", "conclude").exits(5).says("(conclude) has no recorded answer");
     test("return [", "agent('not awaited'); return [").exits(5).says("not awaited");

@@ -1,18 +1,15 @@
 //! `diff`, and the line diffs that it shares with `replay`.
 
-use std::fs::File;
-use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Context;
 use console::style;
 use similar::TextDiff;
 use wfx_core::{Json, Status, Summary, Verdict};
-use wfx_engine::store::Archive;
 use wfx_engine::{CallChange, Change, Diff, Side};
 
 use crate::exit::Exit;
-use crate::place::{Place, is_path};
+use crate::place::Place;
+use crate::status::read;
 use crate::terminal::{self, count, readable, safe, safe_line, totals};
 
 /// Lines of one difference, and characters of one line, that are worth showing.
@@ -20,17 +17,7 @@ const MOST_LINES: usize = 60;
 const WIDEST: usize = 400;
 
 pub async fn diff(place: &Place, a: &str, b: &str, json: bool) -> anyhow::Result<Exit> {
-    let read = async |name: &str| {
-        if is_path(name) && Path::new(name).is_file() {
-            let bundle = File::open(name).with_context(|| format!("cannot read {name}"))?;
-            let journal = Archive::read_bundle(bundle).and_then(|archive| archive.decode()).context(name.to_owned())?;
-            let summary = journal.state.summary();
-            return Ok((journal, summary));
-        }
-        let (engine, id) = place.run(name).await?;
-        anyhow::Ok(engine.read(&id).await?)
-    };
-    let ((a, a_summary), (b, b_summary)) = (read(a).await?, read(b).await?);
+    let ((a, a_summary), (b, b_summary)) = (read(place, a).await?, read(place, b).await?);
     let diff = Diff::of((&a.state, a_summary), (&b.state, b_summary));
     if json {
         return terminal::out_json(&diff).map(|()| Exit::Ok);

@@ -1,14 +1,13 @@
 //! `replay` and `export`.
 
 use std::fs::File;
-use std::io::{BufReader, BufWriter};
 use std::path::Path;
 
 use anyhow::Context;
 use console::style;
 use futures_util::StreamExt;
 use serde::Serialize;
-use wfx_core::{Json, Signer, Summary};
+use wfx_core::{Counts, Json, Signer, Summary};
 use wfx_engine::store::{Archive, Folders};
 use wfx_engine::{Audit, Engine, Error, Finding, Source};
 
@@ -54,7 +53,7 @@ pub async fn replay(place: &Place, Replay { mut runs, all, trust, script, json }
 pub async fn export(place: &Place, run: &str, output: &Path) -> anyhow::Result<Exit> {
     let (engine, id) = place.run(run).await?;
     let mut bundle = Vec::new();
-    engine.archive(&id).await?.write_bundle(BufWriter::new(&mut bundle))?;
+    engine.archive(&id).await?.write_bundle(&mut bundle)?;
     std::fs::write(output, bundle).with_context(|| format!("cannot write {}", output.display()))?;
     terminal::say(&format!("wrote run {id} to {}\n", output.display()));
     Ok(Exit::Ok)
@@ -69,7 +68,7 @@ async fn audit(engine: &Engine, name: &str, edited: Option<Source>, trust: &[Sig
     } else if path.is_dir() {
         Folders::read_folder(path)
     } else {
-        Archive::read_bundle(BufReader::new(File::open(path).context("cannot read it")?))
+        Archive::read_bundle(File::open(path).context("cannot read it")?)
     };
     let audit = match (archive, edited) {
         (Ok(archive), Some(edited)) => engine.regress(archive, edited, trust).await,
@@ -101,9 +100,12 @@ fn show(audit: &Audit, name: &str, progress: &str, json: bool) -> anyhow::Result
         }
         None if json => terminal::out_json(&Report { summary: exit::no_run(&problem.unwrap_or_default()), audit })?,
         run => {
-            let run = run
-                .as_ref()
-                .map_or_else(|| safe_line(name), |run| format!("run {} ({}, {})", run.run_id, run.status, totals(run)));
+            let heading = |run: &Summary| {
+                // An audit counts every answer as reused, which a person would take to be a fact about the run.
+                let totals = totals(&Summary { calls: Counts { reused: 0, ..run.calls }, ..run.clone() });
+                format!("run {} ({}, {totals})", run.run_id, run.status)
+            };
+            let run = run.as_ref().map_or_else(|| safe_line(name), heading);
             let mut text = format!("{progress}{}: {run}\n", verdict.bold());
             text.extend(audit.signers.iter().map(|signer| format!("  signed by {signer}\n")));
             text.extend(audit.notes.iter().map(|note| indent(&format!("note: {note}"))));

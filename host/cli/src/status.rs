@@ -1,12 +1,17 @@
 //! `list` and `status`.
 
+use std::fs::File;
+use std::path::Path;
+
+use anyhow::Context;
 use console::style;
 use wfx_core::{Message, Summary};
 use wfx_engine::graph::NodeRow;
+use wfx_engine::store::{Archive, Journal};
 use wfx_engine::{CallDetails, CallRow, CallState, Details, Tally, find_call, now};
 
 use crate::exit::Exit;
-use crate::place::Place;
+use crate::place::{Place, is_path};
 use crate::run::notes;
 use crate::terminal::{self, coloured, duration, indent, readable, safe_line, table, tokens, totals};
 
@@ -45,8 +50,7 @@ pub async fn list(place: &Place, all: bool, json: bool) -> anyhow::Result<Exit> 
 }
 
 pub async fn status(place: &Place, run: &str, call: Option<&str>, json: bool) -> anyhow::Result<Exit> {
-    let (engine, id) = place.run(run).await?;
-    let (journal, summary) = engine.read(&id).await?;
+    let (journal, summary) = read(place, run).await?;
     let state = &journal.state;
     let run = Details::of(state, summary);
     let Some(name) = call else {
@@ -63,6 +67,18 @@ pub async fn status(place: &Place, run: &str, call: Option<&str>, json: bool) ->
     let call = CallDetails::of(state, call, run.summary.status);
     if json { terminal::out_json(&call) } else { terminal::out(&describe_call(&call, run.summary.simulated)) }?;
     Ok(Exit::Ok)
+}
+
+/// The run or bundle that `name` means.
+pub async fn read(place: &Place, name: &str) -> anyhow::Result<(Journal, Summary)> {
+    if !(is_path(name) && Path::new(name).is_file()) {
+        let (engine, id) = place.run(name).await?;
+        return Ok(engine.read(&id).await?);
+    }
+    let bundle = File::open(name).with_context(|| format!("cannot read {name}"))?;
+    let journal = Archive::read_bundle(bundle).and_then(|archive| archive.decode()).context(name.to_owned())?;
+    let summary = journal.state.summary();
+    Ok((journal, summary))
 }
 
 fn describe_run(run: &Details) -> String {

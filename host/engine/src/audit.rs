@@ -149,6 +149,9 @@ impl Engine {
 
         audit.finding = audit.finding.or_else(|| difference(&preview, &old.state, &ledger));
         audit.holds &= audit.finding.is_none();
+        if audit.holds {
+            audit.notes.push(format!("{} makes the same calls and ends the same", input.script.file));
+        }
         Ok(audit)
     }
 }
