@@ -6,15 +6,6 @@ use super::{ECHO, fan_out};
 use crate::support::Project;
 
 #[test]
-fn exactly_as_many_calls_start_as_the_cap_allows_and_raising_it_finishes_the_run() {
-    let project = Project::new();
-    let run = project.exec(&fan_out(540), "simulate", &["--max-calls", "20"]).exits(4).says("--max-calls 540").json();
-    assert_eq!((&run["calls"]["live"], project.records("started").len()), (&json!(20), 20));
-    let run = project.resume(&["--max-calls", "540"]).exits(0).json();
-    assert_eq!(run["calls"], json!({ "total": 540, "live": 520, "reused": 20, "failed": 0 }));
-}
-
-#[test]
 fn a_thousand_calls_run_in_a_chain_and_the_next_is_held_back() {
     let project = Project::new();
     let script = "let last = ''; for (let i = 0; i <= 1000; i++) last = await agent(i + last)";

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::ECHO;
-use crate::support::{Project, wait_for};
+use crate::support::Project;
 
 #[test]
 fn a_run_that_returns_is_completed() {
@@ -63,15 +63,4 @@ fn a_suspension_cannot_be_caught_and_says_how_to_go_on() {
     let run = project.exec(script, ECHO, &[]).exits(4).json();
     assert_eq!((&run["status"], &run["result"]), (&json!("suspended"), &json!(null)));
     assert!(run["error"].as_str().unwrap().contains("wfx answer") && project.records("log").is_empty());
-}
-
-#[test]
-fn a_signal_stops_the_run() {
-    for signal in ["INT", "TERM"] {
-        let project = Project::new();
-        project.write("flow.js", "await agent('a')");
-        let running = project.spawn(&["exec", "flow.js", "--json", "--agent", "command:sleep 600"]);
-        wait_for("the call to start", || !project.records("started").is_empty());
-        assert_eq!(running.signal(signal).finish().exits(130).says("wfx resume").json()["status"], "stopped");
-    }
 }

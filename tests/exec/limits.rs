@@ -35,7 +35,7 @@ fn endless_recursion_runs_out_of_stack() {
 }
 
 #[test]
-fn json_nested_a_million_deep_runs_out_of_stack() {
+fn json_nested_100_000_deep_runs_out_of_stack() {
     exceeds("", "return JSON.parse('['.repeat(1e5) + ']'.repeat(1e5))", "stack", "out of stack");
 }
 

@@ -43,7 +43,7 @@ fn a_signal_cannot_be_caught_leaves_no_child_and_can_be_resumed() {
             try { return await parallel([() => agent('hang', { retrySafe: true })]) } catch { return 'caught' }";
         let running = hanging(&project, script, &[]);
         wait_for("the agent's child", || project.read("pids").ends_with('\n'));
-        assert_eq!(running.signal(signal).finish().exits(130).json()["status"], "stopped");
+        assert_eq!(running.signal(signal).finish().exits(130).says("wfx resume").json()["status"], "stopped");
         for pid in project.read("pids").split_whitespace() {
             let probe = Command::new("sh").args(["-c", &format!("kill -0 {pid}")]).output().unwrap();
             assert!(!probe.status.success(), "process {pid} outlived SIG{signal}");
