@@ -198,6 +198,15 @@ impl Agents {
         }
     }
 
+    /// For the fuzz targets: what an attempt on `claude` or `codex` comes to if the CLI prints these pieces. `None`
+    /// means that the CLI would be launched again.
+    #[doc(hidden)]
+    pub fn interpret(&self, attempt: &Attempt, link: &Link, pieces: &[&[u8]]) -> Result<Option<Json>, Fault> {
+        let plan = self.plan(&attempt.options).map_err(fatal)?;
+        let job = Job::new(&self.config, &self.keepers, attempt, &plan, &self.config.workspace, link);
+        cli::interpret(&job, pieces)?.map(|text| accept(text, &plan, attempt.max_answer)).transpose()
+    }
+
     /// Returns once nothing that an earlier, killed wfx started for this call is alive.
     pub async fn outlast(&self, id: &CallId) {
         Scratch::outlast(id).await;

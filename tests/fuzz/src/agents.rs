@@ -1,10 +1,8 @@
-//! Agent definitions, and the event streams of the coding CLIs. Both are read from the current folder.
+//! Agent definitions, which are read from the current folder, and the event streams of the coding CLIs.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::sync::{Arc, LazyLock};
 
-use tokio::runtime::{Builder, Runtime};
 use wfx_core::{Attempt, CallId, Issued, Mode, Options, Seq};
 use wfx_engine::agents::{Agents, Backend, Config, Link, Settings};
 
@@ -18,25 +16,16 @@ pub fn definition(input: &[u8]) {
 }
 
 pub fn claude(input: &[u8]) {
-    static CLAUDE: LazyLock<Agents> = LazyLock::new(|| stand_in("claude", Backend::Claude));
+    static CLAUDE: LazyLock<Agents> = LazyLock::new(|| agents(Backend::Claude));
     attempt(&CLAUDE, input);
 }
 
 pub fn codex(input: &[u8]) {
-    static CODEX: LazyLock<Agents> = LazyLock::new(|| stand_in("codex", Backend::Codex));
+    static CODEX: LazyLock<Agents> = LazyLock::new(|| agents(Backend::Codex));
     attempt(&CODEX, input);
 }
 
-/// Puts a program that prints the input where the back end looks first.
-fn stand_in(name: &str, backend: Backend) -> Agents {
-    fs::write(name, "#!/bin/sh\nexec cat events\n").unwrap();
-    fs::set_permissions(name, fs::Permissions::from_mode(0o700)).unwrap();
-    agents(backend)
-}
-
 fn attempt(agents: &Agents, events: &[u8]) {
-    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Builder::new_current_thread().enable_all().build().unwrap());
-    fs::write("events", events).unwrap();
     let attempt = Attempt {
         id: CallId { run: wfx_engine::store::new_run_id(), seq: Seq(0) },
         call: call().into(),
@@ -47,20 +36,11 @@ fn attempt(agents: &Agents, events: &[u8]) {
         own: Vec::new(),
         max_answer: 1 << 20,
     };
-    // With nobody listening, a wait for the journal ends at once.
     let link = Link { stop: Default::default(), notes: tokio::sync::mpsc::unbounded_channel().0 };
-    let stop = link.stop.clone();
-    let report = RUNTIME.block_on(async {
-        // The events may say to back off, and waiting that out finds nothing.
-        let impatient = tokio::spawn(async move {
-            tokio::time::sleep(std::time::Duration::from_millis(500)).await;
-            stop.cancel();
-        });
-        let report = agents.attempt(attempt, link).await;
-        impatient.abort();
-        report
-    });
-    assert!(report.answer.is_err() || report.answer.is_ok_and(|answer| answer.as_str().starts_with('"')));
+    let whole = agents.interpret(&attempt, &link, &[events]);
+    let pieces: Vec<_> = events.chunks(7).collect();
+    assert_eq!(agents.interpret(&attempt, &link, &pieces), whole, "the answer depends on how the output was split");
+    assert!(whole.ok().flatten().is_none_or(|answer| answer.as_str().starts_with('"')));
 }
 
 fn agents(backend: Backend) -> Agents {

@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use wfx_core::{Fault, Usage};
 
-use super::{Complaint, Driver, beyond, count};
+use super::{Complaint, Driver, Events, beyond, count};
 use crate::job::{Job, fatal, unavailable};
 use crate::process::Exit;
 use crate::toolset::Tool;
@@ -16,7 +16,7 @@ const FLAGS: &str = "-p --output-format stream-json --verbose --include-partial-
                      --restricted --strict-mcp-config --disable-slash-commands --system-prompt-snapshot off";
 
 pub async fn answer(job: &Job<'_>) -> Result<String, Fault> {
-    let mut driver = Driver::new(job, "claude")?;
+    let mut driver = Driver::new(job, Stream::CLI)?;
     // Claude Code takes only some schemas, on its command line. The others are asked for in the prompt.
     let schema = job.plan.schema.as_ref().filter(|schema| schema.is_plain_object());
     let mut schema = schema.map(|schema| schema.portable().to_string()).filter(|schema| schema.len() < 100_000);
@@ -28,8 +28,7 @@ pub async fn answer(job: &Job<'_>) -> Result<String, Fault> {
         if prompt.trim_start().starts_with(['/', '!']) {
             prompt.insert_str(0, "Task:\n");
         }
-        let mut events = Events::default();
-        let exit = driver.launch(command, prompt, |driver, event| events.take(driver, event)).await?;
+        let (events, exit) = driver.launch::<Stream>(command, prompt).await?;
         if exit.stderr.contains("--json-schema") && schema.take().is_some() {
             continue;
         }
@@ -84,7 +83,7 @@ async fn command(driver: &Driver<'_>) -> Result<Command, Fault> {
 }
 
 #[derive(Default)]
-struct Events {
+pub struct Stream {
     session: String,
     /// What the model's present message has used.
     pending: Usage,
@@ -94,7 +93,16 @@ struct Events {
     result: Value,
 }
 
-impl Events {
+impl Stream {
+    fn record(&mut self, driver: &mut Driver, usage: Usage) {
+        self.counted += usage;
+        driver.save(&self.session, None, usage);
+    }
+}
+
+impl Events for Stream {
+    const CLI: &str = "claude";
+
     fn take(&mut self, driver: &mut Driver, event: Value) -> Result<(), Fault> {
         let job = driver.job;
         if let Some(session) = event["session_id"].as_str() {
@@ -134,11 +142,6 @@ impl Events {
             _ => {}
         }
         Ok(())
-    }
-
-    fn record(&mut self, driver: &mut Driver, usage: Usage) {
-        self.counted += usage;
-        driver.save(&self.session, None, usage);
     }
 
     fn ending(mut self, driver: &mut Driver, exit: &Exit) -> Result<Result<String, Complaint>, Fault> {

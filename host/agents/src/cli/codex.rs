@@ -6,8 +6,9 @@ use std::process::Command;
 use serde_json::Value;
 use wfx_core::{Fault, Grant, Json, Usage};
 
-use super::{Driver, Saved, beyond, count};
+use super::{Complaint, Driver, Events, Saved, beyond, count};
 use crate::job::Job;
+use crate::process::Exit;
 use crate::toolset::Tool;
 use crate::{confine, models, prompts};
 
@@ -16,7 +17,7 @@ const UNWANTED: [&str; 8] =
     ["apps", "plugins", "hooks", "multi_agent", "view_image", "browser_use", "computer_use", "image_generation"];
 
 pub async fn answer(job: &Job<'_>) -> Result<String, Fault> {
-    let mut driver = Driver::new(job, "codex")?;
+    let mut driver = Driver::new(job, Stream::CLI)?;
     if job.attempt.options.max_tokens.is_some() || job.plan.definition().is_some_and(|it| it.max_turns.is_some()) {
         job.notice("codex has no cap on tokens or turns, so `maxTokens` and `maxTurns` do not bind".into());
     }
@@ -26,10 +27,9 @@ pub async fn answer(job: &Job<'_>) -> Result<String, Fault> {
         let role = role.map(|role| format!("Your role for this task, in place of any earlier one:\n{role}"));
         let parts = [role.unwrap_or_default(), driver.grant_advice(), driver.prompt(&prompts::schema(job))];
         let prompt = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
-        let mut events = Events::default();
-        let exit = driver.launch(command(&driver)?, prompt, |driver, event| events.take(driver, &event)).await?;
-        let ending = events.ending.unwrap_or_else(|| Err(exit.explain("codex")));
-        if let Some(answer) = driver.conclude(ending.map_err(|text| (status_in(&text), text)))? {
+        let (events, exit) = driver.launch::<Stream>(command(&driver)?, prompt).await?;
+        let ending = events.ending(&mut driver, &exit)?;
+        if let Some(answer) = driver.conclude(ending)? {
             return Ok(answer);
         }
     }
@@ -88,14 +88,16 @@ fn mcp_servers(job: &Job) -> Vec<String> {
 }
 
 #[derive(Default)]
-struct Events {
+pub struct Stream {
     thread: String,
     last_message: String,
     ending: Option<Result<String, String>>,
 }
 
-impl Events {
-    fn take(&mut self, driver: &mut Driver, event: &Value) -> Result<(), Fault> {
+impl Events for Stream {
+    const CLI: &str = "codex";
+
+    fn take(&mut self, driver: &mut Driver, event: Value) -> Result<(), Fault> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         // Codex reports the usage of a whole history, so the cursor holds what has been counted.
         let cursor = driver.saved.as_ref().and_then(|saved| saved.cursor.clone());
@@ -121,6 +123,11 @@ impl Events {
             _ => {}
         }
         Ok(())
+    }
+
+    fn ending(self, _: &mut Driver, exit: &Exit) -> Result<Result<String, Complaint>, Fault> {
+        let ending = self.ending.unwrap_or_else(|| Err(exit.explain(Self::CLI)));
+        Ok(ending.map_err(|text| (status_in(&text), text)))
     }
 }
 

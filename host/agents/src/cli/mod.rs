@@ -15,7 +15,7 @@ use crate::job::{Job, fatal, unavailable};
 use crate::process::{self, Exit};
 use crate::throttle::Throttle;
 use crate::trouble::{Trouble, gist};
-use crate::{prompts, session};
+use crate::{Backend, prompts, session};
 
 /// The reserved answer with which an agent asks for a grant.
 const ASK: &str = "WFX_NEEDS_GRANT:";
@@ -32,6 +32,53 @@ struct Saved {
 
 /// Why a launch ended without an answer: the HTTP status, if known, and the CLI's words.
 type Complaint = (Option<u16>, String);
+
+/// What one launch of a CLI has reported so far.
+trait Events: Default {
+    const CLI: &str;
+
+    fn take(&mut self, driver: &mut Driver, event: Value) -> Result<(), Fault>;
+
+    fn ending(self, driver: &mut Driver, exit: &Exit) -> Result<Result<String, Complaint>, Fault>;
+}
+
+/// Turns a CLI's output, which comes in pieces, into events: one for each line of JSON.
+#[derive(Default)]
+struct Reader<E> {
+    line: Vec<u8>,
+    events: E,
+}
+
+impl<E: Events> Reader<E> {
+    fn feed(&mut self, driver: &mut Driver, bytes: &[u8]) -> Result<(), Fault> {
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            self.line.extend_from_slice(piece);
+            if self.line.len() > MAX_EVENT {
+                return Err(fatal(format!("{} printed a line of more than 64 MiB", E::CLI)));
+            }
+            if self.line.ends_with(b"\n")
+                && let Ok(event) = serde_json::from_slice(&std::mem::take(&mut self.line))
+            {
+                self.events.take(driver, event)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The answer of a launch of the job's CLI that printed these pieces and exited, with no process started.
+pub fn interpret(job: &Job, pieces: &[&[u8]]) -> Result<Option<String>, Fault> {
+    fn by<E: Events>(job: &Job, pieces: &[&[u8]]) -> Result<Option<String>, Fault> {
+        let (mut driver, mut reader) = (Driver::new(job, E::CLI)?, Reader::<E>::default());
+        pieces.iter().try_for_each(|piece| reader.feed(&mut driver, piece))?;
+        let ending = reader.events.ending(&mut driver, &Exit { code: 0, stderr: String::new() })?;
+        driver.conclude(ending)
+    }
+    match job.config.backend {
+        Backend::Codex => by::<codex::Stream>(job, pieces),
+        _ => by::<claude::Stream>(job, pieces),
+    }
+}
 
 /// One attempt's dealings with a CLI, over one launch or several.
 struct Driver<'a> {
@@ -99,13 +146,8 @@ impl<'a> Driver<'a> {
         Err(fatal(format!("the agent could not do the task with the tools of this call: {}", gist(request))))
     }
 
-    /// Runs the CLI, handing each line of JSON that it prints to `on_event`.
-    async fn launch(
-        &mut self,
-        command: Command,
-        prompt: String,
-        mut on_event: impl FnMut(&mut Self, Value) -> Result<(), Fault>,
-    ) -> Result<Exit, Fault> {
+    /// Runs the CLI once.
+    async fn launch<E: Events>(&mut self, command: Command, prompt: String) -> Result<(E, Exit), Fault> {
         let job = self.job;
         self.throttle.admit(job).await;
         job.say(Message::User { text: prompt.clone() }, Usage::default());
@@ -115,22 +157,9 @@ impl<'a> Driver<'a> {
             let launched = Message::External { backend: self.name.to_owned(), id: String::new(), cursor: None };
             job.say_durably(launched, Usage::default()).await?;
         }
-        let mut line = Vec::new();
-        let split = |bytes: &[u8]| {
-            for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
-                line.extend_from_slice(piece);
-                if line.len() > MAX_EVENT {
-                    return Err(fatal(format!("{} printed a line of more than 64 MiB", self.name)));
-                }
-                if line.ends_with(b"\n")
-                    && let Ok(event) = serde_json::from_slice(&std::mem::take(&mut line))
-                {
-                    on_event(self, event)?;
-                }
-            }
-            Ok(())
-        };
-        process::run(job, command, prompt, split).await
+        let mut reader = Reader::default();
+        let exit = process::run(job, command, prompt, |bytes| reader.feed(self, bytes)).await?;
+        Ok((reader.events, exit))
     }
 
     /// Records that the history `id` now holds work of this call, and what that work used.
