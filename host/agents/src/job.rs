@@ -1,9 +1,10 @@
 //! One attempt while it runs: what a back end is given, and how it tells of its progress.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -67,10 +68,6 @@ fn interrupted() -> Fault {
     Fault::new(FaultKind::Interrupted, "stopped")
 }
 
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl<'a> Job<'a> {
     pub fn new(
         config: &'a Config,
@@ -107,7 +104,7 @@ impl<'a> Job<'a> {
         let total = Duration::from_millis(self.attempt.options.timeout_ms.unwrap_or(timeouts.total_ms));
         let idle = Duration::from_millis(timeouts.idle_ms);
         loop {
-            let Clock { started, last_pulse } = *lock(&self.clock);
+            let Clock { started, last_pulse } = *self.clock.lock();
             let left = match (total.checked_sub(started.elapsed()), idle.checked_sub(last_pulse.elapsed())) {
                 (None, _) => return format!("timed out after {total:?}; raise `timeoutMs`"),
                 (_, None) => return format!("timed out after {idle:?} of silence; the setting is `timeouts.idle_ms`"),
@@ -119,12 +116,12 @@ impl<'a> Job<'a> {
 
     /// A sign of life, which restarts the idle timeout.
     pub fn pulse(&self) {
-        lock(&self.clock).last_pulse = Instant::now();
+        self.clock.lock().last_pulse = Instant::now();
     }
 
     /// Keeps a wait that is about to begin out of both timeouts.
     pub fn excuse(&self, wait: Duration) {
-        let mut clock = lock(&self.clock);
+        let mut clock = self.clock.lock();
         *clock = Clock { started: clock.started + wait, last_pulse: Instant::now() + wait };
     }
 
@@ -180,7 +177,7 @@ impl<'a> Job<'a> {
     }
 
     pub fn cost(&self) -> MutexGuard<'_, Cost> {
-        lock(&self.cost)
+        self.cost.lock()
     }
 
     pub fn notice(&self, text: String) {

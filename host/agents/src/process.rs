@@ -6,15 +6,15 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Mutex;
 
+use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
 use tokio::process::{Child, ChildStderr, ChildStdout};
 use wfx_core::{CallId, Fault, FaultKind};
 
-use crate::job::{Job, failed, fatal, lock, unavailable};
+use crate::job::{Job, failed, fatal, unavailable};
 use crate::keeper::{self, Done, Orders};
 
 const MAX_IDLE_KEEPERS: usize = 32;
@@ -66,7 +66,7 @@ struct Keeper {
 
 impl Keepers {
     fn take(&self) -> io::Result<Keeper> {
-        while let Some(mut keeper) = lock(&self.0).pop() {
+        while let Some(mut keeper) = self.0.lock().pop() {
             if let Ok(None) = keeper.process.try_wait() {
                 return Ok(keeper);
             }
@@ -139,7 +139,7 @@ pub async fn run(
     while let Ok(length @ 1..) = rustix::io::read(&*err, &mut complained[..]) {
         stderr.push(&complained[..length]);
     }
-    let mut idle = lock(&job.keepers.0);
+    let mut idle = job.keepers.0.lock();
     if clean && idle.len() < MAX_IDLE_KEEPERS {
         idle.extend(busy.0.take());
     }

@@ -1,7 +1,8 @@
 //! Keeps the credentials in wfx's environment out of answers, messages and errors.
 
-use std::sync::{LazyLock, PoisonError, RwLock};
+use std::sync::LazyLock;
 
+use parking_lot::RwLock;
 use wfx_core::{Json, Message};
 
 static SECRETS: LazyLock<RwLock<Vec<String>>> = LazyLock::new(|| {
@@ -23,14 +24,14 @@ fn is_secret(name: &str, value: &str) -> bool {
 
 /// Adds a provider's key, whatever its variable is called.
 pub fn add(key: String) {
-    let mut secrets = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
+    let mut secrets = SECRETS.write();
     if is_secret("API_KEY", &key) && !secrets.contains(&key) {
         secrets.insert(0, key);
     }
 }
 
 pub fn scrub(text: &mut String) {
-    for secret in SECRETS.read().unwrap_or_else(PoisonError::into_inner).iter() {
+    for secret in SECRETS.read().iter() {
         if text.contains(secret) {
             *text = text.replace(secret, "[redacted]");
         }

@@ -1,13 +1,13 @@
 //! Backs off from a provider that limits the rate: when one call is told to wait, all of this process's calls do.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 use wfx_core::Fault;
 
-use crate::job::{Job, lock, unavailable};
+use crate::job::{Job, unavailable};
 
 /// For each provider, when requests may be sent again.
 static CLOSED_UNTIL: Mutex<BTreeMap<String, Instant>> = Mutex::new(BTreeMap::new());
@@ -27,7 +27,7 @@ impl<'a> Throttle<'a> {
     /// Waits until the provider takes requests. The wait counts towards neither timeout.
     pub async fn admit(&mut self, job: &Job<'_>) {
         loop {
-            let until = lock(&CLOSED_UNTIL).get(self.provider).copied();
+            let until = CLOSED_UNTIL.lock().get(self.provider).copied();
             let Some(left) = until.and_then(|until| until.checked_duration_since(Instant::now())) else { return };
             // Waiting calls must not all return in the same instant.
             let wait = left.mul_f64(1.0 + fastrand::f64() / 10.0);
@@ -47,7 +47,7 @@ impl<'a> Throttle<'a> {
         }
         job.notice(format!("{} is limiting the rate of requests, so its calls wait", self.provider));
         let until = Instant::now() + wait;
-        lock(&CLOSED_UNTIL).entry(self.provider.to_owned()).and_modify(|old| *old = until.max(*old)).or_insert(until);
+        CLOSED_UNTIL.lock().entry(self.provider.to_owned()).and_modify(|old| *old = until.max(*old)).or_insert(until);
         Ok(())
     }
 }

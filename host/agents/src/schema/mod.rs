@@ -3,13 +3,12 @@
 mod bounds;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use jsonschema::{Draft, PatternOptions, Validator};
+use parking_lot::Mutex;
 use serde_json::Value;
 use wfx_core::Json;
-
-use crate::job::lock;
 
 const MAX_BYTES: usize = 256 << 10;
 const MAX_STEPS: u32 = 500_000;
@@ -28,11 +27,11 @@ pub struct Schemas(Mutex<HashMap<String, Arc<Schema>>>);
 impl Schemas {
     /// The error is the message that `agent()` rejects with.
     pub fn get(&self, text: &Json) -> Result<Arc<Schema>, String> {
-        if let Some(schema) = lock(&self.0).get(text.as_str()) {
+        if let Some(schema) = self.0.lock().get(text.as_str()) {
             return Ok(schema.clone());
         }
         let schema = Arc::new(Schema::compile(text).map_err(|why| format!("invalid schema: {why}"))?);
-        let mut cache = lock(&self.0);
+        let mut cache = self.0.lock();
         if cache.len() >= MAX_CACHED {
             cache.clear();
         }

@@ -1,13 +1,12 @@
 //! Read, Edit and Write.
 
 use std::io::{self, BufRead, BufReader, Read};
-use std::sync::Mutex;
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::workspace::Workspace;
 use super::{MAX_OUTPUT, Output, clipped};
-use crate::job::lock;
 
 const MAX_LINE: usize = 4000;
 const MAX_EDITED: u64 = 16 << 20;
@@ -63,7 +62,7 @@ pub struct WriteArguments {
 }
 
 pub fn write(workspace: &Workspace, WriteArguments { file_path, content }: WriteArguments) -> Output {
-    let _turn = lock(&CHANGING);
+    let _turn = CHANGING.lock();
     let written = workspace.resolve(&file_path).and_then(|place| workspace.replace(&place, &content));
     about(&file_path, written.map(|()| format!("Wrote {} bytes to {file_path}.", content.len())))
 }
@@ -83,7 +82,7 @@ pub fn edit(workspace: &Workspace, arguments: EditArguments) -> Output {
 }
 
 fn replace_text(workspace: &Workspace, arguments: &EditArguments) -> io::Result<String> {
-    let _turn = lock(&CHANGING);
+    let _turn = CHANGING.lock();
     let place = workspace.resolve(&arguments.file_path)?;
     let file = workspace.open_file(&place)?;
     if file.metadata()?.len() > MAX_EDITED {

@@ -5,7 +5,6 @@ use std::error::Error;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 use cap_std::fs::Dir;
 use globset::{GlobBuilder, GlobMatcher};
@@ -13,12 +12,12 @@ use grep_regex::RegexMatcherBuilder;
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use ignore::types::TypesBuilder;
 use ignore::{WalkBuilder, WalkState};
+use parking_lot::Mutex;
 use rustix::fs::OFlags;
 use serde::Deserialize;
 
 use super::workspace::{Workspace, open_at, split};
 use super::{MAX_OUTPUT, Output, clipped};
-use crate::job::lock;
 
 const MAX_LINE: usize = 500;
 const MAX_LINES: usize = 20_000;
@@ -220,11 +219,11 @@ fn walk<V: FnMut(&Path) -> Vec<String> + Send>(
             if entry.file_type().is_some_and(|kind| kind.is_file()) && wanted(place) {
                 let lines = visit(place);
                 if !lines.is_empty() {
-                    lock(found).add(place, lines, limit);
+                    found.lock().add(place, lines, limit);
                 }
             }
             WalkState::Continue
         })
     });
-    Ok(lock(&found).show(query.offset, limit))
+    Ok(found.lock().show(query.offset, limit))
 }
