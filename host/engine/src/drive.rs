@@ -153,7 +153,7 @@ impl Run {
             let share = self.engine.share.clone();
             let wanted = share.clone().filter(|_| self.machine.wants_slot() && !self.leaving);
             slot = wanted.map(|share| slot.take().unwrap_or_else(|| Box::pin(share.slot())));
-            let shrunk = self.guest.as_ref().map(|guest| guest.sandbox.is_shrunk());
+            let shrunk = self.guest.as_ref().map(|guest| !guest.sandbox.can_shrink());
             let squeezed = share.as_ref().zip(shrunk).map(|(share, shrunk)| Box::pin(share.squeeze(shrunk)));
             let timer = self.timers.first().map(|&(due, _)| due).into_iter().chain(flush_by).min().map(sleep_until);
             let interrupted = crew.stop.is_cancelled();

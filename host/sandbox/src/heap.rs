@@ -17,7 +17,7 @@ type Word = [u8; 8];
 pub(crate) struct Heap {
     /// The addresses of whole pages inside the sandbox's memory, which never moves or shrinks.
     pages: Range<usize>,
-    /// While it is shrunk: each word to put back, with its index.
+    /// Each word to put back, with its index. Empty if the heap would not shrink.
     changes: Option<Box<[(u32, Word)]>>,
 }
 
@@ -29,26 +29,28 @@ impl Heap {
         Self { pages, changes: None }
     }
 
-    pub fn is_shrunk(&self) -> bool {
-        self.changes.is_some()
+    /// Whether [`Heap::shrink`] is yet to be tried in this wait.
+    pub fn can_shrink(&self) -> bool {
+        self.changes.is_none()
     }
 
     /// The guest must not run again before [`Heap::restore`].
     pub fn shrink(&mut self) {
-        if self.is_shrunk() || !(1..=LARGEST).contains(&self.pages.len()) {
+        if !self.can_shrink() || !(1..=LARGEST).contains(&self.pages.len()) {
             self.changes.get_or_insert_default();
             return;
         }
         // Whatever the pages hold once they are given back, the changes lead from that to what they hold now.
         let before = self.words().to_vec();
-        self.give_back();
+        let given_back = self.give_back();
         let compared = (0..).zip(before).zip(self.words());
         let changes: Box<[_]> = compared.filter(|((_, was), now)| was != *now).map(|(change, _)| change).collect();
-        // Reading them mapped them again.
-        self.give_back();
-        let too_many = changes.len() > MOST_CHANGES;
+        let worthwhile = given_back && changes.len() <= MOST_CHANGES;
         self.changes = Some(changes);
-        if too_many {
+        if worthwhile {
+            // Reading them mapped them again.
+            self.give_back();
+        } else {
             self.restore();
             self.changes = Some(Box::default());
         }
@@ -70,13 +72,14 @@ impl Heap {
 
     /// Lets each page fall back to the snapshot's, or to zeros. Only Linux promises that it then stays so.
     #[allow(unsafe_code)]
-    fn give_back(&mut self) {
-        #[cfg(target_os = "linux")]
-        {
-            let start = self.words().as_mut_ptr().cast();
-            // SAFETY: these are whole pages of plain bytes, and no reference to them outlives this call. If it fails
-            // they only keep what they hold.
-            _ = unsafe { rustix::mm::madvise(start, self.pages.len(), rustix::mm::Advice::LinuxDontNeed) };
+    fn give_back(&mut self) -> bool {
+        cfg_select! {
+            target_os = "linux" => {
+                let start = self.words().as_mut_ptr().cast();
+                // SAFETY: these are whole pages of plain bytes, and no reference to them outlives this call.
+                unsafe { rustix::mm::madvise(start, self.pages.len(), rustix::mm::Advice::LinuxDontNeed) }.is_ok()
+            }
+            _ => false,
         }
     }
 }

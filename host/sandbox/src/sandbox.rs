@@ -54,8 +54,8 @@ impl Sandbox {
         self.instance.iter_mut().for_each(|instance| instance.store.data_mut().heap.shrink());
     }
 
-    pub fn is_shrunk(&self) -> bool {
-        self.instance.as_ref().is_none_or(|instance| instance.store.data().heap.is_shrunk())
+    pub fn can_shrink(&self) -> bool {
+        self.instance.as_ref().is_some_and(|instance| instance.store.data().heap.can_shrink())
     }
 
     /// Delivers one outcome and runs the turn that it starts.

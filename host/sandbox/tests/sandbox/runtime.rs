@@ -104,10 +104,10 @@ async fn a_sandbox_that_is_shrunk_at_every_wait_goes_on_as_if_it_were_not() {
     for (runtime, shrinks) in [(&*RUNTIME, false), (&*RUNTIME, true), (&pooled, true), (&pooled, true)] {
         let (mut sandbox, mut turn) = runtime.start(&growing).await.unwrap();
         for seq in 0..5 {
-            assert!(!sandbox.is_shrunk());
+            assert!(sandbox.can_shrink());
             if shrinks {
                 sandbox.shrink();
-                assert!(sandbox.is_shrunk());
+                assert!(!sandbox.can_shrink());
             }
             turn = sandbox.settle(&answer(seq)).await.unwrap();
         }
