@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use wfx_core::{Hash, Signer};
 use wfx_sandbox::{Config, Runtime, Sealed};
 use wfx_store::Key;
@@ -29,7 +30,7 @@ impl Installation {
     }
 
     pub fn runtime(&self, sealed: &Sealed) -> Result<Runtime, Error> {
-        let mut runtimes = self.runtimes.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut runtimes = self.runtimes.lock();
         if let Some(runtime) = runtimes.get(&sealed.hash()) {
             return Ok(runtime.clone());
         }
