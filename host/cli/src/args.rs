@@ -22,7 +22,10 @@ pub struct Cli {
     pub command: Command,
 }
 
+// Building every command's flags would take a tenth of a small run's time. Deferred, a doc comment on a
+// struct of flags would replace its command's, so those structs have plain comments.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Run a script, a saved workflow or a JSON workflow
     Exec(Exec),
@@ -198,7 +201,7 @@ pub struct Answer {
     pub json: bool,
 }
 
-/// The flags of `exec`, which `resume` takes too.
+// The flags of `exec`, which `resume` takes too.
 #[derive(Args, Clone, Default)]
 pub struct RunFlags {
     #[command(flatten)]
@@ -237,7 +240,7 @@ pub struct ScriptArgs {
     arg: Vec<String>,
 }
 
-/// The back end, grants and caps.
+// The back end, grants and caps.
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Agents")]
 pub struct AgentFlags {
