@@ -3,9 +3,9 @@ import assert from 'node:assert/strict'
 import { once } from 'node:events'
 import { createServer } from 'node:http'
 import { json } from 'node:stream/consumers'
-import { WFX, chain, clock, fanOut, figure, folder, kib, median, ms, ratio, run, sample, script, start } from './kit.mjs'
+import { WFX, chain, clock, fanOut, folder, kib, median, row, run, sample, script, start } from './kit.mjs'
 
-export const columns = ['Workload', 'wfx', 'Compared']
+export const title = 'The built-in agent'
 
 /** Runs a script against a Chat Completions server whose `reply` gives each message. */
 async function against(reply, dir, ...flags) {
@@ -56,10 +56,11 @@ async function grep(dir, pattern) {
 export async function* rows() {
   const instant = () => ({ content: 'done' })
   for (const [name, workload, width] of [['in a chain', chain, '1'], ['64 at a time', fanOut, '64']]) {
-    const took = await sample(3, () => against(instant, folder({ 'flow.js': script(workload(1000)) }), '--concurrency', width))
-    yield [`Each of 1,000 calls ${name}, the model's own time included`, ms(took / 1000)]
+    const flags = ['--concurrency', width, '--max-calls', '10000']
+    const timeOf = (calls, count) => sample(count, () => against(instant, folder({ 'flow.js': script(workload(calls)) }), ...flags))
+    yield row(`1,000 calls ${name}, the model's own time included`, await timeOf(1000, 3), { tenfold: await timeOf(10_000, 1) })
   }
-  yield ['Peak memory with 256 agents at once', `${figure(await memoryAt(256))} MiB`]
+  yield row('Peak memory with 100 agents at once', await memoryAt(100), { tenfold: await memoryAt(1000), unit: 'MiB' })
 
   const files = { 'flow.js': script(chain(9)) }
   for (let i = 0; i < 20_000; i++) {
@@ -69,5 +70,5 @@ export async function* rows() {
   const [tree, pattern] = [folder(files), 'fn \\w+_needle']
   const theirs = await sample(9, () => run(tree, ['rg', '--line-number', pattern, '.']).took)
   const ours = await grep(tree, pattern)
-  yield ['Grep over 20,000 files (200 MB)', ms(ours), `${ratio(ours, theirs)} ripgrep's ${ms(theirs)}`]
+  yield row('Grep over 20,000 files (200 MB)', ours, { beside: { ripgrep: theirs } })
 }

@@ -1,28 +1,10 @@
 // Whole-process audits, beside Temporal's replay of a history of the same length.
-import assert from 'node:assert/strict'
-import { WFX, chain, exec, folder, freePort, ms, ratio, run, sample, script, start, until } from './kit.mjs'
+import { WFX, chain, folder, freePort, ran, row, run, sample, start, timing, until } from './kit.mjs'
 
-export const columns = ['Audit', 'Time', 'Compared']
+export const title = 'Audits'
 
-function replay(dir) {
-  return sample(7, () => {
-    const { took, stdout } = run(dir, [WFX, 'replay', 'latest', '--json'])
-    assert(JSON.parse(stdout).audit.holds)
-    return took
-  })
-}
-
-function chained(calls) {
-  const dir = folder({ 'flow.js': script(chain(calls)) })
-  exec(dir, 'flow.js', calls)
-  return replay(dir)
-}
-
-function answersOf(bytes) {
-  const dir = folder({ 'flow.js': script(chain(1000)) })
-  run(dir, [WFX, 'exec', 'flow.js', '--agent', `command:head -c ${(bytes * 3) / 4} /dev/urandom | base64`])
-  return replay(dir)
-}
+const replay = (dir) => sample(7, timing(dir, [WFX, 'replay', 'latest'], 'the audit holds'))
+const answersOf = (bytes) => ran(chain(1000), ['--agent', `command:head -c ${(bytes * 3) / 4} /dev/urandom | base64`])
 
 async function temporal() {
   const [dir, port] = [folder(), await freePort()]
@@ -36,12 +18,7 @@ async function temporal() {
 }
 
 export async function* rows() {
-  const [theirs, ours] = [await temporal(), await chained(1000)]
-  yield ['Temporal replays 1,000 calls', ms(theirs)]
-  yield ['wfx audits 1,000 calls', ms(ours), `${ratio(theirs, ours)} faster`]
-  const more = await chained(10_000)
-  yield ['10,000 calls', ms(more), `${ratio(more, ours)} 1,000 calls`]
-  const [small, large] = [await answersOf(10_000), await answersOf(100_000)]
-  yield ['1,000 answers of 10 KB', ms(small)]
-  yield ['1,000 answers of 100 KB', ms(large), `${ratio(large, small)} those of 10 KB`]
+  const beside = { "Temporal's replay": await temporal() }
+  yield row('`replay` of 1,000 calls', await replay(ran(chain(1000))), { tenfold: await replay(ran(chain(10_000))), beside })
+  yield row('`replay` of 1,000 answers of 10 KB', await replay(answersOf(10_000)), { tenfold: await replay(answersOf(100_000)) })
 }

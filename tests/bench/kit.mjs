@@ -35,9 +35,17 @@ export function folder(files = {}) {
 }
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1]
-export const figure = (n) => Number(n.toPrecision(3)).toLocaleString('en')
-export const ms = (n) => `${figure(n)} ms`
-export const ratio = (a, b) => `${figure(a / b)}×`
+const figure = (n) => Number(n.toPrecision(3)).toLocaleString('en')
+
+/** The cells of a row: wfx's figure, the same at ten times the size, and each figure in `beside` as a ratio to it. */
+export function row(name, ours, { tenfold, beside = {}, unit = 'ms' } = {}) {
+  const cell = (n) => `${figure(n)} ${unit}`
+  const compare = ([what, theirs]) => {
+    const lead = unit === 'a second' ? ours / theirs : theirs / ours
+    return `${lead >= 1 ? `${figure(lead)}× faster` : `${figure(1 / lead)}× slower`} than ${what} (${cell(theirs)})`
+  }
+  return [name, cell(ours), tenfold ? cell(tenfold) : '', Object.entries(beside).map(compare).join('; ')]
+}
 
 export async function clock(work) {
   const start = performance.now()
@@ -45,20 +53,34 @@ export async function clock(work) {
   return performance.now() - start
 }
 
-/** The median of `count` timings, after one that is thrown away. */
-export async function sample(count, measure) {
-  const times = []
-  for (let i = 0; i <= count; i++) times.push(await measure())
-  return median(times.slice(1))
+/** The median of `count` timings of each measure, after one that is thrown away. They take turns, so drift hits all alike. */
+export async function race(count, ...measures) {
+  const times = measures.map(() => [])
+  for (let round = 0; round <= count; round++) {
+    for (const [i, measure] of measures.entries()) times[i].push(await measure())
+  }
+  return times.map((all) => median(all.slice(1)))
 }
 
-/** Runs a whole process, which must succeed, and gives its output and wall time. */
-export function run(cwd, [program, ...args], options = {}) {
+export const sample = async (count, measure) => (await race(count, measure))[0]
+
+/** Runs a whole process, which must exit as expected, and gives its output and wall time. */
+export function run(cwd, [program, ...args], { exits = 0, ...options } = {}) {
   const start = performance.now()
   const done = spawnSync(program, args, { cwd, env, maxBuffer: 2 ** 30, timeout: 120_000, killSignal: 'SIGKILL', ...options })
   const took = performance.now() - start
-  assert.equal(done.status, 0, `${program} ${args.join(' ')}: ${done.error ?? ''} ${done.stderr?.toString().slice(-2000)}`)
+  assert.equal(done.status, exits, `${program} ${args.join(' ')}: ${done.error ?? ''} ${done.stderr?.toString().slice(-2000)}`)
   return { took, stdout: done.stdout.toString() }
+}
+
+/** A measure of a process that succeeds and prints `expected`, if given. It is the mean of `times` starts by one shell,
+ * because Node would add a millisecond to each. */
+export function timing(cwd, command, expected, times = 1) {
+  return () => {
+    const { took, stdout } = run(cwd, ['sh', '-ec', `for _ in ${'. '.repeat(times)}; do "$@"; done`, 'sh', ...command])
+    assert(!expected || stdout.split(expected).length > times, `${command.join(' ')} printed ${stdout.slice(0, 500)}`)
+    return took / times
+  }
 }
 
 /** Starts a process that lives until it is stopped or the benchmark ends. */
@@ -92,7 +114,7 @@ export const kib = (pid, field, file = 'status') => Number(fs.readFileSync(`/pro
 /** The time of `count` appends of one chained call's bytes, each flushed. */
 export function flushes(count) {
   const file = fs.openSync(join(folder(), 'flushes'), 'a')
-  const line = Buffer.alloc(700, 'x')
+  const line = Buffer.alloc(750, 'x')
   const start = performance.now()
   for (let i = 0; i < count; i++) {
     fs.writeSync(file, line)
@@ -123,14 +145,19 @@ export async function load(work, { width, most = Infinity, seconds = Infinity })
 // The workloads, as the body of a script and the expression that it returns.
 export const chain = (n) => [`let done = 0\nfor (let i = 0; i < ${n}; i++) if (await agent('step ' + i)) done++`, 'done']
 export const fanOut = (n) => [
-  `const answers = await parallel(Array.from({ length: ${n} }, (_, i) => () => agent('item ' + i)))`,
+  `const answers = []
+  for (let from = 0; from < ${n}; from += 1000) {
+    answers.push(...await parallel(Array.from({ length: Math.min(${n}, 1000) }, (_, i) => () => agent('item ' + (from + i)))))
+  }`,
   'answers.filter(Boolean).length',
 ]
 export const script = ([body, result]) => `${body}\nreturn ${result}\n`
 
-/** Times `wfx exec` on a script, and checks what it returns. */
-export function exec(dir, file, expected, ...flags) {
-  const { took, stdout } = run(dir, [WFX, 'exec', file, '--agent', 'simulate', '--max-calls', '100000', ...flags])
-  assert.equal(stdout.trim(), String(expected))
-  return took
+export const SIMULATE = ['--agent', 'simulate', '--max-calls', '100000']
+
+/** A new folder with a finished run of this workload in `flow.js`. */
+export function ran(workload, flags = SIMULATE) {
+  const dir = folder({ 'flow.js': script(workload) })
+  run(dir, [WFX, 'exec', 'flow.js', ...flags])
+  return dir
 }

@@ -1,17 +1,20 @@
-// Runs the chosen sections, and prints one Markdown table for each.
+// Runs the chosen sections, and prints their rows as one Markdown table.
 import { cpus, totalmem } from 'node:os'
-import { cleanUp, flushes } from './kit.mjs'
+import { cleanUp, flushes, sample } from './kit.mjs'
 
-const ALL = ['cli', 'audit', 'agents', 'fronts', 'server', 'postgres']
+const ALL = ['exec', 'commands', 'audit', 'agents', 'fronts', 'server', 'postgres', 'panel']
 const chosen = process.argv.length > 3 ? process.argv.slice(3) : ALL
+const print = (cells) => console.log(`| ${cells.join(' | ')} |`)
 
-const flush = (flushes(1000) / 1000).toFixed(3)
-console.log(`${cpus().length} cores (${cpus()[0].model}), ${Math.round(totalmem() / 2 ** 30)} GiB; one flush takes ${flush} ms`)
+const flush = ((await sample(5, () => flushes(1000))) / 1000).toFixed(3)
+console.log(`${cpus().length} cores (${cpus()[0].model}), ${Math.round(totalmem() / 2 ** 30)} GiB; one flush takes ${flush} ms\n`)
+print(['Workload', 'wfx', 'Ten times the size', 'Compared'])
+console.log('|---|---|---|---|')
 try {
   for (const section of chosen) {
-    const { columns, rows } = await import(`./${section}.mjs`)
-    console.log(`\n### ${section}\n\n| ${columns.join(' | ')} |\n|${columns.map(() => '---|').join('')}`)
-    for await (const row of rows()) console.log(`| ${columns.map((_, i) => row[i] ?? '').join(' | ')} |`)
+    const { title, rows } = await import(`./${section}.mjs`)
+    print([`**${title}**`, '', '', ''])
+    for await (const row of rows()) print(row)
   }
 } finally {
   cleanUp()

@@ -4,7 +4,7 @@ import { DBOS } from '@dbos-inc/dbos-sdk'
 import { folder, freePort, run, start, until } from './kit.mjs'
 import { compare, measure, measureWfx } from './serving.mjs'
 
-export const columns = ['Workload', 'wfx', 'DBOS', 'wfx is better by']
+export const title = '`serve` on PostgreSQL'
 
 /** Gives `work` the URL of a new database server. */
 async function withPostgres(work) {
@@ -36,5 +36,5 @@ async function dbos(systemDatabaseUrl) {
 }
 
 export async function* rows() {
-  yield* compare(await withPostgres((url) => measureWfx({ store: ['--store', url] })), await withPostgres(dbos))
+  yield* compare(await withPostgres((url) => measureWfx({ store: ['--store', url] })), 'DBOS', await withPostgres(dbos))
 }

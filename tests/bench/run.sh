@@ -1,8 +1,8 @@
 #!/bin/sh
-# Times wfx beside its peers and prints the tables of docs/performance.md. The peers are installed under target/tools.
-# Needs npm, micromamba and bubblewrap.
+# Times wfx beside its peers and prints the table of docs/performance.md. The peers are installed under target/tools.
+# Needs npm, micromamba, bubblewrap and Chromium.
 #
-# usage: run.sh WFX [SECTION...]    sections: cli audit agents fronts server postgres
+# usage: run.sh WFX [SECTION...]    sections: exec commands audit agents fronts server postgres panel
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
 tools=${WFX_BENCH_TOOLS:-$here/../../target/tools/bench}
@@ -15,9 +15,10 @@ mkdir -p "$tools"
 PATH=$tools/bin:$tools/conda/bin:$PATH
 [ -d "$tools/node_modules" ] || SCARF_ANALYTICS=false npm install --prefix "$tools" --ignore-scripts --no-audit --no-fund \
   @dbos-inc/dbos-sdk@5.3.0 @restatedev/restate-sdk@1.17.2 @restatedev/restate-server@1.8.1 \
-  @temporalio/client@1.28.0 @temporalio/proto@1.28.0 @temporalio/worker@1.28.0 @temporalio/workflow@1.28.0
+  @temporalio/client@1.28.0 @temporalio/proto@1.28.0 @temporalio/worker@1.28.0 @temporalio/workflow@1.28.0 \
+  playwright-core@1.66.1
 
 # Node finds packages beside the importing file. Some peers call home, so there is only loopback.
 rm -rf "$tools/bench"
 cp -R "$here" "$tools/bench"
-exec bwrap --dev-bind / / --unshare-net --die-with-parent node "$tools/bench/main.mjs" "$wfx" "$@"
+CHROMIUM=$(command -v "${CHROMIUM:-chromium}") exec bwrap --dev-bind / / --unshare-net --die-with-parent node "$tools/bench/main.mjs" "$wfx" "$@"

@@ -3,10 +3,10 @@ import assert from 'node:assert/strict'
 import { randomUUID } from 'node:crypto'
 import { globSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { chain, figure, folder, freePort, kib, load, ms, request, script, start, until } from './kit.mjs'
+import { chain, folder, freePort, kib, load, request, row, script, start, until } from './kit.mjs'
 import { compare, measure, measureWfx, serve } from './serving.mjs'
 
-export const columns = ['Workload', 'wfx', 'Restate', 'wfx is better by']
+export const title = '`serve`'
 
 const HOSTILE = [
   'while (true) {}',
@@ -74,12 +74,12 @@ async function perWaitingRun(sandboxes) {
   assert(sandboxes > 10_300 ? resident === 10_300 : resident <= sandboxes)
   const each = (memory() - before) / 10_000
   await server.stop()
-  return `${figure(each)} KiB`
+  return each
 }
 
 export async function* rows() {
-  yield* compare(await measureWfx(), await restate())
-  yield ['A one-call run while another tenant keeps 32 loops, memory bombs, recursions and log floods going, median', ms(await besideAHostileTenant())]
-  yield ['Each of 10,000 waiting runs, resident', await perWaitingRun(10_400)]
-  yield ['The same, evicted', await perWaitingRun(200)]
+  yield* compare(await measureWfx(), 'Restate', await restate())
+  yield row('A one-call run beside a hostile tenant', await besideAHostileTenant())
+  yield row('Each of 10,000 waiting runs, resident', await perWaitingRun(10_400), { unit: 'KiB' })
+  yield row('Each of 10,000 waiting runs, evicted', await perWaitingRun(200), { unit: 'KiB' })
 }

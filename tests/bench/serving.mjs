@@ -1,6 +1,6 @@
 // What the `server` and `postgres` sections share: a wfx server, and the four workloads of any engine.
 import assert from 'node:assert/strict'
-import { WFX, chain, clock, fanOut, figure, folder, freePort, load, ms, ratio, request, run, sample, script, start, until } from './kit.mjs'
+import { WFX, chain, clock, fanOut, folder, freePort, load, request, row, run, sample, script, start, until } from './kit.mjs'
 
 /** `store` is the flags that `tenant` and `serve` share. */
 export async function serve({ store = [], flags = [], agent = 'simulate' } = {}) {
@@ -8,8 +8,10 @@ export async function serve({ store = [], flags = [], agent = 'simulate' } = {})
   const server = start(dir, [WFX, 'serve', '--listen', `127.0.0.1:${port}`, '--agent', agent, ...store, ...flags])
   await until('wfx serve', () => request(port, 'GET', '/healthz'))
   server.metric = async (name) => Number((await request(port, 'GET', '/metrics')).match(new RegExp(`^${name} (\\d+)`, 'm'))[1])
-  server.tenant = (name, ...quotas) => {
-    const headers = { authorization: `Bearer ${run(dir, [WFX, 'tenant', 'add', name, ...store, ...quotas]).stdout.trim()}` }
+  server.url = `http://127.0.0.1:${port}`
+  server.token = (name, ...quotas) => run(dir, [WFX, 'tenant', 'add', name, ...store, ...quotas]).stdout.trim()
+  server.tenant = (...args) => {
+    const headers = { authorization: `Bearer ${server.token(...args)}` }
     return async (body, wait = true) => JSON.parse(await request(port, 'POST', `/v1/runs?wait=${wait}`, body, headers))
   }
   return server
@@ -37,10 +39,10 @@ export async function measure(flow) {
   }
 }
 
-export function* compare(ours, theirs) {
-  const timed = (name, key) => [name, ms(ours[key]), ms(theirs[key]), ratio(theirs[key], ours[key])]
-  yield timed('A one-call run, median', 'latency')
-  yield ['One-call runs a second, 64 in flight', figure(ours.perSecond), figure(theirs.perSecond), ratio(ours.perSecond, theirs.perSecond)]
-  yield timed('1,000 calls in a chain', 'chain')
-  yield timed('1,000 calls fanned out', 'fanOut')
+export function* compare(ours, peer, theirs) {
+  const of = (name, key, unit) => row(name, ours[key], { beside: { [peer]: theirs[key] }, unit })
+  yield of('A one-call run', 'latency')
+  yield of('One-call runs, 64 in flight', 'perSecond', 'a second')
+  yield of('1,000 calls in a chain', 'chain')
+  yield of('1,000 calls fanned out', 'fanOut')
 }
