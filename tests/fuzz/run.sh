@@ -1,6 +1,6 @@
 #!/bin/sh
-# Runs every fuzz target at once, or those named, and fails if any finds a fault. Findings and corpora stay under
-# target/fuzz. Needs a C++ compiler, for libFuzzer.
+# Runs every fuzz target, or those named, each on a core of its own, and fails if any finds a fault. Findings and
+# corpora stay under target/fuzz. Needs a C++ compiler, for libFuzzer.
 #
 # usage: run.sh SECONDS [TARGET...]
 set -eu
@@ -9,26 +9,31 @@ seconds=${1:?usage: run.sh SECONDS [TARGET...]}
 shift
 [ $# -gt 0 ] || set -- journal bundle graph definition rpc claude codex guest
 
-RUSTC_WORKSPACE_WRAPPER=$PWD/tests/fuzz/instrument.sh cargo build --locked --workspace --bin wfx-fuzz
-out=$PWD/target/fuzz
-jobs=
-for target; do
-  mkdir -p "$out/$target/corpus" "$out/$target/home"
-  case $target in
-  journal) for run in tests/fixtures/*; do cp "$run/journal.jsonl" "$out/journal/corpus/${run##*/}"; done ;;
-  bundle) (cd tests/fixtures/failed && tar -cf "$out/bundle/corpus/failed" -b1 -- *) ;;
-  graph) cp scripts/*.json "$out/graph/corpus" ;;
-  *) cp "tests/fuzz/seeds/$target" "$out/$target/corpus" ;;
+# One target, in a process that `xargs` started below.
+if [ -n "${FUZZER:-}" ]; then
+  out=$PWD/target/fuzz/$1
+  mkdir -p "$out/corpus" "$out/home"
+  case $1 in
+  journal) for run in tests/fixtures/*; do cp "$run/journal.jsonl" "$out/corpus/${run##*/}"; done ;;
+  bundle) (cd tests/fixtures/failed && tar -cf "$out/corpus/failed" -b1 -- *) ;;
+  graph) cp scripts/*.json "$out/corpus" ;;
+  *) cp "tests/fuzz/seeds/$1" "$out/corpus" ;;
   esac
-  env -i -C "$out/$target" PATH="$out/$target:/usr/bin:/bin" HOME="$out/$target/home" TARGET="$target" \
-    "$PWD/target/debug/wfx-fuzz" corpus -max_total_time="$seconds" -max_len=16384 -timeout=60 -rss_limit_mb=2048 \
-    -print_final_stats=1 >"$out/$target/log" 2>&1 &
-  jobs="$jobs $target:$!"
-done
+  case $1 in
+  journal | guest) source=host/core/src ;;
+  bundle) source=host/store/src/archive.rs ;;
+  graph) source=docs/workflow.schema.json ;;
+  definition) source=host/agents/src/definitions.rs ;;
+  rpc) source=host/cli/src/assist/rpc ;;
+  *) source=host/agents/src/cli/$1.rs ;;
+  esac
+  grep -rohP '(?<=")[\w./$-]+(?=")|^ +(pub )?\K\w+(?=: )' "$source" | sort -u | sed -n 's/^.\{1,32\}$/"&"/p' >"$out/words"
+  status=0
+  env -i -C "$out" PATH="$out:/usr/bin:/bin" HOME="$out/home" TARGET="$1" "$FUZZER" corpus -dict=words \
+    -max_total_time="$seconds" -max_len=16384 -len_control=0 -timeout=10 -rss_limit_mb=2048 >"$out/log" 2>&1 || status=1
+  echo "$1: $(grep -E '^SUMMARY|DONE' "$out/log" | tail -1)"
+  exit $status
+fi
 
-status=0
-for job in $jobs; do
-  if wait "${job#*:}"; then verdict='no finding'; else verdict=FAILED status=1; fi
-  echo "${job%:*}: $verdict, $(sed -n 's/^stat::number_of_executed_units: *//p' "$out/${job%:*}/log") inputs"
-done
-exit $status
+RUSTC_WORKSPACE_WRAPPER=$PWD/tests/fuzz/instrument.sh cargo build --locked --release --workspace --bin wfx-fuzz
+printf '%s\n' "$@" | FUZZER=$PWD/target/release/wfx-fuzz xargs -n 1 -P "$(nproc)" tests/fuzz/run.sh "$seconds"

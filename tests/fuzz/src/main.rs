@@ -2,6 +2,7 @@
 #![no_main]
 
 mod agents;
+mod mutate;
 mod protocol;
 mod runs;
 
@@ -20,6 +21,17 @@ static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("TARGE
 });
 
 libfuzzer_sys::fuzz_target!(init: wfx_engine::agents::keep(), |input: &[u8]| TARGET(input));
+
+libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
+    let mut rng = fastrand::Rng::with_seed(seed.into());
+    match (rng.u8(..4) > 0).then(|| mutate::json(&data[..size], &mut rng)).flatten() {
+        Some(json) if json.len() <= most => {
+            data[..json.len()].copy_from_slice(&json);
+            json.len()
+        }
+        _ => libfuzzer_sys::fuzzer_mutate(data, size, most),
+    }
+});
 
 /// What the protocol's source, which is compiled into this program, expects of the command around it.
 mod assist {

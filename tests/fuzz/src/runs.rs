@@ -18,7 +18,14 @@ pub fn graph(input: &[u8]) {
 
 pub fn bundle(input: &[u8]) {
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none());
-    gzip.write_all(input).unwrap();
+    // A changed header would never get past its checksum.
+    let mut tar = input.to_vec();
+    for block in tar.chunks_exact_mut(512).filter(|block| block[257..].starts_with(b"ustar")) {
+        let mut header = tar::Header::from_byte_slice(block).clone();
+        header.set_cksum();
+        block.copy_from_slice(header.as_bytes());
+    }
+    gzip.write_all(&tar).unwrap();
     for bundle in [input, &gzip.finish().unwrap()] {
         if let Ok(archive) = Archive::read_bundle(bundle) {
             let mut again = Vec::new();
