@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::pin::pin;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::poll;
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use wfx_agents::Agents;
 use wfx_core::Usage;
@@ -205,7 +206,7 @@ impl Share {
         model: &Option<String>,
         make: impl FnOnce() -> Result<Arc<Agents>, Error>,
     ) -> Result<Arc<Agents>, Error> {
-        let mut made = self.agents.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut made = self.agents.lock();
         match made.get(model) {
             Some(agents) => Ok(agents.clone()),
             None => Ok(made.entry(model.clone()).or_insert(make()?).clone()),

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::OptionFuture;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use wfx_core::Hash;
@@ -108,18 +109,18 @@ impl Cluster {
     }
 
     pub fn term(&self) -> Arc<Term> {
-        lock(&self.term).clone()
+        self.term.lock().clone()
     }
 
     /// Joins again under a new lease, after losing one.
     pub async fn rejoin(&self) -> Result<(), store::Error> {
         let term = Term::begin(&self.options).await?;
-        *lock(&self.term) = term;
+        *self.term.lock() = term;
         Ok(())
     }
 
     pub fn accounts(&self) -> Vec<Arc<Account>> {
-        lock(&self.accounts).values().cloned().collect()
+        self.accounts.lock().values().cloned().collect()
     }
 
     pub async fn authenticate(&self, token: Hash) -> Result<Option<Arc<Caller>>, Error> {
@@ -129,11 +130,11 @@ impl Cluster {
             let caller = OptionFuture::from(row.map(|row| self.caller(&term, row))).await.transpose()?;
             Ok::<_, Error>((asked, caller))
         };
-        let known = lock(&term.tokens).get(&token).cloned();
+        let known = term.tokens.lock().get(&token).cloned();
         let Some(known) = known else {
             let _turn = self.strangers.acquire().await;
             let (asked, caller) = look_up().await?;
-            lock(&term.tokens).extend(caller.is_some().then(|| (token, Checked::new((asked, caller.clone())).into())));
+            term.tokens.lock().extend(caller.is_some().then(|| (token, Checked::new((asked, caller.clone())).into())));
             return Ok(caller);
         };
         let mut checked = known.lock().await;
@@ -145,12 +146,14 @@ impl Cluster {
 
     /// Also brings the tenant's usage up to date.
     pub async fn caller(&self, term: &Term, row: TenantRow) -> Result<Arc<Caller>, Error> {
-        let account = lock(&self.accounts)
+        let account = self
+            .accounts
+            .lock()
             .entry(row.name.clone())
             .or_insert_with(|| Account::new(row.name.clone()).into())
             .clone();
         account.read(&self.options.database).await?;
-        let mut callers = lock(&term.callers);
+        let mut callers = term.callers.lock();
         if let Some((_, caller)) = callers.get(&row.name).filter(|(known, _)| *known == row) {
             return Ok(caller.clone());
         }
@@ -207,8 +210,4 @@ impl Cluster {
         let tenant = Some(Tenant { config, runs, share, account });
         Ok(Caller { engine, choices, tenant, handover: term.handover.clone(), stop: CancellationToken::new() })
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

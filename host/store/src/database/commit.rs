@@ -1,9 +1,10 @@
 //! A server's lease, and the group commit that makes all its runs' appends durable with few flushes.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -26,7 +27,7 @@ pub struct Lease {
     lost: CancellationToken,
     appends: mpsc::UnboundedSender<(Append, Reply)>,
     /// The runs that have a writer here, each with the token that asks it to stop.
-    held: Mutex<HashMap<RunId, CancellationToken>>,
+    pub(super) held: Mutex<HashMap<RunId, CancellationToken>>,
     pub(super) runtime_kept: tokio::sync::OnceCell<()>,
 }
 
@@ -84,16 +85,12 @@ impl Lease {
         self.database.run("DELETE FROM servers WHERE id = $1", [(*self.owner).into()]).await
     }
 
-    pub(super) fn held(&self) -> MutexGuard<'_, HashMap<RunId, CancellationToken>> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub(super) async fn append(&self, append: Append) -> Result<(), Error> {
         let (id, (reply, replied)) = (append.id.clone(), oneshot::channel());
         _ = self.appends.send((append, reply));
         let reply = replied.await;
         // A process that was paused must know that it is late before it acts on the reply.
-        if *self.ends() <= Instant::now() {
+        if *self.ends.lock() <= Instant::now() {
             self.lost.cancel();
         }
         match reply {
@@ -114,10 +111,6 @@ impl Lease {
         _ = tokio::runtime::Handle::try_current().map(|runtime| runtime.spawn(insist));
     }
 
-    fn ends(&self) -> MutexGuard<'_, Instant> {
-        self.ends.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     async fn keep(self: Arc<Self>) {
         let sql = "UPDATE servers SET expires = (SELECT now FROM clock) + $2 \
                    WHERE id = $1 AND expires >= (SELECT now FROM clock) RETURNING id";
@@ -130,9 +123,9 @@ impl Lease {
                     self.database.row::<1>(sql, [(*self.owner).into(), (self.term.as_millis() as i64).into()]).await,
                 )
             };
-            let ends = *self.ends();
+            let ends = *self.ends.lock();
             match timeout_at(ends, renew).await {
-                Ok((asked, Ok(Some(_)))) => (*self.ends(), pause) = (asked + self.term, self.term / 4),
+                Ok((asked, Ok(Some(_)))) => (*self.ends.lock(), pause) = (asked + self.term, self.term / 4),
                 Ok((_, Err(_))) => pause = RETRY,
                 _ => return self.lost.cancel(),
             }

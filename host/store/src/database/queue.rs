@@ -74,7 +74,7 @@ impl Lease {
     pub async fn relay_stops(&self) -> Result<(), Error> {
         let sql = "SELECT id FROM runs WHERE active = 1 AND owner = $1 AND stop = 1";
         let rows = self.database.rows(sql, [(*self.owner).into()]).await?;
-        let held = self.held();
+        let held = self.held.lock();
         rows.into_iter().filter_map(|[id]| held.get(&id.id()?)).for_each(|stop| stop.cancel());
         Ok(())
     }

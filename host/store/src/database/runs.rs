@@ -86,7 +86,7 @@ impl TenantRuns {
     }
 
     fn hold(&self, id: &RunId) -> Result<Hold, Error> {
-        let stop = match self.lease.held().entry(id.clone()) {
+        let stop = match self.lease.held.lock().entry(id.clone()) {
             Entry::Occupied(_) => return Err(Error::Live(id.clone())),
             Entry::Vacant(place) => place.insert(CancellationToken::new()).clone(),
         };
@@ -172,7 +172,7 @@ impl Writer for Hold {
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        self.runs.lease.held().remove(&self.id);
+        self.runs.lease.held.lock().remove(&self.id);
         if self.owned {
             self.runs.lease.release(&self.id, self.fence);
         }
@@ -226,12 +226,12 @@ impl Store for TenantRuns {
     /// A run in the queue counts: it will go on with nobody asking.
     async fn is_live(&self, id: &RunId) -> Result<bool, Error> {
         let [active] = self.find("SELECT active FROM runs WHERE tenant = $1 AND id = $2", id).await?;
-        Ok(active.int() == 1 || self.lease.held().contains_key(id))
+        Ok(active.int() == 1 || self.lease.held.lock().contains_key(id))
     }
 
     async fn request_stop(&self, id: &RunId) -> Result<(), Error> {
         self.find::<1>("UPDATE runs SET stop = active WHERE tenant = $1 AND id = $2 RETURNING id", id).await?;
-        self.lease.held().get(id).inspect(|stop| stop.cancel());
+        self.lease.held.lock().get(id).inspect(|stop| stop.cancel());
         Ok(())
     }
 

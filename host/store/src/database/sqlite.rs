@@ -3,9 +3,10 @@
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rusqlite::types::{ToSqlOutput, Value, ValueRef};
 use rusqlite::{Connection, ToSql, TransactionBehavior, params, params_from_iter};
 
@@ -57,8 +58,7 @@ impl Sqlite {
 
     pub(super) async fn query(self: Arc<Self>, sql: &'static str, params: Vec<Cell>) -> Result<Vec<Vec<Cell>>, Error> {
         blocking(move || {
-            let connection = if only_reads(sql) { &self.reader } else { &self.writer };
-            let connection = connection.lock().unwrap_or_else(PoisonError::into_inner);
+            let connection = if only_reads(sql) { &self.reader } else { &self.writer }.lock();
             // With one writer at a time there is nothing to skip.
             let mut statement =
                 connection.prepare_cached(&sql.replace("FOR UPDATE SKIP LOCKED", "").replace('$', "?"))?;
@@ -72,7 +72,7 @@ impl Sqlite {
     /// Whether each append was allowed.
     pub(super) async fn append(self: Arc<Self>, owner: Arc<str>, appends: Arc<[Append]>) -> Result<Vec<bool>, Error> {
         blocking(move || {
-            let mut connection = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut connection = self.writer.lock();
             let change = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let allowed = appends.iter().map(|append| write(&change, &owner, append)).collect::<Result<_, _>>()?;
             change.commit().map(|()| allowed)
@@ -136,7 +136,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("wfx.db");
         let newer = "INSERT INTO migrations SELECT max(version) + 1 FROM migrations";
-        Sqlite::open(&path).unwrap().writer.lock().unwrap().execute_batch(newer).unwrap();
+        Sqlite::open(&path).unwrap().writer.lock().execute_batch(newer).unwrap();
         assert!(Sqlite::open(&path).is_err_and(|error| error.to_string().contains("newer than this wfx")));
     }
 }
