@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use wfx_core::RunId;
 
@@ -16,6 +16,10 @@ use crate::Error;
 /// A group takes no more appends once it holds this many bytes.
 const LARGEST_GROUP: usize = 4 << 20;
 const RETRY: Duration = Duration::from_millis(100);
+/// The records may hold answers that were paid for, so they wait this long for a database that is restarting or full.
+const OUTAGE: Duration = Duration::from_secs(60);
+/// Appends keep their connection until none has come for this long. A firewall may drop one that stays idle.
+const IDLE: Duration = Duration::from_secs(1);
 
 /// One server's hold on its runs. It must be renewed, and once lost it stays lost.
 pub struct Lease {
@@ -140,7 +144,16 @@ async fn commit(
     lost: CancellationToken,
     mut queue: mpsc::UnboundedReceiver<(Append, Reply)>,
 ) {
-    while let Some(first) = queue.recv().await {
+    let mut connection = None;
+    loop {
+        let first = match timeout(IDLE, queue.recv()).await {
+            Ok(first) => first,
+            Err(_) => {
+                connection = None;
+                queue.recv().await
+            }
+        };
+        let Some(first) = first else { return };
         let mut bytes = 0;
         let more = std::iter::successors(Some(first), |(append, _)| {
             bytes += append.size();
@@ -148,17 +161,15 @@ async fn commit(
         });
         let (appends, replies): (Vec<_>, Vec<_>) = more.unzip();
         let appends: Arc<[Append]> = appends.into();
-        let allowed = match &database {
-            Database::Sqlite(sqlite) => sqlite.clone().append(owner.clone(), appends).await,
-            // The records may hold answers that were paid for, so they wait out a restart of the database.
-            Database::Postgres(postgres) => {
-                let deadline = Instant::now() + Duration::from_secs(60);
-                loop {
-                    match postgres.append(&owner, &appends).await {
-                        Err(_) if !lost.is_cancelled() && Instant::now() < deadline => sleep(RETRY).await,
-                        allowed => break allowed,
-                    }
-                }
+        let deadline = Instant::now() + OUTAGE;
+        let allowed = loop {
+            let allowed = match &database {
+                Database::Sqlite(sqlite) => sqlite.clone().append(owner.clone(), appends.clone()).await,
+                Database::Postgres(postgres) => postgres.append(&mut connection, &owner, &appends).await,
+            };
+            match allowed {
+                Err(_) if !lost.is_cancelled() && Instant::now() < deadline => sleep(RETRY).await,
+                allowed => break allowed,
             }
         };
         for (i, reply) in replies.into_iter().enumerate() {

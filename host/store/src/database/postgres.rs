@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use sqlx::pool::PoolConnection;
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgPool, PgPoolOptions, PgRow};
 use sqlx::query::Query;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Row};
@@ -43,6 +44,9 @@ WITH sent AS (
   ON CONFLICT DO NOTHING
 )
 SELECT id FROM allowed";
+
+/// A connection that stays out of its pool between statements, since going back costs a round trip.
+type Kept = Option<PoolConnection<sqlx::Postgres>>;
 
 #[derive(Clone)]
 pub struct Postgres {
@@ -90,12 +94,12 @@ impl Postgres {
             Cell::Text(text) => query.bind(text),
             Cell::Bytes(bytes) => query.bind(bytes),
         });
-        let rows = fetch(if only_reads(sql) { &self.readers } else { &self.writers }, query).await?;
+        let rows = fetch(if only_reads(sql) { &self.readers } else { &self.writers }, &mut None, query).await?;
         Ok(rows.iter().map(|row| (0..row.len()).map(|i| cell(row, i)).collect()).collect())
     }
 
     /// Whether each append was allowed.
-    pub(super) async fn append(&self, owner: &str, appends: &[Append]) -> Result<Vec<bool>, Error> {
+    pub(super) async fn append(&self, kept: &mut Kept, owner: &str, appends: &[Append]) -> Result<Vec<bool>, Error> {
         fn column<'a, T>(appends: &'a [Append], field: impl Fn(&'a Append) -> T) -> Vec<T> {
             appends.iter().map(field).collect()
         }
@@ -116,18 +120,26 @@ impl Postgres {
             .bind(runs)
             .bind(names)
             .bind(contents);
-        let rows = fetch(&self.writers, query).await?;
+        let rows = fetch(&self.writers, kept, query).await?;
         let allowed = rows.iter().map(|row| row.try_get(0)).collect::<Result<HashSet<&str>, _>>()?;
         Ok(column(appends, |append| allowed.contains(append.id.as_str())))
     }
 }
 
-async fn fetch(pool: &PgPool, query: Query<'_, sqlx::Postgres, PgArguments>) -> Result<Vec<PgRow>, Error> {
-    let mut connection = pool.acquire().await?;
+async fn fetch(
+    pool: &PgPool,
+    kept: &mut Kept,
+    query: Query<'_, sqlx::Postgres, PgArguments>,
+) -> Result<Vec<PgRow>, Error> {
+    let mut connection = match kept.take() {
+        Some(connection) => connection,
+        None => pool.acquire().await?,
+    };
     let Ok(rows) = tokio::time::timeout(SILENCE, query.fetch_all(&mut *connection)).await else {
         drop(connection.detach());
         return Err(Error::Database(format!("it did not answer in {SILENCE:?}")));
     };
+    *kept = rows.is_ok().then_some(connection);
     Ok(rows?)
 }
 
