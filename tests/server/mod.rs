@@ -47,6 +47,7 @@ on_both_stores! {
     isolation::a_tenant_has_only_its_own_models_and_grants,
     quotas::quotas_on_runs_and_calls_refuse_or_hold_back,
     quotas::quotas_on_tokens_and_storage_suspend_runs_that_can_go_on,
+    quotas::a_deleted_run_gives_back_all_its_storage,
     quotas::a_resume_keeps_nothing_that_the_operator_took_away,
     recovery::accepted_runs_go_on_after_a_kill,
     recovery::a_shutdown_lets_calls_end_and_hands_runs_over,

@@ -51,6 +51,21 @@ pub fn quotas_on_tokens_and_storage_suspend_runs_that_can_go_on(site: &Site) {
     assert_eq!((result_of(bob.resume(&full, json!({}))), site.asked("one")), (json!("re: two"), 1));
 }
 
+pub fn a_deleted_run_gives_back_all_its_storage(site: &Site) {
+    let (_server, alice) = site.serve_one(&[]);
+    let used = || alice.get("/v1/me")["tenant"]["used"]["storage"].as_u64().unwrap();
+    let script = "for (const agentType of [undefined, 'human', undefined]) {
+        log('x'.repeat(1e5))
+        await agent('Go on?', {agentType})
+    }";
+    let run = path_of(&alice.run(script));
+    alice.post(&format!("{run}/answer"), json!({"call": 1, "value": "yes"})).ok();
+    result_of(alice.resume(&run, json!({})));
+    wait_for("the text to count once", || (100_000..200_000).contains(&used()));
+    alice.send("DELETE", &run, "").is(204, "");
+    wait_for("the storage to be given back", || used() == 0);
+}
+
 pub fn a_resume_keeps_nothing_that_the_operator_took_away(site: &Site) {
     let (_server, alice) = site.serve_one(&["--models", "mock/large", "--allow", "write"]);
     let old = path_of(&alice.run("return 1"));

@@ -1,6 +1,6 @@
 //! A server's store: every tenant's runs in one database, SQLite or PostgreSQL.
 //!
-//! Both run the same SQL, but for appends, which each groups in its own way.
+//! Both run the same SQL, but for appends and deletes, which span tables.
 
 mod commit;
 mod postgres;
@@ -70,6 +70,14 @@ impl Database {
         let found =
             self.row("SELECT content FROM blobs WHERE run = $1 AND name = $2", [run.into(), name.into()]).await?;
         Ok(found.and_then(|[content]| content.bytes()))
+    }
+
+    /// Deletes all of a run or none of it, and gives the bytes that it took. `None` if another has taken it up.
+    async fn delete(&self, id: &RunId, fence: i64) -> Result<Option<i64>, Error> {
+        match self {
+            Self::Sqlite(sqlite) => sqlite.clone().delete(id.clone(), fence).await,
+            Self::Postgres(postgres) => postgres.delete(id, fence).await,
+        }
     }
 
     /// Runs one statement as a transaction of its own.

@@ -7,6 +7,7 @@ use sqlx::pool::PoolConnection;
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgPool, PgPoolOptions, PgRow};
 use sqlx::query::Query;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Row};
+use wfx_core::RunId;
 
 use super::commit::Append;
 use super::{Cell, migration, only_reads};
@@ -44,6 +45,17 @@ WITH sent AS (
   ON CONFLICT DO NOTHING
 )
 SELECT id FROM allowed";
+
+/// Deletes a run with all its rows, and gives its size.
+const DELETE: &str = "
+WITH run AS (
+  DELETE FROM runs WHERE id = $1 AND fence = $2 RETURNING bytes
+), lines AS (
+  DELETE FROM journal WHERE run = $1 AND EXISTS (SELECT FROM run)
+), texts AS (
+  DELETE FROM blobs WHERE run = $1 AND EXISTS (SELECT FROM run) RETURNING length(content) AS bytes
+)
+SELECT bytes + (SELECT coalesce(sum(bytes), 0) FROM texts) FROM run";
 
 /// A connection that stays out of its pool between statements, since going back costs a round trip.
 type Kept = Option<PoolConnection<sqlx::Postgres>>;
@@ -96,6 +108,10 @@ impl Postgres {
         });
         let rows = fetch(if only_reads(sql) { &self.readers } else { &self.writers }, &mut None, query).await?;
         Ok(rows.iter().map(|row| (0..row.len()).map(|i| cell(row, i)).collect()).collect())
+    }
+
+    pub(super) async fn delete(&self, id: &RunId, fence: i64) -> Result<Option<i64>, Error> {
+        Ok(self.query(DELETE, vec![id.into(), fence.into()]).await?.concat().first().map(Cell::int))
     }
 
     /// Whether each append was allowed.

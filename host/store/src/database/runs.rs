@@ -1,5 +1,6 @@
 //! One tenant's runs in the database. Every statement that finds a run names the tenant.
 
+use std::collections::HashSet;
 use std::collections::hash_map::Entry;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -41,6 +42,8 @@ struct Hold {
     stop: CancellationToken,
     /// Whether the database may name this server as the owner.
     owned: bool,
+    /// The large texts that the run has. Each is stored, and counted against the tenant, once.
+    stored: HashSet<Hash>,
 }
 
 impl TenantRuns {
@@ -90,7 +93,7 @@ impl TenantRuns {
             Entry::Occupied(_) => return Err(Error::Live(id.clone())),
             Entry::Vacant(place) => place.insert(CancellationToken::new()).clone(),
         };
-        Ok(Hold { runs: self.clone(), id: id.clone(), fence: 0, stop, owned: false })
+        Ok(Hold { runs: self.clone(), id: id.clone(), fence: 0, stop, owned: false, stored: HashSet::new() })
     }
 
     async fn take(&self, id: &RunId) -> Result<Hold, Error> {
@@ -125,7 +128,7 @@ impl TenantRuns {
         let batches = self.rows(sql, [id.into(), i64::try_from(offset).unwrap_or(i64::MAX).into()]).await?;
         let journal = batches.into_iter().filter_map(|[lines]| lines.bytes()).collect::<Vec<_>>().concat();
         let mut blobs = Blobs::new();
-        for hash in references(&journal).collect::<std::collections::HashSet<_>>() {
+        for hash in references(&journal).collect::<HashSet<_>>() {
             let _turn = self.statements.acquire().await;
             blobs.extend(self.lease.database.blob(id.as_str(), &hash.to_string()).await?.map(|blob| (hash, blob)));
         }
@@ -135,7 +138,8 @@ impl TenantRuns {
 
 impl Hold {
     async fn write(&mut self, batch: Batch, script: Option<&str>) -> Result<(), Error> {
-        let blobs = batch.blobs.into_iter().map(|(hash, blob)| (hash.to_string(), blob));
+        let blobs = batch.blobs.into_iter().filter(|(hash, _)| self.stored.insert(*hash));
+        let blobs = blobs.map(|(hash, blob)| (hash.to_string(), blob));
         // A batch can end in a decision while its run goes on.
         let snapshot = batch.snapshot.filter(|snapshot| snapshot.summary.status != Status::Running);
         let append = Append {
@@ -188,7 +192,9 @@ impl Store for TenantRuns {
     }
 
     async fn open(&self, id: &RunId) -> Result<(Box<dyn Writer>, Archive), Error> {
-        Ok((Box::new(self.take(id).await?), self.read(id).await?))
+        let (mut hold, archive) = (self.take(id).await?, self.read(id).await?);
+        hold.stored.extend(archive.blobs.keys());
+        Ok((Box::new(hold), archive))
     }
 
     async fn read(&self, id: &RunId) -> Result<Archive, Error> {
@@ -236,15 +242,10 @@ impl Store for TenantRuns {
     }
 
     async fn remove(&self, id: &RunId) -> Result<(), Error> {
-        let _held = self.take(id).await?;
-        // The run goes first, so that a crash leaves only rows that nothing can reach.
-        let [mut size] = self
-            .find("DELETE FROM runs WHERE tenant = $1 AND id = $2 RETURNING bytes", id)
-            .await?
-            .map(|bytes| bytes.int());
-        self.rows::<0>("DELETE FROM journal WHERE run = $1", [id.into()]).await?;
-        let sql = "DELETE FROM blobs WHERE run = $1 RETURNING CAST(length(content) AS BIGINT)";
-        size += self.rows(sql, [id.into()]).await?.iter().map(|[length]| length.int()).sum::<i64>();
+        let mut hold = self.take(id).await?;
+        let _turn = self.statements.acquire().await;
+        let size = self.lease.database.delete(id, hold.fence).await?.ok_or_else(|| Error::Live(id.clone()))?;
+        hold.owned = false;
         self.bytes.fetch_sub(size, Ordering::Relaxed);
         Ok(())
     }

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rusqlite::types::{ToSqlOutput, Value, ValueRef};
-use rusqlite::{Connection, ToSql, TransactionBehavior, params, params_from_iter};
+use rusqlite::{Connection, OptionalExtension, ToSql, TransactionBehavior, params, params_from_iter};
+use wfx_core::RunId;
 
 use super::commit::Append;
 use super::{Cell, migration, only_reads};
@@ -65,6 +66,22 @@ impl Sqlite {
             let columns = statement.column_count();
             let row = |row: &rusqlite::Row| (0..columns).map(|column| row.get(column).map(cell)).collect();
             statement.query_map(params_from_iter(params), row)?.collect()
+        })
+        .await
+    }
+
+    pub(super) async fn delete(self: Arc<Self>, id: RunId, fence: i64) -> Result<Option<i64>, Error> {
+        blocking(move || {
+            let (mut connection, id) = (self.writer.lock(), id.as_str());
+            let change = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let sql = "DELETE FROM runs WHERE id = ?1 AND fence = ?2
+                       RETURNING bytes + (SELECT coalesce(sum(length(content)), 0) FROM blobs WHERE run = ?1)";
+            let size = change.query_row(sql, params![id, fence], |row| row.get(0)).optional()?;
+            if size.is_some() {
+                change.execute("DELETE FROM journal WHERE run = ?", [id])?;
+                change.execute("DELETE FROM blobs WHERE run = ?", [id])?;
+            }
+            change.commit().map(|()| size)
         })
         .await
     }
