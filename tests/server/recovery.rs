@@ -73,11 +73,19 @@ pub fn a_run_that_keeps_crashing_its_server_is_set_aside_alone(site: &Site) {
         if !server.caller(&token).is_live(&poison) {
             break;
         }
+        if crashes == 2 {
+            // This once it dies later than half a lease after the takeover.
+            server.caller(&token).run("await new Promise((go) => setTimeout(go, 2500))");
+        }
     }
     let alice = server.caller(&token);
     let aside = alice.get(&poison);
     assert!(aside["status"] == "interrupted" && aside["error"].as_str().unwrap().contains("set aside"), "{aside}");
+    assert!(site.asked("hold poison") <= 7, "{:?}", site.prompts());
     innocent.iter().for_each(|run| assert_eq!(result_of(alice.at_rest(run)), "re: hold innocent"));
+
+    let answered = alice.post(&format!("{poison}/answer"), json!({"call": 0, "retry": true})).ok();
+    assert_eq!((&answered["error"], alice.is_live(&poison)), (&aside["error"], false));
     site.release("hold poison");
     assert_eq!(result_of(alice.resume(&poison, json!({}))), "re: hold poison");
 }
@@ -96,5 +104,14 @@ pub fn a_takeover_under_new_limits_forks_once(site: &Site) {
     let fork = format!("/v1/runs/{}", why.as_str().unwrap().split_once("went on as run ").unwrap().1);
     assert_eq!(result_of(alice.at_rest(&fork)), json!(["re: first", "re: hold", "re: last"]));
     assert_eq!(site.prompts(), ["first", "hold", "hold", "last"]);
-    assert_eq!(alice.get("/v1/runs")["runs"].as_array().unwrap().len(), 2);
+
+    // Going on with the old run would pay for the fork's calls again.
+    let answered = alice.post(&format!("{old}/answer"), json!({"call": 1, "retry": true})).ok();
+    assert!(!alice.is_live(&old));
+    assert_eq!(alice.post(&format!("{old}/replay"), json!({})).ok()["audit"]["finding"], json!(null));
+    let runs = alice.get("/v1/runs")["runs"].take();
+    assert_eq!(runs.as_array().unwrap().len(), 2);
+    for view in [&answered, &runs[1], &alice.get(&format!("{old}/details"))] {
+        assert_eq!(view["error"], why);
+    }
 }

@@ -1,12 +1,13 @@
 //! A server's upkeep: takes over the runs that nobody holds, relays stops, adds up usage, and watches memory.
 
+use std::collections::HashSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
-use wfx_core::Hash;
+use tokio::sync::{Semaphore, mpsc};
+use wfx_core::{Entry, Hash, Record};
 use wfx_engine::store::Store;
 use wfx_engine::store::database::Claim;
 use wfx_engine::{Choices, Engine, Error, Resume};
@@ -29,7 +30,7 @@ struct Recovery {
     term: Arc<Term>,
     caller: Arc<Caller>,
     probation: Arc<Semaphore>,
-    /// A recovery that goes on for this long has lasted.
+    /// A recovery has lasted once it has gone on for this long, and its run has got further.
     trial: Duration,
 }
 
@@ -71,9 +72,7 @@ async fn round(app: &Arc<App>, cluster: &Cluster, probation: &Arc<Semaphore>) ->
 pub(crate) async fn settle(cluster: &Cluster, term: &Term) -> Result<(), Error> {
     let elsewhere = term.lease.active_elsewhere().await?;
     for account in cluster.accounts() {
-        account
-            .elsewhere
-            .store(elsewhere.iter().find(|(name, _)| *name == account.name).map_or(0, |(_, n)| *n), Relaxed);
+        account.elsewhere.store(elsewhere.get(&account.name).copied().unwrap_or(0), Relaxed);
         account.settle(&cluster.options.database).await?;
     }
     Ok(())
@@ -104,7 +103,7 @@ impl Recovery {
         let (app, lease, tenant) = (&self.app, &self.term.lease, account.name.as_str());
         let Some(&weight) = WEIGHTS.get(*crashes as usize) else {
             tracing::error!(run = %id, tenant, "set aside");
-            let why = format!("it was set aside, because its server failed {crashes} times soon after taking it up");
+            let why = format!("it was set aside, because its server failed {crashes} times before it got any further");
             return Ok(lease.set_aside(claim, &format!("{why}\nTo go on: wfx resume {id}")).await.map(drop)?);
         };
         let ticket = account.ticket();
@@ -118,8 +117,9 @@ impl Recovery {
         let key = format!("\n{id} {}", claim.bytes);
         let store = Arc::new(runs.under(claim).once(&key, Hash::default()));
         let (engine, old) = (Engine { store, ..self.caller.engine.clone() }, id.clone());
+        let (events, records) = mpsc::unbounded_channel();
         // With no model, it keeps the run's own.
-        let choices = Choices { model: None, ..self.caller.choices.clone() };
+        let choices = Choices { model: None, events: Some(events), ..self.caller.choices.clone() };
         let open = async move { engine.resume(&old, Resume::default(), choices).await };
         let launched = match app.launch(self.caller.clone(), Some(ticket), open).await {
             Ok(launched) if launched.summary.run_id == *id => launched,
@@ -135,11 +135,35 @@ impl Recovery {
         drop(rebuilding);
         tracing::info!(run = %id, tenant, "took over");
         app.metrics.run_recovered();
-        if tokio::time::timeout(self.trial, launched.rested).await.is_err() || app.closing.is_cancelled() {
+        let lasted = tokio::select! {
+            _ = async { tokio::join!(tokio::time::sleep(self.trial), gets_further(records)) } => true,
+            _ = launched.rested => app.closing.is_cancelled(),
+        };
+        if lasted {
             _ = lease.set_crashes(claim, 0).await;
         }
         Ok(())
     }
+}
+
+/// Resolves when a run that was just opened has settled a call, or has none under way. Time alone would clear a run
+/// whose slow call brings the server down, and that call would be paid for again without end.
+async fn gets_further(mut records: mpsc::UnboundedReceiver<Vec<Entry>>) {
+    let (mut under_way, mut settled) = (HashSet::new(), false);
+    while let Some(batch) = records.recv().await {
+        for entry in batch {
+            match entry.record {
+                Record::Opened(_) => settled = false,
+                Record::Started(call) => _ = under_way.insert(call.seq),
+                Record::Settled(call) => settled |= under_way.remove(&call.seq),
+                _ => {}
+            }
+        }
+        if settled || under_way.is_empty() {
+            return;
+        }
+    }
+    std::future::pending().await
 }
 
 fn resident_bytes() -> Option<u64> {

@@ -14,7 +14,7 @@ use wfx_core::{Hash, RunId, Status, Summary};
 use wfx_engine::{Answer, Choices, Engine, Error, Foresight, Resume, Source, store};
 
 use super::SummaryShape;
-use super::read::{RunPath, summarise};
+use super::read::{RunPath, explained, summarise};
 use crate::App;
 use crate::access::{Auth, Caller};
 use crate::launch::Launched;
@@ -129,7 +129,15 @@ pub(super) async fn answer(auth: Auth, Named(id): Named, body: Body) -> Result<J
         }
         _ => return Err(Problem::bad("give `call`, and exactly one of `value`, `retry` and `fail`")),
     };
-    auth.at_length(|engine| async move { Ok(Json(engine.answer(&id, &call.to_text(), answer).await?)) }).await
+    let caller = auth.caller.clone();
+    let answered = auth.at_length(|mut engine| async move {
+        if let Some(tenant) = &caller.tenant {
+            engine.store = Arc::new(tenant.runs.at_rest());
+        }
+        engine.answer(&id, &call.to_text(), answer).await?;
+        explained(&caller, engine.summary(&id).await?).await
+    });
+    answered.await.map(Json)
 }
 
 /// Delete a run that is not running

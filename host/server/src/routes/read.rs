@@ -78,6 +78,7 @@ pub(super) struct Audited {
 #[utoipa::path(get, path = "/v1/runs", operation_id = "list_runs", params(Paging), responses((status = 200, body = Page)))]
 pub(super) async fn list(auth: Auth, Params(paging): Params<Paging>) -> Result<Response, Problem> {
     let limit = paging.limit.unwrap_or(PAGE).clamp(1, LARGEST_PAGE);
+    let caller = auth.caller.clone();
     let page = auth.at_length(|engine| async move {
         let mut ids = engine.store.ids(&paging.prefix.unwrap_or_default(), paging.before.as_ref(), limit + 1).await?;
         let next = ids.get(limit).and(ids.get(limit - 1)).cloned();
@@ -85,7 +86,7 @@ pub(super) async fn list(auth: Auth, Params(paging): Params<Paging>) -> Result<R
         let mut runs = Vec::new();
         for id in ids {
             match engine.summary(&id).await.map_err(Problem::from) {
-                Ok(summary) => runs.push(in_brief(summary)),
+                Ok(summary) => runs.push(in_brief(explained(&caller, summary).await?)),
                 Err(problem) if problem.0.is_server_error() => return Err(problem),
                 Err(_) => {}
             }
@@ -112,9 +113,13 @@ pub(super) async fn summarise(caller: &Caller, id: &RunId) -> Result<Summary, Pr
         return Ok(summary);
     }
     let own = id.clone();
-    let mut summary = caller.at_length(|engine| async move { Ok(engine.read(&own).await?.1) }).await?;
+    explained(caller, caller.at_length(|engine| async move { Ok(engine.read(&own).await?.1) }).await?).await
+}
+
+/// A journal does not say why its run was taken off the queue, or that it went on as another.
+pub(super) async fn explained(caller: &Caller, mut summary: Summary) -> Result<Summary, Problem> {
     if let (Status::Interrupted, Some(tenant)) = (summary.status, &caller.tenant) {
-        summary.error = tenant.runs.aside(id).await?.or(summary.error);
+        summary.error = tenant.runs.aside(&summary.run_id).await?.or(summary.error);
     }
     Ok(summary)
 }
@@ -128,9 +133,10 @@ pub(super) async fn live(auth: Auth, Named(id): Named) -> Result<Json<Liveness>,
 /// A run's phases, calls and nodes, as `wfx status --json` prints them
 #[utoipa::path(get, path = "/v1/runs/{id}/details", params(RunPath), responses((status = 200, body = SummaryShape)))]
 pub(super) async fn details(auth: Auth, Named(id): Named) -> Result<Response, Problem> {
+    let caller = auth.caller.clone();
     let details = auth.at_length(|engine| async move {
         let (journal, summary) = engine.read(&id).await?;
-        encode(&Details::of(&journal.state, summary))
+        encode(&Details::of(&journal.state, explained(&caller, summary).await?))
     });
     large(&auth, JSON, details.await?)
 }

@@ -31,7 +31,8 @@ WITH sent AS (
   FROM sent WHERE position = 0 ON CONFLICT DO NOTHING RETURNING id
 ), held AS (
   UPDATE runs SET bytes = sent.bytes, snapshot = sent.snapshot, active = sent.active,
-    owner = CASE sent.active WHEN 1 THEN $1 END, stop = stop * sent.active, crashes = crashes * sent.active, aside = NULL
+    owner = CASE sent.active WHEN 1 THEN $1 END, stop = stop * sent.active, crashes = crashes * sent.active,
+    aside = CASE sent.active WHEN 0 THEN aside END
   FROM sent
   WHERE runs.id = ANY ($2) AND runs.id = sent.id AND runs.fence = sent.fence AND runs.bytes IN (sent.position, sent.bytes)
   RETURNING runs.id

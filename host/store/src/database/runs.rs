@@ -33,6 +33,7 @@ pub struct TenantRuns {
     large_appends: Arc<Semaphore>,
     idempotency: Option<(String, String)>,
     claim: Option<Claim>,
+    stays_at_rest: bool,
 }
 
 struct Hold {
@@ -49,12 +50,18 @@ struct Hold {
 impl TenantRuns {
     pub fn new(lease: Arc<Lease>, tenant: &str, bytes: Arc<AtomicI64>) -> Self {
         let (statements, large_appends) = (Semaphore::new(STATEMENTS).into(), Semaphore::new(1).into());
-        Self { lease, tenant: tenant.into(), bytes, statements, large_appends, idempotency: None, claim: None }
+        let (idempotency, claim, stays_at_rest) = Default::default();
+        Self { lease, tenant: tenant.into(), bytes, statements, large_appends, idempotency, claim, stays_at_rest }
     }
 
     /// A store that can open the run of `claim`. No other can open a run that is in the queue.
     pub fn under(&self, claim: &Claim) -> Self {
         Self { claim: Some(claim.clone()), ..self.clone() }
+    }
+
+    /// A store for recording a decision. It does not put a run that was set aside back in the queue.
+    pub fn at_rest(&self) -> Self {
+        Self { stays_at_rest: true, ..self.clone() }
     }
 
     /// A store that makes its next run only if none has this key.
@@ -141,7 +148,8 @@ impl Hold {
         let blobs = batch.blobs.into_iter().filter(|(hash, _)| self.stored.insert(*hash));
         let blobs = blobs.map(|(hash, blob)| (hash.to_string(), blob));
         // A batch can end in a decision while its run goes on.
-        let snapshot = batch.snapshot.filter(|snapshot| snapshot.summary.status != Status::Running);
+        let snapshot =
+            batch.snapshot.filter(|snapshot| self.runs.stays_at_rest || snapshot.summary.status != Status::Running);
         let append = Append {
             id: self.id.clone(),
             tenant: self.runs.tenant.clone(),

@@ -109,7 +109,8 @@ fn write(change: &Connection, owner: &str, append: &Append) -> rusqlite::Result<
         change.prepare_cached(sql)?.execute(params![id, &**tenant, bytes, snapshot, active, owner, key, hash])?
     } else {
         let sql = "UPDATE runs SET bytes = ?1, snapshot = ?2, active = ?3, owner = ?4, stop = stop * ?3,
-                   crashes = crashes * ?3, aside = NULL WHERE id = ?5 AND fence = ?6 AND bytes = ?7";
+                   crashes = crashes * ?3, aside = CASE ?3 WHEN 0 THEN aside END
+                   WHERE id = ?5 AND fence = ?6 AND bytes = ?7";
         change.prepare_cached(sql)?.execute(params![bytes, snapshot, active, owner, id, fence, position])?
     };
     if changed == 1 {

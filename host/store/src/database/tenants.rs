@@ -1,5 +1,7 @@
 //! Tenants, their tokens and what they have used.
 
+use std::collections::HashMap;
+
 use wfx_core::Hash;
 
 use super::{Cell, Database, Lease};
@@ -82,7 +84,7 @@ impl Database {
 
 impl Lease {
     /// For each tenant, how many of its runs other servers hold or the queue does.
-    pub async fn active_elsewhere(&self) -> Result<Vec<(String, i64)>, Error> {
+    pub async fn active_elsewhere(&self) -> Result<HashMap<String, i64>, Error> {
         let sql =
             "SELECT tenant, count(*) FROM runs WHERE active = 1 AND (owner IS NULL OR owner <> $1) GROUP BY tenant";
         let rows = self.database.rows(sql, [(*self.owner).into()]).await?;
