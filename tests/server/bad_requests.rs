@@ -4,7 +4,7 @@ use std::io::Read;
 
 use serde_json::json;
 
-use super::http::{Caller, Open, result_of};
+use super::http::{Caller, Open, path_of, result_of};
 use super::site::Site;
 
 pub fn oversized_malformed_nested_and_slow_requests_are_refused(site: &Site) {
@@ -15,7 +15,7 @@ pub fn oversized_malformed_nested_and_slow_requests_are_refused(site: &Site) {
     let status = |text: &[u8]| Open::of(alice.write(text).unwrap()).unwrap().status;
     assert_eq!(status(alice.head("POST", "/v1/runs", 1 << 30).as_bytes()), 413, "with no byte of the body sent");
     assert_eq!(status(Caller::at(&server.address).head("POST", "/v1/runs", 1 << 20).as_bytes()), 401);
-    assert_eq!(status(alice.with("padding", &"x".repeat(200_000)).head("GET", "/v1/runs", 0).as_bytes()), 431);
+    assert_eq!(status(alice.with("padding", &"x".repeat(64 << 10)).head("GET", "/v1/runs", 0).as_bytes()), 431);
     assert_eq!(status(b"\x16\x03\x01 not HTTP\r\n\r\n"), 400);
     let chunk = format!("100000\r\n{}\r\n", " ".repeat(1 << 20));
     let chunked = format!("POST /v1/runs HTTP/1.1\r\n{}transfer-encoding: chunked\r\n\r\n", alice.headers);
@@ -42,6 +42,11 @@ pub fn oversized_malformed_nested_and_slow_requests_are_refused(site: &Site) {
     alice.send("GET", "/v1/runs/%00", "").is(404, "no such run");
     alice.send("PATCH", "/v1/runs", "").is(405, "method");
     assert_eq!(alice.get("/v1/runs")["runs"], json!([]));
+
+    assert!(alice.post("/v1/runs", json!({"name": "x".repeat(1 << 20)})).body.len() < 20_000);
+    let preview = path_of(&alice.run("await agent('hi')")) + "/preview";
+    alice.post(&preview, json!({"redo": vec!["0"; 1000]})).ok();
+    alice.post(&preview, json!({"redo": vec!["0"; 1001]})).is(400, "at most 1000");
 
     let saved_on_windows = "\u{feff}{\r\n\"script\": \"return args\",\r\n\"args\": [1,\r\n2]\r\n}\r\n";
     assert_eq!(result_of(alice.send("POST", "/v1/runs?wait=true", saved_on_windows).ok()), json!([1, 2]));

@@ -130,9 +130,7 @@ impl FromRequestParts<Arc<App>> for Auth {
         let (_, token) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or_else(refused)?;
         let token = Hash::of(token.trim());
         let caller = app.access.caller_of(token).await?.ok_or_else(refused)?;
-        let in_flight = caller.tenant.as_ref().map(|tenant| tenant.account.requests.clone().try_acquire_owned());
-        let _in_flight =
-            in_flight.transpose().map_err(|_| Problem::over_quota("too many requests are open at once"))?;
+        let _in_flight = caller.tenant.as_ref().map(|tenant| tenant.account.open_request()).transpose()?;
         Ok(Self { caller, token, _in_flight })
     }
 }

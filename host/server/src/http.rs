@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use axum::Router;
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::header::{CACHE_CONTROL, HeaderValue, X_CONTENT_TYPE_OPTIONS};
 use axum::middleware::{self, Next};
@@ -12,25 +13,39 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
+use tokio_io_timeout::TimeoutWriter;
+use tokio_util::sync::CancellationToken;
 
 use crate::access::Access;
 use crate::{App, routes};
 
 /// How long a client may take over a request's head, or sit idle between requests; and again over the body.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a client may take none of its response, which meanwhile stays in memory.
+const STALL: Duration = Duration::from_secs(60);
 const LARGEST_HEAD: usize = 64 * 1024;
 
 /// Serves until the app is closing and the requests in flight have been answered.
 pub(crate) async fn listen(listener: TcpListener, app: Arc<App>) {
     let router = routes::router().layer(middleware::from_fn_with_state(app.clone(), around)).with_state(app.clone());
+    accept(listener, router, STALL, &app.closing).await;
+}
+
+async fn accept(listener: TcpListener, router: Router, stall: Duration, closing: &CancellationToken) {
     let connections = GracefulShutdown::new();
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(LARGEST_HEAD);
-    while let Some(accepted) = app.closing.run_until_cancelled(listener.accept()).await {
+    http.timer(TokioTimer::new())
+        .header_read_timeout(PATIENCE)
+        .max_buf_size(LARGEST_HEAD)
+        .max_header_size(LARGEST_HEAD);
+    while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
         match accepted {
             Ok((socket, _)) => {
                 _ = socket.set_nodelay(true);
-                let connection = http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router.clone()));
+                let mut socket = TimeoutWriter::new(socket);
+                socket.set_timeout(Some(stall));
+                let connection =
+                    http.serve_connection(TokioIo::new(Box::pin(socket)), TowerToHyperService::new(router.clone()));
                 tokio::spawn(connections.watch(connection));
             }
             // Most likely out of file descriptors, which closing connections will mend.
@@ -58,4 +73,30 @@ async fn around(State(app): State<Arc<App>>, request: Request, next: Next) -> Re
     app.metrics.request(route, status, took);
     tracing::info!(%method, route, status, micros = took.as_micros() as u64, "request");
     response
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::body::Body;
+    use axum::routing::get;
+    use futures_util::stream;
+    use tokio::io::AsyncWriteExt;
+    use tokio::net::TcpStream;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_response_that_nobody_reads_is_dropped() {
+        let dropped = CancellationToken::new();
+        let endless = async |State(dropped): State<CancellationToken>| {
+            let chunk = async |guard| Some((std::io::Result::Ok(vec![0; 1 << 20]), guard));
+            Body::from_stream(stream::unfold(dropped.drop_guard(), chunk))
+        };
+        let router = Router::new().route("/", get(endless)).with_state(dropped.clone());
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        client.write_all(b"GET / HTTP/1.0\r\n\r\n").await.unwrap();
+        let served = accept(listener, router, Duration::from_millis(10), &dropped);
+        tokio::time::timeout(STALL, served).await.expect("the response is still held");
+    }
 }

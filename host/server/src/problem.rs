@@ -74,7 +74,9 @@ impl From<store::Error> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let mut response = (self.0, axum::Json(ProblemBody { error: self.1 })).into_response();
+        // A message may quote the request, which can be megabytes.
+        let error = format!("{:.10000}", self.1);
+        let mut response = (self.0, axum::Json(ProblemBody { error })).into_response();
         let advice = match self.0 {
             StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, "1")),

@@ -146,9 +146,7 @@ impl Caller {
         if !text.starts_with('{') || depth(text) > DEEPEST {
             return Err(Problem::bad(format!("the body must be a JSON object, nested at most {DEEPEST} deep")));
         }
-        let request =
-            serde_json::from_str(text).map_err(|error| Problem::bad(format_args!("{:.500}", error.to_string())))?;
-        Ok((request, Hash::of(text)))
+        Ok((serde_json::from_str(text).map_err(Problem::bad)?, Hash::of(text)))
     }
 }
 

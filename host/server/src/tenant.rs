@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
 
 use axum::body::Bytes;
 use serde::{Deserialize, Serialize};
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use wfx_core::{Grants, Limits};
 use wfx_engine::Meter;
 use wfx_engine::store::database::{Database, TenantRuns, TenantUsage};
@@ -96,7 +96,7 @@ pub(crate) struct Account {
     /// Requests that read a whole run. More of them wait.
     pub readers: Arc<Semaphore>,
     /// Requests in flight, open streams included. More of them are refused.
-    pub requests: Arc<Semaphore>,
+    requests: Arc<Semaphore>,
     /// Runs that are being taken over. More of them stay in the queue.
     pub rebuilding: Arc<Semaphore>,
     /// Bytes of large responses that it has yet to read.
@@ -122,12 +122,18 @@ impl Account {
         Self { name, tokens, bytes, here, elsewhere, readers, requests, rebuilding, unread, settling }
     }
 
+    pub fn open_request(&self) -> Result<OwnedSemaphorePermit, Problem> {
+        let refuse = |_| Problem::over_quota(format!("you have {} requests open; end one", Self::MOST_REQUESTS));
+        self.requests.clone().try_acquire_owned().map_err(refuse)
+    }
+
     /// Refuses a response while earlier ones wait in memory for a slow reader.
     pub fn send(self: &Arc<Self>, response: Vec<u8>) -> Result<Bytes, Problem> {
         let before = self.unread.fetch_add(response.len(), Relaxed);
         let response = Unread(response, self.clone());
         if before >= Self::MOST_UNREAD {
-            return Err(Problem::over_quota("too much of your earlier responses is still unread"));
+            let mib = Self::MOST_UNREAD >> 20;
+            return Err(Problem::over_quota(format!("{mib} MiB of your earlier responses are still unread")));
         }
         Ok(Bytes::from_owner(response))
     }

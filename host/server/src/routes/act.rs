@@ -23,6 +23,8 @@ use crate::requests::{AnswerRequest, Named, Params, ResumeRequest, StartRequest,
 use crate::tenant::{Tenant, Ticket};
 
 const POLL: Duration = Duration::from_millis(100);
+/// Each is looked for among all the calls of the run.
+const MOST_REDONE: usize = 1000;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -197,6 +199,9 @@ async fn read_resume(caller: &Caller, id: &RunId, body: Body) -> Result<(Resume,
         keep_failures,
         retry_interrupted,
     } = caller.read_json(body).await?.0;
+    if redo.len() > MOST_REDONE {
+        return Err(Problem::bad(format!("`redo` names at most {MOST_REDONE} calls")));
+    }
     let mut choices = caller.choose(Wishes { args, model, concurrency, max_calls, budget, dialect: None })?;
     // The local user's runs keep their own back end and grants, which the flags of `wfx ui` are not about.
     if caller.tenant.is_none() {
