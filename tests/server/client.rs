@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::site::Site;
-use crate::support::Running;
+use crate::support::{Running, wait_for};
 
 pub fn the_run_commands_work_on_a_server(site: &Site) {
     let (token, server) = (site.tenant("alice", &[]), site.serve(&[]));
@@ -18,7 +18,7 @@ pub fn the_run_commands_work_on_a_server(site: &Site) {
     project.write("edit.js", "return [await agent(args.say), await agent('more')]");
     project.write("held.js", "return await agent('hold')");
 
-    spawn("wfx_wrong", &["list"]).finish().exits(2).says("valid token");
+    spawn("wfx_wrong", &["list"]).finish().exits(2).says("WFX_TOKEN");
     wfx(&["exec", "flow.js", "--agent", "simulate"]).exits(2).says("operator");
     let first = wfx(&["exec", "flow.js", "--arg", "say=hello", "--json"]).exits(4).json();
     let first = first["run_id"].as_str().unwrap();
@@ -47,4 +47,13 @@ pub fn the_run_commands_work_on_a_server(site: &Site) {
     wfx(&["list"]).exits(0).says(first).says(held);
     assert_eq!(wfx(&["prune", "--keep", "1", "--json"]).exits(0).json()["deleted"], json!([first]));
     assert!(project.runs().is_empty());
+
+    let cut_off = spawn(&token, &["exec", "held.js"]);
+    site.wait_until_asked("hold", 3);
+    let newest = server.caller(&token).get("/v1/runs")["runs"][0]["run_id"].take();
+    let looks = || server.said("/live").len();
+    let before = looks();
+    wait_for("the client to follow its run", || looks() > before);
+    drop(server);
+    cut_off.finish().exits(2).says(&format!("wfx watch {}", newest.as_str().unwrap()));
 }

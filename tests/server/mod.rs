@@ -12,6 +12,7 @@ mod quotas;
 mod recovery;
 mod sharing;
 mod site;
+mod tenants;
 
 /// Makes two tests of each function, one for each store.
 macro_rules! on_both_stores {

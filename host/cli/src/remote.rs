@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::ensure;
+use anyhow::{Context, anyhow, ensure};
 use wfx_core::{Json, RunId, Summary};
 use wfx_engine::store::{Error, Store};
 use wfx_engine::{Engine, read_text};
@@ -75,7 +75,7 @@ fn read(engine: &Engine, name: &str) -> anyhow::Result<(String, String)> {
     }
     let text = std::fs::File::open(name).and_then(|file| read_text(file, limit));
     let file = Path::new(name).file_name().unwrap_or_default().to_string_lossy().into_owned();
-    Ok((anyhow::Context::with_context(text, || format!("cannot read {name}"))?, file))
+    Ok((text.with_context(|| format!("cannot read {name}"))?, file))
 }
 
 async fn see_through(
@@ -95,8 +95,10 @@ async fn see_through(
         client.request_stop(&run.run_id).await?;
         std::future::pending().await
     };
-    tokio::select! {
+    let exit = tokio::select! {
         exit = run::follow(&engine, &run.run_id, flags.output) => exit,
         failed = relay => failed,
-    }
+    };
+    // Starting it again would pay twice.
+    exit.map_err(|error| anyhow!("{error:#}\nThe server keeps the run. To follow it: wfx watch {}", run.run_id))
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use clap::{Args, value_parser};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
@@ -16,6 +16,8 @@ use wfx_server::Options;
 
 use crate::exit::Exit;
 use crate::run::stop_on_signal;
+
+const EMBEDDED: &str = "wfx.db";
 
 #[derive(Args)]
 pub struct Serve {
@@ -58,26 +60,36 @@ pub struct Home {
         default_value = "wfx-data",
         hide_env_values = true
     )]
-    data_dir: PathBuf,
+    pub data_dir: PathBuf,
     /// Keep everything else in PostgreSQL, which any number of servers can share
     #[arg(long, global = true, env = "WFX_STORE", value_name = "postgres://…", hide_env_values = true)]
     store: Option<String>,
 }
 
 impl Home {
-    /// The data folder, which is made if need be, and the database.
-    pub async fn open(&self) -> anyhow::Result<(PathBuf, Database)> {
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(&self.data_dir);
-        let dir = made.and_then(|()| self.data_dir.canonicalize());
-        let dir = dir.with_context(|| format!("cannot use {} as the data folder", self.data_dir.display()))?;
-        let database = match &self.store {
+    pub async fn open(&self) -> anyhow::Result<Database> {
+        Ok(match &self.store {
             Some(url) if url.starts_with("postgres://") || url.starts_with("postgresql://") => {
                 Database::postgres(url).await?
             }
             Some(_) => bail!("--store takes a postgres:// URL; leave it out for the embedded store"),
-            None => Database::sqlite(&dir.join("wfx.db"))?,
-        };
-        Ok((dir, database))
+            None => Database::sqlite(&self.data_dir.join(EMBEDDED))?,
+        })
+    }
+
+    /// Refuses a data folder that was mistyped or left out, where opening would make an empty store.
+    pub fn check(&self) -> anyhow::Result<()> {
+        let file = self.data_dir.join(EMBEDDED);
+        let exists =
+            self.store.is_some() || file.try_exists().with_context(|| format!("cannot read {}", file.display()))?;
+        ensure!(exists, "there is no store in {}; give the server's --data-dir or --store", self.data_dir.display());
+        Ok(())
+    }
+
+    fn make_dir(&self) -> anyhow::Result<PathBuf> {
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(&self.data_dir);
+        let dir = made.and_then(|()| self.data_dir.canonicalize());
+        dir.with_context(|| format!("cannot use {} as the data folder", self.data_dir.display()))
     }
 }
 
@@ -95,7 +107,7 @@ pub async fn serve(args: Serve) -> anyhow::Result<Exit> {
     let most = getrlimit(Resource::Nofile).maximum;
     _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
 
-    let (data_dir, database) = args.home.open().await?;
+    let (data_dir, database) = (args.home.make_dir()?, args.home.open().await?);
     let lock = args.home.store.is_none().then(|| File::create(data_dir.join("serve.lock"))).transpose()?;
     if lock.as_ref().is_some_and(|lock| lock.try_lock().is_err()) {
         bail!("another server is using {}; to run several, give them all --store postgres://…", data_dir.display());

@@ -5,7 +5,7 @@ use clap::{Args, Subcommand, value_parser};
 use serde_json::json;
 use wfx_core::Grants;
 use wfx_engine::store::database::{Database, TenantRow};
-use wfx_server::{TenantConfig, is_name, new_token, workspace_of};
+use wfx_server::{TenantConfig, is_name, make_workspace, new_token};
 
 use crate::exit::Exit;
 use crate::serve::Home;
@@ -89,11 +89,10 @@ struct Terms {
 impl Terms {
     fn over(self, name: String, old: TenantConfig) -> anyhow::Result<TenantRow> {
         let bytes = |mib: u32| u64::from(mib) << 20;
-        let mut models = self.models.unwrap_or(old.models);
-        models.retain(|model| !model.is_empty());
+        let models = self.models.unwrap_or(old.models);
         let config = TenantConfig {
             grants: self.allow.unwrap_or(old.grants),
-            models,
+            models: models.iter().map(|model| model.trim()).filter(|model| !model.is_empty()).map(Into::into).collect(),
             runs: self.runs.unwrap_or(old.runs),
             calls: self.calls.unwrap_or(old.calls),
             calls_per_run: self.calls_per_run.unwrap_or(old.calls_per_run),
@@ -108,17 +107,24 @@ impl Terms {
 }
 
 pub async fn tenant(Tenant { home, action }: Tenant) -> anyhow::Result<Exit> {
-    let (data_dir, database) = home.open().await?;
+    if let Action::Add { name, .. } = &action {
+        ensure!(is_name(name), "a tenant's name is 1 to 64 of a-z, 0-9, - and _");
+        make_workspace(&home.data_dir, name)?;
+    } else {
+        home.check()?;
+    }
+    let database = home.open().await?;
     let config = async |name: &str| {
-        let row = database.tenant(name).await?.with_context(|| format!("there is no tenant {name:?}"))?;
+        let row = database
+            .tenant(name)
+            .await?
+            .with_context(|| format!("there is no tenant {name:?}; `wfx tenant list` shows them"))?;
         anyhow::Ok(serde_json::from_str::<TenantConfig>(&row.config)?)
     };
     match action {
         Action::Add { name, terms } => {
-            ensure!(is_name(&name), "a tenant's name is 1 to 64 of a-z, 0-9, - and _");
             let added = database.add_tenant(&terms.over(name.clone(), TenantConfig::default())?).await?;
             ensure!(added, "tenant {name} exists; `wfx tenant token {name}` makes it another token");
-            std::fs::create_dir_all(workspace_of(&data_dir, &name))?;
             issue_token(&database, &name).await?;
         }
         Action::Set { name, terms } => database.update_tenant(&terms.over(name.clone(), config(&name).await?)?).await?,
@@ -128,9 +134,14 @@ pub async fn tenant(Tenant { home, action }: Tenant) -> anyhow::Result<Exit> {
         }
         Action::Revoke { name, token } => {
             config(&name).await?;
-            ensure!(token.as_ref().is_none_or(|token| token.len() >= TOKEN_ID), "give the token, or all of its id");
-            let prefix = token
-                .map(|token| if token.starts_with("wfx_") { wfx_core::Hash::of(token).to_string() } else { token });
+            let token = token.as_deref().map(str::trim);
+            ensure!(token.is_none_or(|token| token.len() >= TOKEN_ID), "give the token, or all of its id");
+            let prefix =
+                token.map(
+                    |token| {
+                        if token.starts_with("wfx_") { wfx_core::Hash::of(token).to_string() } else { token.into() }
+                    },
+                );
             let revoked = database.revoke(&name, &prefix.unwrap_or_default()).await?;
             ensure!(revoked > 0, "tenant {name} has no such token");
             terminal::say(&format!("revoked {}\n", count(revoked as u64, "token")));

@@ -1,7 +1,7 @@
 //! A client of the API. It is also a read-only [`Store`], so that commands which read runs work on a server unchanged.
 
 use async_trait::async_trait;
-use reqwest::{Method, RequestBuilder, Url};
+use reqwest::{Method, RequestBuilder, StatusCode, Url};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use wfx_core::{Hash, RunId, Summary};
@@ -47,6 +47,9 @@ async fn send(request: RequestBuilder) -> Result<Vec<u8>, Error> {
     if status.is_success() {
         return Ok(body.into());
     }
+    if status == StatusCode::UNAUTHORIZED {
+        return Err(Error::Remote("the server does not take the token in WFX_TOKEN".into()));
+    }
     let said = serde_json::from_slice(&body).map(|ProblemBody { error }| error);
     Err(Error::Remote(said.unwrap_or_else(|_| format!("the server answered {status}; is it a wfx server?"))))
 }
@@ -57,7 +60,8 @@ async fn json<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, Error> 
 }
 
 fn unreachable(error: reqwest::Error) -> Error {
-    Error::Remote(format!("cannot reach the server: {}", http::explain(&error)))
+    let server = error.url().map_or("the server".into(), |url| url.origin().ascii_serialization());
+    Error::Remote(format!("cannot reach {server}: {}", http::explain(&error)))
 }
 
 fn read_only<T>() -> Result<T, Error> {

@@ -1,7 +1,6 @@
 //! This server's place among those of its database: its lease, its capacity and the tenants that it has met.
 
 use std::collections::HashMap;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,7 +16,7 @@ use wfx_engine::store::database::{Database, Lease, TenantRow, TenantRuns};
 use wfx_engine::{Allowance, Capacity, Choices, Engine, Error, Handover, Installation, Share, store};
 
 use crate::access::Caller;
-use crate::tenant::{Account, Tenant, TenantConfig, workspace_of};
+use crate::tenant::{Account, Tenant, TenantConfig, make_workspace};
 
 /// How long a revoked token or an old configuration can still be in use.
 const FRESH: Duration = Duration::from_secs(1);
@@ -165,10 +164,7 @@ impl Cluster {
     }
 
     fn make_caller(&self, term: &Term, config: TenantConfig, account: Arc<Account>) -> Result<Caller, Error> {
-        let workspace = workspace_of(&self.options.data_dir, &account.name);
-        let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&workspace);
-        made.map_err(|cause| store::Error::Io { action: format!("make {}", workspace.display()), cause })?;
-
+        let workspace = make_workspace(&self.options.data_dir, &account.name)?;
         // One core is left to everyone else, and so is half of the pool.
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get().saturating_sub(1).max(1));
         let allowance = Allowance {

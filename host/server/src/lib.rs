@@ -25,7 +25,7 @@ pub use access::new_token;
 pub use client::Client;
 pub use cluster::Options;
 pub use requests::{AnswerRequest, ResumeRequest, StartRequest};
-pub use tenant::{TenantConfig, is_name, workspace_of};
+pub use tenant::{TenantConfig, is_name, make_workspace};
 
 use crate::access::{Access, Caller, Local};
 use crate::cluster::Cluster;

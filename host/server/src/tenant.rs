@@ -1,5 +1,6 @@
 //! A tenant: what the operator allows it, and what this server keeps for it.
 
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
@@ -8,9 +9,8 @@ use axum::body::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use wfx_core::{Grants, Limits};
-use wfx_engine::Meter;
 use wfx_engine::store::database::{Database, TenantRuns, TenantUsage};
-use wfx_engine::{Share, store};
+use wfx_engine::{Meter, Share, store};
 
 use crate::problem::Problem;
 
@@ -73,8 +73,12 @@ pub fn is_name(name: &str) -> bool {
     (1..=64).contains(&name.len()) && name.bytes().all(allowed)
 }
 
-pub fn workspace_of(data_dir: &Path, tenant: &str) -> PathBuf {
-    data_dir.join("tenants").join(tenant)
+/// A tenant's workspace, which is made if need be, for the server's user alone.
+pub fn make_workspace(data_dir: &Path, tenant: &str) -> Result<PathBuf, store::Error> {
+    let workspace = data_dir.join("tenants").join(tenant);
+    let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&workspace);
+    made.map_err(|cause| store::Error::Io { action: format!("make {}", workspace.display()), cause })?;
+    Ok(workspace)
 }
 
 /// One version of a tenant's configuration, under one lease.
