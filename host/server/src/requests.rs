@@ -80,23 +80,10 @@ pub struct AnswerRequest {
     pub fail: bool,
 }
 
-/// The choices that a request may make.
-#[derive(Default)]
-pub(crate) struct Wishes {
-    pub args: Option<Json>,
-    pub dialect: Option<Dialect>,
-    pub model: Option<String>,
-    pub concurrency: Option<u32>,
-    pub max_calls: Option<u32>,
-    pub budget: Option<u64>,
-}
-
 impl Caller {
     /// The operator's choices, with the request's where those are within bounds.
-    pub fn choose(
-        &self,
-        Wishes { args, dialect, model, concurrency, max_calls, budget }: Wishes,
-    ) -> Result<Choices, Problem> {
+    pub fn choose(&self, wished: Choices) -> Result<Choices, Problem> {
+        let Choices { args, dialect, model, concurrency, max_calls, budget, .. } = wished;
         if let Some(tenant) = &self.tenant {
             let refuse = |message: String| Err(Problem::new(StatusCode::FORBIDDEN, message));
             let models = self.models();

@@ -4,6 +4,8 @@ use serde::Serialize;
 use wfx_core::{Entry, Json, Record, RunId};
 use wfx_engine::{Audit, CallDetails, Details, Engine, Error};
 
+use crate::routes::Workflow;
+
 #[derive(Serialize)]
 struct Report<'a> {
     details: Details,
@@ -11,13 +13,6 @@ struct Report<'a> {
     workflow: Workflow<'a>,
     log: Vec<&'a Entry>,
     audit: &'a Audit,
-}
-
-#[derive(Serialize)]
-struct Workflow<'a> {
-    file: &'a str,
-    script: &'a str,
-    args: &'a Option<Json>,
 }
 
 /// The report's HTML, and the audit whose verdict it shows.
@@ -29,7 +24,7 @@ pub async fn report(engine: &Engine, id: &RunId) -> Result<(String, Audit), Erro
     let report = Report {
         calls: state.calls.iter().map(|call| CallDetails::of(state, call, summary.status)).collect(),
         details: Details::of(state, summary),
-        workflow: Workflow { file: &state.header.file, script: &journal.source, args: &state.header.args },
+        workflow: Workflow::of(&journal),
         log: journal.entries.iter().filter(|entry| is_logged(&entry.record)).collect(),
         audit: &audit,
     };

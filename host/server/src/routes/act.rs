@@ -11,7 +11,7 @@ use axum::http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use wfx_core::{Hash, RunId, Status, Summary};
-use wfx_engine::{Answer, Choices, Engine, Error, Foresight, Resume, Source, store};
+use wfx_engine::{Answer, Choices, Error, Foresight, Resume, Source, store};
 
 use super::SummaryShape;
 use super::read::{RunPath, explained, summarise};
@@ -19,7 +19,7 @@ use crate::App;
 use crate::access::{Auth, Caller};
 use crate::launch::Launched;
 use crate::problem::Problem;
-use crate::requests::{AnswerRequest, Named, Params, ResumeRequest, StartRequest, Wishes, inline};
+use crate::requests::{AnswerRequest, Named, Params, ResumeRequest, StartRequest, inline};
 use crate::tenant::{Tenant, Ticket};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -54,7 +54,8 @@ pub(super) async fn start(
     let launch = async {
         let StartRequest { script, file, name, path, args, dialect, model, concurrency, max_calls, budget } = request;
         let model = model.or_else(|| auth.choices.model.clone());
-        let choices = auth.choose(Wishes { args, dialect, model, concurrency, max_calls, budget })?;
+        let choices =
+            auth.choose(Choices { args, dialect, model, concurrency, max_calls, budget, ..Choices::default() })?;
         let ticket = admit(&auth)?;
         let source = find(&auth, script, file, name, path).await?;
         let mut engine = auth.engine.clone();
@@ -176,7 +177,7 @@ async fn find(
     name: Option<String>,
     path: Option<String>,
 ) -> Result<Source, Problem> {
-    let engine: &Engine = &caller.engine;
+    let engine = &caller.engine;
     match (script, name, path) {
         (Some(script), None, None) => inline(script, file),
         (None, Some(name), None) => Ok(Box::pin(engine.saved_source(&name)).await?),
@@ -202,7 +203,7 @@ async fn read_resume(caller: &Caller, id: &RunId, body: Body) -> Result<(Resume,
     if redo.len() > MOST_REDONE {
         return Err(Problem::bad(format!("`redo` names at most {MOST_REDONE} calls")));
     }
-    let mut choices = caller.choose(Wishes { args, model, concurrency, max_calls, budget, dialect: None })?;
+    let mut choices = caller.choose(Choices { args, model, concurrency, max_calls, budget, ..Choices::default() })?;
     // The local user's runs keep their own back end and grants, which the flags of `wfx ui` are not about.
     if caller.tenant.is_none() {
         choices = Choices { backend: None, grants: None, concurrency, max_calls, budget, ..choices };

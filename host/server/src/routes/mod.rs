@@ -22,7 +22,7 @@ use crate::access::Access;
 use crate::problem::{Problem, ProblemBody};
 use crate::{App, panel};
 
-pub(crate) use read::{Liveness, Page};
+pub(crate) use read::{Liveness, Page, Workflow};
 
 #[derive(OpenApi)]
 #[openapi(

@@ -6,6 +6,7 @@ use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use wfx_core::{RunId, Status, Summary};
+use wfx_engine::store::Journal;
 use wfx_engine::{Audit, CallDetails, Details, find_call};
 
 use super::SummaryShape;
@@ -60,11 +61,17 @@ pub(super) struct Part {
 }
 
 #[derive(Serialize, ToSchema)]
-pub(super) struct Workflow {
-    file: String,
-    script: String,
+pub(crate) struct Workflow<'a> {
+    file: &'a str,
+    script: &'a str,
     #[schema(value_type = Value)]
-    args: Option<wfx_core::Json>,
+    args: &'a Option<wfx_core::Json>,
+}
+
+impl<'a> Workflow<'a> {
+    pub fn of(Journal { source, state, .. }: &'a Journal) -> Self {
+        Self { file: &state.header.file, script: source, args: &state.header.args }
+    }
 }
 
 #[derive(Serialize)]
@@ -155,11 +162,7 @@ pub(super) async fn call(auth: Auth, Named((id, call)): Named<(RunId, String)>) 
 /// A run's script and args. A JSON workflow's graph is the args of a built-in script
 #[utoipa::path(get, path = "/v1/runs/{id}/script", params(RunPath), responses((status = 200, body = Workflow)))]
 pub(super) async fn script(auth: Auth, Named(id): Named) -> Result<Response, Problem> {
-    let workflow = auth.at_length(|engine| async move {
-        let journal = engine.journal(&id).await?;
-        let header = &journal.state.header;
-        encode(&Workflow { file: header.file.clone(), script: journal.source, args: header.args.clone() })
-    });
+    let workflow = auth.at_length(|engine| async move { encode(&Workflow::of(&engine.journal(&id).await?)) });
     large(&auth, JSON, workflow.await?)
 }
 
