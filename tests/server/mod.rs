@@ -6,6 +6,7 @@ mod client;
 mod http;
 mod isolation;
 mod outside_cluster;
+mod outside_races;
 mod outside_schemathesis;
 mod postgres;
 mod quotas;
