@@ -22,6 +22,8 @@ use crate::{Archive, Batch, Error, Snapshot, Store, Writer};
 const STATEMENTS: usize = 3;
 /// A tenant has one append of this size on its way at a time, for the same reason.
 const LARGE_APPEND: usize = 128 << 10;
+/// Neither database takes a gigabyte at once, and while an append is tried again every tenant's next one waits.
+const LARGEST_APPEND: usize = 900 << 20;
 
 #[derive(Clone)]
 pub struct TenantRuns {
@@ -161,6 +163,9 @@ impl Hold {
             idempotency: self.runs.idempotency.take(),
         };
         let (size, rests) = (append.size(), append.snapshot.is_some());
+        if size > LARGEST_APPEND {
+            return Err(Error::Database(format!("one flush has {size} bytes, and the limit is {LARGEST_APPEND}")));
+        }
         let _turn = if size >= LARGE_APPEND { self.runs.large_appends.acquire().await.ok() } else { None };
         // Until the reply comes the run may or may not be this server's, and letting go of it is harmless.
         self.owned = true;
@@ -265,5 +270,24 @@ impl Store for TenantRuns {
 
     async fn runtime(&self, hash: Hash) -> Result<Option<Vec<u8>>, Error> {
         self.lease.database.blob("", &hash.to_string()).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::database::Database;
+    use crate::{Chain, new_run_id};
+
+    #[tokio::test]
+    async fn an_append_too_large_for_the_database_is_not_sent() {
+        let (dir, id) = (tempfile::tempdir().unwrap(), new_run_id());
+        let lease = Database::sqlite(&dir.path().join("wfx.db")).unwrap().lease(Duration::from_secs(600)).await;
+        let runs = TenantRuns::new(lease.unwrap(), "alice", Arc::default());
+        let (after, lines) = (Chain::new(id.clone()), vec![0; LARGEST_APPEND + 1]);
+        let made = runs.create(&id, "", Batch { after, lines, blobs: Blobs::new(), snapshot: None }).await;
+        assert!(made.is_err_and(|error| error.to_string().contains("the limit is")));
     }
 }
