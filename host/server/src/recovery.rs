@@ -10,7 +10,7 @@ use tokio::sync::{Semaphore, mpsc};
 use wfx_core::{Entry, Hash, Record};
 use wfx_engine::store::Store;
 use wfx_engine::store::database::Claim;
-use wfx_engine::{Choices, Engine, Error, Resume};
+use wfx_engine::{Choices, Engine, Error};
 
 use crate::App;
 use crate::access::Caller;
@@ -97,7 +97,7 @@ impl Recovery {
         Ok(())
     }
 
-    /// Takeover is an ordinary resume. After an error the run has no writer here.
+    /// After an error the run has no writer here.
     async fn take_over(&self, claim: &Claim, rebuilding: impl Send) -> Result<(), Error> {
         let (Claim { id, crashes, .. }, Tenant { account, runs, .. }) = (claim, self.tenant());
         let (app, lease, tenant) = (&self.app, &self.term.lease, account.name.as_str());
@@ -120,7 +120,7 @@ impl Recovery {
         let (events, records) = mpsc::unbounded_channel();
         // With no model, it keeps the run's own.
         let choices = Choices { model: None, events: Some(events), ..self.caller.choices.clone() };
-        let open = async move { engine.resume(&old, Resume::default(), choices).await };
+        let open = async move { engine.take_over(&old, choices).await };
         let launched = match app.launch(self.caller.clone(), Some(ticket), open).await {
             Ok(launched) if launched.summary.run_id == *id => launched,
             forked_or_failed => {
