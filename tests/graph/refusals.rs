@@ -72,6 +72,17 @@ fn a_workflow_has_at_most_a_hundred_nodes_and_one_mebibyte() {
 }
 
 #[test]
+fn a_small_file_cannot_stand_for_a_vast_workflow() {
+    let long = "x".repeat(900_000);
+    let members = ["a", "b", "c", "d", "e"].map(|id| json!({ "id": id, "agentId": "one", "prompt": "p" }));
+    refused(flow([json!({ "id": "g", "title": long, "agents": members })]), "\"e\"", "at most 4194304 bytes");
+    let nodes = ["a", "b", "c", "d", "e"].map(|id| json!({ "id": id, "prompt": "p", "role": "r" }));
+    refused(with(flow(nodes), json!({ "roles": { "r": { "prompt": long } } })), "\"e\"", "at most 4194304 bytes");
+    refused(flow([json!({ "id": long[..257], "prompt": "p" })]), "\"xxx", "at most 256 bytes");
+    refused(with(one(json!({})), json!({ "inputFiles": vec!["in"; 101] })), "\"in\"", "at most 100 input files");
+}
+
+#[test]
 fn groups_loops_and_conditions_are_checked() {
     let part = |agent| json!({ "agentId": agent, "prompt": "p" });
     let member = |id| with(part("one"), json!({ "id": id }));

@@ -38,6 +38,14 @@ fn a_failed_node_blocks_its_successors_and_other_branches_finish() {
 }
 
 #[test]
+fn a_node_that_answers_null_is_shown_as_failed() {
+    let project = Project::new();
+    let workflow = flow([with(node("a", &[]), json!({ "schema": { "type": "null" } })), node("b", &["a"])]);
+    exec(&project, &workflow, "simulate", &[]).exits(1);
+    assert_eq!(states(&project), "a:failed b:blocked");
+}
+
+#[test]
 fn nodes_run_one_at_a_time_unless_the_file_or_the_flag_says_otherwise() {
     let workflow = flow(["a", "b", "c", "d"].map(|id| node(id, &[])));
     for (fields, flags, most) in
@@ -113,4 +121,13 @@ fn the_examples_read_the_same_with_a_byte_order_mark_or_crlf() {
 fn a_script_cannot_run_a_json_workflow_as_its_child() {
     let project = Project::new();
     save(&project, &staged()).exec("await workflow({ scriptPath: 'flow.json' })", ECHO, &[]).exits(1).says("not JSON");
+}
+
+#[test]
+fn a_scripts_children_count_against_a_limit_each_time_they_are_loaded() {
+    let project = Project::new();
+    project.settings("[limits]\ncommand_bytes = 10000").write("child.js", format!("return 1 // {}", "x".repeat(1000)));
+    let loading = |times| format!("for (let i = 0; i < {times}; i++) await workflow({{ scriptPath: 'child.js' }})");
+    project.exec(&loading(5), ECHO, &[]).exits(0);
+    project.exec(&loading(20), ECHO, &[]).exits(1).says("child workflows have passed the limit of 10000 bytes");
 }

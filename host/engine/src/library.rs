@@ -27,6 +27,8 @@ pub(crate) struct Children {
     loaded: HashMap<ChildRef, Script>,
     /// An older run's copies, for children that are no longer on disk.
     spare: HashMap<ChildRef, Script>,
+    /// Of the copies made so far: one in `loaded` for each reference, and one in a record for each load.
+    bytes: u64,
 }
 
 impl Children {
@@ -48,13 +50,22 @@ impl Children {
     }
 
     pub async fn load(&mut self, engine: &Engine, child: ChildRef) -> Loaded {
-        if let Some(script) = self.loaded.get(&child) {
-            return Loaded::Script(script.clone());
+        let limit = engine.settings.limits.command_bytes;
+        if self.bytes > limit {
+            return Loaded::Error(format!("the run's child workflows have passed the limit of {limit} bytes"));
         }
-        match engine.child(&child).await.or_else(|error| self.spare.remove(&child).ok_or(error)) {
-            Ok(script) => Loaded::Script(self.loaded.entry(child).or_insert(script).clone()),
-            Err(error) => Loaded::Error(error.to_string()),
-        }
+        let script = match self.loaded.get(&child) {
+            Some(script) => script,
+            None => match engine.child(&child).await.or_else(|error| self.spare.remove(&child).ok_or(error)) {
+                Ok(script) => {
+                    self.bytes += script.source.len() as u64;
+                    self.loaded.entry(child).or_insert(script)
+                }
+                Err(error) => return Loaded::Error(error.to_string()),
+            },
+        };
+        self.bytes += script.source.len() as u64;
+        Loaded::Script(script.clone())
     }
 
     /// Whether a child that has already been loaded would be read again.
@@ -128,14 +139,16 @@ impl Engine {
         let json = || Error::Refused("workflow() runs scripts, not JSON workflows".into());
         let source = match child {
             ChildRef::Name(name) => self.saved_source(name).await?,
-            ChildRef::Path(path) if path.ends_with(".json") => return Err(json()),
+            // Unread, since an error would quote to the script a file that may be no workflow at all.
+            ChildRef::Path(path) if path.to_lowercase().ends_with(".json") => return Err(json()),
             ChildRef::Path(path) => self.workspace_source(Path::new(path))?,
         };
         if source.graph.is_some() { Err(json()) } else { Ok(source.script) }
     }
 
     fn saved_folders(&self) -> impl Iterator<Item = PathBuf> + use<> {
-        [Some(self.workspace.clone()), self.home.clone()].into_iter().flatten().map(|base| base.join(SAVED))
+        let home = self.home.clone().filter(|home| *home != self.workspace);
+        [Some(self.workspace.clone()), home].into_iter().flatten().map(|base| base.join(SAVED))
     }
 
     fn read_saved(&self, path: &Path) -> Result<Source, Error> {

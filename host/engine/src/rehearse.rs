@@ -15,7 +15,7 @@ use crate::{Choices, Details, Engine, Error, Source};
 /// Several times what a heavy script uses, and soon spent by an endless loop.
 const FUEL: u64 = 5_000_000_000;
 /// One mistake in a fan-out repeats in every slot.
-const MOST_ERRORS: usize = 5;
+const MOST_PROBLEMS: usize = 5;
 
 /// What a workflow did on one set of made-up answers. Real answers can take it down other branches.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -82,10 +82,10 @@ impl Engine {
         }
 
         let warnings = machine.ledger.take_batch().into_iter().filter_map(|entry| match entry.record {
-            Record::Warning(warning) => Some(warning.to_string()),
+            Record::Warning(warning) => Some(warning),
             _ => None,
         });
-        Ok(Rehearsal::of(machine.ledger.state(), &agents, warnings.collect()))
+        Ok(Rehearsal::of(machine.ledger.state(), &agents, briefly(warnings)))
     }
 }
 
@@ -93,7 +93,7 @@ impl Rehearsal {
     fn of(state: &State, agents: &Agents, warnings: Vec<String>) -> Self {
         let thrown = state.ended.iter().filter_map(|ended| ended.error.as_ref());
         let slots = state.failed_slots.iter().map(|cause| &**cause);
-        let mut errors: Vec<_> = thrown.chain(slots).take(MOST_ERRORS).map(ToString::to_string).collect();
+        let mut errors = briefly(thrown.chain(slots));
         if state.paused.as_ref().is_some_and(|paused| paused.reason == Reason::CallCap) {
             let cap = state.setup.max_calls;
             errors.push(format!("it needs more than the cap of {cap} calls; bound every loop, and fan out less"));
@@ -109,4 +109,9 @@ impl Rehearsal {
             warnings,
         }
     }
+}
+
+/// As much of them as a model should have to read.
+fn briefly(problems: impl Iterator<Item = impl ToString>) -> Vec<String> {
+    problems.take(MOST_PROBLEMS).map(|problem| format!("{:.2000}", problem.to_string())).collect()
 }

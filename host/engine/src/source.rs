@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 use futures_util::future::OptionFuture;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use wfx_core::{Checked, Diagnostic, Hash, Json, Limits, Script};
 use wfx_sandbox::Sealed;
@@ -14,7 +15,7 @@ use wfx_sandbox::Sealed;
 use crate::graph::{self, Graph};
 use crate::{Engine, Error};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Source {
     pub script: Script,
     /// For a JSON workflow: `script` is the built-in one, and this is its `args`.

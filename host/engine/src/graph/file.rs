@@ -1,9 +1,9 @@
 //! A JSON workflow as it is written. The doc comments here are the descriptions in its JSON Schema.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Step;
@@ -25,7 +25,8 @@ pub(super) struct File {
     pub concurrency: Option<Placed<u32>>,
     /// Files in the workspace. No result is reused once one of them changes.
     #[serde(default)]
-    pub input_files: Vec<String>,
+    #[schemars(length(max = 100))]
+    pub input_files: Vec<Placed<String>>,
     /// Agents that several nodes share, by id.
     pub agents: Option<BTreeMap<String, Agent>>,
     #[serde(default)]
@@ -40,7 +41,7 @@ pub(super) struct Agent {
     pub title: Option<String>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object")]
 pub(super) struct Role {
     pub title: Option<String>,
@@ -50,7 +51,7 @@ pub(super) struct Role {
     pub tools: Option<Vec<String>>,
 }
 
-#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "an object with \"id\" and \"prompt\"")]
 #[schemars(rename = "Node")]
 pub(super) struct FileNode {
@@ -80,7 +81,7 @@ pub(super) struct FileNode {
     /// How often a failed attempt is retried; 1 by default.
     pub max_retries: Option<u32>,
     /// Nodes that name the same resource never run at once. `*` stands for all of them.
-    pub write_resources: Option<Vec<String>>,
+    pub write_resources: Option<BTreeSet<String>>,
     pub condition: Option<FileCondition>,
     /// Makes the node a group, whose result maps these members' ids to their results.
     pub agents: Option<Vec<Part>>,
@@ -96,7 +97,7 @@ pub(super) struct FileNode {
 }
 
 /// Skips the node, with the result `null`, unless one of its `deps` has this result.
-#[derive(Clone, Deserialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with \"dependency\" and \"equals\"")]
 #[schemars(rename = "Condition")]
 pub(super) struct FileCondition {
@@ -105,7 +106,7 @@ pub(super) struct FileCondition {
 }
 
 /// Reviews and fixes in turn until a review approves. The node fails if none does.
-#[derive(Clone, Deserialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "an object with \"review\" and \"fix\"")]
 pub(super) struct ReviewLoop {
     /// The most reviews; 3 by default.
@@ -116,7 +117,7 @@ pub(super) struct ReviewLoop {
 }
 
 /// A member of a group, or a side of a review loop. Its fields mean what a node's do, and default to its node's.
-#[derive(Clone, Deserialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", expecting = "an object with \"agentId\" and \"prompt\"")]
 pub(super) struct Part {
     /// Required of a member, and unique in its group.
@@ -133,7 +134,7 @@ pub(super) struct Part {
     pub agent_title: Option<String>,
     pub timeout_ms: Option<u64>,
     pub max_retries: Option<u32>,
-    pub write_resources: Option<Vec<String>>,
+    pub write_resources: Option<BTreeSet<String>>,
     pub condition: Option<FileCondition>,
 }
 

@@ -148,6 +148,7 @@ impl Graph {
             let call = calls.get(&place.id);
             // The script makes a node's call as soon as it can, so a node that is due and has none needs none.
             let state = match (call, step) {
+                (Some(call), _) if run.call(call.seq).answer() == Some(&Json::null()) => Failed,
                 (Some(call), _) => call.state,
                 _ if needed().any(|state| matches!(state, Failed | Rejected | Blocked)) => Blocked,
                 _ if !needed().chain(behind.iter().map(state_of)).all(is_over) => Queued,

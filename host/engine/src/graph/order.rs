@@ -1,6 +1,6 @@
 //! Checks a JSON workflow's references, puts its nodes in order, and adds the edges that the file leaves implicit.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use wfx_agents::Schemas;
 use wfx_core::{Diagnostic, Json};
@@ -10,18 +10,25 @@ use super::file::{File, FileNode};
 use super::text::{Placed, Text, suggest};
 use super::{Condition, Graph, MOST_AT_ONCE, Node, NodeOptions, Place, Step};
 
+/// Each is hashed at every start, and named in every prompt.
+const MOST_INPUT_FILES: usize = 100;
+
 pub(super) fn graph(mut file: File, text: &Text) -> Result<Graph, Vec<Diagnostic>> {
     if file.id.value.trim().is_empty() || file.nodes.is_empty() {
         return Err(vec![text.error(&file.id, "a workflow needs an id and at least one node", None)]);
     }
+    if let Some(extra) = file.input_files.get(MOST_INPUT_FILES) {
+        return Err(vec![text.error(extra, format!("a workflow has at most {MOST_INPUT_FILES} input files"), None)]);
+    }
     let concurrency = text.within("concurrency", &file.concurrency, 1..=MOST_AT_ONCE).map_err(|error| [error])?;
     let agents = declared_agents(&file);
-    file.nodes = expand(std::mem::take(&mut file.nodes), text).map_err(|error| [error])?;
+    file.nodes = expand(std::mem::take(&mut file.nodes), &file.roles, text).map_err(|error| [error])?;
     check(&file, &agents, text)?;
     let sorted = sort(&file.nodes, text).map_err(|cycle| [cycle])?;
     let nodes = sorted.iter().enumerate().map(|(i, node)| resolve(node, &sorted[..i], &file)).collect();
     let title = file.title.or(file.description);
-    Ok(Graph { id: file.id.value, title, concurrency, input_files: file.input_files, nodes })
+    let input_files = file.input_files.into_iter().map(|name| name.value).collect();
+    Ok(Graph { id: file.id.value, title, concurrency, input_files, nodes })
 }
 
 /// Those under `agents`. In a file that has no such table, groups declare their own.
@@ -159,6 +166,5 @@ fn resolve(node: &FileNode, earlier: &[&FileNode], file: &File) -> Node {
 /// Whether two nodes write to the same resource.
 fn contend(a: &FileNode, b: &FileNode) -> bool {
     let (Some(a), Some(b)) = (&a.write_resources, &b.write_resources) else { return false };
-    let names: HashSet<_> = a.iter().map(String::as_str).collect();
-    !a.is_empty() && b.iter().any(|name| name == "*" || names.contains("*") || names.contains(name.as_str()))
+    !a.is_empty() && !b.is_empty() && (a.contains("*") || b.contains("*") || !a.is_disjoint(b))
 }

@@ -4,16 +4,17 @@ use std::ops::RangeInclusive;
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use wfx_core::{Diagnostic, Position};
 
-#[derive(Clone, Default, JsonSchema)]
-#[schemars(transparent, inline)]
+#[derive(Clone, Default, Serialize, JsonSchema)]
+#[serde(transparent)]
+#[schemars(inline)]
 pub(super) struct Placed<T> {
     pub value: T,
     /// Of the value's text, which lies inside a [`Text`].
-    #[schemars(skip)]
+    #[serde(skip)]
     address: usize,
 }
 
@@ -103,7 +104,7 @@ pub(super) fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>, 
     let scored = known.iter().map(|known| (strsim::jaro_winkler(&name, &head(known)), known));
     match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
         Some((likeness, nearest)) if likeness > 0.75 => format!("did you mean {nearest:?}?"),
-        Some(_) => format!("the {plural} are {}", known.join(", ")),
+        Some(_) => format!("the {plural} are {:.1000}", known.join(", ")),
         None => format!("declare it under \"{plural}\""),
     }
 }
