@@ -155,12 +155,29 @@ fn a_run_that_began_with_more_goes_on_with_the_servers_back_end_and_grants() {
 }
 
 #[test]
-fn a_run_of_another_workspace_is_not_taken_up() {
+fn a_run_of_another_workspace_is_out_of_reach() {
     let project = Project::new();
     project.write("other/.keep", "");
     project.exec(WRITES, "command:cat", &["--workspace", "other", "--runs-dir", "runs"]).exits(4);
     let mut client = connect(&project, &["--agent", "command:cat", "--allow", "write", "--runs-dir", "runs"]);
-    client.refuses("resume", json!({ "runId": "latest" }), "another workspace");
+    for tool in ["resume", "status", "wait", "stop"] {
+        client.refuses(tool, json!({ "runId": "latest" }), "another workspace");
+    }
+    let own = client.finish("run", json!({ "script": "return 1" }));
+    let listed = client.tool("list", json!({ "all": true }))["runs"].take();
+    assert_eq!((listed.as_array().unwrap().len(), &listed[0]["runId"]), (1, &own["runId"]));
+}
+
+#[test]
+fn a_json_workflow_keeps_its_own_concurrency_within_the_servers_cap() {
+    let script = json!({ "id": "g", "concurrency": 4, "nodes": [{ "id": "a", "prompt": "p" }] }).to_string();
+    for (settings, flags, at_once) in [("concurrency = 2", &[][..], 2), ("", &["--concurrency", "12"], 4)] {
+        let project = Project::new();
+        let mut client = connect(project.settings(settings), &[&["--agent", "simulate"], flags].concat());
+        assert_eq!(client.tool("check", json!({ "script": script }))["ok"], true);
+        client.finish("run", json!({ "script": script }));
+        assert_eq!(project.records("opened")[0]["concurrency"], at_once);
+    }
 }
 
 #[test]
@@ -218,6 +235,8 @@ fn check_finds_errors_without_making_a_run() {
         let bad = check(script);
         assert!(bad["ok"] == false && bad["simulation"]["errors"][0].as_str().unwrap().contains(error), "{bad}");
     }
+    let noisy = check("for (let i = 0; i < 500; i++) agent('a', { ['o' + i]: 1 }); throw 'x'.repeat(1e5)");
+    assert!(noisy["ok"] == false && noisy.to_string().len() < 20_000);
     assert!(project.runs().is_empty() && !project.dir().join("ran").exists());
 }
 

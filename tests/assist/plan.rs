@@ -72,7 +72,8 @@ fn what_cannot_work_is_refused_before_the_model_is_asked() {
     let agent = scripted(&project, &[GOOD]);
     project.write("flow.js", "mine").wfx(&["plan", "task", "-o", "flow.js", "--agent", agent]).exits(2).says("--force");
     project.wfx(&["plan", "task", "-o", "flow.json", "--agent", agent]).exits(2).says(".js file");
-    project.wfx(&["plan", " ", "--agent", agent]).exits(2).says("empty");
+    let refused = project.wfx(&["plan", " ", "--json", "--agent", agent]).exits(2).says("empty");
+    assert_eq!(refused.json()["status"], "failed");
     project.wfx(&["plan", "task", "--agent", "simulate"]).exits(2).says("--agent");
     assert_eq!((requests_made(&project), project.read("flow.js")), (0, "mine".into()));
     project.wfx(&["plan", "task", "-o", "flow.js", "--force", "--agent", agent]).exits(0);

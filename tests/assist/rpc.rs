@@ -147,7 +147,7 @@ fn a_kill_an_abort_or_a_vanished_host_stops_the_run_and_keeps_its_answers() {
         let b = host.call();
         match ending {
             "kill" => assert_eq!(host.request("workflow/kill", json!({}))["result"], json!({ "ok": true })),
-            "abort" => host.answer(&b, json!({ "error": { "code": -32000, "message": "aborted" } })),
+            "abort" => host.send(format!(r#"{{"id":{},"error":{{"code":-32000,"message":"cut \ud83d"}}}}"#, b["id"])),
             _ => host.stdin = None,
         }
         assert_eq!(host.serve(echo), json!({ "runId": "../theirs", "status": "killed" }), "{ending}");
@@ -229,6 +229,7 @@ fn a_wide_fan_out_is_answered_in_any_order() {
     calls.iter().rev().for_each(|call| host.answer(call, echo(&call["params"])));
     assert_eq!(host.serve(echo)["returnValue"], json!((0..1000).map(|i| i.to_string()).collect::<Vec<_>>()));
 }
+
 #[test]
 fn output_reaches_the_script_as_given() {
     let project = Project::new();

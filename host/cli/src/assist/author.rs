@@ -31,7 +31,6 @@ pub struct Author {
     /// The user's back end and model, with no grant.
     choices: Choices,
     stop: CancellationToken,
-    json: bool,
     pub usage: Usage,
     _runs: TempDir,
 }
@@ -49,8 +48,6 @@ pub struct Draft {
 #[derive(Debug)]
 pub struct GaveUp {
     pub exit: Exit,
-    /// Whether stdout must carry an object.
-    pub json: bool,
     why: String,
 }
 
@@ -61,6 +58,10 @@ impl fmt::Display for GaveUp {
 }
 
 impl std::error::Error for GaveUp {}
+
+fn give_up(exit: Exit, why: String) -> anyhow::Error {
+    GaveUp { exit, why }.into()
+}
 
 /// A workflow that makes one call, and its args.
 pub fn one_call(prompt: &str, options: Value) -> Result<(Source, Json), Error> {
@@ -79,8 +80,7 @@ impl Author {
         terminal::say(&format!("{}\n", safe_line(&agents.describe())));
         let runs = TempDir::with_prefix("wfx-plan-")?;
         let engine = Engine { store: Arc::new(Folders::new(runs.path().join("runs"))), ..engine.clone() };
-        let json = flags.output.json || flags.output.events;
-        Ok(Self { engine, choices, stop: stop_on_signal()?, json, usage: Usage::default(), _runs: runs })
+        Ok(Self { engine, choices, stop: stop_on_signal()?, usage: Usage::default(), _runs: runs })
     }
 
     pub async fn ask(&mut self, prompt: &str, options: Value) -> anyhow::Result<Json> {
@@ -91,8 +91,8 @@ impl Author {
         let no_answer = format!("the model gave no answer: {}", cause(&summary));
         match (summary.status, summary.result) {
             (Status::Completed, Some(answer)) => Ok(answer),
-            (Status::Stopped, _) => Err(self.give_up(Exit::Stopped, "stopped".into())),
-            _ => Err(self.give_up(Exit::Failed, no_answer)),
+            (Status::Stopped, _) => Err(give_up(Exit::Stopped, "stopped".into())),
+            _ => Err(give_up(Exit::Failed, no_answer)),
         }
     }
 
@@ -112,12 +112,12 @@ impl Author {
             let answer = self.ask(&prompt, json!({ "allowedTools": [], "retrySafe": true })).await?.to_text();
             text = code_in(&answer);
             let trial = async {
-                let source = Source::new(file, text.clone())?;
+                let source = Source::from_reader(file, text.as_bytes(), &self.engine.settings.limits)?;
                 let rehearsal = self.engine.rehearse(source.clone(), choices).await?;
                 vet(source.clone()).await.map(|()| (source, rehearsal))
             };
             problems = match self.stop.run_until_cancelled(trial).await {
-                None => return Err(self.give_up(Exit::Stopped, "stopped".into())),
+                None => return Err(give_up(Exit::Stopped, "stopped".into())),
                 Some(Ok((source, rehearsal))) => match objections(&rehearsal, number) {
                     None => return Ok(Draft { text, source, rehearsal, number }),
                     Some(objections) => objections,
@@ -135,7 +135,7 @@ impl Author {
         terminal::say(&format!("The last draft:\n{}\n", safe(&text)));
         let first = problems.lines().next().unwrap_or_default();
         let why = format!("no draft worked in {DRAFTS} tries ({first}); reword the task, or try another --model");
-        Err(self.give_up(Exit::Failed, why))
+        Err(give_up(Exit::Failed, why))
     }
 
     /// What the run will have, and how to reply.
@@ -156,10 +156,6 @@ impl Author {
             terms += &format!("There is a saved workflow {:?}: {about:.200}\n", saved.meta.name);
         }
         terms + "\nDo not carry out the task yourself. Reply with the whole workflow in one code block."
-    }
-
-    fn give_up(&self, exit: Exit, why: String) -> anyhow::Error {
-        GaveUp { exit, json: self.json, why }.into()
     }
 }
 

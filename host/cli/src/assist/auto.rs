@@ -13,7 +13,7 @@ use wfx_engine::{CallRow, Choices, Engine, Resume, Source};
 
 use super::author::{Author, one_call};
 use super::plan::{self, Commission, Destination};
-use super::why_left_out;
+use super::wants_json;
 use super::worker::{self, Work};
 use crate::args::RunFlags;
 use crate::exit::Exit;
@@ -36,7 +36,7 @@ pub struct Auto {
     #[command(flatten)]
     destination: Destination,
     #[command(flatten)]
-    flags: RunFlags,
+    pub flags: RunFlags,
 }
 
 #[derive(Deserialize)]
@@ -106,7 +106,7 @@ async fn sort(author: &mut Author, message: &str, has_run: bool, background: &st
 
 async fn answer(mut author: Author, prompt: &str, options: Value, flags: &RunFlags) -> anyhow::Result<Exit> {
     let answer = author.ask(prompt, options).await?.to_text();
-    if flags.output.json || flags.output.events {
+    if wants_json(flags) {
         terminal::out_json(&json!({ "kind": "answer", "answer": answer, "usage": author.usage }))?;
     } else {
         terminal::out_untrusted(&format!("{}\n", answer.trim_end_matches('\n')))?;
@@ -193,19 +193,18 @@ impl Subject {
         auto.destination.save(&mut draft)?;
 
         let foresight = engine.preview(id, edited(draft.source.clone()), choices.clone()).await?;
-        terminal::say(&explain(&foresight.preview, &engine.journal(id).await?.state));
+        terminal::say(&explain(&foresight.preview));
         worker::launch(place, Work::Resume(stopped.name, edited(draft.source)), choices, &auto.flags).await
     }
 }
 
 /// What could not be reused, and why.
-fn explain(Preview { calls, left_out, .. }: &Preview, old: &State) -> String {
+fn explain(Preview { calls, left_out, .. }: &Preview) -> String {
     let (reused, live): (Vec<_>, Vec<_>) = calls.iter().partition(|call| call.reused);
     let live = live.iter().map(|call| format!("  runs: {}, since {}\n", safe_line(&call.title), call.why));
     let left_out = left_out.iter().map(|call| {
         let files = if call.changed_files { "; any files that it changed stay changed" } else { "" };
-        let why = why_left_out(old.call(call.seq));
-        format!("  not reused: {}, since {why}{files}\n", safe_line(&call.title))
+        format!("  not reused: {}, since {}{files}\n", safe_line(&call.title), call.why)
     });
     let lines: Vec<_> = live.chain(left_out).collect();
     let mut text = format!("{} reused\n", count(reused.len() as u64, "call"));

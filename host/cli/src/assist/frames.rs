@@ -7,7 +7,7 @@ use tokio::io::{AsyncWriteExt, Stdin};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::bytes::Bytes;
-use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
+use tokio_util::codec::{AnyDelimiterCodec, AnyDelimiterCodecError, FramedRead};
 use tokio_util::sync::CancellationToken;
 use wfx_core::{Json, present};
 
@@ -64,8 +64,10 @@ impl Inbox {
         loop {
             let line = match self.lines.next().await? {
                 Ok(line) => line,
-                Err(error) => {
-                    self.outbox.refuse(None, PARSE_ERROR, &format!("cannot read a frame: {error}"));
+                Err(AnyDelimiterCodecError::Io(_)) => return None,
+                Err(AnyDelimiterCodecError::MaxChunkLengthExceeded) => {
+                    let message = format!("a line passed the limit of {LONGEST_LINE} bytes, which ends the connection");
+                    self.outbox.refuse(None, PARSE_ERROR, &message);
                     return None;
                 }
             };

@@ -10,9 +10,9 @@ mod rpc;
 mod worker;
 
 use clap::Subcommand;
-use wfx_core::{Call, Summary, Verdict};
+use wfx_core::Summary;
 
-use crate::args::AgentFlags;
+use crate::args::{AgentFlags, RunFlags};
 use crate::exit::{self, Exit};
 use crate::place::Place;
 
@@ -34,6 +34,10 @@ pub enum Command {
 }
 
 pub async fn run(place: &Place, command: Command) -> anyhow::Result<Exit> {
+    let json = match &command {
+        Command::Plan(plan::Plan { flags, .. }) | Command::Auto(auto::Auto { flags, .. }) => wants_json(flags),
+        _ => false,
+    };
     let ended = match command {
         Command::Plan(plan) => plan::run(place, plan).await,
         Command::Auto(auto) => auto::run(place, auto).await,
@@ -42,26 +46,18 @@ pub async fn run(place: &Place, command: Command) -> anyhow::Result<Exit> {
         Command::Rpc(rpc) => rpc::serve(place, rpc).await,
         Command::Worker => worker::work(place).await,
     };
-    match ended {
-        Err(error) if let Some(&author::GaveUp { exit, json, .. }) = error.downcast_ref() => {
-            exit::report(&error, json);
-            Ok(exit)
-        }
-        ended => ended,
-    }
+    ended.or_else(|error| {
+        let exit = exit::report(&error, json);
+        Ok(error.downcast_ref().map_or(exit, |gave_up: &author::GaveUp| gave_up.exit))
+    })
+}
+
+fn wants_json(flags: &RunFlags) -> bool {
+    flags.output.json || flags.output.events
 }
 
 /// Why a run paused or failed, without the advice to resume it from the command line.
 fn cause(summary: &Summary) -> String {
     let error = summary.error.as_deref().unwrap_or_default();
     error.rsplit_once("\nTo go on: ").map_or(error, |(cause, _)| cause).into()
-}
-
-/// Why a fork has no place for this call of the old run.
-fn why_left_out(call: &Call) -> &'static str {
-    match call.verdict() {
-        Some(Verdict::Ok(_)) => "it is edited or gone, or comes after a call that runs again",
-        Some(_) => "it had failed",
-        None => "it had not finished",
-    }
 }

@@ -10,6 +10,7 @@ use wfx_core::Usage;
 use wfx_engine::{Choices, Rehearsal, Source};
 
 use super::author::{Author, Draft};
+use super::wants_json;
 use super::worker::{self, Work};
 use crate::args::RunFlags;
 use crate::exit::Exit;
@@ -26,7 +27,7 @@ pub struct Plan {
     #[command(flatten)]
     destination: Destination,
     #[command(flatten)]
-    flags: RunFlags,
+    pub flags: RunFlags,
 }
 
 #[derive(Args)]
@@ -81,7 +82,7 @@ impl Commission<'_> {
         drop(author);
 
         // Shown first, so that a script which has been paid for is not lost to a full disk.
-        let as_json = flags.output.json || flags.output.events;
+        let as_json = wants_json(flags);
         if run || as_json {
             terminal::say(&safe(&draft.text))
         } else {

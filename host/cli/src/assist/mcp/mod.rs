@@ -71,12 +71,13 @@ impl Server {
     #[tool(annotations(read_only_hint = true))]
     async fn check(&self, Parameters(check): Parameters<params::Check>) -> Reply {
         reply(async {
-            let (choices, _) = self.runs.choices(Wishes { args: check.args, ..Wishes::default() }, None)?;
             let source = self.runs.source(check.workflow).await?.context(NO_WORKFLOW)?;
+            let (choices, _) = self.runs.choices_for(&source, Wishes { args: check.args, ..Wishes::default() })?;
             let mut rehearsal = match self.runs.engine.rehearse(source, &choices).await {
-                Err(Error::Invalid(errors)) => {
-                    Rehearsal { errors: errors.iter().map(ToString::to_string).collect(), ..Rehearsal::default() }
-                }
+                Err(Error::Invalid(errors)) => Rehearsal {
+                    errors: errors.iter().take(MOST_ROWS).map(ToString::to_string).collect(),
+                    ..Rehearsal::default()
+                },
                 rehearsal => rehearsal?,
             };
             rehearsal.phases.truncate(MOST_ROWS);
@@ -104,9 +105,9 @@ impl Server {
             match run.resume_from_run_id.filter(|id| !id.is_empty()) {
                 Some(old) => self.go_on(&old, Resume { source, ..Resume::default() }, run.wishes, &request).await,
                 None => {
-                    let (work, wait) = (Work::Start(source.context(NO_WORKFLOW)?), run.wishes.wait_seconds);
-                    let (choices, notes) = self.runs.choices(run.wishes, None)?;
-                    let id = self.launch(work, choices, &request).await?;
+                    let (source, wait) = (source.context(NO_WORKFLOW)?, run.wishes.wait_seconds);
+                    let (choices, notes) = self.runs.choices_for(&source, run.wishes)?;
+                    let id = self.launch(Work::Start(source), choices, &request).await?;
                     self.standing(&id, wait, notes, &request).await
                 }
             }
@@ -118,7 +119,7 @@ impl Server {
     #[tool(annotations(read_only_hint = true))]
     async fn wait(&self, Parameters(wait): Parameters<params::Wait>, request: Request) -> Reply {
         reply(async {
-            let id = self.runs.engine.resolve(&wait.run_id).await?;
+            let id = self.runs.resolve(&wait.run_id).await?;
             self.standing(&id, wait.wait_seconds.or(Some(DEFAULT_WAIT_SECONDS)), Vec::new(), &request).await
         })
         .await
@@ -128,8 +129,7 @@ impl Server {
     #[tool(annotations(read_only_hint = true))]
     async fn status(&self, Parameters(status): Parameters<params::Status>) -> Reply {
         reply(async {
-            let engine = &self.runs.engine;
-            let (journal, summary) = engine.read(&engine.resolve(&status.run_id).await?).await?;
+            let (journal, summary) = self.runs.engine.read(&self.runs.resolve(&status.run_id).await?).await?;
             let (state, offset) = (&journal.state, status.offset.unwrap_or_default());
             let row = |call| {
                 let CallRow { seq, state, title, .. } = CallRow::of(call, summary.status);
@@ -174,9 +174,9 @@ impl Server {
                 return Ok(Json::of(&self.go_on(&revise.run_id, how, revise.wishes, &request).await?));
             }
             let engine = &self.runs.engine;
-            let old = engine.journal(&engine.resolve(&revise.run_id).await?).await?.state;
+            let old = engine.journal(&self.runs.resolve(&revise.run_id).await?).await?.state;
             let (choices, _) = self.runs.choices(revise.wishes, Some(&old))?;
-            Ok(Json::of(&json!({ "reuse": replies::reuse(engine, old.id(), how, choices).await? })))
+            Ok(Json::of(&json!({ "reuse": replies::reuse(engine.preview(old.id(), how, choices).await?) })))
         })
         .await
     }
@@ -186,7 +186,7 @@ impl Server {
     async fn stop(&self, Parameters(stop): Parameters<params::Stop>) -> Reply {
         reply(async {
             let engine = &self.runs.engine;
-            let id = engine.resolve(&stop.run_id).await?;
+            let id = self.runs.resolve(&stop.run_id).await?;
             engine.stop(&id).await?;
             Ok(Standing::of(engine.summary(&id).await?))
         })
@@ -208,7 +208,11 @@ impl Server {
             let more = !ids.split_off(ids.len().min(MOST_ROWS)).is_empty();
             let mut runs = Vec::new();
             for id in &ids {
-                runs.push(replies::row(id, engine.summary(id).await));
+                match self.runs.is_here(id).await {
+                    Ok(true) => runs.push(replies::row(id, engine.summary(id).await)),
+                    Ok(false) => {}
+                    Err(error) => runs.push(replies::row(id, Err(error))),
+                }
             }
             let saved = if before.is_none() { engine.saved().await } else { Vec::new() };
             Ok(json!({ "runs": runs, "nextBefore": ids.last().filter(|_| more), "saved": saved }))
@@ -238,7 +242,7 @@ impl Server {
 impl Server {
     async fn go_on(&self, run: &str, how: Resume, wishes: Wishes, request: &Request) -> anyhow::Result<Standing> {
         let (engine, wait) = (&self.runs.engine, wishes.wait_seconds);
-        let old = engine.journal(&engine.resolve(run).await?).await?.state;
+        let old = engine.journal(&self.runs.resolve(run).await?).await?.state;
         for name in &how.redo {
             // To redo a call in doubt would be to review it, which is a person's part.
             let call = find_call(&old, name)?;
@@ -251,9 +255,9 @@ impl Server {
         let (choices, notes) = self.runs.choices(wishes, Some(&old))?;
         let id = self.launch(Work::Resume(old.id().to_string(), how.clone()), choices.clone(), request).await?;
         // Asked only now that the old run stands still, so that it is what the fork found.
-        let reuse = if id == *old.id() { None } else { replies::reuse(engine, old.id(), how, choices).await.ok() };
+        let reuse = if id == *old.id() { None } else { engine.hindsight(old.id(), &id, how, choices).await.ok() };
         let mut standing = self.standing(&id, wait, notes, request).await?;
-        standing.reuse = reuse;
+        standing.reuse = reuse.map(replies::reuse);
         Ok(standing)
     }
 

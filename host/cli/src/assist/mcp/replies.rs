@@ -3,9 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 use wfx_core::{Counts, Json, Reason, RunId, Status, Summary, Usage, Worktree, is_default};
-use wfx_engine::{Choices, Engine, Error, Foresight, Resume};
-
-use crate::assist::why_left_out;
+use wfx_engine::{Error, Foresight};
 
 /// Bytes of text in one reply. Assistants cut a tool's output short at about 25,000 tokens.
 const PAGE: usize = 20_000;
@@ -123,23 +121,19 @@ fn next_step(summary: &Summary) -> Option<&'static str> {
     })
 }
 
-/// What a fork of `id` keeps, and why it does not keep the rest.
-pub async fn reuse(engine: &Engine, id: &RunId, how: Resume, choices: Choices) -> Result<Value, Error> {
-    let Foresight { forks, preview, notices } = engine.preview(id, how, choices).await?;
-    let old = engine.journal(id).await?.state;
+/// What a fork keeps, and why it does not keep the rest.
+pub fn reuse(Foresight { forks, preview, notices }: Foresight) -> Value {
     let (reused, live): (Vec<_>, Vec<_>) = preview.calls.iter().partition(|call| call.reused);
     let runs = live.iter().take(MOST_ROWS).map(|call| json!({ "call": call.title, "why": call.why }));
-    let left_out = preview.left_out.iter().take(MOST_ROWS).map(|call| {
-        let why = why_left_out(old.call(call.seq));
-        json!({ "call": call.title, "why": why, "mayHaveChangedFiles": call.changed_files })
-    });
-    Ok(json!({
+    let left_out = (preview.left_out.iter().take(MOST_ROWS))
+        .map(|call| json!({ "call": call.title, "why": call.why, "mayHaveChangedFiles": call.changed_files }));
+    json!({
         "forks": forks,
         "reused": reused.len(),
         "runNext": { "count": live.len(), "calls": runs.collect::<Vec<_>>() },
         "notReused": { "count": preview.left_out.len(), "calls": left_out.collect::<Vec<_>>() },
         "notices": notices,
-    }))
+    })
 }
 
 /// A run in a list.

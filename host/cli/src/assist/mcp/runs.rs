@@ -50,6 +50,21 @@ impl Runs {
         self.own.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// The run that a client names.
+    pub async fn resolve(&self, name: &str) -> anyhow::Result<RunId> {
+        let id = self.engine.resolve(name).await?;
+        ensure!(self.is_here(&id).await?, "run {id} belongs to another workspace than this server's");
+        Ok(id)
+    }
+
+    pub async fn is_here(&self, id: &RunId) -> Result<bool, wfx_engine::Error> {
+        if !self.shared_folder {
+            return Ok(true);
+        }
+        let setup = self.engine.journal(id).await?.state.setup;
+        Ok(setup.workspace.as_ref().is_none_or(|recorded| self.engine.workspace == Path::new(recorded)))
+    }
+
     pub async fn source(&self, Workflow { script, script_path, name }: Workflow) -> anyhow::Result<Option<Source>> {
         let given = |text: Option<String>| text.filter(|text| !text.is_empty());
         Ok(Some(match (given(script), given(script_path), given(name)) {
@@ -63,15 +78,18 @@ impl Runs {
         }))
     }
 
+    /// The choices for a new run. A JSON workflow's own concurrency is a wish like the client's.
+    pub fn choices_for(&self, source: &Source, mut wishes: Wishes) -> anyhow::Result<(Choices, Vec<String>)> {
+        let own = source.graph.as_ref().map(|graph| graph.concurrency.unwrap_or(1));
+        wishes.max_concurrency = wishes.max_concurrency.or(own);
+        self.choices(wishes, None)
+    }
+
     /// The client's wishes within the server's flags, and a note of each that was cut down.
     ///
     /// Back end, grants and caps are never left open: an old run would fill them with its own, which may be wider.
     pub fn choices(&self, wishes: Wishes, old: Option<&State>) -> anyhow::Result<(Choices, Vec<String>)> {
         let (granted, settings, mut notes) = (&self.granted, &self.engine.settings, Vec::new());
-        if let Some(old) = old.filter(|_| self.shared_folder) {
-            let here = old.setup.workspace.as_ref().is_none_or(|recorded| self.engine.workspace == Path::new(recorded));
-            ensure!(here, "run {} belongs to another workspace, so this server cannot go on with it", old.id());
-        }
         let concurrency = wishes.max_concurrency.or(old.map(|old| old.setup.concurrency));
         let budget = wishes.budget_total.or(old.and_then(|old| old.header.budget));
         let choices = Choices {

@@ -97,7 +97,7 @@ impl Connection {
         let (kill, stop) = (self.kill.clone(), self.stop.clone());
         let mut relay = Relay::new(self.outbox.clone(), start.run_id, start.resume.unwrap_or_default(), stop.clone());
         let mut run = pin!(async {
-            let source = Source::new("workflow.js", start.script)?;
+            let source = Source::from_reader("workflow.js", start.script.as_bytes(), &engine.settings.limits)?;
             match kill.run_until_cancelled(engine.start(source, choices)).await.transpose()? {
                 Some(run) => run.drive(stop).await.map(Done::from),
                 None => Ok(Done::Killed),

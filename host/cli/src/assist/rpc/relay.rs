@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use wfx_core::{Attempt, Cost, Entry, Issued, Json, Meta, Record, Report, RunId, Seq, Settled, Verdict};
 use wfx_engine::agents::Note;
 
-use super::wire::{self, ABORT, Append, Done, Event, JournalEntry, MAX_FRAME, Request, dead};
+use super::wire::{self, ABORT, Append, Done, Event, HostError, JournalEntry, MAX_FRAME, Request, dead};
 use crate::assist::frames::{Outbox, too_large};
 use crate::terminal;
 
@@ -96,10 +96,12 @@ impl Relay {
 
     pub fn answer(&mut self, id: &Json, reply: Result<Json, Json>) {
         let Some(ask) = self.asked(id) else { return };
-        match reply.map_err(|error| error.decode::<Value>().unwrap_or_default()) {
+        match reply.map_err(|error| error.decode::<HostError>().unwrap_or_default()) {
             Ok(result) => self.conclude(ask, result, true),
-            Err(error) if error["code"] == ABORT => self.stop.cancel(),
-            Err(error) => self.conclude(ask, dead("error", error["message"].as_str().unwrap_or_default()), true),
+            Err(HostError { code: ABORT, .. }) => self.stop.cancel(),
+            Err(HostError { message, .. }) => {
+                self.conclude(ask, dead("error", &message.map(|text| text.to_text()).unwrap_or_default()), true)
+            }
         }
     }
 

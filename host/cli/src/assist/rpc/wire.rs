@@ -27,6 +27,14 @@ pub struct Start {
     pub resume: Option<Vec<JournalEntry>>,
 }
 
+/// The error of a reply. Its message stays JSON, because a host that cuts text short can leave half a surrogate pair.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct HostError {
+    pub code: i64,
+    pub message: Option<Json>,
+}
+
 /// One settled call, as the host keeps it.
 #[derive(Serialize, Deserialize)]
 pub struct JournalEntry {
