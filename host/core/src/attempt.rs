@@ -138,7 +138,7 @@ impl AddAssign for Usage {
 
 impl Usage {
     /// What this counts that `counted` does not.
-    pub(crate) fn beyond(self, counted: Self) -> Self {
+    pub fn beyond(self, counted: Self) -> Self {
         Self {
             input_tokens: self.input_tokens.saturating_sub(counted.input_tokens),
             output_tokens: self.output_tokens.saturating_sub(counted.output_tokens),
