@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{COUNT, Lifeline, result};
-use crate::support::{Project, wait_for};
+use crate::support::{Project, Running, wait_for};
 
 const ONE: &str = "return await agent('x', {retries: 0})";
 
@@ -131,6 +131,16 @@ fn a_route_answers_with_its_exit_code_and_no_workspace_file_can_replace_it() {
     assert_eq!(result(project.exec(script, "simulate", &[]))["exitCode"], 0);
     assert!(!project.dir().join("ran").exists());
     assert_eq!(result(project.exec(script, "command:false", &[])), json!({"exitCode": 75, "output": "input failed\n"}));
+}
+
+#[test]
+fn a_password_that_json_escapes_is_hidden_too() {
+    let project = Project::new();
+    project.settings("[routes]\nshow = 'printenv DB_PASSWORD'");
+    project.write("flow.js", "return await agent('', {agentType: 'show'})");
+    let mut command = project.command(&["exec", "flow.js", "--json", "--agent", "command:false"]);
+    let output = Running::of(command.env("DB_PASSWORD", r#"made"up\0123"#)).finish();
+    assert_eq!(result(output)["output"], "[redacted]\n");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use serde_json::json;
 
 use super::{commit, use_tools, write_call};
-use crate::support::model::{Model, Reply};
+use crate::support::model::{KEY, Model, Reply};
 use crate::support::{Project, Running};
 
 #[test]
@@ -63,6 +63,26 @@ fn grep_and_glob_skip_ignored_files_and_list_in_path_order() {
     ];
     assert_eq!(results[..9], expected);
     assert!(results[9].contains("unclosed group"));
+}
+
+#[test]
+fn grep_says_what_is_past_its_limits() {
+    let project = Project::new();
+    project.write("one-line.json", "x".repeat(33 << 20)).write("small.txt", "needle");
+    let calls = [("Grep", json!({"pattern": "needle"})), ("Grep", json!({"pattern": "needle", "offset": 20_000}))];
+    let results = use_tools(&project, "", &calls);
+    assert!(results[0].starts_with("[one-line.json was not searched") && results[0].ends_with(":1:needle\n"));
+    assert!(results[1].contains("only the first 20000 lines"), "{results:?}");
+}
+
+#[test]
+fn write_does_not_put_the_mark_of_a_hidden_credential_over_it() {
+    let project = Project::new();
+    project.write(".env", format!("KEY={KEY}\n"));
+    let write = |path| ("Write", json!({"file_path": path, "content": "KEY=[redacted]\nMORE=1\n"}));
+    assert!(use_tools(&project, "write", &[write(".env"), write("copy")])[0].contains("use Edit"));
+    assert_eq!(project.read(".env"), format!("KEY={KEY}\n"));
+    assert!(project.read("copy").contains("MORE"));
 }
 
 #[test]

@@ -5,14 +5,28 @@ use std::sync::LazyLock;
 use parking_lot::RwLock;
 use wfx_core::{Json, Message};
 
+pub const MARK: &str = "[redacted]";
+
+/// The longest first, since one may hold another.
 static SECRETS: LazyLock<RwLock<Vec<String>>> = LazyLock::new(|| {
-    let variables =
-        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    let secrets = variables.filter(|(name, value)| is_secret(name, value.trim()));
-    let mut secrets: Vec<_> = secrets.map(|(_, value)| value.trim().to_owned()).collect();
-    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    let mut secrets = Vec::new();
+    for (name, value) in std::env::vars_os() {
+        if let Some((name, value)) = name.to_str().zip(value.to_str()) {
+            learn(&mut secrets, name, value.trim());
+        }
+    }
     RwLock::new(secrets)
 });
+
+fn learn(secrets: &mut Vec<String>, name: &str, value: &str) {
+    if is_secret(name, value) && !secrets.iter().any(|known| known == value) {
+        // Inside JSON, a quote, a backslash or a line break is spelled otherwise.
+        let quoted = Json::of(&value).to_string();
+        secrets.extend([value, &quoted[1..quoted.len() - 1]].map(String::from));
+        secrets.dedup();
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    }
+}
 
 /// Placeholders such as `ollama` or `postgres` are left alone: replacing a common word would corrupt answers.
 fn is_secret(name: &str, value: &str) -> bool {
@@ -24,16 +38,17 @@ fn is_secret(name: &str, value: &str) -> bool {
 
 /// Adds a provider's key, whatever its variable is called.
 pub fn add(key: String) {
-    let mut secrets = SECRETS.write();
-    if is_secret("API_KEY", &key) && !secrets.contains(&key) {
-        secrets.insert(0, key);
-    }
+    learn(&mut SECRETS.write(), "API_KEY", &key);
+}
+
+pub fn any_in(text: &str) -> bool {
+    SECRETS.read().iter().any(|secret| text.contains(secret))
 }
 
 pub fn scrub(text: &mut String) {
     for secret in SECRETS.read().iter() {
         if text.contains(secret) {
-            *text = text.replace(secret, "[redacted]");
+            *text = text.replace(secret, MARK);
         }
     }
 }

@@ -41,7 +41,8 @@ async fn get(url: &Url, private_hosts: &[String]) -> Result<Response, String> {
     let name = format!("{host}:{port}");
     let found = tokio::net::lookup_host(&name).await.map_err(|error| format!("cannot find {host}: {error}"))?;
     let addresses: Vec<SocketAddr> = found.collect();
-    if !addresses.iter().all(|address| is_public(address.ip())) && !private_hosts.contains(&name) {
+    let listed = private_hosts.iter().any(|listed| listed.eq_ignore_ascii_case(&name));
+    if !listed && !addresses.iter().all(|address| is_public(address.ip())) {
         return Err(format!("{host} is a private address, which WebFetch refuses"));
     }
     // The connection goes to the addresses just checked: neither a proxy nor a second lookup can change them.
@@ -65,6 +66,9 @@ async fn text(mut response: Response, offset: usize) -> Output {
     if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html")) {
         let convert = tokio::task::spawn_blocking(move || nanohtml2text::html2text(&text).replace("\r\n", "\n"));
         text = convert.await.map_err(|_| "the page's HTML cannot be read")?;
+    }
+    if body.len() >= MAX_BODY {
+        text += "\n[only the first 5 MiB of the page were fetched]";
     }
     let (start, end) = (text.floor_char_boundary(offset), text.floor_char_boundary(offset.saturating_add(MAX_OUTPUT)));
     let more = if end < text.len() { format!("\n[the page goes on; fetch more with offset {end}]") } else { "".into() };

@@ -1,12 +1,14 @@
 //! Read, Edit and Write.
 
 use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
 
 use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::workspace::Workspace;
 use super::{MAX_OUTPUT, Output, clipped};
+use crate::secrets;
 
 const MAX_LINE: usize = 4000;
 const MAX_EDITED: u64 = 16 << 20;
@@ -63,7 +65,13 @@ pub struct WriteArguments {
 
 pub fn write(workspace: &Workspace, WriteArguments { file_path, content }: WriteArguments) -> Output {
     let _turn = CHANGING.lock();
-    let written = workspace.resolve(&file_path).and_then(|place| workspace.replace(&place, &content));
+    let written = workspace.resolve(&file_path).and_then(|place| {
+        // The model was shown the mark in place of a credential, and would write the mark over it.
+        if content.contains(secrets::MARK) && whole(workspace, &place).is_ok_and(|old| secrets::any_in(&old)) {
+            return Err(io::Error::other("it holds a credential that you were not shown; use Edit on the other lines"));
+        }
+        workspace.replace(&place, &content)
+    });
     about(&file_path, written.map(|()| format!("Wrote {} bytes to {file_path}.", content.len())))
 }
 
@@ -81,14 +89,18 @@ pub fn edit(workspace: &Workspace, arguments: EditArguments) -> Output {
     about(&arguments.file_path, replace_text(workspace, &arguments))
 }
 
-fn replace_text(workspace: &Workspace, arguments: &EditArguments) -> io::Result<String> {
-    let _turn = CHANGING.lock();
-    let place = workspace.resolve(&arguments.file_path)?;
-    let file = workspace.open_file(&place)?;
+fn whole(workspace: &Workspace, place: &Path) -> io::Result<String> {
+    let file = workspace.open_file(place)?;
     if file.metadata()?.len() > MAX_EDITED {
         return Err(io::Error::other("it is larger than 16 MiB"));
     }
-    let text = io::read_to_string(file)?;
+    io::read_to_string(file)
+}
+
+fn replace_text(workspace: &Workspace, arguments: &EditArguments) -> io::Result<String> {
+    let _turn = CHANGING.lock();
+    let place = workspace.resolve(&arguments.file_path)?;
+    let text = whole(workspace, &place)?;
     // Read shows no carriage returns, so the model writes none.
     let crlf = text.contains("\r\n") && text.matches("\r\n").count() == text.matches('\n').count();
     let spelled = |lines: &str| if crlf { lines.replace("\r\n", "\n").replace('\n', "\r\n") } else { lines.to_owned() };

@@ -21,6 +21,8 @@ use super::{MAX_OUTPUT, Output, clipped};
 
 const MAX_LINE: usize = 500;
 const MAX_LINES: usize = 20_000;
+/// For one line, or in a multiline search for one file.
+const MAX_HELD: usize = 32 << 20;
 
 type Fallible<T> = Result<T, Box<dyn Error>>;
 
@@ -77,7 +79,7 @@ pub fn grep(workspace: &Workspace, query: Query) -> Output {
     let context = |lines: Option<usize>| if show == Show::Content { lines.unwrap_or(query.around).min(200) } else { 0 };
     let mut builder = SearcherBuilder::new();
     builder.binary_detection(BinaryDetection::quit(0)).multi_line(query.multiline).line_number(show == Show::Content);
-    builder.before_context(context(query.before)).after_context(context(query.after));
+    builder.before_context(context(query.before)).after_context(context(query.after)).heap_limit(Some(MAX_HELD));
 
     let search = || {
         let (mut searcher, matcher) = (builder.build(), matcher.clone());
@@ -92,7 +94,9 @@ pub fn grep(workspace: &Workspace, query: Query) -> Output {
                 Ok(open_at(&last.insert(folder).1, name, OFlags::empty())?.into())
             };
             // As in ripgrep, a file that cannot be read does not spoil the search.
-            let _ = open().and_then(|file| searcher.search_file(&matcher, &file, &mut hits));
+            if let Ok(Err(error)) = open().map(|file| searcher.search_file(&matcher, &file, &mut hits)) {
+                hits.lines.push(format!("[{} was not searched to its end: {error}]", place.display()));
+            }
             match show {
                 Show::FilesWithMatches if hits.count > 0 => vec![place.display().to_string()],
                 Show::Count if hits.count > 0 => vec![format!("{}:{}", place.display(), hits.count)],
@@ -188,6 +192,9 @@ fn walk<V: FnMut(&Path) -> Vec<String> + Send>(
     limit: usize,
     visitor: impl Fn() -> V,
 ) -> Fallible<String> {
+    if query.offset >= MAX_LINES {
+        return Err(format!("only the first {MAX_LINES} lines can be shown; narrow the search").into());
+    }
     let about = |error| format!("{}: {error}", query.path);
     let start = workspace.resolve(&query.path).map_err(about)?;
     let top: PathBuf = workspace.root.iter().chain(&start).collect();
