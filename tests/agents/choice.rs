@@ -31,6 +31,8 @@ fn auto_prefers_the_settings_then_claude_then_a_key_then_codex() {
     assert_eq!(auto(&[], &[]), json!(null));
     project.settings("model = 'ollama/small'");
     assert_eq!(auto(&["claude"], &[]), "api");
+    project.settings("model = 'gpt-bare'");
+    assert_eq!(auto(&["claude", "codex"], &[]), "codex");
     project.settings("agent = 'command:cat'");
     assert_eq!(auto(&["claude"], &key), "command:cat");
 }
@@ -40,6 +42,18 @@ fn with_nothing_to_answer_the_error_lists_the_choices() {
     let project = Project::new();
     project.write("flow.js", "return await agent('x')");
     with(&project, &[], &[], &["exec", "flow.js"]).exits(2).says("--agent simulate").says("ANTHROPIC_API_KEY");
+}
+
+#[test]
+fn a_model_whose_key_is_missing_is_not_ready_and_the_key_is_named() {
+    let project = Project::new();
+    project.settings("model = 'own/m'\n[providers.own]\nbase_url = 'example.com/v1'\nkey_env = 'OWN_KEY'");
+    project.write("flow.js", "return await agent('x')");
+    with(&project, &[], &[], &["exec", "flow.js"]).exits(2).says("own/m needs a key: set OWN_KEY");
+    let survey = with(&project, &[], &[], &["models", "--json"]).exits(0);
+    assert_eq!(survey.json()["backends"][0]["ready"], false);
+    // With no scheme in its URL, the key would still not travel in the clear.
+    survey.says("https://example.com/v1/");
 }
 
 #[test]

@@ -24,6 +24,8 @@ pub enum Error {
          --model PROVIDER/MODEL"
     )]
     NoProvider,
+    #[error("{model} needs a key: set {variable}, or pass another --model")]
+    NoKey { model: String, variable: String },
     #[error(
         "{} is both the workspace and a folder that agents must not reach; work elsewhere, or change --runs-dir",
         .0.display()

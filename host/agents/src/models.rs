@@ -1,11 +1,13 @@
 //! Settles which back end and which model answer a run and each of its calls.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use crate::job::Job;
 use crate::process::find_program;
-use crate::providers::{Format, Providers, is_tier};
-use crate::{Backend, Error, Settings};
+use crate::providers::{Format, Providers, is_tier, maker};
+use crate::{Backend, Error, Settings, secrets};
 
 /// What `auto` stands for.
 pub fn choose_backend(model: Option<&str>, settings: &Settings) -> Result<Backend, Error> {
@@ -14,15 +16,17 @@ pub fn choose_backend(model: Option<&str>, settings: &Settings) -> Result<Backen
     }
     let providers = Providers::new(settings);
     let named = model.and_then(|model| providers.split(model)).map(|(provider, _)| provider);
-    // Claude Code is passed over for a model that it cannot serve.
-    if named.is_none_or(|provider| provider == "anthropic") && find_program("claude").is_some() {
+    // A CLI is passed over for a model that it cannot serve.
+    let made_by = named.or(model.and_then(maker));
+    let serves = |cli, own| made_by.is_none_or(|maker| maker == own) && find_program(cli).is_some();
+    if serves("claude", "anthropic") {
         Ok(Backend::Claude)
     } else if named.map_or(providers.first_ready().is_some(), |provider| providers.0[provider].is_ready()) {
         Ok(Backend::Api)
-    } else if named.is_none_or(|provider| provider == "openai") && find_program("codex").is_some() {
+    } else if serves("codex", "openai") {
         Ok(Backend::Codex)
     } else {
-        Err(Error::NoBackend)
+        providers.check_key(model.unwrap_or_default()).and(Err(Error::NoBackend))
     }
 }
 
@@ -75,7 +79,7 @@ pub struct Survey {
     pub model: Option<String>,
     pub backends: Vec<BackendEntry>,
     pub providers: Vec<ProviderEntry>,
-    pub aliases: std::collections::BTreeMap<String, std::collections::BTreeMap<String, String>>,
+    pub aliases: BTreeMap<String, BTreeMap<String, String>>,
     pub routes: Vec<String>,
 }
 
@@ -99,7 +103,8 @@ impl Survey {
     pub fn take(settings: &Settings) -> Self {
         let providers = Providers::new(settings);
         let agent = choose_backend(settings.model.as_deref(), settings).ok();
-        let api = api_default(settings.model.as_deref(), &providers, settings).map_err(|error| error.to_string());
+        let api = api_default(settings.model.as_deref(), &providers, settings);
+        let api = api.and_then(|model| providers.check_key(&model).map(|()| model)).map_err(|error| error.to_string());
         let cli = |name| find_program(name).map(|path| path.display().to_string()).ok_or("not on PATH".to_owned());
         let backends = [
             ("api", api.clone()),
@@ -109,8 +114,8 @@ impl Survey {
             ("simulate", Ok("made-up answers".into())),
         ];
         Self {
-            model: if matches!(agent, Some(Backend::Api)) { api.ok() } else { settings.model.clone() },
-            agent: agent.map(|agent| crate::secrets::scrubbed(agent.to_string())),
+            model: api.ok().filter(|_| matches!(agent, Some(Backend::Api))).or_else(|| settings.model.clone()),
+            agent: agent.map(|agent| secrets::scrubbed(agent.to_string())),
             backends: backends
                 .map(|(name, found)| BackendEntry {
                     name,
@@ -123,7 +128,7 @@ impl Survey {
                     name,
                     ready: provider.is_ready(),
                     format: provider.format,
-                    endpoint: crate::secrets::without_login(&provider.endpoint()),
+                    endpoint: secrets::without_login(&provider.endpoint()),
                     key_env: provider.key_env,
                 })
                 .collect(),

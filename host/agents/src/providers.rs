@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Settings;
+use crate::{Error, Settings};
 
 /// The wire format of a provider's API.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -51,7 +51,13 @@ impl Provider {
     /// The URL that the format's paths are appended to. Each vendor's own clients add the version like this.
     pub fn endpoint(&self) -> String {
         let base = self.base_url.trim_end_matches('/');
-        let scheme = if base.contains("://") { "" } else { "http://" };
+        let local = ["localhost:", "127.0.0.1:", "[::1]:"].iter().any(|host| base.starts_with(host));
+        let scheme = match base.contains("://") {
+            true => "",
+            // A key leaves this machine in the clear only if the operator writes `http://`.
+            false if self.key_env.is_some() && !local => "https://",
+            false => "http://",
+        };
         let rest = match self.format {
             Format::Anthropic if !base.ends_with("/v1") => "/v1",
             Format::Gemini if !base.ends_with("/v1beta") && !base.ends_with("/v1") => "/v1beta",
@@ -98,6 +104,13 @@ impl Providers {
         model.split_once('/').filter(|(provider, _)| self.0.contains_key(*provider))
     }
 
+    /// Fails if `model` is a provider's whose key is not set.
+    pub fn check_key(&self, model: &str) -> Result<(), Error> {
+        let lacking = self.split(model).map(|(name, _)| &self.0[name]).filter(|provider| !provider.is_ready());
+        let variable = lacking.and_then(|provider| provider.key_env.clone());
+        variable.map_or(Ok(()), |variable| Err(Error::NoKey { model: model.into(), variable }))
+    }
+
     /// The first provider that the environment has a key or a server for, with its default model.
     pub fn first_ready(&self) -> Option<(&'static str, &'static str)> {
         let with_key = DEFAULTS.into_iter().find(|(name, _)| self.0[*name].key().is_some());
@@ -109,10 +122,14 @@ impl Providers {
         if self.split(name).is_some() {
             return name.to_owned();
         }
-        let makers = [("claude-", "anthropic"), ("gpt-", "openai"), ("gemini-", "gemini")];
-        let maker = makers.into_iter().find(|(prefix, maker)| name.starts_with(prefix) && self.0[*maker].is_ready());
-        format!("{}/{name}", maker.map_or(provider, |(_, maker)| maker))
+        format!("{}/{name}", maker(name).filter(|&maker| self.0[maker].is_ready()).unwrap_or(provider))
     }
+}
+
+/// The built-in provider that makes a model with this bare name.
+pub fn maker(name: &str) -> Option<&'static str> {
+    let makers = [("claude-", "anthropic"), ("gpt-", "openai"), ("gemini-", "gemini")];
+    makers.into_iter().find(|(prefix, _)| name.starts_with(prefix)).map(|(_, maker)| maker)
 }
 
 /// Whether `name` stands for a class of model, so that only an alias can give it meaning.

@@ -66,10 +66,8 @@ impl<'a> Model<'a> {
     pub fn new(job: &'a Job, name: String, providers: &'a Providers, clients: &'a Clients) -> Result<Self, Fault> {
         let (prefix, model) = name.split_once('/').unwrap_or_default();
         let (provider_name, provider) = providers.0.get_key_value(prefix).ok_or_else(|| fatal("unknown provider"))?;
-        let key = match (provider.key(), &provider.key_env) {
-            (None, Some(variable)) => return Err(unavailable(format!("{name} needs a key: set {variable}"))),
-            (key, _) => key.unwrap_or_else(|| "none".into()),
-        };
+        providers.check_key(&name).map_err(unavailable)?;
+        let key = provider.key().unwrap_or_else(|| "none".into());
         let kind = match provider.format {
             Format::Anthropic => AdapterKind::Anthropic,
             Format::Openai => AdapterKind::OpenAI,
