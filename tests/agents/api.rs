@@ -1,5 +1,7 @@
 //! The `api` back end's loop: tools, structured answers, accounting and grants.
 
+use std::os::unix::fs::symlink;
+
 use serde_json::json;
 
 use super::{COUNT, Rig, result};
@@ -108,6 +110,25 @@ fn a_definition_sets_the_prompt_tools_model_and_turns() {
     assert_eq!((request.number, request.tools()), (1, vec!["Read", "RequestGrant"]));
     assert!(request.has("Be harsh.") && !request.has("Be kind.") && request.body["model"] == "other");
     assert_eq!(request.results(), ["Error: this task has no tool named Grep"]);
+}
+
+#[test]
+fn only_the_home_folder_can_link_to_a_definition_outside_the_workspace() {
+    let rig = Rig::new([Reply::text("ok")]);
+    let (notes, agents) = (rig.project.home().join("notes"), rig.project.dir().join(".claude/agents"));
+    rig.project.write(notes.join("diary.md"), "---\nmodel: ''\n---\nOUTSIDE").write("docs/near.md", "---\n---\nINSIDE");
+    rig.project.write(agents.join("README.md"), "Not a definition.");
+    symlink(&notes, agents.join("notes")).unwrap();
+    symlink(notes.join("diary.md"), agents.join("diary.md")).unwrap();
+    symlink("../../docs", agents.join("docs")).unwrap();
+    let script = "await agent('x', {agentType: 'near'}); await agent('x', {agentType: 'diary'})";
+    rig.exec(script, &[]).exits(1).says("use one of Explore, Plan, general-purpose, near");
+    assert!(rig.model.last().has("INSIDE"));
+
+    rig.project.write(rig.project.home().join(".claude/agents/.keep"), "");
+    symlink(&notes, rig.project.home().join(".claude/agents/notes")).unwrap();
+    rig.exec(script, &[]).exits(0);
+    assert!(rig.model.last().has("OUTSIDE") && rig.model.last().body["model"] == "mock");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::job::{Job, fatal};
 use crate::plan::{Kind, Plan};
 use crate::process::{Keepers, Scratch, allow_more_files};
 use crate::providers::{Providers, is_model_name};
-use crate::schema::Schemas;
+use crate::schema::{Schemas, TOO_COSTLY};
 use crate::toolset::{Lists, Toolset};
 use crate::worktree::Tree;
 use crate::{Backend, Error, Link, Provider, Settings, api, cli, command, confine, models, secrets, simulate};
@@ -141,7 +141,7 @@ impl Agents {
             Kind::Agent(definition) => Toolset::of(request, definition.lists(), &self.config.grants),
             Kind::Route(_) | Kind::Human => Toolset::default(),
         };
-        let plan = Plan { kind, tools, schema };
+        let plan = Plan { kind, tools, schema, isolated };
         match plan.model(options) {
             Some(model) if !is_model_name(model) => Err(format!("'{model:.80}' cannot be the name of a model")),
             _ => Ok(plan),
@@ -149,8 +149,7 @@ impl Agents {
     }
 
     fn definitions(&self) -> &Definitions {
-        let roots = [Some(self.config.workspace.as_path()), self.config.home.as_deref()];
-        self.definitions.get_or_init(|| Definitions::load(roots.into_iter().flatten()))
+        self.definitions.get_or_init(|| Definitions::load(&self.config.workspace, self.config.home.as_deref()))
     }
 
     /// Makes one attempt. When it returns, even after `link.stop`, nothing that it started is alive.
@@ -168,8 +167,7 @@ impl Agents {
 
     async fn carry_out(&self, attempt: &Attempt, link: &Link, cost: &mut Cost) -> Result<Json, Fault> {
         let plan = self.plan(&attempt.options).map_err(fatal)?;
-        let isolated = attempt.options.isolation.is_some() && !matches!(self.backend(), Backend::Simulate);
-        let tree = if isolated { Some(Tree::open(&self.config.workspace, &attempt.id).await?) } else { None };
+        let tree = if plan.isolated { Some(Tree::open(&self.config.workspace, &attempt.id).await?) } else { None };
         let dir = tree.as_ref().map_or(&self.config.workspace, |tree| &tree.dir);
         let answer = {
             let job = Job::new(&self.config, &self.keepers, attempt, &plan, dir, link);
@@ -222,7 +220,11 @@ fn accept(mut text: String, plan: &Plan, limit: u64) -> Result<Json, Fault> {
         (Kind::Route(_), _) => Json::parse(&text).map_err(fatal),
         (_, None) => Ok(Json::of(&text)),
         (_, Some(schema)) => {
-            schema.check(&text).map_err(|message| Fault { kind: FaultKind::Invalid, message, raw: Some(text) })
+            schema.check(&text).map_err(|message| {
+                // Another answer would be paid for, and would fare no better.
+                let kind = if message == TOO_COSTLY { FaultKind::Fatal } else { FaultKind::Invalid };
+                Fault { kind, message, raw: Some(text) }
+            })
         }
     }
 }

@@ -1,11 +1,13 @@
 //! Agent types: the Markdown definitions under `.claude/agents/`, and the built-in ones.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use crate::confine::real;
 use crate::toolset::Lists;
 
 const MAX_FILE: u64 = 1 << 20;
@@ -29,20 +31,15 @@ impl Definition {
 pub struct Definitions(BTreeMap<String, Result<Arc<Definition>, String>>);
 
 impl Definitions {
-    /// Reads the definitions under each root. An earlier root wins.
-    pub fn load<'a>(roots: impl IntoIterator<Item = &'a Path>) -> Self {
+    /// The workspace's definitions win. Its links are not followed out of it, or it could read any Markdown file.
+    pub fn load(workspace: &Path, home: Option<&Path>) -> Self {
         let mut all = BTreeMap::new();
-        for root in roots {
-            let mut walk = ignore::WalkBuilder::new(root.join(".claude/agents"));
-            walk.standard_filters(false).follow_links(true).max_depth(Some(6)).sort_by_file_name(Ord::cmp);
-            for entry in walk.build().flatten() {
-                let path = entry.path();
-                if path.is_file() && path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md")) {
-                    let (name, definition) = read(path);
-                    let shown = path.strip_prefix(root).unwrap_or(path).display();
-                    let broken = |why| format!("the agent definition {shown} cannot be used: {why}");
-                    all.entry(name).or_insert(definition.map(Arc::new).map_err(broken));
-                }
+        for (root, bound) in [(workspace, real(workspace))].into_iter().chain(home.map(|home| (home, "/".into()))) {
+            for path in markdown_files(&root.join(".claude/agents"), bound) {
+                let (name, definition) = read(&path);
+                let shown = path.strip_prefix(root).unwrap_or(&path).display();
+                let broken = |why| format!("the agent definition {shown} cannot be used: {why}");
+                all.entry(name).or_insert(definition.map(Arc::new).map_err(broken));
             }
         }
         for (name, definition) in built_in() {
@@ -56,10 +53,27 @@ impl Definitions {
         let bare = name.rsplit(':').next().unwrap_or(name);
         let any_case = || self.0.iter().find(|(known, _)| known.eq_ignore_ascii_case(bare)).map(|(_, found)| found);
         self.0.get(name).or_else(|| self.0.get(bare)).or_else(any_case).cloned().unwrap_or_else(|| {
-            let known = self.0.keys().take(40).map(String::as_str).collect::<Vec<_>>().join(", ");
-            Err(format!("unknown agentType '{name}': define it under .claude/agents/, or use one of {known}"))
+            let known = self.0.iter().filter(|(_, found)| found.is_ok()).map(|(known, _)| known.as_str());
+            Err(format!(
+                "unknown agentType '{name}': define it under .claude/agents/ (not as a link out of the workspace) or \
+                 ~/.claude/agents/, or use one of {}",
+                known.take(40).collect::<Vec<_>>().join(", ")
+            ))
         })
     }
+}
+
+/// Links are followed as far as they stay in `bound`, and to each folder once.
+fn markdown_files(folder: &Path, bound: PathBuf) -> impl Iterator<Item = PathBuf> {
+    let seen = Mutex::new(HashSet::new());
+    let mut walk = ignore::WalkBuilder::new(folder);
+    walk.standard_filters(false).follow_links(true).max_depth(Some(6)).sort_by_file_name(Ord::cmp);
+    walk.filter_entry(move |entry| {
+        let place = entry.path().canonicalize();
+        place.is_ok_and(|place| place.starts_with(&bound) && (!place.is_dir() || seen.lock().insert(place)))
+    });
+    let paths = walk.build().flatten().map(ignore::DirEntry::into_path);
+    paths.filter(|path| path.is_file() && path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md")))
 }
 
 fn built_in() -> [(&'static str, Definition); 3] {
@@ -133,7 +147,8 @@ impl FrontMatter<'_> {
             name.trim_end().replace(['-', '_', '"', '\''], "").eq_ignore_ascii_case(key) && !line.starts_with('-')
         };
         let Some(start) = self.0.iter().position(|line| is_key(line)) else { return Ok(None) };
-        let more = self.0[start + 1..].iter().take_while(|line| !line.starts_with(char::is_alphanumeric)).count();
+        let opens_key = |c: char| c.is_alphanumeric() || "\"'_".contains(c);
+        let more = self.0[start + 1..].iter().take_while(|line| !line.starts_with(opens_key)).count();
         let entry: BTreeMap<String, Option<T>> = serde_saphyr::from_str(&self.0[start..=start + more].join("\n"))
             .map_err(|error| format!("`{key}`: {error}"))?;
         Ok(entry.into_values().next().flatten())
@@ -180,7 +195,12 @@ mod tests {
 
     #[test]
     fn a_restriction_holds_however_it_is_spelled() {
-        for front in ["  name: a\n  tools:\n  - Read", "allowed-tools: [Read]", "Tools : \"Read\" # only"] {
+        for front in [
+            "  name: a\n  tools:\n  - Read",
+            "allowed-tools: [Read]",
+            "Tools : \"Read\" # only",
+            "'tools': Read\n'description': Write",
+        ] {
             let (_, definition) = parse("a", &format!("---\n{front}\n---\n"));
             assert_eq!(definition.unwrap().tools, Some(vec!["Read".into()]), "{front}");
         }

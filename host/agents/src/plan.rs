@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use wfx_core::{Hash, Json, Options};
+use wfx_core::{Fault, Hash, Json, Options};
 
 use crate::definitions::Definition;
+use crate::job::fatal;
 use crate::schema::Schema;
 use crate::toolset::Toolset;
 
@@ -20,6 +21,8 @@ pub struct Plan {
     pub kind: Kind,
     pub tools: Toolset,
     pub schema: Option<Arc<Schema>>,
+    /// Whether it gets a worktree.
+    pub isolated: bool,
 }
 
 impl Plan {
@@ -38,12 +41,17 @@ impl Plan {
 
     /// The tier or model that the call or its definition names.
     pub fn model<'a>(&'a self, options: &'a Options) -> Option<&'a str> {
-        let named = options.model.as_deref().filter(|model| !matches!(*model, "" | "inherit" | "default"));
-        named.or_else(|| self.definition()?.model.as_deref())
+        let named = [options.model.as_deref(), self.definition().and_then(|definition| definition.model.as_deref())];
+        let is_none = |model: &str| ["", "inherit", "default"].iter().any(|word| word.eq_ignore_ascii_case(model));
+        named.into_iter().flatten().find(|model| !is_none(model))
     }
 
     pub fn max_turns(&self) -> u32 {
         self.definition().and_then(|definition| definition.max_turns).unwrap_or(200)
+    }
+
+    pub fn out_of_turns(&self) -> Fault {
+        fatal(format!("the agent gave no answer within {} turns (`maxTurns`)", self.max_turns()))
     }
 
     /// Recorded in journals: a change in how this is computed makes every old call unfit for reuse.

@@ -1,5 +1,7 @@
 //! The `simulate` back end: answers made from the call's key, which fit its schema.
 
+use std::collections::HashSet;
+
 use fastrand::Rng;
 use regex_syntax::hir::{Class, Hir, HirKind};
 use serde_json::{Map, Value, json};
@@ -40,7 +42,7 @@ fn fitting(schema: &Schema, rng: Rng) -> Value {
     for round in 0..64 {
         maker.sparse = round % 2 == 1;
         guess = maker.value(&schema.value, 0);
-        if schema.accepts(&guess) || maker.fuel == 0 {
+        if schema.accepts(&guess) != Some(false) || maker.fuel == 0 {
             break;
         }
     }
@@ -150,15 +152,15 @@ impl<'a> Maker<'a> {
     }
 
     fn object(&mut self, parts: &Parts<'a>, depth: usize) -> Value {
-        let required: Vec<_> = parts.all("required").filter_map(Value::as_array).flatten().collect();
-        let declared = parts.all("properties").filter_map(Value::as_object).flat_map(Map::keys);
-        let mut names: Vec<_> = declared
-            .filter(|&name| {
-                (depth <= FULL_DEPTH && (!self.sparse || self.rng.bool())) || required.iter().any(|r| *r == name)
-            })
+        let required = || parts.all("required").filter_map(Value::as_array).flatten().filter_map(Value::as_str);
+        let declared = || parts.all("properties").filter_map(Value::as_object).flat_map(Map::keys);
+        self.burn((required().count() + declared().count()) / 4);
+        let needed: HashSet<_> = required().collect();
+        let mut names: Vec<_> = declared()
+            .filter(|&name| (depth <= FULL_DEPTH && (!self.sparse || self.rng.bool())) || needed.contains(&**name))
             .cloned()
             .collect();
-        names.extend(required.iter().filter_map(|name| name.as_str()).map(String::from));
+        names.extend(required().map(String::from));
         let is_map = names.is_empty() && parts.get("additionalProperties").is_some_and(Value::is_object);
         let (min, max) = parts.range("minProperties", "maxProperties");
         let wanted = self.burn(min.max(if is_map && depth <= FULL_DEPTH { 2 } else { 0 }).min(max));
@@ -281,7 +283,7 @@ mod tests {
     fn guesses(schema: Value) -> Vec<Value> {
         let compiled = Schemas::default().get(&wfx_core::Json::of(&schema)).unwrap();
         let all: Vec<_> = (0..30).map(|seed| fitting(&compiled, Rng::with_seed(seed))).collect();
-        all.iter().for_each(|guess| assert!(compiled.accepts(guess), "{guess} does not fit {schema}"));
+        all.iter().for_each(|guess| assert_eq!(compiled.accepts(guess), Some(true), "{guess} does not fit {schema}"));
         all
     }
 
@@ -315,6 +317,6 @@ mod tests {
     fn a_schema_that_asks_for_too_much_ends() {
         let schema = json!({"minItems": 1_000_000_000, "items": {"minLength": 1_000_000_000}});
         let compiled = Schemas::default().get(&wfx_core::Json::of(&schema)).unwrap();
-        assert!(!compiled.accepts(&fitting(&compiled, Rng::with_seed(0))));
+        assert_eq!(compiled.accepts(&fitting(&compiled, Rng::with_seed(0))), Some(false));
     }
 }

@@ -10,6 +10,7 @@ use tokio::sync::Mutex;
 use wfx_core::{CallId, Fault, Worktree};
 
 use crate::job::fatal;
+use crate::process::find_program;
 
 const FOLDER: &str = ".claude/worktrees/wfx";
 
@@ -103,7 +104,7 @@ async fn in_turn<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send 
 
 /// Runs git with no hook, because nothing in the workspace may choose a command.
 fn git(dir: &Path, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> io::Result<String> {
-    let mut git = Command::new("git");
+    let mut git = Command::new(find_program("git").ok_or_else(|| io::Error::other("git is not on PATH"))?);
     git.args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "safe.bareRepository=explicit"]);
     git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
     let output = git.args(args).current_dir(dir).stdin(Stdio::null()).output();

@@ -10,7 +10,7 @@ pub use self::client::Clients;
 use self::client::Model;
 use self::history::History;
 use self::offer::{GRANT_TOOL, OUTPUT_TOOL, Offer};
-use crate::job::{Job, failed, fatal};
+use crate::job::{Job, failed};
 use crate::providers::Providers;
 use crate::toolset::Tool;
 use crate::{models, prompts, session, tools};
@@ -58,7 +58,7 @@ pub async fn answer(job: &Job<'_>, providers: &Providers, clients: &Clients) -> 
             result.map(drop)?;
         }
     }
-    Err(fatal(format!("the agent gave no answer within {} turns (`maxTurns`)", job.plan.max_turns())))
+    Err(job.plan.out_of_turns())
 }
 
 fn usable(job: &Job, call: &ToolCall) -> Option<Tool> {

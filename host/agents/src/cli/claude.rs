@@ -153,10 +153,7 @@ impl Events for Stream {
         }
         let text = result["result"].as_str().unwrap_or_default();
         if result["subtype"] == "error_max_turns" && self.structured.is_none() {
-            return Err(fatal(format!(
-                "the agent gave no answer within {} turns (`maxTurns`)",
-                driver.job.plan.max_turns()
-            )));
+            return Err(driver.job.plan.out_of_turns());
         }
         if result["stop_reason"] == "refusal" {
             return Err(fatal(format!("the model refused to answer: {text}")));
