@@ -50,6 +50,15 @@ fn exit_codes_fail_the_call_or_suspend_the_run() {
 }
 
 #[test]
+fn an_answer_just_past_the_limit_fails_its_call_and_not_the_run() {
+    let project = Project::new();
+    project.settings("[limits]\ntext = 100");
+    let script = "return [(await agent('98'))?.length, await agent('99')]";
+    let output = project.exec(script, "command:printf %0$(cat)d 0", &[]).exits(3).says("the limit is 100");
+    assert_eq!(output.json()["result"], json!([98, null]));
+}
+
+#[test]
 fn no_descendant_outlives_a_kill_or_a_stop() {
     for signal in ["KILL", "INT"] {
         let project = Project::new();

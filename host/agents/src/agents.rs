@@ -213,12 +213,15 @@ impl Agents {
 
 fn accept(mut text: String, plan: &Plan, limit: u64) -> Result<Json, Fault> {
     secrets::scrub(&mut text);
-    if text.len() as u64 > limit {
-        return Err(fatal(format!("the answer has {} bytes, and the limit is {limit}", text.len())));
+    // The run measures prose as a JSON string too, and would fail as a whole on one that is too large.
+    let is_prose = plan.schema.is_none() && !matches!(plan.kind, Kind::Route(_));
+    let prose = is_prose.then(|| Json::of(&text));
+    let size = prose.as_ref().map_or(text.len(), |json| json.as_str().len());
+    if size as u64 > limit {
+        return Err(fatal(format!("the answer has {size} bytes as JSON, and the limit is {limit}")));
     }
     match (&plan.kind, &plan.schema) {
-        (Kind::Route(_), _) => Json::parse(&text).map_err(fatal),
-        (_, None) => Ok(Json::of(&text)),
+        (Kind::Route(_), _) | (_, None) => prose.map_or_else(|| Json::parse(&text).map_err(fatal), Ok),
         (_, Some(schema)) => {
             schema.check(&text).map_err(|message| {
                 // Another answer would be paid for, and would fare no better.
