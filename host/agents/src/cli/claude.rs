@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use wfx_core::{Fault, Usage};
 
-use super::{Complaint, Driver, Events, beyond, count};
+use super::{Complaint, Driver, Events, count};
 use crate::job::{Job, fatal, unavailable};
 use crate::process::Exit;
 use crate::toolset::Tool;
@@ -147,7 +147,7 @@ impl Events for Stream {
     fn ending(mut self, driver: &mut Driver, exit: &Exit) -> Result<Result<String, Complaint>, Fault> {
         let result = std::mem::take(&mut self.result);
         let succeeded = result["is_error"] == false;
-        let rest = Usage { tool_calls: self.pending.tool_calls, ..beyond(usage(&result["usage"]), self.counted) };
+        let rest = Usage { tool_calls: self.pending.tool_calls, ..usage(&result["usage"]).beyond(self.counted) };
         if rest != Usage::default() || (succeeded && driver.saved.as_ref().is_none_or(|saved| !saved.own)) {
             self.record(driver, rest);
         }

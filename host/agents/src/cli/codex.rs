@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::Value;
 use wfx_core::{Fault, Grant, Json, Usage};
 
-use super::{Complaint, Driver, Events, Saved, beyond, count};
+use super::{Complaint, Driver, Events, Saved, count};
 use crate::job::Job;
 use crate::process::Exit;
 use crate::toolset::Tool;
@@ -116,7 +116,7 @@ impl Events for Stream {
                     tool_calls: 0,
                 };
                 let counted = cursor.and_then(|cursor| cursor.decode().ok()).unwrap_or_default();
-                driver.save(&self.thread, Some(Json::of(&total)), beyond(total, counted));
+                driver.save(&self.thread, Some(Json::of(&total)), total.beyond(counted));
                 self.ending = Some(Ok(std::mem::take(&mut self.last_message)));
             }
             ("turn.failed", _) => self.ending = Some(Err(text(&event["error"]["message"]))),

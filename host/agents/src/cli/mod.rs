@@ -201,13 +201,3 @@ impl<'a> Driver<'a> {
 fn count(usage: &Value, field: &str) -> u64 {
     usage[field].as_u64().unwrap_or(0)
 }
-
-/// What `total` holds beyond `counted`.
-fn beyond(total: Usage, counted: Usage) -> Usage {
-    Usage {
-        input_tokens: total.input_tokens.saturating_sub(counted.input_tokens),
-        output_tokens: total.output_tokens.saturating_sub(counted.output_tokens),
-        cached_tokens: total.cached_tokens.saturating_sub(counted.cached_tokens),
-        tool_calls: 0,
-    }
-}
