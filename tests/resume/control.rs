@@ -24,6 +24,13 @@ fn a_detached_run_can_be_watched_stopped_and_resumed() {
 }
 
 #[test]
+fn a_detached_run_gets_its_args_as_they_were_given() {
+    let project = Project::new();
+    project.exec("return args", "simulate", &["--args-text", "--detach", "--detach"]).exits(0);
+    assert_eq!(project.wfx(&["watch"]).exits(0).stdout, "--detach\n");
+}
+
+#[test]
 fn a_second_writer_is_refused_and_changes_nothing() {
     let project = project(HANG);
     let running = hanging(&project, SLOW, &[]);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand};
+use clap::{Arg, ArgAction, Args, Parser, Subcommand};
 use wfx_core::{Dialect, Grant, Grants, Json, Limits, Signer};
 use wfx_engine::Choices;
 use wfx_engine::agents::Backend;
@@ -15,6 +15,7 @@ use crate::place::Place;
 /// Runs multi-agent workflow scripts in a sealed sandbox, with a journal to resume and audit them from
 #[derive(Parser)]
 #[command(version, after_help = "RUN is a run id, a unique prefix of one, `latest`, or the path of a run folder.")]
+#[command(arg = Arg::new("detached").long("detached").action(ArgAction::SetTrue).global(true).hide(true))]
 pub struct Cli {
     #[command(flatten)]
     pub place: Place,
@@ -218,7 +219,7 @@ pub struct RunFlags {
     #[arg(long, conflicts_with = "events")]
     pub detach: bool,
     /// This process is the one that `--detach` started.
-    #[arg(long, hide = true)]
+    #[arg(from_global)]
     pub detached: bool,
 }
 

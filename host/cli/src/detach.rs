@@ -23,8 +23,8 @@ pub enum Started {
 
 /// `--detach`: the same command again, with this process's stdin and stderr until it lets go.
 pub async fn spawn(place: &Place, output: Output) -> anyhow::Result<Exit> {
-    let args = std::env::args_os().skip(1).map(|arg| if arg == "--detach" { "--detached".into() } else { arg });
-    match start(Command::new(std::env::current_exe()?).args(args), &[]).await? {
+    match start(Command::new(std::env::current_exe()?).arg("--detached").args(std::env::args_os().skip(1)), &[]).await?
+    {
         Started::Running(id, _) => announce(place, &id, output).await,
         Started::Ended(ended) => {
             terminal::out(&String::from_utf8(ended.stdout)?)?;

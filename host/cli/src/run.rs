@@ -19,7 +19,7 @@ use crate::terminal::{self, coloured, indent, safe_line, totals};
 use crate::{detach, exit};
 
 pub async fn exec(place: &Place, Exec { workflow, fresh, flags }: Exec) -> anyhow::Result<Exit> {
-    if flags.detach {
+    if flags.detach && !flags.detached {
         return detach::spawn(place, flags.output).await;
     }
     let engine = place.engine()?;
@@ -29,7 +29,7 @@ pub async fn exec(place: &Place, Exec { workflow, fresh, flags }: Exec) -> anyho
 
 pub async fn resume(place: &Place, args: Resume) -> anyhow::Result<Exit> {
     let Resume { run, script, dry_run, redo, keep_failures, retry_interrupted, flags } = args;
-    if flags.detach {
+    if flags.detach && !flags.detached {
         return detach::spawn(place, flags.output).await;
     }
     let (engine, id) = place.run(&run).await?;

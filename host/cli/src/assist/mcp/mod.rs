@@ -203,7 +203,7 @@ impl Server {
                 engine.store.ids("", before.as_ref(), MOST_ROWS + 1).await?
             } else {
                 let older = |id: &&RunId| before.as_ref().is_none_or(|before| *id < before);
-                self.runs.own().keys().rev().filter(older).take(MOST_ROWS + 1).cloned().collect()
+                self.runs.own.lock().keys().rev().filter(older).take(MOST_ROWS + 1).cloned().collect()
             };
             let more = !ids.split_off(ids.len().min(MOST_ROWS)).is_empty();
             let mut runs = Vec::new();

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
+use parking_lot::Mutex;
 use rmcp::RoleServer;
 use rmcp::model::ProgressNotificationParam;
 use rmcp::service::RequestContext;
@@ -33,7 +33,7 @@ pub struct Runs {
     /// The server's flags.
     granted: Choices,
     /// Each run that this client started, and a token that is cancelled when its process ends.
-    own: Mutex<BTreeMap<RunId, CancellationToken>>,
+    pub own: Mutex<BTreeMap<RunId, CancellationToken>>,
     gone: CancellationToken,
 }
 
@@ -44,10 +44,6 @@ impl Runs {
         let place = Place { workspace: Some(workspace), ..place.clone() };
         let shared_folder = place.runs_dir.is_some();
         Ok(Self { engine: place.local()?, place, shared_folder, granted, own: Mutex::default(), gone })
-    }
-
-    pub fn own(&self) -> MutexGuard<'_, BTreeMap<RunId, CancellationToken>> {
-        self.own.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The run that a client names.
@@ -130,7 +126,7 @@ impl Runs {
     pub async fn launch(&self, work: Work, choices: Choices) -> anyhow::Result<(RunId, CancellationToken)> {
         let (id, mut process) = worker::hand_over(&self.place, work, choices).await?;
         let ended = CancellationToken::new();
-        self.own().insert(id.clone(), ended.clone());
+        self.own.lock().insert(id.clone(), ended.clone());
         let guard = ended.clone().drop_guard();
         tokio::spawn(async move {
             _ = process.wait().await;
@@ -141,7 +137,7 @@ impl Runs {
 
     /// Returns when nobody holds the run, the time is up, or the client no longer asks.
     pub async fn wait(&self, id: &RunId, seconds: f64, request: &RequestContext<RoleServer>) {
-        let own = self.own().get(id).cloned();
+        let own = self.own.lock().get(id).cloned();
         let ended = async {
             if let Some(ended) = own {
                 ended.cancelled().await;
