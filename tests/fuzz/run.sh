@@ -29,7 +29,7 @@ if [ -n "${FUZZER:-}" ]; then
   esac
   grep -rohP '(?<=")[\w./$-]+(?=")|^ +(pub )?\K\w+(?=: )' "$source" | sort -u | sed -n 's/^.\{1,32\}$/"&"/p' >"$out/words"
   status=0
-  env -i -C "$out" PATH="$out:/usr/bin:/bin" HOME="$out/home" TARGET="$1" "$FUZZER" corpus -dict=words \
+  env -i -C "$out" HOME="$out/home" TARGET="$1" "$FUZZER" corpus -dict=words \
     -max_total_time="$seconds" -max_len=16384 -len_control=0 -timeout=10 -rss_limit_mb=2048 >"$out/log" 2>&1 || status=1
   echo "$1: $(grep -E '^SUMMARY|DONE' "$out/log" | tail -1)"
   exit $status

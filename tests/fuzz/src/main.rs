@@ -20,7 +20,7 @@ static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("TARGE
     _ => panic!("TARGET names no target"),
 });
 
-libfuzzer_sys::fuzz_target!(init: wfx_engine::agents::keep(), |input: &[u8]| TARGET(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| TARGET(input));
 
 libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
     let mut rng = fastrand::Rng::with_seed(seed.into());
