@@ -209,6 +209,20 @@ fn an_edited_call_does_not_lose_to_an_old_timeout() {
 }
 
 #[test]
+fn an_old_timeout_beats_identical_calls_only_if_each_has_a_record_under_the_same_definition() {
+    let project = project(HANG);
+    let define = |prompt| project.write(".claude/agents/slow.md", format!("---\nname: slow\n---\n{prompt}\n"));
+    let script = "const calls = [...Array(args)].map(() => agent('hang', { agentType: 'slow' }))
+        return Promise.race([...calls, new Promise((go) => setTimeout(go, 1, 'late'))])";
+    define("Wait.").exec(script, AGENT, &["--args", "2"]).exits(0);
+    let finishes =
+        |calls| project.resume(&["--dry-run", "--keep-failures", "--args", calls]).json()["finishes"] == true;
+    assert_eq!(["1", "2", "3"].map(finishes), [true, true, false]);
+    define("Hurry.");
+    assert!(!finishes("2"));
+}
+
+#[test]
 fn a_fork_stands_alone_and_names_where_each_answer_was_paid_for() {
     let project = project("");
     let first = project.exec(FIX_AND_TEST, AGENT, &[]).exits(0).json();

@@ -30,8 +30,11 @@ pub struct Walk<'a> {
     pub(crate) reuse: &'a Reuse,
     records: std::slice::Iter<'a, Entry>,
     pub(crate) lineup: Lineup,
-    /// New calls that are not bound yet, oldest first, by key and context.
-    waiting: HashMap<(Hash, Hash), VecDeque<Seq>>,
+    /// New calls that are not bound yet, oldest first, by key. Only the oldest can be next: the others have its context,
+    /// or wait for it in its session.
+    waiting: HashMap<Hash, VecDeque<Seq>>,
+    /// How many of the new calls `waiting` has seen.
+    seen: usize,
     /// Old calls that the walk has reached, each with the new call that it was bound to.
     pub(crate) reached: HashMap<Seq, Option<Seq>>,
     /// From new call to old.
@@ -41,10 +44,9 @@ pub struct Walk<'a> {
     waiting_timers: HashMap<u64, VecDeque<u32>>,
     /// From old timer to new.
     timers: HashMap<u32, u32>,
-    /// The first `indexed` new calls by key, oldest first, less some that have settled.
-    by_key: HashMap<Hash, Vec<Seq>>,
-    indexed: usize,
-    /// The keys whose calls may lack a record. A timer looks at no others, or many timers would take quadratic time.
+    /// New calls that are bound to a record which does not let a timer beat them.
+    unbeatable: Vec<Seq>,
+    /// The keys whose waiting calls may lack a record. A timer looks at no others, or many timers would take quadratic time.
     unchecked: BTreeSet<Hash>,
 }
 
@@ -61,13 +63,13 @@ impl<'a> Walk<'a> {
             records: records.iter(),
             lineup: Lineup::default(),
             waiting: HashMap::new(),
+            seen: 0,
             reached: HashMap::new(),
             bound: HashMap::new(),
             ahead,
             waiting_timers: HashMap::new(),
             timers: HashMap::new(),
-            by_key: HashMap::new(),
-            indexed: 0,
+            unbeatable: Vec::new(),
             unchecked: BTreeSet::new(),
         }
     }
@@ -83,15 +85,16 @@ impl<'a> Walk<'a> {
         }
         while let Some(admitted) = self.lineup.next(&self.ledger.state, judge) {
             match admitted {
-                Admitted::Eligible(seq) => {
-                    let key = self.ledger.state.call(seq).issued.key;
-                    self.waiting.entry((key, self.context(seq).unwrap_or_default())).or_default().push_back(seq);
-                    self.unchecked.insert(key);
-                }
+                Admitted::Eligible(seq) => _ = self.unchecked.insert(self.ledger.state.call(seq).issued.key),
                 Admitted::Rejected(seq, message) => {
                     return Step::Deliver(self.ledger.settle(seq, Verdict::Rejected(message), Cost::default(), None));
                 }
             }
+        }
+        let calls = &self.ledger.state.calls;
+        for call in calls[std::mem::replace(&mut self.seen, calls.len())..].iter().filter(|it| it.verdict().is_none()) {
+            self.waiting.entry(call.issued.key).or_default().push_back(call.seq());
+            self.unchecked.insert(call.issued.key);
         }
         for timer in self.ledger.new_timers.drain(..) {
             self.waiting_timers.entry(timer.ms).or_default().push_back(timer.id);
@@ -137,15 +140,17 @@ impl<'a> Walk<'a> {
             return bound;
         }
         let (key, context) = (old.issued.key, old.context?);
-        let bound = self
-            .waiting
-            .get_mut(&(key, if self.reuse.any_context { Hash::default() } else { context }))
-            .and_then(VecDeque::pop_front);
+        let fits = |seq: &mut Seq| {
+            let own = self.lineup.plan(*seq).and_then(|plan| plan.context);
+            own.is_some_and(|own| own == context || self.reuse.any_context)
+        };
+        let bound = self.waiting.get_mut(&key).and_then(|waiting| waiting.pop_front_if(fits));
         self.reached.insert(old.seq(), bound);
         self.ahead.get_mut(&key).map(|ahead| ahead.remove(&old.seq()));
         self.unchecked.insert(key);
         let seq = bound?;
         self.bound.insert(seq, old);
+        self.unbeatable.extend((!self.reuse.may_lose_to_a_timer(old)).then_some(seq));
         if !(self.reuse.takes_over(old) && matches!(record, Record::Started(_))) {
             self.ledger.push(Record::Bound(Bound { seq, context }));
         }
@@ -187,28 +192,19 @@ impl<'a> Walk<'a> {
 
     /// An edited call must not lose a race to an old timeout.
     fn every_waiting_call_is_recorded(&mut self) -> bool {
-        for call in &self.ledger.state.calls[self.indexed..] {
-            self.by_key.entry(call.issued.key).or_default().push(call.seq());
-            self.unchecked.insert(call.issued.key);
+        let state = &self.ledger.state;
+        while self.unbeatable.pop_if(|seq| state.call(*seq).verdict().is_some()).is_some() {}
+        while self.unchecked.first().is_some_and(|key| self.are_recorded(key)) {
+            self.unchecked.pop_first();
         }
-        self.indexed = self.ledger.state.calls.len();
-        while let Some(&key) = self.unchecked.first() {
-            if !self.are_recorded(key) {
-                return false;
-            }
-            self.unchecked.remove(&key);
-        }
-        true
+        self.unbeatable.is_empty() && self.unchecked.is_empty()
     }
 
-    fn are_recorded(&mut self, key: Hash) -> bool {
-        let Some(calls) = self.by_key.get_mut(&key) else { return true };
-        calls.retain(|&seq| self.ledger.state.call(seq).verdict().is_none());
-        let mut ahead = self.ahead.get(&key).into_iter().flatten();
-        self.by_key[&key].iter().all(|&seq| match self.bound.get(&seq) {
-            Some(old) => self.reuse.may_lose_to_a_timer(old),
-            None => ahead.any(|&old| self.context(seq).zip(self.old.call(old).context).is_none_or(|(a, b)| a == b)),
-        })
+    fn are_recorded(&self, key: &Hash) -> bool {
+        let Some(waiting) = self.waiting.get(key).filter(|waiting| !waiting.is_empty()) else { return true };
+        let ahead = self.ahead.get(key).filter(|ahead| ahead.len() >= waiting.len());
+        let Some(&next) = ahead.and_then(BTreeSet::first) else { return false };
+        self.context(waiting[0]).zip(self.old.call(next).context).is_none_or(|(new, old)| new == old)
     }
 }
 
