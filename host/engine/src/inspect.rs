@@ -92,7 +92,10 @@ impl Engine {
         let mut summary = journal.state.summary();
         if summary.status == Status::Running && !live && !self.store.is_live(id).await? {
             summary.status = Status::Interrupted;
-            summary.error = Some(format!("its process ended without a word\nTo go on: wfx resume {id}"));
+            // A server knows why it set a run aside.
+            let told = self.store.summary(id).await?.filter(|run| run.status == Status::Interrupted);
+            let unknown = || format!("its process ended without a word\nTo go on: wfx resume {id}");
+            summary.error = Some(told.and_then(|run| run.error).unwrap_or_else(unknown));
         }
         Ok((journal, summary))
     }
