@@ -1,5 +1,6 @@
 //! Resuming, answering, auditing and comparing runs.
 
+mod again;
 mod audit;
 mod control;
 mod crashes;

@@ -13,6 +13,7 @@ mod error;
 pub mod graph;
 mod inspect;
 mod installation;
+mod kin;
 mod library;
 mod pen;
 mod rebuild;

@@ -4,15 +4,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc::UnboundedSender;
 use wfx_agents::Agents;
-use wfx_core::{
-    Call, Entry, Input, Judge, Ledger, Preview, Record, Reuse, RunId, Setup, Stage, State, Step, Walk, changed_context,
-};
+use wfx_core::{Entry, Input, Judge, Ledger, Preview, Reuse, RunId, Setup, State, Step, Walk, changed_context};
 use wfx_sandbox::{ENGINE, Sealed};
 use wfx_store::{Archive, Journal, Writer};
 
 use crate::drive::Prepared;
 use crate::graph::Graph;
+use crate::kin::Haul;
 use crate::library::Children;
 use crate::pen::Home;
 use crate::rebuild::Guest;
@@ -47,8 +47,6 @@ pub(crate) struct Plan {
     input: Input,
     reuse: Reuse,
     children: Children,
-    /// The run to walk in place of the one that was named.
-    parent: Option<Journal>,
     notices: Vec<String>,
 }
 
@@ -62,35 +60,55 @@ impl Engine {
             self.stop(id).await?;
         }
         let (writer, archive) = self.store.open(id).await?;
-        let (events, retry_interrupted) = (choices.events.clone(), resume.retry_interrupted);
-        let (old, plan) = self.plan(archive, resume, choices).await?;
-        let engine = plan.engine.clone();
-        let prepared = if plan.continues(&old) { plan.carry_on(old, writer).await? } else { plan.fork(&old).await? };
-        Run::open(engine, Prepared { retry_interrupted, ..prepared }, events).await
+        let events = choices.events.clone();
+        let (old, mut plan) = self.plan(archive, resume, choices).await?;
+        match plan.donor(&old, None).await? {
+            None => plan.open(old, writer, events).await,
+            Some(donor) => {
+                let (_held, donor) = self.hold(&donor).await?;
+                plan.outlast(&old.state).await;
+                Run::open(plan.engine.clone(), plan.fork(&donor).await?, events).await
+            }
+        }
+    }
+
+    /// Goes on from a run whose server has gone, and looks at no other run.
+    pub async fn take_over(&self, id: &RunId, choices: Choices) -> Result<Run, Error> {
+        let ((writer, archive), events) = (self.store.open(id).await?, choices.events.clone());
+        let (old, plan) = self.plan(archive, Resume::default(), choices).await?;
+        plan.open(old, writer, events).await
     }
 
     /// What [`Engine::resume`] would reuse and run. Changes nothing.
     pub async fn preview(&self, id: &RunId, resume: Resume, choices: Choices) -> Result<Foresight, Error> {
-        let (old, mut plan) = self.plan(self.store.read(id).await?, resume, choices).await?;
-        let forks = !plan.continues(&old);
-        let (.., preview) = plan.walk(&old).await?;
-        Ok(Foresight { forks, preview, notices: plan.notices })
+        self.foresee(id, None, resume, choices).await
     }
 
     /// What the resume that made `fork` found.
     pub async fn hindsight(
         &self,
         id: &RunId,
-        _fork: &RunId,
+        fork: &RunId,
         resume: Resume,
         choices: Choices,
     ) -> Result<Foresight, Error> {
-        self.preview(id, resume, choices).await
+        self.foresee(id, Some(fork), resume, choices).await
     }
 
-    /// Goes on from a run whose server has gone.
-    pub async fn take_over(&self, id: &RunId, choices: Choices) -> Result<Run, Error> {
-        self.resume(id, Resume::default(), choices).await
+    async fn foresee(
+        &self,
+        id: &RunId,
+        before: Option<&RunId>,
+        resume: Resume,
+        choices: Choices,
+    ) -> Result<Foresight, Error> {
+        let (old, mut plan) = self.plan(self.store.read(id).await?, resume, choices).await?;
+        let (forks, walked) = match plan.donor(&old, before).await? {
+            None => (!plan.continues(&old), old),
+            Some(donor) => (true, self.journal(&donor).await?),
+        };
+        let (.., preview) = plan.walk(&walked).await?;
+        Ok(Foresight { forks, preview, notices: plan.notices })
     }
 
     /// Starts a JSON workflow as a fork of its latest run, with none of that run's choices.
@@ -145,30 +163,7 @@ impl Engine {
         {
             plan.notices.push(format!("the answers in run {} were recorded by {stranger}", old.state.id()));
         }
-        if plan.reuse.redo.is_empty()
-            && let Some(parent) = self.fuller_parent(&old).await
-        {
-            let (id, parent_id) = (old.state.id(), parent.state.id());
-            plan.notices.push(format!("run {id} ended early and did no work, so run {parent_id} is forked again"));
-            plan.parent = Some(parent);
-        }
         Ok((old, plan))
-    }
-
-    /// A fork that ends during its walk, as after an edit with a typo in it, leaves the rest of its parent's work
-    /// behind. Mending the typo must not pay for that again.
-    async fn fuller_parent(&self, fork: &Journal) -> Option<Journal> {
-        let Journal { entries, state, .. } = fork;
-        let id = state.header.forked_from.as_ref().filter(|_| state.ended.is_some())?;
-        let own_work = |entry: &Entry| match &entry.record {
-            Record::Started(started) => started.origin.is_none(),
-            record => matches!(record, Record::Decided(_)),
-        };
-        if entries.iter().any(own_work) || self.store.is_live(id).await.ok()? {
-            return None;
-        }
-        let parent = self.journal(id).await.ok()?;
-        (parent.state.opener == state.opener && worth(&parent) > worth(fork)).then_some(parent)
     }
 
     fn plan_with(
@@ -184,7 +179,7 @@ impl Engine {
         }
         let (agents, setup) = self.set_up(&source, choices)?;
         let input = self.input(source, choices)?;
-        Ok(Plan { engine: self.clone(), agents, setup, input, reuse, children, parent: None, notices: Vec::new() })
+        Ok(Plan { engine: self.clone(), agents, setup, input, reuse, children, notices: Vec::new() })
     }
 
     fn own_source(&self, old: &Journal) -> Result<Source, Error> {
@@ -220,14 +215,65 @@ impl Engine {
     }
 }
 
-/// How much a fork could take from a run: its started calls, its answers, and the decisions yet to take effect.
-fn worth(Journal { entries, state, .. }: &Journal) -> usize {
-    let unclaimed = |entry: &&Entry| matches!(&entry.record, Record::Faulted(faulted) if faulted.unclaimed.is_some());
-    let answered = |call: &&Call| call.answer().is_some() || matches!(call.stage, Stage::Decided(_));
-    state.started as usize + state.calls.iter().filter(answered).count() + entries.iter().filter(unclaimed).count()
-}
-
 impl Plan {
+    /// The run to walk in place of `named`, if that saves paying for work again. Only runs before `before` count.
+    async fn donor(&mut self, named: &Journal, before: Option<&RunId>) -> Result<Option<RunId>, Error> {
+        if !self.reuse.redo.is_empty() {
+            return Ok(None);
+        }
+        let (id, parent) = (named.state.id(), self.engine.fuller_parent(named).await);
+        if let Some(fork) = self.fullest_fork(parent.as_ref().unwrap_or(named), before).await? {
+            self.notices
+                .push(format!("run {fork} has done more of this work than run {id}, so it is forked in its place"));
+            return Ok(Some(fork));
+        }
+        let Some(parent) = parent.map(|parent| parent.state.id().clone()) else { return Ok(None) };
+        self.notices.push(format!("run {id} ended early and did no work, so run {parent} is forked again"));
+        Ok(Some(parent))
+    }
+
+    /// The fork of `old` that gives this script all that `old` gives it, and the most besides.
+    async fn fullest_fork(&mut self, old: &Journal, before: Option<&RunId>) -> Result<Option<RunId>, Error> {
+        let forks = self.engine.forks_of(old.state.id(), before).await?;
+        if forks.is_empty() {
+            return Ok(None);
+        }
+        let (least, mut finishes) = self.haul(old).await?;
+        let (mut fullest, mut size) = (None, least.size());
+        for id in forks {
+            if finishes {
+                break;
+            }
+            let Ok(fork) = self.engine.journal(&id).await else { continue };
+            // Answers from another folder are about other files.
+            if fork.state.setup.workspace != self.setup.workspace {
+                continue;
+            }
+            let (haul, ends) = self.haul(&fork).await?;
+            if haul.covers(&least) && haul.size() > size {
+                (fullest, size, finishes) = (Some(id), haul.size(), ends);
+            }
+        }
+        Ok(fullest)
+    }
+
+    /// What the script takes from `old`, and whether it needs no more.
+    async fn haul(&mut self, old: &Journal) -> Result<(Haul, bool), Error> {
+        let (_, ledger, preview) = self.walk(old).await?;
+        Ok((Haul::of(ledger.state()), preview.finishes))
+    }
+
+    async fn open(
+        self,
+        old: Journal,
+        writer: Box<dyn Writer>,
+        events: Option<UnboundedSender<Vec<Entry>>>,
+    ) -> Result<Run, Error> {
+        let engine = self.engine.clone();
+        let prepared = if self.continues(&old) { self.carry_on(old, writer).await? } else { self.fork(&old).await? };
+        Run::open(engine, prepared, events).await
+    }
+
     fn continues(&self, old: &Journal) -> bool {
         let State { header, ended, .. } = &old.state;
         ended.is_none()
@@ -250,7 +296,7 @@ impl Plan {
 
     async fn fork(mut self, old: &Journal) -> Result<Prepared, Error> {
         let (guest, ledger, preview) = self.walk(old).await?;
-        self.outlast(&self.parent.as_ref().unwrap_or(old).state).await;
+        self.outlast(&old.state).await;
         let wrote = preview.left_out.iter().filter(|call| call.changed_files).count();
         if wrote > 0 {
             let calls = if wrote == 1 { "1 old call that is".into() } else { format!("{wrote} old calls that are") };
@@ -261,7 +307,6 @@ impl Plan {
     }
 
     async fn walk(&mut self, old: &Journal) -> Result<(Guest, Ledger, Preview), Error> {
-        let old = self.parent.as_ref().unwrap_or(old);
         let ledger = begin(&self.input, self.setup.clone(), Some(old.state.id().clone()));
         let judge: Judge = &|call, options| self.agents.terms(call, options);
         self.engine.walk(old, &self.input, ledger, &self.reuse, &mut self.children, judge).await
@@ -277,6 +322,6 @@ impl Plan {
     fn prepared(self, mut ledger: Ledger, guest: Guest, home: Home) -> Prepared {
         self.notices.into_iter().for_each(|notice| ledger.notice(notice));
         let (agents, children) = (self.agents, self.children);
-        Prepared { ledger, guest: Some(guest), agents, children, home, retry_interrupted: false }
+        Prepared { ledger, guest: Some(guest), agents, children, home, retry_interrupted: self.reuse.retry_interrupted }
     }
 }
