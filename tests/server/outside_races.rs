@@ -90,11 +90,11 @@ fn an_append_whose_reply_is_lost_is_kept_once() {
     let relay = Relay::before(&postgres, &mut site);
     let (server, alice) = site.serve_one(&[]);
     // Only an append gives back a run's id while nothing reads runs.
-    relay.lose(["\0\0\0\x1a01", "SELECT 1"]);
+    relay.lose(["\0\0\0\x1a01", "INSERT 0 1"]);
     let run = alice.start(TWO_CALLS);
     assert!(relay.has_lost());
     site.wait_until_asked("hold", 1);
-    relay.lose([&run["/v1/runs/".len()..], "SELECT 1"]);
+    relay.lose([&run["/v1/runs/".len()..], "INSERT 0 1"]);
     site.release("hold");
     wait_for("the run to be let go", || !server.said("let go").is_empty());
     assert!(relay.has_lost());

@@ -47,6 +47,24 @@ WITH sent AS (
 )
 SELECT id FROM allowed";
 
+/// The two commonest appends, when they come alone. These take PostgreSQL half the time of `APPEND`, which has the
+/// last word on any that they refuse.
+const FIRST: &str = "
+WITH made AS (
+  INSERT INTO runs (id, bytes, snapshot, active, owner, tenant, idempotency_key, request_hash)
+  VALUES ($1, length($2), $3, ($3 IS NULL)::int, $4, $5, $6, $7) ON CONFLICT DO NOTHING RETURNING id
+), script AS (
+  INSERT INTO blobs SELECT id, $8, $9 FROM made
+)
+INSERT INTO journal SELECT id, 0, $2 FROM made RETURNING run";
+const NEXT: &str = "
+WITH held AS (
+  UPDATE runs SET bytes = bytes + length($2), snapshot = $3, active = ($3 IS NULL)::int, owner = $4,
+    stop = stop * ($3 IS NULL)::int, crashes = crashes * ($3 IS NULL)::int
+  WHERE id = $1 AND fence = $5 AND bytes = $6 AND aside IS NULL RETURNING id
+)
+INSERT INTO journal SELECT id, $6, $2 FROM held RETURNING run";
+
 /// Deletes a run with all its rows, and gives its size.
 const DELETE: &str = "
 WITH run AS (
@@ -120,6 +138,12 @@ impl Postgres {
         fn column<'a, T>(appends: &'a [Append], field: impl Fn(&'a Append) -> T) -> Vec<T> {
             appends.iter().map(field).collect()
         }
+        if let [append] = appends
+            && let Some(query) = alone(owner, append)
+            && !fetch(&self.writers, kept, query).await?.is_empty()
+        {
+            return Ok(vec![true]);
+        }
         let blobs = appends.iter().flat_map(|append| {
             append.blobs.iter().map(|(name, content)| (append.id.as_str(), name.as_str(), content.as_slice()))
         });
@@ -140,6 +164,18 @@ impl Postgres {
         let rows = fetch(&self.writers, kept, query).await?;
         let allowed = rows.iter().map(|row| row.try_get(0)).collect::<Result<HashSet<&str>, _>>()?;
         Ok(column(appends, |append| allowed.contains(append.id.as_str())))
+    }
+}
+
+fn alone(owner: &str, append: &Append) -> Option<Query<'static, sqlx::Postgres, PgArguments>> {
+    let Append { id, tenant, fence, position, lines, blobs, snapshot, idempotency } = append;
+    let owner = snapshot.is_none().then_some(owner);
+    let query = |sql: &'static str| sqlx::query(sql).bind(id.as_str()).bind(lines).bind(snapshot).bind(owner);
+    let (key, hash) = idempotency.as_ref().map(|(key, hash)| (key, hash)).unzip();
+    match (position, blobs.as_slice()) {
+        (0, [(name, script)]) => Some(query(FIRST).bind(&**tenant).bind(key).bind(hash).bind(name).bind(script)),
+        (1.., []) => Some(query(NEXT).bind(fence).bind(position)),
+        _ => None,
     }
 }
 
