@@ -110,12 +110,12 @@ fn a_claim_that_is_overtaken_takes_nothing() {
     let (token, former) = (site.tenant("alice", &[]), site.serve(&SHORT_LEASE));
     let run = former.caller(&token).start(TWO_CALLS);
     site.wait_until_asked("hold", 1);
-    // The first claim has seen the run in the queue, and stalls until another has taken it.
+    // The first claim has seen the run in the queue, and stalls until another has gone on with it.
     postgres.sql(
         "CREATE SEQUENCE claims;
-         CREATE FUNCTION stall() RETURNS bigint LANGUAGE plpgsql AS $$ BEGIN
+         CREATE FUNCTION stall() RETURNS bigint LANGUAGE plpgsql AS $$ DECLARE seen bigint := bytes FROM runs; BEGIN
            IF current_query() LIKE 'WITH picked%' AND nextval('claims') = 1 THEN
-             WHILE (SELECT fence = 0 FROM runs) LOOP PERFORM pg_sleep(0.01); END LOOP;
+             WHILE (SELECT bytes = seen FROM runs) LOOP PERFORM pg_sleep(0.01); END LOOP;
            END IF;
            RETURN extract(epoch FROM statement_timestamp()) * 1000;
          END $$;
@@ -129,6 +129,34 @@ fn a_claim_that_is_overtaken_takes_nothing() {
     site.release("hold");
     assert_eq!(result_of(heirs[0].caller(&token).at_rest(&run)), "re: hold");
     assert_eq!(site.prompts(), ["first", "hold", "hold"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: make test-full"]
+fn a_takeover_that_stalls_until_another_server_ends_the_run_does_not_fork_it() {
+    let postgres = Postgres::start();
+    let site = Site::on(&postgres);
+    let (token, run) = orphan(&site);
+    site.release("hold");
+    postgres.sql(
+        "CREATE SEQUENCE reads;
+         CREATE FUNCTION stall() RETURNS bool LANGUAGE plpgsql AS $$ BEGIN
+           IF current_query() LIKE 'SELECT snapshot, content%' AND nextval('reads') = 1 THEN
+             WHILE (SELECT active = 1 FROM runs) LOOP PERFORM pg_sleep(0.01); END LOOP;
+           END IF;
+           RETURN true;
+         END $$;
+         ALTER TABLE blobs RENAME TO kept;
+         CREATE VIEW blobs AS SELECT * FROM kept WHERE stall()",
+    );
+    let stalled = site.serve(&["--lease", "600000"]);
+    wait_for("the takeover to read the run", || postgres.sql("SELECT is_called FROM reads") == "t");
+    postgres.sql("DELETE FROM servers");
+    let heir = site.serve(&[]);
+    assert_eq!(result_of(heir.caller(&token).at_rest(&run)), "re: hold");
+    let runs = || postgres.sql("SELECT count(*) FROM runs");
+    wait_for("the stalled takeover to end", || !stalled.said("could not take a run over").is_empty() || runs() != "1");
+    assert_eq!(runs(), "1");
 }
 
 #[test]

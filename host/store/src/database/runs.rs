@@ -206,6 +206,10 @@ impl Store for TenantRuns {
 
     async fn open(&self, id: &RunId) -> Result<(Box<dyn Writer>, Archive), Error> {
         let (mut hold, archive) = (self.take(id).await?, self.read(id).await?);
+        // Another server may have taken the run, and even ended it, in between. Going on from there would fork it.
+        if self.claim.as_ref().is_some_and(|claim| claim.bytes != archive.journal.len() as i64) {
+            return Err(Error::Fenced(id.clone()));
+        }
         hold.stored.extend(archive.blobs.keys());
         Ok((Box::new(hold), archive))
     }
