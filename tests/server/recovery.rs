@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::http::{path_of, result_of};
 use super::site::{SHORT_LEASE, Site};
-use crate::support::wait_for;
+use crate::support::{Running, wait_for};
 
 const THREE_CALLS: &str = "return [await agent('first'), await agent('hold'), await agent('last')]";
 
@@ -114,4 +114,7 @@ pub fn a_takeover_under_new_limits_forks_once(site: &Site) {
     for view in [&answered, &runs[1], &alice.get(&format!("{old}/details"))] {
         assert_eq!(view["error"], why);
     }
+    let mut status = site.project.command(&["status", &old["/v1/runs/".len()..], "--server"]);
+    let status = Running::of(status.arg(format!("http://{}", server.address)).env("WFX_TOKEN", &token));
+    status.finish().exits(0).says("went on as run");
 }
