@@ -110,8 +110,9 @@ fn an_edit_is_noticed_but_not_used_without_the_script_flag() {
 }
 
 #[test]
-fn an_edit_with_a_typo_loses_no_answers() {
+fn an_edit_with_a_typo_loses_no_answers_however_few_runs_are_kept() {
     let project = project("");
+    project.settings("keep = 1");
     let first = project.exec(FIX_AND_TEST, AGENT, &[]).exits(0).json();
     asked(&project);
     resume_edited(&project, "return (", &[]).exits(2);

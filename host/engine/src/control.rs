@@ -1,9 +1,10 @@
 //! Acts on runs from outside them: stops one, answers a call, deletes old ones.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use wfx_agents::Schemas;
-use wfx_core::{Call, Decision, Json, Ledger, Options, Reason, RunId, Stage, Summary};
+use wfx_core::{Call, Decision, Json, Ledger, Options, Reason, RunId, Stage, Status, Summary};
 
 use crate::inspect::POLL;
 use crate::pen::{Home, Pen};
@@ -70,21 +71,25 @@ impl Engine {
             if let Some(run) = summary.ok().filter(|run| run.status.is_finished())
                 && self.is_own(&id).await?
             {
-                finished.push((run.updated_at, id));
+                finished.push(run);
             }
         }
         // Not by id: a run that was resumed just now can be the oldest.
-        finished.sort_by_key(|&(ended_at, _)| Reverse(ended_at));
+        finished.sort_by_key(|run| Reverse(run.updated_at));
+        let (kept, old) = finished.split_at(keep.min(finished.len()));
+        // A fork that failed before any work, as on a typo, has yet to take its parent's answers.
+        let unstarted = kept.iter().filter(|run| run.status == Status::Failed && run.calls.live == 0);
+        let needed: HashSet<_> = unstarted.flat_map(|run| &run.forked_from).collect();
         let mut deleted = Vec::new();
-        for (_, id) in finished.into_iter().skip(keep) {
+        for id in old.iter().map(|run| &run.run_id).filter(|id| !needed.contains(id)) {
             // A summary is only a view, and deleting cannot be undone.
-            if !self.journal(&id).await.is_ok_and(|journal| journal.state.ended.is_some()) {
+            if !self.journal(id).await.is_ok_and(|journal| journal.state.ended.is_some()) {
                 continue;
             }
-            match self.store.remove(&id).await {
+            match self.store.remove(id).await {
                 // Another process is forking it, or has pruned it.
                 Err(wfx_store::Error::Live(_) | wfx_store::Error::NoRun(_)) => {}
-                removed => deleted.push(removed.map(|()| id)?),
+                removed => deleted.push(removed.map(|()| id.clone())?),
             }
         }
         Ok(deleted)
