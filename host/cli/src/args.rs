@@ -39,6 +39,7 @@ pub enum Command {
         json: bool,
     },
     /// Continue a run, or fork it with every answer that still holds
+    #[command(after_help = "A flag that is left out keeps the run's own value, and not the default shown here.")]
     Resume(Resume),
     /// Audit runs offline: files, hash chain, signature and re-execution
     Replay(Replay),

@@ -60,7 +60,7 @@ impl Place {
         let path = Path::new(name).canonicalize().with_context(|| format!("there is no run at {name}"))?;
         anyhow::ensure!(
             path.is_dir(),
-            "{name} is a file; `wfx replay` reads bundles, and `tar -x` makes a run folder of one"
+            "{name} is a file, and this command needs a run folder. To make one of a bundle: mkdir run && tar -xf {name} -C run"
         );
         let elsewhere = path.parent() != Some(folders.root());
         let (folders, id) = folders.with_folder(&path)?;
