@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use wfx_core::{Attempt, CallId, Cost, Fault, FaultKind, Grant, Grants, Issued, Json, Options, Report, Terms};
+use wfx_core::{Attempt, CallId, Cost, Fault, FaultKind, Grant, Grants, Json, Options, Report, Terms};
 
 use crate::definitions::{Definition, Definitions};
 use crate::job::{Job, fatal};
@@ -102,7 +102,7 @@ impl Agents {
     }
 
     /// The error is the message that `agent()` rejects with.
-    pub fn terms(&self, _call: &Issued, options: &Options) -> Result<Terms, String> {
+    pub fn terms(&self, options: &Options) -> Result<Terms, String> {
         if let Backend::Host(_) = self.backend() {
             let writes = options.allowed_tools.as_ref().is_none_or(|tools| !tools.is_empty());
             return Ok(Terms { writes, ..Terms::default() });

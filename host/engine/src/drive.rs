@@ -232,7 +232,7 @@ impl Run {
                         slot.is_some()
                     })
             };
-            let outcome = match self.machine.step(&|call, options| self.agents.terms(call, options), take_slot) {
+            let outcome = match self.machine.step(&|_, options| self.agents.terms(options), take_slot) {
                 Step::Deliver(outcome) => outcome,
                 Step::Load { id, child } => {
                     let loaded = Box::pin(self.children.load(&self.engine, child)).await;

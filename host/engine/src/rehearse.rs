@@ -48,8 +48,8 @@ impl Engine {
         ledger.turn(loaded(first)?);
 
         let mut machine = Machine::new(ledger, false);
-        let granted = |call: &Issued, options: &Options| {
-            agents.terms(call, options).map(|terms| Terms { missing: Grants::new(), ..terms })
+        let granted = |_: &Issued, options: &Options| {
+            agents.terms(options).map(|terms| Terms { missing: Grants::new(), ..terms })
         };
         let link = Link { stop: Default::default(), notes: mpsc::unbounded_channel().0 };
         let (mut attempts, mut timers, mut clock) = (VecDeque::new(), BTreeSet::new(), 0);
@@ -98,7 +98,7 @@ impl Rehearsal {
             let cap = state.setup.max_calls;
             errors.push(format!("it needs more than the cap of {cap} calls; bound every loop, and fan out less"));
         }
-        let terms = state.calls.iter().flat_map(|call| agents.terms(&call.issued, &Options::of(&call.issued)?));
+        let terms = state.calls.iter().flat_map(|call| agents.terms(&Options::of(&call.issued)?));
         let phases = Details::of(state, state.summary()).by_phase.into_iter();
         Self {
             meta: Meta::clone(&state.meta),

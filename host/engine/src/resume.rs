@@ -282,7 +282,7 @@ impl Plan {
             && header.engine == ENGINE
             && header.input(old.source.clone()) == self.input
             && !self.children.may_differ()
-            && changed_context(&old.state, &|call, options| self.agents.terms(call, options)).is_none()
+            && changed_context(&old.state, &|_, options| self.agents.terms(options)).is_none()
     }
 
     async fn carry_on(self, old: Journal, writer: Box<dyn Writer>) -> Result<Prepared, Error> {
@@ -308,7 +308,7 @@ impl Plan {
 
     async fn walk(&mut self, old: &Journal) -> Result<(Guest, Ledger, Preview), Error> {
         let ledger = begin(&self.input, self.setup.clone(), Some(old.state.id().clone()));
-        let judge: Judge = &|call, options| self.agents.terms(call, options);
+        let judge: Judge = &|_, options| self.agents.terms(options);
         self.engine.walk(old, &self.input, ledger, &self.reuse, &mut self.children, judge).await
     }
 

@@ -10,7 +10,7 @@ pub fn definition(input: &[u8]) {
     fs::create_dir_all(".claude/agents").unwrap();
     fs::write(".claude/agents/a.md", input).unwrap();
     let options = Options { agent_type: Some("a".into()), ..Options::default() };
-    if let Ok(terms) = agents(Backend::Api).terms(&call(), &options) {
+    if let Ok(terms) = agents(Backend::Api).terms(&options) {
         assert!(!terms.writes, "a definition gained what was not granted");
     }
 }
