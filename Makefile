@@ -1,6 +1,6 @@
 # docs/development.md says what each target needs.
 
-.PHONY: test test-full test-model check guest bench fuzz
+.PHONY: test test-full test-install test-model check dist guest fuzz bench
 
 test:
 	cargo test --locked
@@ -8,12 +8,14 @@ test:
 # Tests that need Node, PostgreSQL, a browser or an outside CLI. Each script installs and starts what it needs, and
 # the last line runs every ignored test that they do not.
 test-full:
-	tests/outside/agents.sh
-	tests/outside/agents.sh graph::outside_
-	tests/outside/assist.sh
+	tests/outside/clients.sh
 	tests/outside/panel.sh
 	tests/outside/server.sh
 	cargo test --locked -- --ignored $(patsubst %,--skip %::outside,agents graph assist panel server)
+
+# Installs wfx from a git URL, from its packaged crates and from `make dist`, and runs a workflow with each.
+test-install:
+	tests/outside/install.sh
 
 # A real model under llama-server. It downloads about 4 GB.
 test-model:
@@ -22,6 +24,9 @@ test-model:
 
 check:
 	.ci/lint
+
+dist:
+	.ci/dist
 
 # Rebuilds the sealed runtime, byte for byte.
 guest:

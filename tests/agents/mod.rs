@@ -11,7 +11,6 @@ mod sessions;
 mod tools;
 mod worktrees;
 
-use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -129,11 +128,4 @@ impl Lifeline {
     fn wait_until_dropped(&self) {
         crate::support::wait_for("the agent's processes to end", || self.0.is_finished());
     }
-}
-
-/// Where tests/outside/agents.sh installs the programs of others.
-fn outside_programs() -> PathBuf {
-    let folder = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("target/tools/agents/node_modules/.bin");
-    assert!(folder.exists(), "run these tests with tests/outside/agents.sh");
-    folder
 }

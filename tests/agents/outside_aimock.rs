@@ -5,9 +5,9 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use super::{COUNT, outside_programs, result};
+use super::{COUNT, result};
 use crate::support::model::KEY;
-use crate::support::{Project, Running};
+use crate::support::{Project, Running, outside_programs};
 
 #[test]
 #[ignore = "needs aimock: make test-full"]

@@ -5,9 +5,9 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::{COUNT, Lifeline, commit, outside_programs, result};
+use super::{COUNT, Lifeline, commit, result};
 use crate::support::model::{Model, OUTPUT_TOKENS, Reply};
-use crate::support::{Output, Project, Running, wait_for};
+use crate::support::{Output, Project, Running, outside_programs, wait_for};
 
 const CLIS: [&str; 2] = ["claude", "codex"];
 const STAGES: &str = "await agent('plan it', {session: 's', role: 'PLANNER'})
@@ -21,8 +21,6 @@ struct Cli {
 
 impl Cli {
     fn new(name: &'static str, replies: impl Into<Vec<Reply>>) -> Self {
-        let devices = std::fs::read_to_string("/proc/net/dev").unwrap();
-        assert_eq!(devices.lines().skip(2).count(), 1, "run these tests with tests/outside/agents.sh, off the network");
         let (project, model) = (Project::new(), Model::script(replies));
         let config = format!(
             "model_provider = 'mock'\ncheck_for_update_on_startup = false\nsandbox_mode = 'danger-full-access'

@@ -7,12 +7,10 @@ use serde_json::{Value, json};
 
 use super::{GATED, statuses};
 use crate::support::model::{Model, Reply};
-use crate::support::{Project, Running, wait_for};
+use crate::support::{Project, Running, outside_programs, wait_for};
 
 fn in_repository(path: &str) -> PathBuf {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
-    assert!(path.exists(), "{} is missing; run these tests with tests/outside/assist.sh", path.display());
-    path
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
 /// Another program, with the bare environment that wfx gets, and with wfx and `programs` first on its PATH.
@@ -30,7 +28,7 @@ fn program(project: &Project, name: &str, programs: Option<&Path>) -> Command {
 #[test]
 #[ignore = "needs the MCP TypeScript SDK: make test-full"]
 fn outside_the_official_sdk_drives_every_action() {
-    let (driver, tools) = (in_repository("tests/outside/assist.mjs"), in_repository("target/tools/assist"));
+    let (driver, tools) = (in_repository("tests/outside/assist.mjs"), outside_programs().join("../.."));
     for (client, protocol) in [("sdk", "2025-11-25"), ("client", "2026-07-28")] {
         let project = Project::new();
         let mut node = program(&project, "node", None);
@@ -41,8 +39,6 @@ fn outside_the_official_sdk_drives_every_action() {
 #[test]
 #[ignore = "needs claude: make test-full"]
 fn outside_claude_starts_a_workflow_and_reads_its_result_after_a_restart() {
-    let devices = std::fs::read_to_string("/proc/net/dev").unwrap();
-    assert_eq!(devices.lines().skip(2).count(), 1, "run this test with tests/outside/assist.sh, off the network");
     let project = Project::new();
     let gate = project.dir().join("go");
     let model = Model::start(move |request| match request.results().as_slice() {
@@ -56,7 +52,7 @@ fn outside_claude_starts_a_workflow_and_reads_its_result_after_a_restart() {
         [_] => Reply::tool("mcp__wfx__run", json!({ "script": "return agent(args[0])", "args": ["Count the boats"] })),
         [.., reply] => Reply::text(format!("wfx said: {reply}")),
     });
-    let programs = in_repository("target/tools/assist/node_modules/.bin");
+    let programs = outside_programs();
     let claude = |args: &[&str]| {
         let mut claude = program(&project, "claude", Some(&programs));
         claude.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1").env("CLAUDE_CODE_MAX_RETRIES", "0");

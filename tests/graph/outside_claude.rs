@@ -9,14 +9,12 @@ use crate::support::{Project, Running};
 #[test]
 #[ignore = "needs claude: make test-full"]
 fn stages_share_a_history_through_claude_and_a_lost_one_is_an_error() {
-    let devices = std::fs::read_to_string("/proc/net/dev").unwrap();
-    assert_eq!(devices.lines().skip(2).count(), 1, "run this with tests/outside/agents.sh graph::outside_");
     let read = |file| Reply::tool("Read", json!({ "file_path": file }));
     let replies =
         [read("facts.txt"), Reply::text("THE PLAN"), Reply::text("DOUBT"), read("other.txt"), Reply::text("TEXT")];
     let (project, model, mut workflow) = (Project::new(), Model::script(replies), staged());
     project.write("facts.txt", "FACTS").write("other.txt", "FORBIDDEN");
-    let programs = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/agents/node_modules/.bin");
+    let programs = crate::support::outside_programs().display().to_string();
     let exec = |workflow: &_| {
         let mut command = save(&project, workflow).command(&["exec", "flow.json", "--agent", "claude", "--model", "m"]);
         command.env("PATH", format!("{programs}:{}", std::env::var("PATH").unwrap()));

@@ -161,3 +161,11 @@ pub fn wait_for(what: &str, mut happened: impl FnMut() -> bool) {
         std::thread::sleep(Duration::from_millis(5));
     }
 }
+
+/// The folder of the programs of others, which may only run where there is no network but loopback.
+pub fn outside_programs() -> PathBuf {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tools/clients/node_modules/.bin");
+    let devices = std::fs::read_to_string("/proc/net/dev").unwrap().lines().skip(2).count();
+    assert!(folder.exists() && devices == 1, "run this test with tests/outside/clients.sh");
+    folder
+}

@@ -1,0 +1,16 @@
+#!/bin/sh
+# Runs the tests of the back ends and front ends that need the programs of others: aimock, Claude Code, Codex and both
+# lines of the MCP TypeScript SDK. They run where there is only loopback, so no real provider can be reached.
+#
+# usage: clients.sh [FILTER...]
+set -eu
+cd "$(dirname "$0")/../.."
+. tests/outside/tools.sh
+
+bwrap=$(need bwrap bubblewrap)
+provide npm target/tools/clients @copilotkit/aimock@1.44.0 @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 \
+  @modelcontextprotocol/sdk@1.32.3 @modelcontextprotocol/client@2.6.0
+
+[ $# -gt 0 ] || set -- agents::outside assist::outside graph::outside
+cargo test --test wfx --no-run
+exec "$bwrap" --dev-bind / / --unshare-net --die-with-parent cargo test --offline --test wfx -- --ignored "$@"

@@ -1,0 +1,22 @@
+# shellcheck shell=sh
+# Installs the programs of others, for the scripts that source this.
+
+# provide npm|pip FOLDER PACKAGE...    does nothing if the folder has just these packages
+provide() (
+  manager=$1 folder=$2
+  shift 2
+  [ "$(cat "$folder/installed" 2>/dev/null)" != "$*" ] || return 0
+  case $manager in
+  npm) npm install --prefix "$folder" --no-audit --no-fund --no-package-lock "$@" ;;
+  pip)
+    python3 -m venv "$folder"
+    "$folder/bin/pip" install --quiet "$@"
+    ;;
+  esac
+  echo "$*" >"$folder/installed"
+)
+
+# need PROGRAM DEBIAN-PACKAGE    prints its path
+need() {
+  command -v "$1" || { echo "$1 is missing (apt-get install $2)" >&2 && exit 1; }
+}
