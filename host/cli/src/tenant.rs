@@ -136,13 +136,9 @@ pub async fn tenant(Tenant { home, action }: Tenant) -> anyhow::Result<Exit> {
             config(&name).await?;
             let token = token.as_deref().map(str::trim);
             ensure!(token.is_none_or(|token| token.len() >= TOKEN_ID), "give the token, or all of its id");
-            let prefix =
-                token.map(
-                    |token| {
-                        if token.starts_with("wfx_") { wfx_core::Hash::of(token).to_string() } else { token.into() }
-                    },
-                );
-            let revoked = database.revoke(&name, &prefix.unwrap_or_default()).await?;
+            let token = token.unwrap_or_default();
+            let prefix = if token.starts_with("wfx_") { wfx_core::Hash::of(token).to_string() } else { token.into() };
+            let revoked = database.revoke(&name, &prefix).await?;
             ensure!(revoked > 0, "tenant {name} has no such token");
             terminal::say(&format!("revoked {}\n", count(revoked as u64, "token")));
         }
