@@ -35,6 +35,5 @@ guest:
 fuzz:
 	tests/fuzz/run.sh 600
 
-bench:
-	cargo build --locked --release
-	tests/bench/run.sh target/release/wfx
+bench: dist
+	tests/bench/run.sh target/dist/wfx

@@ -70,6 +70,6 @@ export async function* rows() {
   const asInNode = (workload) => ({ expect: (n) => new Function(script(workload(n)))() })
   yield await beside('Parse, group, sort and join 20,000 records, three times', records, 20_000, asInNode(records))
   yield await beside('Match and tally 20,000 log lines', logLines, 20_000, asInNode(logLines))
-  const [usual, tenfold] = await race(5, graph(100), graph(1000))
-  yield row('A JSON workflow of 100 nodes in a chain', usual, { tenfold })
+  const [usual, tenfold] = await race(5, graph(10), graph(100))
+  yield row('A JSON workflow of 10 nodes in a chain', usual, { tenfold })
 }
