@@ -38,9 +38,23 @@ for (const pattern of patterns) {
       sample.replace(pattern, '<$&|$1|$<line>|$$>'),
       sample.replace(pattern, (...parts) => parts.length),
       sample.search(pattern),
+      ['', '#', '审🚀'].map((text) => [sample.replace(pattern, text), pattern.lastIndex]),
+      pattern.flags,
     ]),
   )
 }
+class Shouting extends RegExp {
+  get ignoreCase() {
+    return true
+  }
+}
+const hidden = Object.defineProperty(/a/g, 'global', { value: false })
+log([/a/dgimsuy, /a/v, new Shouting('a'), hidden].map((it) => it.flags).join())
+const multiline = Object.getOwnPropertyDescriptor(RegExp.prototype, 'multiline')
+Object.defineProperty(RegExp.prototype, 'multiline', { get: () => true })
+const changed = /a/g.flags
+Object.defineProperty(RegExp.prototype, 'multiline', multiline)
+log([changed, /a/g.flags, 'aaba'.replace(/a/gy, '-'), 'a🚀'.replace(/x*/g, '-').length].join())
 for (let cut = 58; cut < 72; cut++) await agent(sample.slice(0, cut), { role: sample.slice(cut) })
 let long = ''
 for (let n = 0; n < 3000; n++) long = n % 7 ? `${long}${n},` : n + long + (n % 700 ? '' : '审')
