@@ -10,6 +10,8 @@ use crate::live::Live;
 use crate::terminal::{self, duration, safe, safe_line, tokens};
 
 const FRAME: Duration = Duration::from_millis(100);
+/// Without a live view, lines this close together share a write. Each write wakes the reader of the pipe.
+const BURST: Duration = Duration::from_millis(10);
 
 pub struct Progress {
     state: Option<State>,
@@ -24,7 +26,8 @@ impl Progress {
     }
 
     pub async fn show(mut self, mut batches: mpsc::UnboundedReceiver<Vec<Entry>>) {
-        let mut frames = tokio::time::interval_at(tokio::time::Instant::now() + FRAME, FRAME);
+        let (first, period) = if self.live.is_some() { (FRAME, FRAME) } else { (Duration::ZERO, BURST) };
+        let mut frames = tokio::time::interval_at(tokio::time::Instant::now() + first, period);
         frames.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
         let mut lines = String::new();
         loop {
@@ -33,14 +36,13 @@ impl Progress {
                     Some(entries) => self.take(&entries, &mut lines),
                     None => break,
                 },
-                _ = frames.tick(), if self.live.is_some() => {
-                    if let (Some(live), Some(state)) = (&mut self.live, &self.state) {
-                        terminal::say(&live.redraw(&std::mem::take(&mut lines), state));
+                _ = frames.tick(), if self.live.is_some() || !lines.is_empty() => {
+                    let lines = std::mem::take(&mut lines);
+                    match (&mut self.live, &self.state) {
+                        (Some(live), Some(state)) => terminal::say(&live.redraw(&lines, state)),
+                        _ => terminal::say(&lines),
                     }
                 }
-            }
-            if self.live.is_none() && !lines.is_empty() {
-                terminal::say(&std::mem::take(&mut lines));
             }
         }
         terminal::say(&(self.live.map(|live| live.erase()).unwrap_or_default() + &lines));
