@@ -123,5 +123,8 @@ fn engine(pool: Option<u32>) -> wasmtime::Result<Engine> {
         // Zeroing hands back the pages of a stack that once ran deep.
         config.allocation_strategy(pool).async_stack_zeroing(true);
     }
-    Engine::new(&config)
+    Engine::new(&config).map_err(|error| match pool {
+        Some(slots) => error.context(format!("no room for {slots} sandboxes; lower --sandboxes, or lift the ulimit")),
+        None => error,
+    })
 }
