@@ -42,7 +42,7 @@ try "$scratch/from-crates/bin/wfx" "$scratch/wfx/scripts/release-check.json"
 archive=$(.ci/dist)
 tar -xzf "$archive" -C "$scratch"
 package=$scratch/$(basename "$archive" .tar.gz)
-try "$package/wfx" "$package/scripts/audit.js"
+try "$package/wfx" "$package/scripts/judge-panel.js"
 ls "$package"/licenses/rquickjs-sys-*/quickjs/LICENSE "$package"/licenses/wasmtime-[0-9]*/LICENSE
 for private in "$checkout" "$(rustc --print sysroot)" /registry/src/; do
   if grep -rlF "$private" "$package"; then echo "the archive names $private" >&2 && exit 1; fi
