@@ -284,12 +284,16 @@ impl Command {
     /// Whether stdout must carry a summary object whatever happens.
     pub fn wants_summary(&self) -> bool {
         match self {
-            Self::Exec(Exec { flags, .. }) | Self::Resume(Resume { flags, .. }) => {
-                flags.output.json || flags.output.events
-            }
+            Self::Exec(Exec { flags, .. }) | Self::Resume(Resume { flags, .. }) => flags.output.is_json(),
             Self::Replay(replay) => replay.json,
             _ => false,
         }
+    }
+}
+
+impl Output {
+    pub fn is_json(self) -> bool {
+        self.json || self.events
     }
 }
 

@@ -13,7 +13,6 @@ use wfx_engine::{CallRow, Choices, Engine, Resume, Source};
 
 use super::author::{Author, one_call};
 use super::plan::{self, Commission, Destination};
-use super::wants_json;
 use super::worker::{self, Work};
 use crate::args::RunFlags;
 use crate::exit::Exit;
@@ -106,7 +105,7 @@ async fn sort(author: &mut Author, message: &str, has_run: bool, background: &st
 
 async fn answer(mut author: Author, prompt: &str, options: Value, flags: &RunFlags) -> anyhow::Result<Exit> {
     let answer = author.ask(prompt, options).await?.to_text();
-    if wants_json(flags) {
+    if flags.output.is_json() {
         terminal::out_json(&json!({ "kind": "answer", "answer": answer, "usage": author.usage }))?;
     } else {
         terminal::out_untrusted(&format!("{}\n", answer.trim_end_matches('\n')))?;

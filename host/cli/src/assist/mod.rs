@@ -12,7 +12,7 @@ mod worker;
 use clap::Subcommand;
 use wfx_core::Summary;
 
-use crate::args::{AgentFlags, RunFlags};
+use crate::args::AgentFlags;
 use crate::exit::{self, Exit};
 use crate::place::Place;
 
@@ -35,7 +35,7 @@ pub enum Command {
 
 pub async fn run(place: &Place, command: Command) -> anyhow::Result<Exit> {
     let json = match &command {
-        Command::Plan(plan::Plan { flags, .. }) | Command::Auto(auto::Auto { flags, .. }) => wants_json(flags),
+        Command::Plan(plan::Plan { flags, .. }) | Command::Auto(auto::Auto { flags, .. }) => flags.output.is_json(),
         _ => false,
     };
     let ended = match command {
@@ -50,10 +50,6 @@ pub async fn run(place: &Place, command: Command) -> anyhow::Result<Exit> {
         let exit = exit::report(&error, json);
         Ok(error.downcast_ref().map_or(exit, |gave_up: &author::GaveUp| gave_up.exit))
     })
-}
-
-fn wants_json(flags: &RunFlags) -> bool {
-    flags.output.json || flags.output.events
 }
 
 /// Why a run paused or failed, without the advice to resume it from the command line.

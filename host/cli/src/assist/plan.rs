@@ -10,7 +10,6 @@ use wfx_core::Usage;
 use wfx_engine::{Choices, Rehearsal, Source};
 
 use super::author::{Author, Draft};
-use super::wants_json;
 use super::worker::{self, Work};
 use crate::args::RunFlags;
 use crate::exit::Exit;
@@ -82,7 +81,7 @@ impl Commission<'_> {
         drop(author);
 
         // Shown first, so that a script which has been paid for is not lost to a full disk.
-        let as_json = wants_json(flags);
+        let as_json = flags.output.is_json();
         if run || as_json {
             terminal::say(&safe(&draft.text))
         } else {
