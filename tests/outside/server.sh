@@ -11,4 +11,4 @@ for programs in /usr/lib/postgresql/*/bin; do PATH=$programs:$PATH; done
 need initdb postgresql >/dev/null
 provide pip target/tools/server schemathesis==4.32.5
 
-PATH=$PWD/target/tools/server/bin:$PATH exec cargo test --test wfx -- --ignored "${1:-server::outside_}"
+PATH=$PWD/target/tools/server/bin:$PATH exec cargo test --test wfx -- --ignored "${1:-server::}"

@@ -8,6 +8,7 @@ mod damage;
 mod endings;
 mod forks;
 mod frozen;
+mod released;
 mod review;
 mod tampering;
 mod trust;

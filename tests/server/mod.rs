@@ -11,6 +11,7 @@ mod outside_schemathesis;
 mod postgres;
 mod quotas;
 mod recovery;
+mod released;
 mod sharing;
 mod site;
 mod tenants;

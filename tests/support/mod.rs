@@ -169,3 +169,19 @@ pub fn outside_programs() -> PathBuf {
     assert!(folder.exists() && devices == 1, "run this test with tests/outside/clients.sh");
     folder
 }
+
+/// A file that the release with journal format 1 stored.
+pub fn released(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1").join(name)
+}
+
+/// That release's sealed runtime, out of its bundle.
+pub fn released_runtime() -> Vec<u8> {
+    let file = fs::File::open(released("bundle.tar.gz")).unwrap();
+    let mut bundle = tar::Archive::new(flate2::read::GzDecoder::new(file));
+    let mut entries = bundle.entries().unwrap().map(Result::unwrap);
+    let mut runtime = entries.find(|entry| entry.path().unwrap().ends_with("runtime.wasm.gz")).unwrap();
+    let mut bytes = Vec::new();
+    std::io::Read::read_to_end(&mut runtime, &mut bytes).unwrap();
+    bytes
+}
