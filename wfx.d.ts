@@ -25,11 +25,15 @@ declare namespace wfx {
     effort?: 'low' | 'medium' | 'high' | (string & {})
     /** Work in a git worktree of its own. */
     isolation?: 'worktree'
-    /** Only these tools. `[]` means none. */
+    /** Only these tools, or rules such as `Bash(git diff:*)` and `Read(src/**)`. `[]` means none. */
     allowedTools?: readonly string[]
     /** Another name for `allowedTools`. */
     tools?: readonly string[]
     disallowedTools?: readonly string[]
+    /** Rules such as `Bash(npm test:*)`, one of which each shell command must match. */
+    bashCommandClamp?: readonly string[]
+    /** With `plan`, the agent changes nothing, whatever is granted. */
+    permissionMode?: 'plan'
     /** A cap on output tokens. */
     maxTokens?: number
     /** Calls with the same session share one conversation, and run in order. */
@@ -41,6 +45,61 @@ declare namespace wfx {
     retries?: number
     /** The limit for one attempt. */
     timeoutMs?: number
+  }
+
+  interface ToolOptions {
+    label?: string
+    phase?: string
+    /** The step is safe to repeat if it is unknown whether it finished. */
+    retrySafe?: boolean
+    timeoutMs?: number
+  }
+
+  /** What Bash and a route give, whatever the exit code. `output` has both streams. */
+  interface CommandResult {
+    exitCode: number
+    output: string
+  }
+
+  /** The arguments and the result of each built-in tool. With `--dialect peri`, every result is text. */
+  interface Tools {
+    Read: [{ file_path: string; offset?: number; limit?: number }, string]
+    Glob: [{ pattern: string; path?: string }, string[]]
+    Grep: [GrepArguments, string[]]
+    Edit: [{ file_path: string; old_string: string; new_string: string; replace_all?: boolean }, string]
+    Write: [{ file_path: string; content: string }, string]
+    Bash: [{ command: string; timeout?: number }, CommandResult]
+    WebFetch: [{ url: string }, string]
+    WebSearch: [{ query: string }, string]
+    Skill: [{ skill: string; args?: string }, string]
+  }
+
+  interface GrepArguments {
+    pattern: string
+    path?: string
+    glob?: string
+    type?: string
+    /** The default, `content`, gives `path:line:text` for each match. */
+    output_mode?: 'content' | 'files_with_matches' | 'count'
+    '-i'?: boolean
+    '-C'?: number
+    multiline?: boolean
+    head_limit?: number
+    offset?: number
+  }
+
+  /** What `tool()` rejects with. */
+  interface ToolError extends Error {
+    name: 'WorkflowToolError'
+    code:
+      | 'tool_not_found'
+      | 'invalid_arguments'
+      | 'tool_unavailable'
+      | 'policy_denied'
+      | 'tool_error'
+      | 'protocol_error'
+    tool: string
+    details?: Json
   }
 
   /** A step of `pipeline`. In the first, `previous` is the item. */
@@ -57,6 +116,16 @@ declare namespace wfx {
 declare function agent<T = wfx.Json>(prompt: string, options: wfx.AgentOptions & { schema: object }): Promise<T | null>
 /** Asks an agent. Gives its text, or `null` if the call failed for good. */
 declare function agent(prompt: string, options?: wfx.AgentOptions): Promise<string | null>
+
+/**
+ * A step with no model: a built-in tool, an MCP tool (`mcp__SERVER__TOOL`) or a route.
+ * It rejects with a {@link wfx.ToolError}.
+ */
+declare function tool<Name extends string>(
+  name: Name,
+  args?: Name extends keyof wfx.Tools ? wfx.Tools[Name][0] : object,
+  options?: wfx.ToolOptions,
+): Promise<Name extends keyof wfx.Tools ? wfx.Tools[Name][1] : wfx.Json>
 
 /** Runs the functions concurrently, and gives their results in order. One that throws gives `null`. */
 declare function parallel<T extends readonly (() => unknown)[] | []>(

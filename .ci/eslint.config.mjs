@@ -2,7 +2,7 @@
 import js from '@eslint/js'
 import globals from 'globals'
 
-const PRIMITIVES = ['agent', 'parallel', 'pipeline', 'phase', 'log', 'workflow', 'args', 'budget']
+const PRIMITIVES = ['agent', 'tool', 'parallel', 'pipeline', 'phase', 'log', 'workflow', 'args', 'budget']
 const workflow = Object.fromEntries([...PRIMITIVES, 'console', 'setTimeout', 'clearTimeout'].map((name) => [name, 'readonly']))
 
 export default [

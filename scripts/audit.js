@@ -19,20 +19,23 @@ export const meta = {
 const { areas: given, child = { scriptPath: 'scripts/review.js' } } =
   typeof args === 'string' ? { areas: args } : (args ?? {})
 
-const AREAS = {
-  type: 'object',
-  required: ['folders'],
-  properties: { folders: { type: 'array', minItems: 1, maxItems: 6, uniqueItems: true, items: { type: 'string' } } },
-}
+const SOURCE = '**/*.{c,cc,cpp,cs,go,java,js,jsx,kt,mjs,php,py,rb,rs,scala,swift,ts,tsx}'
+const MOST_AREAS = 6
 
-/** @returns {Promise<string[]>} */
+/** The top folders with the most source files. Listing them takes no model. @returns {Promise<string[]>} */
 async function map() {
-  const found = await agent(
-    'Split the source code here into at most six folders that can be reviewed apart. Skip generated and vendored code.',
-    { label: 'map', phase: 'Map', agentType: 'Explore', schema: AREAS, retrySafe: true },
-  )
-  if (!found) throw new Error('could not map the code; name its folders with --arg areas=a,b')
-  return found.folders
+  const files = await tool('Glob', { pattern: SOURCE }, { label: 'map', phase: 'Map' })
+  /** @type {Map<string, number>} */
+  const sizes = new Map()
+  for (const file of files.filter((file) => !/^(\.|vendor\/|third_party\/)/.test(file))) {
+    const area = file.includes('/') ? file.split('/')[0] : 'the files at the top of the workspace'
+    sizes.set(area, (sizes.get(area) ?? 0) + 1)
+  }
+  const largest = [...sizes].sort((a, b) => b[1] - a[1]).map(([area]) => area)
+  if (!largest.length) throw new Error('found no source code; name its folders with --arg areas=a,b')
+  // The smaller ones share a review, so that none is left out.
+  const rest = largest.splice(MOST_AREAS - 1)
+  return rest.length ? [...largest, rest.join(', ')] : largest
 }
 
 const areas = typeof given === 'string' ? given.split(/\s*,\s*/) : (given ?? (await map()))

@@ -2,7 +2,8 @@
 //
 //   wfx exec scripts/fix-until-green.js --allow write,shell --arg command='npm test'
 //
-// With a route in your settings, running the tests costs no tokens and the verdict is the command's own:
+// Running the tests costs no tokens, and the verdict is the command's own. With no command, an agent finds it out once.
+// A route from your settings needs no shell grant:
 //
 //   [routes]
 //   tests = "npm test"
@@ -17,33 +18,36 @@ export const meta = {
 }
 
 /** @type {{ command?: string, route?: string, rounds?: number | string }} */
-const { command, route, rounds = 5 } = typeof args === 'string' ? { command: args } : (args ?? {})
+const { command: given, route, rounds = 5 } = typeof args === 'string' ? { command: args } : (args ?? {})
 if (!(Number(rounds) >= 0)) throw new Error(`rounds must be a number, not ${JSON.stringify(rounds)}`)
 
-const TESTED = {
-  type: 'object',
-  required: ['output', 'passed'],
-  properties: {
-    output: { type: 'string', description: 'The failures as they were printed, or the summary line' },
-    passed: { type: 'boolean', description: 'Whether the command exited with 0' },
-  },
+const COMMAND = { type: 'object', required: ['command'], properties: { command: { type: 'string' } } }
+
+/** @returns {Promise<string>} */
+async function findCommand() {
+  const found = await agent("Which one shell command runs this project's tests? Do not run it.", {
+    label: 'find the command',
+    phase: 'Test',
+    agentType: 'Explore',
+    schema: COMMAND,
+    retrySafe: true,
+  })
+  if (!found) throw new Error('could not find the test command; give it with --arg command=…')
+  return found.command
 }
 
-/** @param {number} round @returns {Promise<{ passed: boolean, output: string }>} */
-async function test(round) {
+const command = route ? '' : (given ?? (await findCommand()))
+
+/** @param {number} round @returns {Promise<wfx.CommandResult>} */
+function test(round) {
   const options = { label: `test ${round}`, phase: 'Test', retrySafe: true }
-  const what = command ? `\`${command}\`` : "this project's tests"
-  const prompt = `Test run ${round}. Run ${what} and report what happened. Change nothing.`
-  /** @type {any} A route answers { exitCode, output }. */
-  const tested = await agent(prompt, route ? { ...options, agentType: route } : { ...options, schema: TESTED })
-  if (!tested) throw new Error('the tests could not be run')
-  return { passed: route ? tested.exitCode === 0 : tested.passed, output: tested.output }
+  return route ? tool(route, {}, options) : tool('Bash', { command }, options)
 }
 
 /** @type {string[]} */
 const fixes = []
 let tested = await test(1)
-for (let round = 1; !tested.passed; round++) {
+for (let round = 1; tested.exitCode !== 0; round++) {
   if (round > Number(rounds)) throw new Error(`the tests still fail after ${rounds} rounds:\n${tested.output}`)
   // One session, so that each round knows what the earlier ones tried.
   const fix = await agent(

@@ -2,12 +2,13 @@
 // After a crash or a spent quota, `wfx resume` goes on with the files that are left.
 //
 //   wfx exec scripts/migrate.js --allow write --arg change='Replace moment with date-fns'
+//   wfx exec scripts/migrate.js --allow write --arg change='Add type hints' --arg glob='src/**/*.py'
 //   wfx exec scripts/migrate.js --allow write --args '{"change": "Add type hints", "files": ["a.py", "b.py"]}'
 
 export const meta = {
   name: 'migrate',
   description: 'Apply one change to every file that needs it, and check each file',
-  whenToUse: 'For a mechanical change that is too subtle for search and replace. Args: { change, files }',
+  whenToUse: 'For a mechanical change that is too subtle for search and replace. Args: { change, files, glob }',
   phases: [
     { title: 'Survey', detail: 'Find the files, unless they are given' },
     { title: 'Edit' },
@@ -15,15 +16,21 @@ export const meta = {
   ],
 }
 
-/** @type {{ change?: string, files?: string[] | string }} */
-const { change = 'Correct the spelling mistakes in comments, and change no code', files: given } =
-  typeof args === 'string' ? { change: args } : (args ?? {})
+/** @type {{ change?: string, files?: string[] | string, glob?: string }} */
+const {
+  change = 'Correct the spelling mistakes in comments, and change no code',
+  files: given,
+  glob,
+} = typeof args === 'string' ? { change: args } : (args ?? {})
 log(`The change: ${change}`)
 
-const FILES = {
+const SEARCH = {
   type: 'object',
-  required: ['files'],
-  properties: { files: { type: 'array', items: { type: 'string' } } },
+  required: ['glob', 'pattern'],
+  properties: {
+    glob: { type: 'string', description: 'Such as src/**/*.ts' },
+    pattern: { type: 'string', description: 'A regular expression that each file to change matches, or . for all' },
+  },
 }
 const CHECK = {
   type: 'object',
@@ -32,14 +39,16 @@ const CHECK = {
 }
 const READ_ONLY = { allowedTools: ['Read', 'Grep', 'Glob'], retrySafe: true }
 
-/** @returns {Promise<string[]>} */
+/** An agent only chooses the search, so the list is complete however long it is. @returns {Promise<string[]>} */
 async function survey() {
-  const found = await agent(
-    `List the files that this change must touch, as relative paths. Skip generated and vendored ones.\n\n${change}`,
-    { ...READ_ONLY, label: 'survey', phase: 'Survey', schema: FILES },
+  const options = { label: 'list', phase: 'Survey' }
+  if (glob) return tool('Glob', { pattern: glob }, options)
+  const search = await agent(
+    `Give a search that finds the files this change must touch, and no generated or vendored ones.\n\n${change}`,
+    { ...READ_ONLY, label: 'survey', phase: 'Survey', schema: SEARCH },
   )
-  if (!found) throw new Error('could not list the files; give them with --arg files=a,b')
-  return found.files
+  if (!search) throw new Error('could not list the files; give them with --arg files=a,b')
+  return tool('Grep', { glob: search.glob, pattern: search.pattern, output_mode: 'files_with_matches' }, options)
 }
 
 /** @param {string} file @param {string[]} problems What a check found in an earlier edit. */

@@ -3,11 +3,12 @@
 //
 //   wfx exec scripts/review.js
 //   wfx exec scripts/review.js --arg target=src/auth
+//   wfx exec scripts/review.js --arg base=main
 
 export const meta = {
   name: 'review',
   description: 'Review code from several angles, and report only the findings that survive a second look',
-  whenToUse: 'Before merging, or on code that you have inherited. Args: { target }',
+  whenToUse: 'Before merging, or on code that you have inherited. Args: { target } or { base }',
   phases: [
     { title: 'Find', detail: 'One reviewer for each angle' },
     { title: 'Verify', detail: 'A sceptic for each finding' },
@@ -18,7 +19,9 @@ export const meta = {
 /** @typedef {Finding & { angle: string, check: { holds: boolean, reason: string } | null }} Checked */
 
 /** @type {string} */
-const target = (typeof args === 'string' ? args : args?.target) ?? 'the source code in this folder'
+const target =
+  (typeof args === 'string' ? args : args?.target) ??
+  (args?.base ? `the changes in \`git diff ${args.base}...HEAD\`` : 'the source code in this folder')
 
 const ANGLES = {
   correctness: 'wrong results, unhandled errors, races, and edge cases such as empty or very large input',
@@ -53,7 +56,8 @@ const CHECK = {
   required: ['reason', 'holds'],
   properties: { reason: { type: 'string' }, holds: { type: 'boolean' } },
 }
-const READ_ONLY = { allowedTools: ['Read', 'Grep', 'Glob'], retrySafe: true }
+/** @type {wfx.AgentOptions} Files, git's history and skills, and nothing that changes them. */
+const READ_ONLY = { permissionMode: 'plan', retrySafe: true }
 
 /** @param {[string, string]} angle */
 const find = ([name, concerns]) =>

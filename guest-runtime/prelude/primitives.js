@@ -3,7 +3,7 @@
 ;(/** @type {Shared} */ shared) => {
   // A script may replace any built-in, so keep the ones that keys and results depend on.
   const { parse, stringify } = JSON
-  const { create, keys } = Object
+  const { assign, create, keys } = Object
   const { from, isArray } = Array
   const { Promise, Error, TypeError } = globalThis
   const all = Promise.all.bind(Promise)
@@ -12,13 +12,15 @@
   /** Options that do not change what an agent is asked. */
   const UNKEYED = new Set(['label', 'phase', 'retrySafe', 'retries', 'timeoutMs'])
   const OPTIONS = [...UNKEYED, 'schema', 'agentType', 'model', 'effort', 'isolation', 'maxTokens', 'session', 'role']
-  OPTIONS.push('allowedTools', 'tools', 'disallowedTools')
+  OPTIONS.push('allowedTools', 'tools', 'disallowedTools', 'bashCommandClamp', 'permissionMode')
+  const TOOL_OPTIONS = ['label', 'phase', 'retrySafe', 'timeoutMs', 'worktree']
   const NO_OPTIONS = create(null)
   /** The options that are known, or have been warned of. */
   const familiar = new Set(OPTIONS)
+  const familiarToTool = new Set(TOOL_OPTIONS)
 
   /** @typedef {{ resolve(value: unknown): void, reject(error: Error): void, site?: Site }} Awaited */
-  /** @type {Map<number, Awaited>} */
+  /** @type {Map<number, Awaited & { tool?: string }>} */
   const calls = new Map()
   /** @type {Map<number, Awaited & { args: unknown, phase?: string }>} */
   const children = new Map()
@@ -46,12 +48,12 @@
   const wellFormed = (json) =>
     json.includes('\\ud') ? json.replace(/\\(?:\\|ud[89a-f]..)/g, (it) => (it.length > 2 ? '\ufffd' : it)) : json
 
-  /** @param {string} name */
-  function warnOfOption(name) {
-    familiar.add(name)
-    const like = OPTIONS.find((option) => option.toLowerCase() === name.toLowerCase().replace(/[-_]/g, ''))
-    const help = like ? `did you mean \`${like}\`?` : `the options are ${OPTIONS.join(', ')}`
-    shared.emitWarning({ message: `agent() ignores the unknown option \`${name}\``, site: here(), help })
+  /** @param {string} primitive @param {string} name @param {string[]} options @param {Set<string>} warned */
+  function warnOfOption(primitive, name, options, warned) {
+    warned.add(name)
+    const like = options.find((option) => option.toLowerCase() === name.toLowerCase().replace(/[-_]/g, ''))
+    const help = like ? `did you mean \`${like}\`?` : `the options are ${options.join(', ')}`
+    shared.emitWarning({ message: `${primitive} ignores the unknown option \`${name}\``, site: here(), help })
   }
 
   /** @param {unknown} title A label or a phase. */
@@ -86,7 +88,9 @@
     const names = keys(options)
     let keyed, json, site
     if (names.length) {
-      for (const name of names) if (!familiar.has(name) && options[name] !== undefined) warnOfOption(name)
+      for (const name of names) {
+        if (!familiar.has(name) && options[name] !== undefined) warnOfOption('agent()', name, OPTIONS, familiar)
+      }
       keyed = keyedJson(prompt, options)
       json = wellFormed(stringify(options))
       // Finding the site takes microseconds, and the host only ever rejects a call for its options.
@@ -106,6 +110,48 @@
   }
 
   /**
+   * @param {unknown} tool @param {{ code: string, message: string, details?: unknown }} cause @param {Site} [site]
+   */
+  function toolError(tool, { code, message, details }, site) {
+    const error = new Error(message)
+    shared.define(error, { name: 'WorkflowToolError' })
+    return annotate(assign(error, { code, tool, details }), undefined, site)
+  }
+
+  /**
+   * Issues one call of a tool.
+   * @param {unknown} name @param {unknown} args @param {any} given @param {string | undefined} currentPhase
+   * @param {Awaited['resolve']} resolve @param {Awaited['reject']} reject
+   */
+  function issueTool(name, args = NO_OPTIONS, given, currentPhase, resolve, reject) {
+    /** @param {string} message */
+    const invalid = (message) => toolError(name, { code: 'invalid_arguments', message })
+    if (typeof name !== 'string') throw invalid(`tool() takes the name of a tool first, not ${kindOf(name)}`)
+    if (kindOf(args) !== 'an object') throw invalid(`the arguments of tool() must be an object, not ${kindOf(args)}`)
+    if (typeof given === 'string' || isArray(given)) {
+      throw invalid(`the options of tool() must be an object, not ${kindOf(given)}`)
+    }
+    const { label, phase, ...options } = given ?? NO_OPTIONS
+    for (const option of keys(options)) {
+      if (!familiarToTool.has(option) && options[option] !== undefined) {
+        warnOfOption('tool()', option, TOOL_OPTIONS, familiarToTool)
+      }
+    }
+    const prompt = `${name} ${wellFormed(stringify(args))}`
+    const keyed = wellFormed(stringify([name, { worktree: options.worktree }]))
+    const json = wellFormed(stringify(options))
+    shared.emitAgent(
+      nextCall,
+      prompt,
+      keyed,
+      shown(label),
+      shown(phase) ?? currentPhase,
+      json === '{}' ? undefined : json,
+    )
+    calls.set(nextCall++, { resolve, reject, site: here(), tool: name })
+  }
+
+  /**
    * The primitives that differ between scripts: each has its own current phase, and only the first has children.
    * @param {unknown} args @param {string | undefined} current @param {boolean} isChild
    */
@@ -120,6 +166,10 @@
 
     /** @param {unknown} prompt @param {unknown} [options] */
     agent: (prompt, options) => new Promise((resolve, reject) => issue(prompt, options, current, resolve, reject)),
+
+    /** @param {unknown} name @param {unknown} [args] @param {unknown} [options] */
+    tool: (name, args, options) =>
+      new Promise((resolve, reject) => issueTool(name, args, options, current, resolve, reject)),
 
     /** @param {any} child @param {unknown} [args] */
     workflow: (child, args) =>
@@ -262,7 +312,11 @@
     take(calls, seq).resolve(parse(json))
   }
 
-  shared.rejectCall = (seq, message) => reject(take(calls, seq), message)
+  shared.rejectCall = (seq, message) => {
+    const call = take(calls, seq)
+    if (call.tool === undefined) reject(call, message)
+    else call.reject(toolError(call.tool, parse(message), call.site))
+  }
 
   shared.rejectChild = (id, message) => reject(take(children, id), message)
 

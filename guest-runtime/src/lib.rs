@@ -1,5 +1,6 @@
 //! The guest: QuickJS, through Javy, behind the WIT world in `wit/`.
 
+mod calls;
 mod collate;
 mod engine;
 mod lint;
@@ -22,7 +23,7 @@ export!(Component);
 
 impl Guest for Component {
     fn check(script: Script) -> Checked {
-        engine::with(|ctx| script::load(&ctx, script, script::Role::Main).0)
+        engine::with(|ctx| script::load(&ctx, script, script::Role::Checked).0)
     }
 
     fn start(input: Input) -> Option<Ending> {

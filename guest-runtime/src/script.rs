@@ -9,7 +9,7 @@ use oxc_semantic::SemanticBuilder;
 use oxc_span::SourceType;
 
 use crate::source::Source;
-use crate::{Checked, Diagnostic, Meta, Script, engine, lint, meta};
+use crate::{Checked, Diagnostic, Meta, Script, calls, engine, lint, meta};
 
 /// How many errors, and how many warnings, are worth showing for one script.
 pub const MAX_FINDINGS: usize = 20;
@@ -17,6 +17,8 @@ pub const MAX_FINDINGS: usize = 20;
 #[derive(Clone, Copy)]
 pub enum Role {
     Main,
+    /// A main script that is only read, and not run.
+    Checked,
     /// It has `args` and a current phase of its own, which hide the globals.
     Child,
 }
@@ -24,8 +26,8 @@ pub enum Role {
 /// What is wrong with a script and, if there is no error, a function that runs it or (for a child) makes one that does.
 pub fn load<'js>(ctx: &Ctx<'js>, script: Script, role: Role) -> (Checked, Option<Function<'js>>) {
     let prefix = match role {
-        Role::Main => "(async function () { ",
-        Role::Child => "(({ agent, args, phase, workflow }) => async function () { ",
+        Role::Main | Role::Checked => "(async function () { ",
+        Role::Child => "(({ agent, args, phase, tool, workflow }) => async function () { ",
     };
     let source = Source::add(script.file, script.source, prefix.len());
     let allocator = Allocator::default();
@@ -42,6 +44,9 @@ pub fn load<'js>(ctx: &Ctx<'js>, script: Script, role: Role) -> (Checked, Option
     checked.errors.truncate(MAX_FINDINGS);
     if !checked.errors.is_empty() {
         return (checked, None);
+    }
+    if matches!(role, Role::Checked) {
+        calls::emit(&source, &parsed.program, &checked.meta);
     }
 
     // Edits keep every byte in its place, so the engine's positions are the file's.

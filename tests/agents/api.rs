@@ -21,7 +21,7 @@ fn an_agent_reads_a_file_gives_a_structured_answer_and_the_run_replays() {
         assert_eq!(summary["usage"]["input_tokens"], 2 * INPUT_TOKENS);
         assert_eq!(summary["usage"]["output_tokens"], 2 * OUTPUT_TOKENS);
         assert_eq!(rig.model.last().results(), ["1\tseven\n"]);
-        assert_eq!(rig.model.last().tools(), ["Read", "Grep", "Glob", "RequestGrant", "StructuredOutput"]);
+        assert_eq!(rig.model.last().tools(), ["Read", "Grep", "Glob", "Bash", "RequestGrant", "StructuredOutput"]);
         assert!(rig.model.last().head.contains(KEY));
         rig.project.wfx(&["replay", "latest"]).exits(0);
     }
@@ -167,8 +167,8 @@ fn a_call_cap_and_a_budget_each_stop_requests_until_they_are_raised() {
 #[test]
 fn no_credential_reaches_the_run_folder_the_output_or_the_model() {
     let echo = Reply::error(401, "authentication_error", &format!("bad key {KEY}"));
-    let rig = Rig::new([Reply::tool("Read", json!({"file_path": ".env"})), Reply::text(KEY), echo]);
-    rig.project.write(".env", format!("KEY={KEY}"));
+    let rig = Rig::new([Reply::tool("Read", json!({"file_path": "notes"})), Reply::text(KEY), echo]);
+    rig.project.write("notes", format!("KEY={KEY}"));
     let output = rig.exec("log(await agent('a')); await agent('b')", &[]).exits(4).says("bad key [redacted]");
     assert_eq!(rig.model.requests()[1].results(), ["1\tKEY=[redacted]\n"]);
     let files = ["journal.jsonl", "state.json"].map(|name| rig.project.read(rig.project.runs()[0].join(name)));

@@ -4,10 +4,20 @@ mod api;
 mod choice;
 mod command;
 mod faults;
+mod needs;
 mod outside_aimock;
 mod outside_cli;
+mod outside_fallback;
+mod outside_git;
+mod outside_mcp;
+mod outside_repository;
+mod outside_security;
 mod outside_shell;
+mod project;
+mod real;
+mod rules;
 mod sessions;
+mod steps;
 mod tools;
 mod worktrees;
 
@@ -85,9 +95,14 @@ fn write_call(path: &str) -> (&'static str, Value) {
 
 #[track_caller]
 fn git(project: &Project, args: &str) -> String {
+    git_in(project, &project.dir(), args)
+}
+
+#[track_caller]
+fn git_in(project: &Project, dir: &std::path::Path, args: &str) -> String {
     let mut git = Command::new("git");
     git.args(["-c", "user.name=test", "-c", "user.email=test@example.com"]).args(args.split(' '));
-    let output = git.current_dir(project.dir()).env("HOME", project.home()).output().unwrap();
+    let output = git.current_dir(dir).env("HOME", project.home()).output().unwrap();
     assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stdout).unwrap()
 }

@@ -80,7 +80,7 @@ fn write_does_not_put_the_mark_of_a_hidden_credential_over_it() {
     let project = Project::new();
     project.write(".env", format!("KEY={KEY}\n"));
     let write = |path| ("Write", json!({"file_path": path, "content": "KEY=[redacted]\nMORE=1\n"}));
-    assert!(use_tools(&project, "write", &[write(".env"), write("copy")])[0].contains("use Edit"));
+    assert!(use_tools(&project, "write,secrets", &[write(".env"), write("copy")])[0].contains("use Edit"));
     assert_eq!(project.read(".env"), format!("KEY={KEY}\n"));
     assert!(project.read("copy").contains("MORE"));
 }
@@ -192,20 +192,4 @@ fn web_fetch_refuses_a_private_address_even_after_a_redirect() {
     assert_eq!(results[0].trim(), "A & B");
     assert!(results[1..].iter().all(|result| result.contains("private address")), "{results:?}");
     assert!(private.requests().is_empty());
-}
-
-#[test]
-fn a_shell_that_cannot_be_confined_is_refused_unless_the_operator_says_otherwise() {
-    let project = Project::new();
-    let model = Model::start(|request| match request.number {
-        0 | 1 => Reply::tool("Bash", json!({"command": "echo \"ran $OPENAI_API_KEY\" > out.txt"})),
-        _ => Reply::text("done"),
-    });
-    project.write("flow.js", "return await agent('x')");
-    let wfx = |args| Running::of(model.serve(project.command(args).env("PATH", project.home()))).finish();
-    wfx(&["exec", "flow.js", "--model", "openai/mock", "--allow", "shell"]).exits(4).says("Install bubblewrap");
-    assert_eq!(project.read("out.txt"), "");
-    project.settings("[shell]\nunconfined = true");
-    wfx(&["resume", "latest"]).exits(0).says("the shell is not confined");
-    assert_eq!(project.read("out.txt"), "ran \n");
 }

@@ -239,3 +239,33 @@ fn output_reaches_the_script_as_given() {
     let done = start(&project, script, json!({})).serve(|_| ok(outputs.next().unwrap()));
     assert_eq!(done["returnValue"], json!([{ "n": 1 }, "{\"n\":1}"]));
 }
+
+#[test]
+fn the_host_carries_out_each_step_and_a_resume_list_answers_them() {
+    let project = Project::new();
+    let script = "const caught = (step) => step.catch(({ code, details }) => [code, details])
+        return [await tool('Read', { file_path: 'a' }), await tool('Count'), await caught(tool('Fail')),
+                await caught(tool('Unknown')), await caught(tool('Odd')), await agent('last')]";
+    let replies = [
+        json!({ "result": { "kind": "ok", "content": "text" } }),
+        json!({ "result": { "kind": "ok", "content": "2", "structuredContent": { "n": 2 } } }),
+        json!({ "result": { "kind": "error", "code": "policy_denied", "message": "no", "details": 7 } }),
+        json!({ "error": { "code": -32601, "message": "no such method" } }),
+        json!({ "result": "neither" }),
+    ];
+    let mut host = start(&project, script, json!({}));
+    for reply in replies {
+        let task = host.until(|frame| frame["method"] == "tool/task");
+        host.answer(&task, reply);
+    }
+    let errors = [json!(["policy_denied", 7]), json!(["tool_unavailable", null]), json!(["protocol_error", null])];
+    let expected = json!(["text", { "n": 2 }, errors[0], errors[1], errors[2], "last"]);
+    assert_eq!(host.serve(echo)["returnValue"], expected);
+    let first = json!({ "runId": "../theirs", "taskId": 0, "toolName": "Read", "arguments": { "file_path": "a" } });
+    assert_eq!(host.all("tool/task")[0], first);
+
+    let mut again = start(&project, script, json!({ "resume": host.entries() }));
+    assert_eq!(again.serve(echo)["returnValue"], expected);
+    assert!(again.all("tool/task").is_empty() && again.prompts().is_empty());
+    project.wfx(&["replay", "--all"]).exits(0);
+}

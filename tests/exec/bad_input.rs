@@ -31,7 +31,7 @@ fn bad_args_and_flags_are_refused_with_the_fix() {
         (&["--arg", "novalue"], "KEY=VALUE"),
         (&["--arg", "a=1", "--arg", "a=2"], "twice"),
         (&["--args", "1", "--args-text", "x"], "cannot be used with"),
-        (&["--allow", "root"], "write, shell and net"),
+        (&["--allow", "root"], "write, shell, net, git"),
         (&["--concurrency", "0"], "--concurrency"),
     ];
     for (flags, words) in cases {

@@ -75,6 +75,17 @@ fn fixing_goes_on_until_the_route_passes_or_the_rounds_run_out() {
 }
 
 #[test]
+fn files_are_listed_with_no_model() {
+    let (project, _) = examples();
+    project.write("src/a.py", "").write("src/b.py", "").write("lib/c.py", "").write("vendor/d.py", "");
+    let agent = r#"command:echo "$WFX_LABEL" >> calls; echo '{"problems": [], "findings": []}'"#;
+    let report = run(&project, "migrate.js", agent, &["--arg", "glob=src/*.py"]).exits(0).json();
+    assert_eq!(report["migrated"], json!(["src/a.py", "src/b.py"]));
+    let audit = run(&project, "audit.js", agent, &[]).exits(0).says("# Review of src").says("# Review of lib");
+    assert!(!audit.stdout.contains("vendor") && !project.read("calls").lines().any(|it| it == "map" || it == "survey"));
+}
+
+#[test]
 fn an_audit_finds_its_child_among_the_saved_workflows() {
     let (project, _) = examples();
     fs::create_dir(project.dir().join(".claude")).unwrap();

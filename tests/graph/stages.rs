@@ -53,7 +53,7 @@ fn a_nodes_tools_override_its_roles_and_leaving_them_out_means_the_granted_ones(
     spawn(&project, &model, &format!("{EXEC} --allow write")).finish().exits(0);
     let requests = model.requests();
     assert!(tools(&requests[0]) == ["Grep"] && requests[1].tools().is_empty());
-    assert_eq!(tools(&requests[2]), ["Read", "Grep", "Glob", "Edit", "Write"]);
+    assert_eq!(tools(&requests[2]), ["Read", "Grep", "Glob", "Edit", "Write", "Bash"]);
 }
 
 #[test]

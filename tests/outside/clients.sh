@@ -1,6 +1,6 @@
 #!/bin/sh
-# Runs the tests of the back ends and front ends that need the programs of others: aimock, Claude Code, Codex and both
-# lines of the MCP TypeScript SDK. They run where there is only loopback, so no real provider can be reached.
+# Runs the tests of the back ends and front ends that need the programs of others: aimock, Claude Code, Codex, gh and
+# both lines of the MCP TypeScript SDK. They run where there is only loopback, so no real provider can be reached.
 #
 # usage: clients.sh [FILTER...]
 set -eu
@@ -8,6 +8,7 @@ cd "$(dirname "$0")/../.."
 . tests/outside/tools.sh
 
 bwrap=$(need bwrap bubblewrap)
+need gh gh >/dev/null
 provide npm target/tools/clients @copilotkit/aimock@1.44.0 @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 \
   @modelcontextprotocol/sdk@1.32.3 @modelcontextprotocol/client@2.6.0
 

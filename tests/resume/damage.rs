@@ -57,7 +57,7 @@ fn an_edit_to_the_runs_own_script_is_pointed_to_the_flag() {
 
 #[test]
 fn a_newer_format_asks_for_an_upgrade() {
-    assert_refused(rewrite(r#""format":1"#, r#""format":2"#), "upgrade wfx", 2);
+    assert_refused(rewrite(r#""format":2"#, r#""format":3"#), "upgrade wfx", 2);
 }
 
 /// Adds an entry with any name and claimed size, which the library's own checks would refuse.

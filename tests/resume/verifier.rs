@@ -16,8 +16,8 @@ pub fn hash(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
-fn statement(id: &Value, line: usize, body: &str) -> String {
-    format!("wfx journal 1\n{}\n{line}\n{}\n", id.as_str().unwrap(), hash(body))
+fn statement(header: &Value, line: usize, body: &str) -> String {
+    format!("wfx journal {}\n{}\n{line}\n{}\n", header["format"], header["id"].as_str().unwrap(), hash(body))
 }
 
 fn is_signed(record: &Value) -> bool {
@@ -37,7 +37,7 @@ pub fn verify(files: &Files) -> Vec<Value> {
     let journal = str::from_utf8(&files[Path::new("journal.jsonl")]).unwrap();
     let mut records = parse(journal);
     let (header, mut head) = (records[0].clone(), "0".repeat(64));
-    assert_eq!((&header["type"], &header["format"]), (&json!("run"), &json!(1)));
+    assert!(header["type"] == "run" && header["format"].as_u64() <= Some(2));
     assert_eq!(header["script"], hash(&files[Path::new("script.js")]));
     if let Some(runtime) = files.get(Path::new("runtime.wasm.gz")) {
         assert_eq!(header["runtime"], hash(runtime));
@@ -49,7 +49,7 @@ pub fn verify(files: &Files) -> Vec<Value> {
             let body = line.rsplit_once(SIGNATURE).unwrap().0;
             let key = VerifyingKey::from_bytes(&unhex(&record["signer"])).unwrap();
             let signature = Signature::from_bytes(&unhex(&record["signature"]));
-            key.verify_strict(statement(&header["id"], at + 1, body).as_bytes(), &signature).unwrap();
+            key.verify_strict(statement(&header, at + 1, body).as_bytes(), &signature).unwrap();
         }
         for field in record.as_object_mut().unwrap().values_mut() {
             if let Some(name) = field["$blob"].as_str() {
@@ -80,7 +80,7 @@ pub fn rechain(records: &[Value], key: Option<&SigningKey>) -> String {
                 record.as_object_mut().unwrap().shift_remove("signature");
                 let whole = record.to_string();
                 let body = whole.strip_suffix('}').unwrap();
-                let signature = key.sign(statement(&records[0]["id"], at + 1, body).as_bytes());
+                let signature = key.sign(statement(&records[0], at + 1, body).as_bytes());
                 format!("{body}{SIGNATURE}{}\"}}", hex::encode(signature.to_bytes()))
             }
             None => record.to_string(),

@@ -152,3 +152,23 @@ pub fn a_tenant_has_only_its_own_models_and_grants(site: &Site) {
     assert_eq!(result_of(alice.resume(&path_of(&wants), json!({}))), "re: write");
     assert!(site.model.last().tools().contains(&"Write"));
 }
+
+pub fn a_tenant_is_given_nothing_of_the_operators_own(site: &Site) {
+    let project = &site.project;
+    project.write(project.home().join(".claude/CLAUDE.md"), "OPERATORS").write("CLAUDE.md", "OPERATORS");
+    project.write(".git/HEAD", "ref: refs/heads/main\n");
+    for grant in ["all", "github,net"] {
+        site.wfx(&["tenant", "add", "mallory", "--allow", grant]).exits(2).says("no tenant can have them");
+    }
+    let (_server, alice) = site.serve_one(&["--allow", "git,secrets"]);
+    for rule in ["FIRST-RULE", "SECOND-RULE"] {
+        project.write("data/tenants/alice/CLAUDE.md", rule);
+        result_of(alice.run("return await agent('hi')"));
+        assert!(site.model.last().has(rule) && !site.model.last().has("OPERATORS"));
+    }
+    let steps = "const read = (file_path) => tool('Read', {file_path}).catch((error) => error.code)
+        return [await read('CLAUDE.md'), await read('../../wfx.db'), await read('../absent/../alice/CLAUDE.md')]";
+    assert_eq!(result_of(alice.run(steps)), json!(["SECOND-RULE", "policy_denied", "SECOND-RULE"]));
+    site.set(&alice, &["--allow", "none"]);
+    assert_eq!(alice.run("await tool('Bash', {command: 'git log'})")["reason"], "needs_grant");
+}

@@ -48,6 +48,7 @@ on_both_stores! {
     isolation::a_tenant_reaches_nothing_of_the_host_or_of_another,
     isolation::a_revoked_token_opens_nothing_and_no_token_is_ever_shown,
     isolation::a_tenant_has_only_its_own_models_and_grants,
+    isolation::a_tenant_is_given_nothing_of_the_operators_own,
     quotas::quotas_on_runs_and_calls_refuse_or_hold_back,
     quotas::quotas_on_tokens_and_storage_suspend_runs_that_can_go_on,
     quotas::a_deleted_run_gives_back_all_its_storage,

@@ -120,7 +120,15 @@ impl Request {
 
     pub fn tools(&self) -> Vec<&str> {
         let tools = self.body["tools"].as_array().into_iter().flatten();
+        let tools = tools.flat_map(|tool| tool["tools"].as_array().map_or(std::slice::from_ref(tool), Vec::as_slice));
         tools.filter_map(|tool| tool.get("function").unwrap_or(tool)["name"].as_str()).collect()
+    }
+
+    /// The group of tools in which Codex offers this one.
+    fn namespace_of(&self, name: &str) -> Option<&Value> {
+        let holds =
+            |group: &&Value| group["tools"].as_array().is_some_and(|all| all.iter().any(|it| it["name"] == name));
+        self.body["tools"].as_array()?.iter().find(holds).map(|group| &group["name"])
     }
 
     /// The output of each tool call in the history.
@@ -132,7 +140,12 @@ impl Request {
             "function_call_output" => Some(&part["output"]),
             _ => None,
         });
-        results.map(|result| result.as_str().map_or_else(|| result.to_string(), String::from)).collect()
+        let text = |part: &Value| part["text"].as_str().map_or_else(|| part.to_string(), String::from);
+        let whole = |result: &Value| match result {
+            Value::String(text) => text.clone(),
+            parts => parts.as_array().into_iter().flatten().map(text).collect::<Vec<_>>().join("\n"),
+        };
+        results.map(whole).collect()
     }
 }
 
@@ -209,7 +222,7 @@ fn events(request: &Request, reply: &Reply) -> Vec<String> {
     if request.path.contains("/messages") {
         anthropic(&said, &request.body["model"]).into_iter().map(named).collect()
     } else if request.path.contains("/responses") {
-        responses(&said).into_iter().map(named).collect()
+        responses(&said, tool.and_then(|name| request.namespace_of(name))).into_iter().map(named).collect()
     } else {
         chat(&said).iter().map(|chunk| format!("data: {chunk}\n\n")).chain(["data: [DONE]\n\n".into()]).collect()
     }
@@ -254,10 +267,12 @@ fn anthropic(Said { id, tool, pieces, stop }: &Said, model: &Value) -> Vec<Value
     events
 }
 
-fn responses(Said { id, tool, pieces, .. }: &Said) -> Vec<Value> {
+fn responses(Said { id, tool, pieces, .. }: &Said, namespace: Option<&Value>) -> Vec<Value> {
     let whole = pieces.concat();
     let item = match tool {
-        Some(name) => json!({"type": "function_call", "call_id": id, "name": name, "arguments": whole}),
+        Some(name) => {
+            json!({"type": "function_call", "call_id": id, "name": name, "namespace": namespace, "arguments": whole})
+        }
         None => {
             json!({"type": "message", "id": id, "role": "assistant", "content": [{"type": "output_text", "text": whole}]})
         }

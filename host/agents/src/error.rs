@@ -8,7 +8,13 @@ pub enum Error {
     NoHome,
     #[error("cannot use the settings in {}: {message}", path.display())]
     Settings { path: PathBuf, message: String },
-    #[error("`{0}` is not a back end; choose auto, api, claude, codex, simulate or command:CMD")]
+    #[error("the MCP server `{name}` is granted, but cannot be used: {problem}")]
+    McpServer { name: String, problem: String },
+    #[error("the grant github needs net: --allow {0},net")]
+    GithubWithoutNet(String),
+    #[error("--add-dir takes a folder, and {} is not one", .0.display())]
+    NotAFolder(PathBuf),
+    #[error("`{0}` is not a back end; choose {names}", names = crate::backends::names())]
     UnknownBackend(String),
     #[error(
         "nothing can answer agent() calls. Choose one:

@@ -1,4 +1,4 @@
-//! What the HTTP clients for models and for WebFetch have in common.
+//! What the HTTP clients for models, MCP servers and the web have in common.
 
 use std::error::Error;
 use std::time::Duration;
@@ -12,6 +12,16 @@ pub fn client() -> reqwest::ClientBuilder {
         .user_agent(concat!("wfx/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(Duration::from_secs(20))
+}
+
+/// The same for a server that the operator chose. One on this machine needs no proxy, and without TLS no
+/// certificates, which take milliseconds to load.
+pub fn client_for(url: &str) -> reqwest::ClientBuilder {
+    if is_local(url) { client().no_proxy().tls_certs_only([]) } else { client() }
+}
+
+pub fn is_local(url: &str) -> bool {
+    ["http://127.0.0.1:", "http://localhost:", "http://[::1]:"].iter().any(|start| url.starts_with(start))
 }
 
 /// The innermost cause, which says what happened and, unlike the outer ones, holds no URL.

@@ -1,5 +1,6 @@
 //! One attempt while it runs: what a back end is given, and how it tells of its progress.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -9,12 +10,16 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use wfx_core::{Attempt, Cost, Fault, FaultKind, Grant, Message, Seq, Usage};
+use wfx_core::{Attempt, Cost, Fault, FaultKind, Grant, Grants, Message, Seq, Usage, grant_list};
 
+use crate::agents::Services;
+use crate::permissions::Tool;
 use crate::plan::Plan;
-use crate::process::{Keepers, Scratch};
-use crate::toolset::Tool;
-use crate::{Config, secrets};
+use crate::process::Scratch;
+use crate::project::Project;
+use crate::tools::mcp::Servers;
+use crate::workspace::Bounds;
+use crate::{Agents, Config, secrets};
 
 /// An attempt's line to its run.
 #[derive(Clone, Debug)]
@@ -33,13 +38,17 @@ pub enum Note {
 
 pub struct Job<'a> {
     pub config: &'a Config,
+    pub services: &'a Services,
+    pub project: &'a Arc<Project>,
+    pub servers: &'a Servers,
     pub attempt: &'a Attempt,
     pub plan: &'a Plan,
-    /// Where the agent works: the workspace, or its place in a worktree.
+    /// Where the call works, without links: the workspace, or its place in a worktree.
     pub dir: &'a Path,
     /// Processes and blocking work. The attempt is not over until these are.
     pub tasks: TaskTracker,
-    pub keepers: &'a Keepers,
+    /// Held while a shell command runs, since a call's commands share their files.
+    pub shell_turn: tokio::sync::Mutex<()>,
     link: &'a Link,
     cost: Mutex<Cost>,
     clock: Mutex<Clock>,
@@ -69,17 +78,36 @@ fn interrupted() -> Fault {
 }
 
 impl<'a> Job<'a> {
-    pub fn new(
-        config: &'a Config,
-        keepers: &'a Keepers,
-        attempt: &'a Attempt,
-        plan: &'a Plan,
-        dir: &'a Path,
-        link: &'a Link,
-    ) -> Self {
-        let (tasks, cost, scratch) = Default::default();
-        let clock = Mutex::new(Clock { started: Instant::now(), last_pulse: Instant::now() });
-        Self { config, keepers, attempt, plan, dir, link, tasks, cost, scratch, clock }
+    pub fn new(agents: &'a Agents, attempt: &'a Attempt, plan: &'a Plan, dir: &'a Path, link: &'a Link) -> Self {
+        Self {
+            config: &agents.config,
+            services: &agents.services,
+            project: &agents.project,
+            servers: &agents.servers,
+            attempt,
+            plan,
+            dir,
+            tasks: TaskTracker::new(),
+            shell_turn: tokio::sync::Mutex::default(),
+            link,
+            cost: Mutex::default(),
+            clock: Mutex::new(Clock { started: Instant::now(), last_pulse: Instant::now() }),
+            scratch: OnceLock::new(),
+        }
+    }
+
+    pub fn bounds(&self) -> Bounds {
+        Bounds { dir: self.dir.into(), project: self.project.clone(), permissions: self.plan.permissions.clone() }
+    }
+
+    /// Runs `work` on another thread. The token that it is given is cancelled once nobody waits for it.
+    pub async fn run_blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(CancellationToken) -> T + Send + 'static,
+    ) -> io::Result<T> {
+        let stop = CancellationToken::new();
+        let _stop_when_dropped = stop.clone().drop_guard();
+        Ok(self.tasks.spawn_blocking(move || work(stop)).await?)
     }
 
     /// Runs `work` until it ends, times out or is stopped, then waits for everything that it started.
@@ -147,7 +175,7 @@ impl<'a> Job<'a> {
 
     /// The call's reasoning effort, if it is one that models know.
     pub fn effort(&self) -> Option<&'static str> {
-        let asked = self.attempt.options.effort.as_deref()?;
+        let asked = self.plan.effort(&self.attempt.options)?;
         let known = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
         let found = known.into_iter().find(|effort| effort.eq_ignore_ascii_case(asked));
         if found.is_none() {
@@ -156,24 +184,42 @@ impl<'a> Job<'a> {
         found
     }
 
-    /// The grants that the operator has not given.
-    pub fn lacking(&self) -> impl Iterator<Item = Grant> {
-        [Grant::Write, Grant::Shell, Grant::Net].into_iter().filter(|grant| !self.config.grants.contains(grant))
+    /// The grants that would let this call do more, and that the operator could give.
+    pub fn grants_to_ask_for(&self) -> Vec<Grant> {
+        let mut grants = vec![Grant::Write, Grant::Shell, Grant::Net, Grant::Git, Grant::Secrets];
+        grants.extend((!self.config.is_tenant).then_some(Grant::Github));
+        grants.extend(self.servers.names().cloned().map(Grant::Mcp));
+        grants.retain(|grant| self.plan.permissions.would_gain_from(grant));
+        grants
     }
 
-    /// Ends the attempt, which suspends the run, if the agent asks for a grant that it lacks.
-    pub fn check_grant(&self, name: &str, reason: &str) -> Result<(), Fault> {
-        let Some(grant) = self.lacking().find(|&grant| name.parse() == Ok(grant)) else { return Ok(()) };
-        let mut tools = self.plan.tools.ungranted.iter();
-        let enough = tools.any(|tool| tool.grant() == Some(grant)) || self.plan.tools.usable.contains(&Tool::Bash);
-        let also = if enough { "" } else { ", and the tool in the call's own list" };
-        Err(Fault::new(FaultKind::NeedsGrant, format!("the agent needs --allow {grant}{also}: {reason:.300}")))
+    /// How an attempt ends whose agent says that it cannot go on without `name`. If a grant would help, the run is
+    /// suspended. Otherwise the call fails, since an answer given without what it needs would look like a good one.
+    pub fn ask_for(&self, name: &str, reason: &str) -> Fault {
+        match name.parse().ok().filter(|grant| self.grants_to_ask_for().contains(grant)) {
+            Some(grant) => self.needs([grant].into(), reason),
+            None => fatal(format!("the agent cannot do its task, and no grant would help: {reason:.600}")),
+        }
     }
 
-    /// The same for an agent that calls a tool which only a missing grant keeps from it.
+    /// Ends the attempt and suspends the run.
+    pub fn needs(&self, grants: Grants, reason: &str) -> Fault {
+        let message = format!("it needs --allow {}: {reason:.300}", grant_list(&grants));
+        Fault { missing: self.servers.missing(grants), ..Fault::new(FaultKind::NeedsGrant, message) }
+    }
+
+    /// Ends the attempt if the agent calls a tool that only a missing grant keeps from it.
     pub fn check_tool(&self, name: &str) -> Result<(), Fault> {
-        let grant = Tool::named(name).filter(|tool| self.plan.tools.ungranted.contains(tool)).and_then(Tool::grant);
-        grant.map_or(Ok(()), |grant| self.check_grant(&grant.to_string(), &format!("it called {name}")))
+        let permissions = &self.plan.permissions;
+        let grant = match Tool::named(name) {
+            Some(tool) if permissions.lists(tool) && !permissions.usable.contains(&tool) => tool.grant(),
+            None if permissions.lists_mcp_tool(name) => self.servers.server_of(name).cloned().map(Grant::Mcp),
+            _ => None,
+        };
+        match grant.filter(|grant| permissions.would_gain_from(grant)) {
+            Some(grant) => Err(self.needs([grant].into(), &format!("the agent called {name}"))),
+            None => Ok(()),
+        }
     }
 
     pub fn cost(&self) -> MutexGuard<'_, Cost> {

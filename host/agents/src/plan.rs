@@ -2,39 +2,163 @@
 
 use std::sync::Arc;
 
-use wfx_core::{Fault, Hash, Json, Options};
+use wfx_core::{Fault, Grant, Grants, Hash, Json, Missing, Options, ToolRequest};
 
-use crate::definitions::Definition;
+use crate::Agents;
+use crate::backends::Nature;
+use crate::backends::providers::is_model_name;
 use crate::job::fatal;
+use crate::permissions::{AllowList, Governs, Narrowing, Permissions, Rule, Subject, Tool};
+use crate::project::{Definition, split_names};
 use crate::schema::Schema;
-use crate::toolset::Toolset;
+use crate::tools::step;
 
-/// What an `agentType` stands for.
 pub enum Kind {
     Agent(Arc<Definition>),
-    /// The operator's fixed command.
+    /// An `agentType` that stands for the operator's fixed command.
     Route(String),
     Human,
+    /// A call of `tool()`, with the operator's command if it names a route.
+    Step(ToolRequest, Option<String>),
 }
 
 pub struct Plan {
     pub kind: Kind,
-    pub tools: Toolset,
+    pub permissions: Arc<Permissions>,
     pub schema: Option<Arc<Schema>>,
     /// Whether it gets a worktree.
     pub isolated: bool,
+    pub is_simulated: bool,
+    /// Whether an attempt could change anything outside the run.
+    pub writes: bool,
+    /// What the call cannot start without.
+    pub missing: Missing,
+    /// The grants behind the tools that its definition lists. The agent may well manage without them.
+    pub wanted: Grants,
+    /// Why a step will be rejected.
+    pub problem: Option<String>,
+    /// What the user should know about names that have no effect.
+    pub notices: Vec<String>,
 }
 
 impl Plan {
+    /// The error is the message that the call rejects with.
+    pub fn new(agents: &Agents, options: &Options) -> Result<Self, String> {
+        let (kind, nature) = (kind_of(agents, options)?, agents.nature());
+        let mut plan = Self {
+            permissions: Arc::default(),
+            schema: options.schema.as_ref().map(|schema| agents.services.schemas.get(schema)).transpose()?,
+            isolated: is_isolated(agents, options, &kind)?,
+            is_simulated: nature == Nature::Simulated,
+            writes: !matches!(kind, Kind::Human),
+            missing: Missing::default(),
+            wanted: Grants::new(),
+            problem: None,
+            notices: Vec::new(),
+            kind,
+        };
+        match &plan.kind {
+            Kind::Agent(definition) => plan.narrow(agents, options, &definition.clone())?,
+            Kind::Step(request, None) => {
+                plan.permissions = permissions(agents, Narrowing::default());
+                let outlook = step::outlook(request, &plan.permissions, &agents.servers);
+                plan.missing = agents.servers.missing(outlook.lacking);
+                plan.writes = outlook.writes;
+                plan.problem = outlook.problem;
+            }
+            Kind::Route(_) | Kind::Human | Kind::Step(..) => {}
+        }
+        plan.writes &= !plan.is_simulated;
+        match plan.model(options) {
+            Some(model) if !is_model_name(model) => Err(format!("'{model:.80}' cannot be the name of a model")),
+            _ => Ok(plan),
+        }
+    }
+
+    /// Applies all that an agent's call and definition say about tools.
+    fn narrow(&mut self, agents: &Agents, options: &Options, definition: &Definition) -> Result<(), String> {
+        let parse = |texts: &[String]| -> Result<Vec<Rule>, String> {
+            let texts = texts.iter().flat_map(|text| split_names(text));
+            texts.map(|text| Rule::parse(&text, agents.project.anchors())).collect()
+        };
+        let of_call = options.allowed_tools.as_deref().map(parse).transpose()?;
+        let clamp = options.bash_command_clamp.as_deref().map(parse).transpose()?;
+        if let Some(other) = clamp.iter().flatten().find(|rule| rule.subject != Subject::Tool(Tool::Bash)) {
+            return Err(format!("`bashCommandClamp` takes rules such as `Bash(git diff:*)`, and not `{}`", other.text));
+        }
+        let servers = definition.mcp_servers.as_deref().map(|names| server_rules(agents, names)).transpose()?;
+        let mut of_definition = definition.tools.as_deref().map(parse).transpose()?;
+        let lists = [&of_call, &of_definition].into_iter().flatten().flatten();
+        self.notices.extend(lists.filter_map(|rule| notice_of(agents, rule)).chain(definition.notices.clone()));
+        if let Some(rules) = &mut of_definition {
+            rules.extend(servers.iter().flatten().cloned());
+            if definition.is_reader {
+                rules.extend([Tool::Bash, Tool::Skill].map(|tool| Rule::whole(Subject::Tool(tool), tool.name())));
+            }
+        }
+        definition.skills.iter().try_for_each(|name| agents.project.skills().find(name).map(drop))?;
+
+        let needed: Vec<_> = [&of_call, &clamp, &servers].into_iter().flatten().flatten().cloned().collect();
+        let wanted = of_definition.clone().unwrap_or_default();
+        let lists = [
+            (Governs::AllTools, of_call),
+            (Governs::AllTools, of_definition),
+            (Governs::Bash, clamp),
+            (Governs::Mcp, servers),
+        ];
+        let narrowing = Narrowing {
+            allow_lists: lists
+                .into_iter()
+                .filter_map(|(governs, rules)| Some(AllowList { governs, rules: rules? }))
+                .collect(),
+            denials: [parse(&options.disallowed_tools)?, parse(&definition.disallowed_tools)?].concat(),
+            read_only: definition.is_reader
+                | is_read_only(&options.permission_mode)?
+                | is_read_only(&definition.permission_mode)?,
+        };
+        self.permissions = permissions(agents, narrowing);
+        self.missing = agents.servers.missing(self.lacking_for(agents, &needed));
+        self.wanted = self.lacking_for(agents, &wanted);
+
+        let permissions = &self.permissions;
+        if agents.nature() != Nature::Unconfined {
+            let has_servers = !agents.servers.usable(permissions).is_empty();
+            self.writes = has_servers || permissions.usable.iter().any(|&tool| permissions.changes_things(tool));
+        } else if let Some(rule) = permissions.first_scoped_rule() {
+            return Err(format!("wfx cannot enforce the rule `{}` on a command; choose another --agent", rule.text));
+        }
+        Ok(())
+    }
+
+    /// The grants that are lacking for all that these rules name.
+    fn lacking_for(&self, agents: &Agents, rules: &[Rule]) -> Grants {
+        let mut grants = self.permissions.lacking_for(rules);
+        for server in rules.iter().filter_map(|rule| agents.servers.server_of(&rule.text)) {
+            if self.permissions.lists_server(server) && !agents.servers.is_granted(server) {
+                grants.insert(Grant::Mcp(server.clone()));
+            }
+        }
+        grants
+    }
+
+    pub fn is_step(&self) -> bool {
+        matches!(self.kind, Kind::Step(..))
+    }
+
+    /// Whether the agent has, or could be granted, any tool. One with none is offered no way to ask either.
+    pub fn has_tools(&self) -> bool {
+        Tool::ALL.into_iter().any(|tool| self.permissions.lists(tool)) || self.permissions.may_list_servers()
+    }
+
     pub fn definition(&self) -> Option<&Definition> {
         match &self.kind {
             Kind::Agent(definition) => Some(definition),
-            Kind::Route(_) | Kind::Human => None,
+            _ => None,
         }
     }
 
     /// The definition's prompt, then the call's role.
-    pub fn system(&self, options: &Options) -> String {
+    pub fn role(&self, options: &Options) -> String {
         let parts = [self.definition().map(|definition| definition.prompt.as_str()), options.role.as_deref()];
         parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
     }
@@ -46,6 +170,10 @@ impl Plan {
         named.into_iter().flatten().find(|model| !is_none(model))
     }
 
+    pub fn effort<'a>(&'a self, options: &'a Options) -> Option<&'a str> {
+        options.effort.as_deref().or(self.definition()?.effort.as_deref())
+    }
+
     pub fn max_turns(&self) -> u32 {
         self.definition().and_then(|definition| definition.max_turns).unwrap_or(200)
     }
@@ -55,15 +183,88 @@ impl Plan {
     }
 
     /// Recorded in journals: a change in how this is computed makes every old call unfit for reuse.
-    pub fn context(&self, simulated: bool) -> Hash {
+    pub fn context(&self) -> Hash {
         let shape = match &self.kind {
             Kind::Agent(definition) if **definition != Definition::default() => Some(Json::of(definition)),
-            Kind::Route(command) => Some(Json::of(command)),
-            Kind::Agent(_) | Kind::Human => None,
+            Kind::Route(command) | Kind::Step(_, Some(command)) => Some(Json::of(command)),
+            Kind::Agent(_) | Kind::Human | Kind::Step(_, None) => None,
         };
-        match (shape, simulated) {
+        match (shape, self.is_simulated) {
             (None, false) => Hash::default(),
             both => Hash::of(Json::of(&both).as_str()),
         }
     }
+}
+
+fn kind_of(agents: &Agents, options: &Options) -> Result<Kind, String> {
+    let routes = &agents.config.settings.routes;
+    if let Some(request) = &options.tool {
+        let route = routes.get(&request.name).filter(|_| Tool::ALL.iter().all(|tool| tool.name() != request.name));
+        return Ok(Kind::Step(request.clone(), route.cloned()));
+    }
+    let Some(name) = options.agent_type.as_deref() else { return Ok(Kind::Agent(Arc::default())) };
+    if let Some(rule) =
+        agents.project.denials.iter().find(|it| it.subject == Subject::AgentType && !it.is_whole() && it.covers(name))
+    {
+        return Err(format!("the rule `{}` forbids the agentType '{name}'", rule.text));
+    }
+    // The operator's routes come first, so that no file of the workspace can stand in for one.
+    Ok(match routes.get(name) {
+        Some(command) => Kind::Route(command.clone()),
+        None if name.eq_ignore_ascii_case("human") => Kind::Human,
+        None => Kind::Agent(agents.project.definitions().find(name)?),
+    })
+}
+
+fn is_isolated(agents: &Agents, options: &Options, kind: &Kind) -> Result<bool, String> {
+    let of_definition = if let Kind::Agent(definition) = kind { definition.isolation.as_deref() } else { None };
+    match options.isolation.as_deref().or(of_definition) {
+        None => Ok(false),
+        Some("worktree") if agents.nature() == Nature::Simulated => Ok(false),
+        // git is not confined, and could find a repository around a tenant's folder.
+        Some("worktree") if agents.project.protected.iter().any(|it| agents.project.workspace.starts_with(it)) => {
+            Err("isolation: 'worktree' is not available on a server, or inside a protected folder".into())
+        }
+        Some("worktree") => Ok(true),
+        Some(other) => Err(format!("unknown isolation '{other}': the only one is 'worktree'")),
+    }
+}
+
+fn permissions(agents: &Agents, narrowing: Narrowing) -> Arc<Permissions> {
+    let reads_git = !agents.config.is_tenant;
+    Permissions::new(&agents.config.grants, reads_git, narrowing, agents.project.denials.clone()).into()
+}
+
+/// Claude Code's other modes only say whether a person is asked, and here the grants decide.
+fn is_read_only(mode: &Option<String>) -> Result<bool, String> {
+    match mode.as_deref() {
+        Some("plan") => Ok(true),
+        None | Some("default" | "manual" | "acceptEdits" | "auto" | "dontAsk" | "bypassPermissions") => Ok(false),
+        Some(other) => {
+            Err(format!("wfx cannot enforce the permissionMode '{other:.40}'; the one that restricts is 'plan'"))
+        }
+    }
+}
+
+fn server_rules(agents: &Agents, names: &[String]) -> Result<Vec<Rule>, String> {
+    let rule = |name: &String| {
+        let text = format!("mcp__{name}");
+        match agents.servers.server_of(&text) {
+            Some(_) => Ok(Rule::whole(Subject::named(&text), &text)),
+            None => Err(format!(
+                "its definition needs the MCP server `{name}`; define it under [mcp.{name}] in the settings, or pass \
+                 --mcp-config FILE"
+            )),
+        }
+    };
+    names.iter().map(rule).collect()
+}
+
+fn notice_of(agents: &Agents, rule: &Rule) -> Option<String> {
+    let is_unknown = match &rule.subject {
+        Subject::Unknown | Subject::AgentType => true,
+        Subject::Mcp(_) => !agents.servers.names().any(|server| rule.touches_server(server)),
+        Subject::AnyTool | Subject::Tool(_) => false,
+    };
+    is_unknown.then(|| format!("wfx has no tool `{}`, so calls that list it go without", rule.text))
 }

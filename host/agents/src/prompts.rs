@@ -1,11 +1,84 @@
 //! The words that wfx itself says to agents.
 
-use wfx_core::Mode;
+use wfx_core::{Grant, Mode};
 
 use crate::job::Job;
+use crate::permissions::Tool;
 
 pub const CONTINUE: &str = "Your work on this task was interrupted, and its last step may or may not have taken effect. \
                         Check the current state first, repeat nothing that is already done, then finish the task.";
+
+/// The longest description of a skill that is listed whole.
+const MAX_DESCRIPTION: usize = 1500;
+
+/// Joins the parts of a prompt that are not empty.
+pub fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+/// What an agent is told of its project: the instructions, the skills that it can load, and where it is.
+pub fn surroundings(job: &Job) -> String {
+    paragraphs([job.project.instructions().text.clone(), skill_list(job), folders(job)])
+}
+
+/// What this call's agent is to be: its definition with the skills that it names, then the call's role.
+pub fn role(job: &Job) -> String {
+    let names = job.plan.definition().into_iter().flat_map(|definition| &definition.skills);
+    let skills = names.flat_map(|name| job.project.skills().find(name));
+    let loaded = skills.map(|(name, skill)| format!("The skill {name} is loaded. {}", skill.text("")));
+    paragraphs(loaded.chain([job.plan.role(&job.attempt.options)]))
+}
+
+fn skill_list(job: &Job) -> String {
+    let permissions = &job.plan.permissions;
+    if !permissions.usable.contains(&Tool::Skill) {
+        return String::new();
+    }
+    let skills = job.project.skills().by_name.iter();
+    let listed = skills.filter(|(name, skill)| skill.is_listed && permissions.check_name(Tool::Skill, name).is_ok());
+    let lines: String =
+        listed.map(|(name, skill)| format!("\n- {name}: {:.MAX_DESCRIPTION$}", skill.description)).collect();
+    if lines.is_empty() { lines } else { format!("You can load these skills with the Skill tool:{lines}") }
+}
+
+fn folders(job: &Job) -> String {
+    let project = job.project;
+    if job.plan.permissions.usable.is_empty() {
+        return String::new();
+    }
+    let mut sentences = Vec::new();
+    if let [top, .., workspace] = &project.levels[..] {
+        let inner = workspace.strip_prefix(top).unwrap_or(workspace).display();
+        sentences
+            .push(format!("The workspace is the folder {inner} of its repository, and git names paths from the root."));
+    }
+    sentences.extend(project.added.iter().map(|folder| format!("Your tools also reach {}.", folder.display())));
+    sentences.join(" ")
+}
+
+/// A sentence on the grants that an agent can ask for.
+pub fn grants(grants: &[Grant]) -> String {
+    let explained = |grant: &Grant| {
+        let gives = match grant {
+            Grant::Write => "change files",
+            Grant::Shell => "run any command",
+            Grant::Net => "reach the network",
+            Grant::Git => "commit, branch and stash",
+            Grant::Github => "use gh, fetch and push",
+            Grant::Mcp(_) => "use that server's tools",
+            Grant::Secrets => "read files such as .env",
+            Grant::All => "do anything",
+        };
+        format!("{grant} ({gives})")
+    };
+    if grants.is_empty() {
+        return "There is no grant left to ask for.".into();
+    }
+    format!(
+        "The operator can be asked for these grants: {}.",
+        grants.iter().map(explained).collect::<Vec<_>>().join(", ")
+    )
+}
 
 /// Asks for the schema's JSON as the text of the answer. Empty if there is no schema.
 pub fn schema(job: &Job) -> String {

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use parking_lot::RwLock;
-use wfx_core::{Json, Message};
+use wfx_core::{Fault, Json, Message};
 
 pub const MARK: &str = "[redacted]";
 
@@ -41,6 +41,11 @@ pub fn add(key: String) {
     learn(&mut SECRETS.write(), "API_KEY", &key);
 }
 
+/// Adds a variable that wfx sets for another program, if its name says that it is a credential.
+pub fn add_variable(name: &str, value: &str) {
+    learn(&mut SECRETS.write(), name, value.trim());
+}
+
 pub fn any_in(text: &str) -> bool {
     SECRETS.read().iter().any(|secret| text.contains(secret))
 }
@@ -58,9 +63,19 @@ pub fn scrubbed(mut text: String) -> String {
     text
 }
 
+fn scrub_json(json: &mut Json) {
+    *json = Json::parse(&scrubbed(json.to_string())).unwrap_or_else(|_| Json::null());
+}
+
+pub fn scrub_fault(fault: &mut Fault) {
+    scrub(&mut fault.message);
+    if let Some(error) = &mut fault.tool_error {
+        scrub(&mut error.message);
+        error.details.iter_mut().for_each(scrub_json);
+    }
+}
+
 pub fn scrub_message(message: &mut Message) {
-    let scrub_json =
-        |json: &mut Json| *json = Json::parse(&scrubbed(json.to_string())).unwrap_or_else(|_| Json::null());
     match message {
         Message::User { text } | Message::Tool { output: text, .. } => scrub(text),
         Message::Assistant { text, tool_calls, private, .. } => {

@@ -8,7 +8,7 @@ use etcetera::BaseStrategy;
 use serde::Deserialize;
 use wfx_core::Limits;
 
-use crate::{Backend, Error, Provider};
+use crate::{BackendChoice, Error, McpServer, Provider};
 
 /// The platform's folders for wfx.
 #[derive(Clone, Debug)]
@@ -45,7 +45,7 @@ pub struct Settings {
     pub max_calls: Option<u32>,
     pub limits: Limits,
     /// What `auto` stands for.
-    pub agent: Backend,
+    pub agent: BackendChoice,
     pub model: Option<String>,
     /// If set, the only models that a call may choose in place of the run's.
     pub models: Option<Vec<String>>,
@@ -53,6 +53,8 @@ pub struct Settings {
     pub aliases: BTreeMap<String, BTreeMap<String, String>>,
     /// The shell command that answers each agent type.
     pub routes: BTreeMap<String, String>,
+    /// The MCP servers that `--allow mcp:NAME` can give.
+    pub mcp: BTreeMap<String, McpServer>,
     pub timeouts: Timeouts,
     /// Servers besides the built-in providers.
     pub providers: BTreeMap<String, Provider>,
@@ -82,12 +84,21 @@ pub struct Timeouts {
     pub total_ms: u64,
     /// How long a provider may refuse every request before the run is suspended.
     pub rate_limit_ms: u64,
+    /// How long an MCP server may take to list its tools, and to answer a call of one.
+    pub mcp_start_ms: u64,
+    pub mcp_call_ms: u64,
 }
 
 impl Default for Timeouts {
     fn default() -> Self {
         const MINUTE: u64 = 60_000;
-        Self { idle_ms: 15 * MINUTE, total_ms: 180 * MINUTE, rate_limit_ms: 10 * MINUTE }
+        Self {
+            idle_ms: 15 * MINUTE,
+            total_ms: 180 * MINUTE,
+            rate_limit_ms: 10 * MINUTE,
+            mcp_start_ms: MINUTE,
+            mcp_call_ms: 10 * MINUTE,
+        }
     }
 }
 

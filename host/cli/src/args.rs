@@ -8,7 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, Args, Parser, Subcommand};
 use wfx_core::{Dialect, Grant, Grants, Json, Limits, Signer};
 use wfx_engine::Choices;
-use wfx_engine::agents::Backend;
+use wfx_engine::agents::BackendChoice;
 
 use crate::place::Place;
 
@@ -30,10 +30,12 @@ pub struct Cli {
 pub enum Command {
     /// Run a script, a saved workflow or a JSON workflow
     Exec(Exec),
-    /// Report errors and lints without running
+    /// Report errors, lints and what a workflow needs, without running it
     Check {
         #[arg(required = true, value_name = "FILE")]
         files: Vec<String>,
+        #[command(flatten)]
+        reach: Reach,
         /// Print one JSON array
         #[arg(long)]
         json: bool,
@@ -246,15 +248,14 @@ pub struct ScriptArgs {
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Agents")]
 pub struct AgentFlags {
-    /// The back end: auto, api, claude, codex, simulate or command:CMD [default: auto]
+    /// The back end: auto, api, claude, codex, simulate, none or command:CMD [default: auto]
     #[arg(long, env = "WFX_AGENT", value_name = "BACKEND", hide_env_values = true)]
-    pub agent: Option<Backend>,
+    pub agent: Option<BackendChoice>,
     /// The default model
     #[arg(long, value_name = "PROVIDER/MODEL")]
     pub model: Option<String>,
-    /// Grants to agents, besides reading the workspace; `none` takes a resumed run's away
-    #[arg(long, value_name = "write,shell,net", value_parser = grants)]
-    pub allow: Vec<Grants>,
+    #[command(flatten)]
+    pub reach: Reach,
     /// Calls at once [default: 3]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub concurrency: Option<u32>,
@@ -264,6 +265,20 @@ pub struct AgentFlags {
     /// Output tokens in the run
     #[arg(long, value_name = "TOKENS")]
     pub budget: Option<u64>,
+}
+
+// What agents and `tool()` may do.
+#[derive(Args, Clone, Default)]
+pub struct Reach {
+    /// Grants besides reading: write, shell, net, git, github, mcp:NAME, secrets or all. `none` takes a resumed run's away
+    #[arg(long, value_name = "GRANT,…", value_parser = grants)]
+    pub allow: Vec<Grants>,
+    /// Open one more folder to all tools, under the same grants (repeatable)
+    #[arg(long, value_name = "DIR", value_parser = absolute)]
+    pub add_dir: Vec<PathBuf>,
+    /// Take MCP servers from this file too, such as a project's .mcp.json (repeatable)
+    #[arg(long, value_name = "FILE", value_parser = absolute)]
+    pub mcp_config: Vec<PathBuf>,
 }
 
 #[derive(Args, Clone, Copy, Default)]
@@ -302,10 +317,25 @@ impl AgentFlags {
         Choices {
             backend: self.agent.clone(),
             model: self.model.clone(),
-            grants: self.allow.iter().cloned().reduce(|all, more| &all | &more),
             concurrency: self.concurrency,
             max_calls: self.max_calls,
             budget: self.budget,
+            ..self.reach.choices()
+        }
+    }
+}
+
+impl Reach {
+    pub fn is_given(&self) -> bool {
+        !self.allow.is_empty() || !self.add_dir.is_empty() || !self.mcp_config.is_empty()
+    }
+
+    pub fn choices(&self) -> Choices {
+        let given = |paths: &Vec<PathBuf>| (!paths.is_empty()).then(|| paths.clone());
+        Choices {
+            grants: self.allow.iter().cloned().reduce(|all, more| &all | &more),
+            add_dirs: given(&self.add_dir),
+            mcp_configs: given(&self.mcp_config),
             ..Choices::default()
         }
     }
@@ -344,7 +374,11 @@ fn read_args(path: &Path, limit: u64) -> anyhow::Result<String> {
     Ok(wfx_engine::read_text(file, limit)?)
 }
 
-pub fn grants(list: &str) -> Result<Grants, String> {
+fn absolute(path: &str) -> std::io::Result<PathBuf> {
+    std::path::absolute(path)
+}
+
+pub fn grants(list: &str) -> Result<Grants, &'static str> {
     list.split(',').filter(|name| !matches!(name.trim(), "" | "none" | "read")).map(str::parse::<Grant>).collect()
 }
 

@@ -1,10 +1,12 @@
-//! `check`: reports a workflow's errors and lints without running it.
+//! `check`: reports a workflow's errors and lints, and what it needs, without running it.
 
 use console::style;
 use serde::Serialize;
 use wfx_core::Checked;
-use wfx_engine::{Engine, Error};
+use wfx_engine::agents::BackendChoice;
+use wfx_engine::{Choices, Engine, Error};
 
+use crate::args::Reach;
 use crate::exit::Exit;
 use crate::place::{Place, source};
 use crate::terminal::{self, count, safe, safe_line};
@@ -14,13 +16,16 @@ struct Report<'a> {
     file: &'a str,
     #[serde(flatten)]
     checked: Checked,
+    /// What a run with the given flags would lack.
+    needs: Vec<String>,
 }
 
-pub async fn check(place: &Place, files: &[String], json: bool) -> anyhow::Result<Exit> {
+pub async fn check(place: &Place, files: &[String], reach: &Reach, json: bool) -> anyhow::Result<Exit> {
     let engine = place.engine()?;
     let mut reports = Vec::new();
     for file in files {
-        reports.push(Report { file, checked: check_one(&engine, file).await? });
+        let (checked, needs) = check_one(&engine, file, reach).await?;
+        reports.push(Report { file, checked, needs });
     }
     if json {
         terminal::out_json(&reports)?
@@ -30,17 +35,20 @@ pub async fn check(place: &Place, files: &[String], json: bool) -> anyhow::Resul
     Ok(if reports.iter().all(|report| report.checked.errors.is_empty()) { Exit::Ok } else { Exit::Usage })
 }
 
-async fn check_one(engine: &Engine, file: &str) -> anyhow::Result<Checked> {
+async fn check_one(engine: &Engine, file: &str, reach: &Reach) -> anyhow::Result<(Checked, Vec<String>)> {
     let errors = match source(engine, file).await.map_err(anyhow::Error::downcast) {
-        Ok(source) => return Ok(engine.check(&source.script).await?),
+        Ok(source) => {
+            let agents = engine.agents(&Choices { backend: Some(BackendChoice::NONE), ..reach.choices() })?;
+            return Ok((engine.check(&source.script).await?, engine.shortfalls(&source, &agents).await?));
+        }
         Err(Ok(Error::Invalid(errors))) => errors,
         Err(Ok(error)) => vec![error.to_string().into()],
         Err(Err(error)) => return Err(error),
     };
-    Ok(Checked { errors, ..Checked::default() })
+    Ok((Checked { errors, ..Checked::default() }, Vec::new()))
 }
 
-fn describe(Report { file, checked: Checked { errors, warnings, .. } }: &Report) -> String {
+fn describe(Report { file, checked: Checked { errors, warnings, .. }, needs }: &Report) -> String {
     let findings = (errors.iter().map(|error| (style("error:").red(), error)))
         .chain(warnings.iter().map(|warning| (style("warning:").yellow(), warning)));
     let findings: String =
@@ -49,5 +57,6 @@ fn describe(Report { file, checked: Checked { errors, warnings, .. } }: &Report)
         (0, 0) => "ok".into(),
         (errors, warnings) => format!("{}, {}", count(errors, "error"), count(warnings, "warning")),
     };
-    format!("{findings}{}: {verdict}\n", safe_line(file))
+    let needs: String = needs.iter().map(|line| format!("{} {}\n", style("note:").yellow(), safe_line(line))).collect();
+    format!("{findings}{needs}{}: {verdict}\n", safe_line(file))
 }

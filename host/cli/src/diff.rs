@@ -52,6 +52,7 @@ fn describe(CallChange { change, title, a, b }: &CallChange) -> String {
     let answer = |side: &Side| match &side.result {
         Some(Verdict::Ok(answer)) => readable(answer),
         Some(Verdict::Failed(cause) | Verdict::Rejected(cause)) => format!("(no answer: {cause})"),
+        Some(Verdict::ToolError(error)) => format!("({}: {})", error.code, error.message),
         None => "(not settled)".into(),
     };
     section(&format!("request of {title}"), &request(a), &request(b))

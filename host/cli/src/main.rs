@@ -52,7 +52,7 @@ async fn dispatch(Cli { place, command }: Cli) -> anyhow::Result<Exit> {
         Command::Resume(resume) if let Some(client) = place.client()? => remote::resume(&place, &client, resume).await,
         Command::Exec(exec) => run::exec(&place, exec).await,
         Command::Resume(resume) => run::resume(&place, resume).await,
-        Command::Check { files, json } => check::check(&place, &files, json).await,
+        Command::Check { files, reach, json } => check::check(&place, &files, &reach, json).await,
         Command::Replay(replay) => replay::replay(&place, replay).await,
         Command::Export { run, output } => replay::export(&place, &run, &output).await,
         Command::Diff { a, b, json } => diff::diff(&place, &a, &b, json).await,

@@ -19,8 +19,7 @@ pub fn run(json: bool) -> anyhow::Result<()> {
         (None, _) => "auto finds no back end\n".into(),
     };
     let ready = |ready| if ready { "yes" } else { "no" }.to_owned();
-    let backends =
-        survey.backends.into_iter().map(|backend| [backend.name.into(), ready(backend.ready), backend.detail]);
+    let backends = survey.backends.into_iter().map(|backend| [backend.name, ready(backend.ready), backend.detail]);
     let providers = survey.providers.into_iter().map(|provider| {
         let key = provider.key_env.map(|name| if provider.ready { name } else { format!("set {name}") });
         [provider.name, key.unwrap_or("none needed".into()), provider.endpoint]

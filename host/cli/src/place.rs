@@ -80,6 +80,25 @@ impl Place {
         Ok((workspace, Folders::new(root)))
     }
 
+    /// Completes the commands in a run's message with the flags that lead to the run, so that they work when pasted.
+    pub fn complete_commands(&self, engine: &Engine, id: &RunId, message: &str) -> String {
+        let flag = |name: &str, value: &str| format!(" --{name} {}", shlex::try_quote(value).unwrap_or_default());
+        let mut flags = String::new();
+        if let Some(url) = &self.server {
+            flags += &flag("server", url);
+        } else {
+            if self.workspace.is_some() {
+                flags += &flag("workspace", &engine.workspace.to_string_lossy());
+            }
+            if let Some(runs) = engine.runs_dir.as_ref().filter(|runs| **runs != engine.workspace.join(RUNS_DIR)) {
+                flags += &flag("runs-dir", &runs.to_string_lossy());
+            }
+        }
+        let complete =
+            |text: String, command| text.replace(&format!("wfx {command} {id}"), &format!("wfx {command} {id}{flags}"));
+        ["resume", "answer"].into_iter().fold(message.to_owned(), complete)
+    }
+
     fn engine_over(&self, workspace: PathBuf, folders: Folders, elsewhere: bool) -> anyhow::Result<Engine> {
         let engine = Engine::of_user(workspace, folders)?;
         Ok(Engine { roaming: (engine.roaming || elsewhere) && self.workspace.is_none(), ..engine })

@@ -120,6 +120,7 @@ fn line(state: &State, entry: &Entry, every_step: bool) -> Option<String> {
             Verdict::Ok(_) => None,
             Verdict::Failed(_) => about(style("failed").red().for_stderr().to_string()),
             Verdict::Rejected(message) => about(warn("rejected:", message)),
+            Verdict::ToolError(error) => about(warn("rejected:", &format!("{:.500}", error.message))),
         },
         _ => None,
     }

@@ -59,10 +59,10 @@ pub async fn answer(client: &Client, id: &RunId, args: &Answer) -> anyhow::Resul
 
 fn choices(engine: &Engine, flags: &RunFlags) -> anyhow::Result<wfx_engine::Choices> {
     // Ignoring `--agent simulate` would spend real tokens.
-    let chosen = flags.agents.agent.is_some() || !flags.agents.allow.is_empty();
+    let chosen = flags.agents.agent.is_some() || flags.agents.reach.is_given();
     ensure!(
         !chosen,
-        "a server's operator chooses the back end and the grants; leave out --agent, WFX_AGENT and --allow"
+        "a server's operator chooses the back end and the grants; leave out --agent, WFX_AGENT, --allow, --add-dir and --mcp-config"
     );
     flags.choices(&engine.settings.limits)
 }
@@ -96,7 +96,7 @@ async fn see_through(
         std::future::pending().await
     };
     let exit = tokio::select! {
-        exit = run::follow(&engine, &run.run_id, flags.output) => exit,
+        exit = run::follow(place, &engine, &run.run_id, flags.output) => exit,
         failed = relay => failed,
     };
     // Starting it again would pay twice.

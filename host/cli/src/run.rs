@@ -24,7 +24,7 @@ pub async fn exec(place: &Place, Exec { workflow, fresh, flags }: Exec) -> anyho
     }
     let engine = place.engine()?;
     let source = source(&engine, &workflow).await?;
-    see_through(&engine, &flags, |choices| engine.start(source, Choices { fresh, ..choices })).await
+    see_through(place, &engine, &flags, |choices| engine.start(source, Choices { fresh, ..choices })).await
 }
 
 pub async fn resume(place: &Place, args: Resume) -> anyhow::Result<Exit> {
@@ -42,16 +42,16 @@ pub async fn resume(place: &Place, args: Resume) -> anyhow::Result<Exit> {
         let foresight = engine.preview(&id, resume, flags.choices(&engine.settings.limits)?).await?;
         return show_preview(&foresight, flags.output.json).map(|()| Exit::Ok);
     }
-    see_through(&engine, &flags, |choices| engine.resume(&id, resume, choices)).await
+    see_through(place, &engine, &flags, |choices| engine.resume(&id, resume, choices)).await
 }
 
 pub async fn watch(place: &Place, run: &str, output: &Output) -> anyhow::Result<Exit> {
     let (engine, id) = place.run(run).await?;
-    follow(&engine, &id, *output).await
+    follow(place, &engine, &id, *output).await
 }
 
 /// Shows a run that another process holds.
-pub async fn follow(engine: &Engine, id: &wfx_core::RunId, output: Output) -> anyhow::Result<Exit> {
+pub async fn follow(place: &Place, engine: &Engine, id: &wfx_core::RunId, output: Output) -> anyhow::Result<Exit> {
     let (events, batches) = mpsc::unbounded_channel();
     let read = async move {
         let mut follower = engine.follow(id.clone());
@@ -61,11 +61,16 @@ pub async fn follow(engine: &Engine, id: &wfx_core::RunId, output: Output) -> an
         engine.summary(id).await
     };
     let (summary, ()) = tokio::join!(read, Progress::new(output.events).show(batches));
-    conclude(&summary?, output)
+    conclude(place, engine, summary?, output)
 }
 
 /// Opens a run and drives it, with progress, until it ends or a signal stops it.
-pub async fn see_through<F>(engine: &Engine, flags: &RunFlags, open: impl FnOnce(Choices) -> F) -> anyhow::Result<Exit>
+pub async fn see_through<F>(
+    place: &Place,
+    engine: &Engine,
+    flags: &RunFlags,
+    open: impl FnOnce(Choices) -> F,
+) -> anyhow::Result<Exit>
 where
     F: Future<Output = Result<Run, Error>>,
 {
@@ -81,7 +86,8 @@ where
     let summary = match summary {
         Ok(summary) => summary,
         Err(error) => {
-            let error = anyhow::anyhow!("{error}\nThe journal is whole. To go on: wfx resume {id}");
+            let error = format!("{error}\nThe journal is whole. To go on: wfx resume {id}");
+            let error = anyhow::Error::msg(place.complete_commands(engine, &id, &error));
             exit::report(&error, false);
             if flags.output.json {
                 terminal::out_json(&Summary { error: Some(error.to_string()), ..engine.summary(&id).await? })?;
@@ -89,7 +95,7 @@ where
             return Ok(Exit::Failed);
         }
     };
-    let exit = conclude(&summary, flags.output)?;
+    let exit = conclude(place, engine, summary, flags.output)?;
     if let Some(keep) = engine.settings.keep {
         engine.prune(keep.max(1)).await?;
     }
@@ -114,13 +120,16 @@ pub fn stop_on_signal() -> anyhow::Result<CancellationToken> {
 }
 
 /// The result on stdout, and how the run ended on stderr.
-fn conclude(summary: &Summary, output: Output) -> anyhow::Result<Exit> {
+fn conclude(place: &Place, engine: &Engine, mut summary: Summary, output: Output) -> anyhow::Result<Exit> {
     #[derive(Serialize)]
     #[serde(tag = "type", rename = "summary")]
     struct Event<'a> {
         #[serde(flatten)]
         summary: &'a Summary,
     }
+    let notes = place.complete_commands(engine, &summary.run_id, &notes(&summary));
+    summary.error = summary.error.map(|error| place.complete_commands(engine, &summary.run_id, &error));
+    let summary = &summary;
     match summary.result.as_ref().filter(|_| matches!(summary.status, Status::Completed | Status::Degraded)) {
         _ if output.events => terminal::out_json(&Event { summary })?,
         _ if output.json => terminal::out_json(summary)?,
@@ -132,7 +141,7 @@ fn conclude(summary: &Summary, output: Output) -> anyhow::Result<Exit> {
     }
     let mut last_words =
         format!("{}: run {}, {}\n", coloured(summary.status).bold().for_stderr(), summary.run_id, totals(summary));
-    last_words += &notes(summary);
+    last_words += &notes;
     terminal::say(&last_words);
     Ok(Exit::of(summary.status, output.allow_failures))
 }

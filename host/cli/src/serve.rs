@@ -10,7 +10,7 @@ use anyhow::{Context, bail, ensure};
 use clap::{Args, value_parser};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
-use wfx_engine::agents::Backend;
+use wfx_engine::agents::BackendChoice;
 use wfx_engine::store::database::Database;
 use wfx_server::Options;
 
@@ -28,7 +28,7 @@ pub struct Serve {
     home: Home,
     /// The back end of every tenant: auto, api, claude, simulate or command:CMD
     #[arg(long, env = "WFX_AGENT", value_name = "BACKEND", default_value = "auto", hide_env_values = true)]
-    agent: Backend,
+    agent: BackendChoice,
     /// The model of tenants that have no list of their own
     #[arg(long, value_name = "PROVIDER/MODEL")]
     model: Option<String>,

@@ -50,8 +50,11 @@ pub async fn list(place: &Place, all: bool, json: bool) -> anyhow::Result<Exit> 
 }
 
 pub async fn status(place: &Place, run: &str, call: Option<&str>, json: bool) -> anyhow::Result<Exit> {
-    let (journal, summary) = read(place, run).await?;
+    let (journal, mut summary) = read(place, run).await?;
     let state = &journal.state;
+    if let Some(error) = summary.error.as_mut().filter(|_| !summary.status.is_finished() && !is_path(run)) {
+        *error = place.complete_commands(&place.engine()?, state.id(), error);
+    }
     let run = Details::of(state, summary);
     let Some(name) = call else {
         return if json { terminal::out_json(&run) } else { terminal::out(&describe_run(&run)) }.map(|()| Exit::Ok);

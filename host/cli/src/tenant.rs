@@ -3,7 +3,7 @@
 use anyhow::{Context, ensure};
 use clap::{Args, Subcommand, value_parser};
 use serde_json::json;
-use wfx_core::Grants;
+use wfx_core::{Grant, Grants, grant_list};
 use wfx_engine::store::database::{Database, TenantRow};
 use wfx_server::{TenantConfig, is_name, make_workspace, new_token};
 
@@ -54,8 +54,8 @@ enum Action {
 
 #[derive(Args)]
 struct Terms {
-    /// Grants to its agents, or `none` [default: none]
-    #[arg(long, value_name = "write,shell,net", value_parser = crate::args::grants)]
+    /// Grants to its agents: write, shell, net, git, mcp:NAME, secrets, or none [default: none]
+    #[arg(long, value_name = "GRANT,…", value_parser = tenant_grants)]
     allow: Option<Grants>,
     /// The models that it may use, its default first [default: the server's]
     #[arg(long, value_name = "PROVIDER/MODEL,…", value_delimiter = ',')]
@@ -84,6 +84,14 @@ struct Terms {
     /// Sandboxes in memory at once, on each server [default: 128]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     sandboxes: Option<u32>,
+}
+
+fn tenant_grants(list: &str) -> Result<Grants, &'static str> {
+    let grants = crate::args::grants(list)?;
+    if grants.contains(&Grant::All) || grants.contains(&Grant::Github) {
+        return Err("all and github hand over the operator's own rights and login, so no tenant can have them");
+    }
+    Ok(grants)
 }
 
 impl Terms {
@@ -158,12 +166,11 @@ async fn list(database: &Database, as_json: bool) -> anyhow::Result<()> {
     for TenantRow { name, config } in database.tenants().await? {
         let (config, used): (TenantConfig, _) = (serde_json::from_str(&config)?, database.usage(&name).await?);
         let tokens: Vec<_> = database.tokens(&name).await?.iter().map(|hash| format!("{hash:.TOKEN_ID$}")).collect();
-        let grants: Vec<_> = config.grants.iter().map(ToString::to_string).collect();
         let used_json = json!({ "tokens": used.tokens_today, "storage": used.bytes });
         objects.push(json!({ "name": name, "quotas": config, "used": used_json, "token_ids": tokens }));
         rows.push([
             name,
-            grants.join(","),
+            grant_list(&config.grants),
             config.models.join(","),
             format!("{} of {}", used.tokens_today, config.tokens),
             format!("{} of {} MiB", used.bytes.max(0) >> 20, config.storage >> 20),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CallId, Grants, Hash, Issued, Json, Message, Options, is_default};
+use crate::{CallId, Dialect, Hash, Issued, Json, Message, Missing, Options, is_default};
 
 /// What the back end makes of a call before it starts.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -15,8 +15,8 @@ pub struct Terms {
     pub context: Hash,
     /// Whether an attempt could change anything outside the run.
     pub writes: bool,
-    /// Grants that the call asks for by name and the operator has not given.
-    pub missing: Grants,
+    /// What the call asks for by name and the operator has not granted.
+    pub missing: Missing,
     /// Whether a person answers, with `wfx answer`.
     pub human: bool,
 }
@@ -38,6 +38,7 @@ pub struct Attempt {
     pub own: Vec<Arc<Message>>,
     /// The most bytes that an answer may have.
     pub max_answer: u64,
+    pub dialect: Dialect,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -89,6 +90,41 @@ pub struct Fault {
     /// The answer as given, when it did not fit the schema.
     #[serde(default, skip_serializing_if = "is_default")]
     pub raw: Option<String>,
+    /// What `tool()` rejects with, when the tool itself said why it failed.
+    #[serde(skip)]
+    pub tool_error: Option<Box<ToolError>>,
+    /// What would let the call go on, for [`FaultKind::NeedsGrant`].
+    #[serde(skip)]
+    pub missing: Missing,
+}
+
+/// Why a call of `tool()` has no result.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ToolError {
+    pub code: String,
+    pub message: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub details: Option<Json>,
+}
+
+impl ToolError {
+    pub const NOT_FOUND: &str = "tool_not_found";
+    pub const INVALID_ARGUMENTS: &str = "invalid_arguments";
+    pub const UNAVAILABLE: &str = "tool_unavailable";
+    pub const DENIED: &str = "policy_denied";
+    pub const FAILED: &str = "tool_error";
+    pub const PROTOCOL: &str = "protocol_error";
+
+    pub fn new(code: &str, message: impl ToString) -> Self {
+        Self { code: code.to_owned(), message: message.to_string(), details: None }
+    }
+}
+
+impl From<ToolError> for Fault {
+    fn from(error: ToolError) -> Self {
+        let fault = Self::new(FaultKind::Fatal, &error.message);
+        Self { tool_error: Some(error.into()), ..fault }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -111,7 +147,7 @@ pub enum FaultKind {
 
 impl Fault {
     pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), raw: None }
+        Self { kind, message: message.into(), raw: None, tool_error: None, missing: Missing::default() }
     }
 }
 

@@ -21,6 +21,8 @@ pub struct Call {
     pub attempts: Vec<Tried>,
     /// The opening of the run in which it was last dispatched.
     pub(crate) live_in: Option<u32>,
+    /// Whether a slot or the run failed in the turn that its outcome began.
+    pub(crate) led_to_failure: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,6 +51,10 @@ pub struct Tried {
 impl Call {
     pub fn seq(&self) -> Seq {
         self.issued.seq
+    }
+
+    pub fn is_tool(&self) -> bool {
+        self.issued.tool.is_some()
     }
 
     /// Where its work began: in `run`, unless a fork copied it.

@@ -5,6 +5,7 @@
 
 mod attempt;
 mod call;
+mod grant;
 mod ids;
 mod json;
 mod ledger;
@@ -24,6 +25,7 @@ mod walk;
 
 pub use attempt::*;
 pub use call::*;
+pub use grant::*;
 pub use ids::*;
 pub use json::*;
 pub use ledger::*;

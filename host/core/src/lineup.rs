@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
-use crate::{Call, Hash, Issued, Options, Seq, State, Terms};
+use crate::{Call, Dialect, Hash, Issued, Options, Seq, State, Terms};
 
 /// Asks the back end for a call's terms. The error is the message that `agent()` rejects with.
 pub type Judge<'a> = &'a (dyn Fn(&Issued, &Options) -> Result<Terms, String> + Sync);
@@ -60,7 +60,7 @@ impl Lineup {
             }
             let call = state.calls.get(self.admitted)?;
             self.admitted += 1;
-            if let Err(message) = self.admit(call, judge) {
+            if let Err(message) = self.admit(call, state.header.dialect, judge) {
                 self.changed = self.changed.or(call.context.and(Some(call.seq())));
                 if call.verdict().is_none() {
                     return Some(Admitted::Rejected(call.seq(), message));
@@ -100,9 +100,13 @@ impl Lineup {
         }
     }
 
-    fn admit(&mut self, call: &Call, judge: Judge) -> Result<(), String> {
+    fn admit(&mut self, call: &Call, dialect: Dialect, judge: Judge) -> Result<(), String> {
         let options = Arc::new(Options::of(&call.issued)?);
-        let terms = judge(&call.issued, &options)?;
+        let mut terms = judge(&call.issued, &options)?;
+        // Tools give text in Peri's dialect, so a result from the other one must not be reused.
+        if call.is_tool() && dialect == Dialect::Peri {
+            terms.context = Hash::of_parts(&[&terms.context.0, b"peri"]);
+        }
         self.plans.insert(call.seq(), Plan { options: options.clone(), terms, context: None });
         let Some(name) = &options.session else {
             self.release(call, None);

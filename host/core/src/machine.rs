@@ -6,14 +6,18 @@ use std::sync::Arc;
 use crate::lineup::{Admitted, Lineup, Plan};
 use crate::policy::{Move, next_move};
 use crate::{
-    Attempt, ChildRef, Cost, Decision, Fault, FaultKind, Faulted, Held, Judge, Ledger, Message, Mode, Outcome, Paused,
-    Reason, Record, Report, Said, Seq, Stage, Started, Timer, TimerId, Usage, Verdict,
+    Attempt, ChildRef, Cost, Decision, Fault, FaultKind, Faulted, Held, Judge, Ledger, Message, Missing, Mode, Outcome,
+    Paused, Reason, Record, Report, Said, Seq, Stage, Started, Timer, TimerId, Usage, Verdict, grant_list,
 };
 
 /// A run that waits only for a person still waits for a timer this short, which is a pause between steps. A longer
 /// one is a deadline, and must not keep the process alive.
 const BRIEF_TIMER_MS: u64 = 10_000;
 const MANY_REJECTIONS: u32 = 10_000;
+/// Calls of `tool()` take no agent's slot, and have caps of their own.
+const TOOLS_AT_ONCE: u32 = 32;
+const TOOLS_FOR_EACH_CALL: u32 = 100;
+const LOWEST_TOOL_CAP: u32 = 10_000;
 
 #[derive(Debug)]
 pub enum Step {
@@ -41,6 +45,14 @@ enum Due {
     Timer(u32),
 }
 
+/// The calls of one kind, `agent()` or `tool()`, that want an attempt or have one running.
+#[derive(Debug, Default)]
+struct Queue {
+    /// By whether it would be the call's first attempt. Later ones come first, since no cap on calls holds them back.
+    ready: BTreeMap<(bool, Seq), Mode>,
+    running: u32,
+}
+
 #[derive(Debug)]
 pub struct Machine {
     pub ledger: Ledger,
@@ -48,15 +60,24 @@ pub struct Machine {
     /// Delivered ahead of what is due, as a walk delivers them, so that a fork sees the same order.
     rejected: VecDeque<Due>,
     due: VecDeque<Due>,
-    /// Calls that want an attempt. Those that have had one come first, since the call cap does not hold them back.
-    ready: BTreeMap<(bool, Seq), Mode>,
-    running: u32,
+    agents: Queue,
+    tools: Queue,
     rejections: u32,
     in_review: Vec<Seq>,
     with_a_person: Vec<Seq>,
-    /// Why nothing more may start.
+    /// Why nothing more may start. The message does not yet say how to go on.
     halt: Option<Paused>,
+    /// All that calls have asked for and not been granted.
+    missing: Missing,
     retry_interrupted: bool,
+}
+
+impl Queue {
+    fn start(&mut self) -> (Seq, Mode) {
+        let ((_, seq), mode) = self.ready.pop_first().expect("a call that is ready");
+        self.running += 1;
+        (seq, mode)
+    }
 }
 
 impl Machine {
@@ -68,17 +89,18 @@ impl Machine {
             lineup: Lineup::default(),
             rejected: VecDeque::new(),
             due: VecDeque::new(),
-            ready: BTreeMap::new(),
-            running: 0,
+            agents: Queue::default(),
+            tools: Queue::default(),
             rejections: 0,
             in_review: Vec::new(),
             with_a_person: Vec::new(),
             halt: None,
+            missing: Missing::default(),
             retry_interrupted,
         }
     }
 
-    /// `take_slot` is asked before each attempt starts, for hosts whose runs share agents.
+    /// `take_slot` is asked before each agent's attempt starts, for hosts whose runs share agents.
     pub fn step(&mut self, judge: Judge, take_slot: impl FnOnce() -> bool) -> Step {
         if self.ledger.ending.is_some() {
             return self.wind_down();
@@ -90,10 +112,7 @@ impl Machine {
                 Admitted::Rejected(_, message)
                     if self.rejections >= self.ledger.state.setup.max_calls.max(MANY_REJECTIONS) =>
                 {
-                    self.suspend(
-                        Reason::CallCap,
-                        &format!("agent() was rejected {} times: {message}", self.rejections),
-                    );
+                    self.suspend(Reason::CallCap, &format!("calls were rejected {} times: {message}", self.rejections));
                 }
                 Admitted::Rejected(seq, message) => {
                     self.rejections += 1;
@@ -112,18 +131,36 @@ impl Machine {
         if let Some(outcome) = self.next_outcome() {
             return Step::Deliver(outcome);
         }
+        if self.may_start_tool() {
+            let next = self.tools.start();
+            return Step::Start(self.attempt(next));
+        }
         if self.wants_slot() && take_slot() {
-            return Step::Start(self.next_attempt());
+            let next = self.agents.start();
+            return Step::Start(self.attempt(next));
         }
         self.rest()
     }
 
     /// Whether an attempt would start, given a slot.
     pub fn wants_slot(&self) -> bool {
-        let next = self.ready.keys().next().is_some_and(|next| self.cap(next).is_none());
+        let next = self.agents.ready.keys().next().is_some_and(|next| self.cap(next).is_none());
         next && self.halt.is_none()
             && self.ledger.ending.is_none()
-            && self.running < self.ledger.state.setup.concurrency
+            && self.agents.running < self.ledger.state.setup.concurrency
+    }
+
+    fn may_start_tool(&self) -> bool {
+        let next = self.tools.ready.keys().next().is_some_and(|next| !self.is_past_tool_cap(next));
+        next && self.halt.is_none() && self.tools.running < TOOLS_AT_ONCE
+    }
+
+    fn queue_of(&mut self, seq: Seq) -> &mut Queue {
+        if self.ledger.state.call(seq).is_tool() { &mut self.tools } else { &mut self.agents }
+    }
+
+    fn running(&self) -> u32 {
+        self.agents.running + self.tools.running
     }
 
     pub fn said(&mut self, seq: Seq, message: Message, usage: Usage) {
@@ -133,15 +170,21 @@ impl Machine {
     }
 
     pub fn report(&mut self, seq: Seq, Report { answer, cost }: Report) {
-        self.running -= 1;
+        self.queue_of(seq).running -= 1;
         let fault = match answer {
             Ok(answer) => return self.due.push_back(Due::Call(seq, Verdict::Ok(answer), cost)),
+            Err(Fault { tool_error: Some(error), .. }) => {
+                return self.due.push_back(Due::Call(seq, Verdict::ToolError(*error), cost));
+            }
             Err(fault) => fault,
         };
         let cause = format!("{}: {}", self.ledger.state.call(seq).name(), fault.message);
         match fault.kind {
             FaultKind::Unavailable => self.suspend(Reason::Quota, &cause),
-            FaultKind::NeedsGrant => self.suspend(Reason::NeedsGrant, &cause),
+            FaultKind::NeedsGrant => {
+                self.missing.add(&fault.missing);
+                self.suspend(Reason::NeedsGrant, &cause);
+            }
             _ => {}
         }
         self.ledger.fault(seq, fault, cost);
@@ -153,7 +196,9 @@ impl Machine {
     /// Frees spare capacity, for a run that may wait for long. An emptied tree keeps its root until it is rebuilt.
     pub fn shrink(&mut self) {
         self.due.shrink_to_fit();
-        self.ready = std::mem::take(&mut self.ready).into_iter().collect();
+        for queue in [&mut self.agents, &mut self.tools] {
+            queue.ready = std::mem::take(&mut queue.ready).into_iter().collect();
+        }
         self.ledger.state.calls.shrink_to_fit();
         self.lineup.shrink();
     }
@@ -163,13 +208,12 @@ impl Machine {
     }
 
     pub fn stop(&mut self) {
-        self.halt = Some(Paused { reason: Reason::Stopped, message: format!("stopped\n{}", self.go_on("")) });
+        self.halt = Some(Paused { reason: Reason::Stopped, message: "stopped".into() });
     }
 
     /// Starts nothing more, and suspends the run once its running attempts have ended.
     pub fn suspend(&mut self, reason: Reason, cause: &str) {
-        let message = format!("{cause}\n{}", self.go_on(""));
-        self.halt.get_or_insert(Paused { reason, message });
+        self.halt.get_or_insert(Paused { reason, message: cause.to_owned() });
     }
 
     fn go_on(&self, flags: &str) -> String {
@@ -182,14 +226,14 @@ impl Machine {
         let reason = match next_move(call, options, terms.human) {
             Move::Settle(verdict) => return self.due.push_back(Due::Call(seq, verdict, Cost::default())),
             Move::Try(mode) if terms.missing.is_empty() => {
-                self.ready.insert((call.attempts.is_empty(), seq), mode);
+                let is_first = call.attempts.is_empty();
+                self.queue_of(seq).ready.insert((is_first, seq), mode);
                 return;
             }
             Move::Try(_) => {
-                let grants = self.ledger.state.setup.grants.union(&terms.missing).map(ToString::to_string);
-                let flag = format!(" --allow {}", grants.collect::<Vec<_>>().join(","));
-                let message = format!("{} asks for a tool that needs{flag}\n{}", call.name(), self.go_on(&flag));
+                let message = format!("{} needs --allow {}", call.name(), grant_list(&terms.missing.grants));
                 self.halt.get_or_insert(Paused { reason: Reason::NeedsGrant, message });
+                self.missing.add(&terms.missing);
                 Reason::NeedsGrant
             }
             Move::Hold(Reason::NeedsReview) if self.retry_interrupted => {
@@ -229,8 +273,7 @@ impl Machine {
         None
     }
 
-    fn next_attempt(&mut self) -> Attempt {
-        let ((_, seq), mode) = self.ready.pop_first().expect("a call that wants a slot");
+    fn attempt(&mut self, (seq, mode): (Seq, Mode)) -> Attempt {
         let state = &self.ledger.state;
         let (call, plan) = (state.call(seq), self.lineup.plan(seq).expect("an eligible call"));
         let messages = |seq: Seq| state.call(seq).messages().map(Arc::clone).collect();
@@ -244,15 +287,27 @@ impl Machine {
             earlier: self.lineup.earlier(&plan.options).iter().copied().map(messages).collect(),
             own: if continues { messages(seq) } else { Vec::new() },
             max_answer: state.header.limits.text,
+            dialect: state.header.dialect,
         };
         let (context, writes) = (plan.context.unwrap_or_default(), plan.terms.writes);
         let started = Started { seq, attempt: attempt.number, context, writes, continues, origin: None };
         self.ledger.push(Record::Started(started));
-        self.running += 1;
         attempt
     }
 
-    /// The cap that holds back a call that is ready.
+    fn tool_cap(&self) -> u32 {
+        self.ledger.state.setup.max_calls.saturating_mul(TOOLS_FOR_EACH_CALL).max(LOWEST_TOOL_CAP)
+    }
+
+    fn is_past_tool_cap(&self, &(first_attempt, _): &(bool, Seq)) -> bool {
+        first_attempt && self.ledger.state.started_tools >= self.tool_cap()
+    }
+
+    fn tools_wait_at_cap(&self) -> bool {
+        self.tools.ready.keys().next_back().is_some_and(|last| self.is_past_tool_cap(last))
+    }
+
+    /// The cap that holds back an agent's call that is ready.
     fn cap(&self, &(first_attempt, _): &(bool, Seq)) -> Option<Reason> {
         let state = &self.ledger.state;
         if state.header.budget.is_some_and(|budget| state.usage.output_tokens >= budget) {
@@ -264,12 +319,16 @@ impl Machine {
     /// What keeps the run from finishing, other than a person's answer.
     fn obstacle(&self) -> Option<Reason> {
         let review = self.in_review.first().map(|_| Reason::NeedsReview);
-        self.halt.as_ref().map(|halt| halt.reason).or(review).or_else(|| self.cap(self.ready.keys().next_back()?))
+        let cap = || match self.agents.ready.keys().next_back().and_then(|last| self.cap(last)) {
+            None if self.tools_wait_at_cap() => Some(Reason::CallCap),
+            cap => cap,
+        };
+        self.halt.as_ref().map(|halt| halt.reason).or(review).or_else(cap)
     }
 
     fn rest(&mut self) -> Step {
         let obstacle = self.obstacle();
-        if self.running > 0 || self.wants_slot() {
+        if self.running() > 0 || self.wants_slot() {
             return if obstacle == Some(Reason::Stopped) { Step::Drain } else { Step::Wait };
         }
         let mut timers = self.ledger.state.timers.values();
@@ -278,14 +337,21 @@ impl Machine {
             None if self.with_a_person.is_empty() || timers.any(|&ms| ms <= BRIEF_TIMER_MS) => return Step::Wait,
             None => Reason::NeedsAnswer,
         };
-        let paused = self.halt.take().unwrap_or_else(|| Paused { reason, message: self.explain(reason) });
-        self.ledger.push(Record::Paused(paused));
+        let message = match self.halt.take() {
+            Some(halt) if self.missing.is_empty() => format!("{}\n{}", halt.message, self.go_on("")),
+            Some(halt) => {
+                let flags = self.missing.as_flags(&self.ledger.state.setup.grants);
+                format!("{}\n{}", halt.message, self.go_on(&format!(" {flags}")))
+            }
+            None => self.explain(reason),
+        };
+        self.ledger.push(Record::Paused(Paused { reason, message }));
         Step::Done
     }
 
     fn explain(&self, reason: Reason) -> String {
         let state = &self.ledger.state;
-        let (id, waiting) = (state.id(), self.ready.len());
+        let (id, waiting) = (state.id(), self.agents.ready.len());
         let each = |calls: &[Seq], line: &dyn Fn(String, Seq) -> String| -> String {
             calls.iter().map(|&seq| line(state.call(seq).name(), seq)).collect()
         };
@@ -295,6 +361,11 @@ impl Machine {
                 let flag = format!(" --budget {}", spent.max(1).saturating_mul(2));
                 let over = if spent > budget { " (calls in flight may finish, and so overshoot it)" } else { "" };
                 format!("the budget is spent: {spent} of {budget} output tokens{over}\n{}", self.go_on(&flag))
+            }
+            Reason::CallCap if self.tools_wait_at_cap() => {
+                let cap = self.tool_cap();
+                let flag = format!(" --max-calls {}", (cap / TOOLS_FOR_EACH_CALL).saturating_mul(2));
+                format!("the cap of {cap} calls of tool() is reached\n{}", self.go_on(&flag))
             }
             Reason::CallCap => {
                 let flag = format!(" --max-calls {}", state.calls.len().max(2 * state.started as usize));
@@ -308,7 +379,7 @@ impl Machine {
                          Look, then: wfx answer {id} {seq} --retry (or --fail, or its answer)\n"
                     )
                 });
-                format!("{calls}{}, or add --retry-interrupted to run every such call again", self.go_on(""))
+                format!("{calls}With --retry-interrupted, resuming runs every such call again\n{}", self.go_on(""))
             }
             _ => {
                 let line = |name, seq| format!("{name} waits for a person: wfx answer {id} {seq} VALUE\n");
@@ -320,14 +391,18 @@ impl Machine {
     /// The script has ended: cancels what is still running, records its cost, and ends the run.
     fn wind_down(&mut self) -> Step {
         for due in std::mem::take(&mut self.due) {
-            if let Due::Call(seq, Verdict::Ok(answer), cost) = due
+            if let Due::Call(seq, verdict, cost) = due
                 && self.ledger.state.call(seq).stage == Stage::Running
             {
                 let fault = Fault::new(FaultKind::Interrupted, "the script ended before the answer reached it");
-                self.ledger.push(Record::Faulted(Faulted { seq, fault, cost, unclaimed: Some(answer) }.into()));
+                let unclaimed = match verdict {
+                    Verdict::Ok(answer) => Some(answer),
+                    _ => None,
+                };
+                self.ledger.push(Record::Faulted(Faulted { seq, fault, cost, unclaimed }.into()));
             }
         }
-        if self.running > 0 {
+        if self.running() > 0 {
             return Step::Drain;
         }
         let ended = self.ledger.state.ending(self.ledger.ending.as_ref().expect("the script has ended"));

@@ -1,6 +1,6 @@
 //! What to do next with an unsettled call: the rules of repair, retry and doubt, for every back end.
 
-use crate::{Call, Decision, FaultKind, Message, Mode, Options, Reason, Stage, Verdict};
+use crate::{Call, Decision, FaultKind, Message, Mode, Options, Reason, Stage, ToolError, Verdict};
 
 /// Tries at an answer that fits the schema, the first included.
 const SCHEMA_TRIES: usize = 5;
@@ -16,7 +16,7 @@ pub(crate) enum Move {
 pub(crate) fn next_move(call: &Call, options: &Options, human: bool) -> Move {
     match &call.stage {
         Stage::Decided(Decision::Answer(value)) => Move::Settle(Verdict::Ok(value.clone())),
-        Stage::Decided(Decision::Fail) => Move::Settle(Verdict::Failed("failed by `wfx answer --fail`".into())),
+        Stage::Decided(Decision::Fail) => fail(call, "failed by `wfx answer --fail`".into()),
         _ if human => Move::Hold(Reason::NeedsAnswer),
         Stage::Decided(Decision::Retry) => Move::Try(pick_up(call)),
         _ => after_fault(call, options),
@@ -32,7 +32,7 @@ fn after_fault(call: &Call, options: &Options) -> Move {
     };
     let retries = options.retries.unwrap_or(DEFAULT_RETRIES) as usize;
     let in_doubt = last.writes && !options.retry_safe && call.messages().next().is_none();
-    let fail = |cause| Move::Settle(Verdict::Failed(cause));
+    let fail = |cause| fail(call, cause);
     match fault.kind {
         FaultKind::Invalid if count(&[FaultKind::Invalid]) < SCHEMA_TRIES => {
             Move::Try(Mode::Repair { answer: fault.raw.clone().unwrap_or_default(), errors: fault.message.clone() })
@@ -46,6 +46,14 @@ fn after_fault(call: &Call, options: &Options) -> Move {
         FaultKind::Failed if !last.writes => Move::Try(Mode::Start),
         _ => Move::Try(pick_up(call)),
     }
+}
+
+/// A failed `agent()` gives the script `null`, and a failed `tool()` rejects.
+fn fail(call: &Call, cause: String) -> Move {
+    if call.is_tool() {
+        return Move::Settle(Verdict::ToolError(ToolError::new(ToolError::FAILED, cause)));
+    }
+    Move::Settle(Verdict::Failed(cause))
 }
 
 /// Goes on in the call's session if the agent has done anything there.

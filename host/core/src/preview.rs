@@ -60,7 +60,7 @@ impl Walk<'_> {
         let calls = self.ledger.state.calls.iter().map(|call| Foreseen {
             seq: call.seq(),
             title: call.title().into(),
-            reused: matches!(call.verdict(), Some(Verdict::Ok(_) | Verdict::Failed(_))),
+            reused: matches!(call.verdict(), Some(Verdict::Ok(_) | Verdict::Failed(_) | Verdict::ToolError(_))),
             why: self.why(call, &unbound).into(),
             old_seq: self.bound.get(&call.seq()).map(|old| old.seq()),
         });
@@ -74,11 +74,11 @@ impl Walk<'_> {
     fn why(&self, call: &Call, unbound: &HashMap<Hash, &Call>) -> &'static str {
         match (call.verdict(), self.bound.get(&call.seq())) {
             (Some(Verdict::Ok(_)), _) => "unchanged",
-            (Some(Verdict::Failed(_)), _) => "its failure is kept",
+            (Some(Verdict::Failed(_) | Verdict::ToolError(_)), _) => "its failure is kept",
             (Some(Verdict::Rejected(_)), _) => "agent() rejects it",
             _ if self.ledger.ending.is_some() => "the script ends without it",
             (None, Some(old)) if self.reuse.redo.contains(&old.seq()) => "--redo names it",
-            (None, Some(old)) if old.failure().is_some() => "it failed",
+            (None, Some(old)) if old.verdict().is_some() => "it failed",
             (None, Some(_)) => match self.next_move(call) {
                 Some(Move::Settle(_)) => "it has been decided",
                 Some(Move::Hold(Reason::NeedsAnswer)) => "it waits for a person",

@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     CallId, ChildRef, Command, Cost, Diagnostic, Dialect, Fault, Grants, Hash, Input, Issued, Json, Limit, Limits,
-    Message, Meta, RunId, Script, Seq, Signer, Status, Usage, is_default, present,
+    Message, Meta, RunId, Script, Seq, Signer, Status, ToolError, Usage, is_default, present,
 };
 
 /// The version of the journal format that this build writes.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// A record with its time, in milliseconds since 1970. The time is for people: no decision reads it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -183,6 +183,12 @@ pub struct Setup {
     pub grants: Grants,
     #[serde(default, skip_serializing_if = "is_default")]
     pub workspace: Option<String>,
+    /// Folders that tools may use besides the workspace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub add_dirs: Vec<String>,
+    /// Files that define MCP servers.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mcp_configs: Vec<String>,
     /// The file that the script was read from.
     #[serde(default, skip_serializing_if = "is_default")]
     pub path: Option<String>,
@@ -247,8 +253,10 @@ pub enum Verdict {
     Ok(Json),
     /// Why the call failed for good. The script gets `null`.
     Failed(String),
-    /// The mistake in the script. `agent()` rejects.
+    /// The mistake in the script. The call rejects.
     Rejected(String),
+    /// `tool()` rejects with this. It is no failure of the run, since the script can catch it.
+    ToolError(ToolError),
 }
 
 /// A fork matched this call to an old one that it must not reuse. The record keeps the call's place among

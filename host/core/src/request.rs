@@ -1,17 +1,15 @@
-//! What a call asks for, and what the operator grants.
-
-use std::fmt;
-use std::str::FromStr;
+//! What a call asks for.
 
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
 use crate::{Issued, Json};
 
-/// The options of `agent()` that the host acts on. A `null` option counts as absent.
+/// The options of `agent()` and `tool()` that the host acts on. A `null` option counts as absent.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
+    /// Set for a call of `tool()`.
+    pub tool: Option<ToolRequest>,
     pub schema: Option<Json>,
     pub agent_type: Option<String>,
     pub model: Option<String>,
@@ -19,6 +17,9 @@ pub struct Options {
     pub isolation: Option<String>,
     pub allowed_tools: Option<Vec<String>>,
     pub disallowed_tools: Vec<String>,
+    /// Rules, one of which each shell command must match.
+    pub bash_command_clamp: Option<Vec<String>>,
+    pub permission_mode: Option<String>,
     pub max_tokens: Option<u32>,
     pub session: Option<String>,
     pub role: Option<String>,
@@ -27,11 +28,42 @@ pub struct Options {
     pub timeout_ms: Option<u64>,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ToolRequest {
+    pub name: String,
+    /// A JSON object.
+    pub arguments: Json,
+}
+
+impl ToolRequest {
+    fn of(call: &Issued, name: &str) -> Result<Self, String> {
+        let arguments = call.prompt.strip_prefix(name).and_then(|rest| Json::parse(rest).ok());
+        match arguments {
+            Some(arguments) if arguments.as_str().starts_with('{') => Ok(Self { name: name.to_owned(), arguments }),
+            _ => Err("the arguments of tool() must be an object".into()),
+        }
+    }
+}
+
 impl Options {
-    /// The error is the message that `agent()` rejects with.
+    /// The error is the message that the call rejects with.
     pub fn of(call: &Issued) -> Result<Self, String> {
-        let Some(options) = &call.options else { return Ok(Self::default()) };
-        let given = Given(options.decode().map_err(|_| "the options of agent() must be an object")?);
+        let given = match &call.options {
+            Some(options) => Given(options.decode().map_err(|_| "the options must be an object")?),
+            None => Given(IndexMap::new()),
+        };
+        let common = Self {
+            retry_safe: given.get("retrySafe", "true or false")?.unwrap_or_default(),
+            timeout_ms: given.whole("timeoutMs")?.map(|n| n as u64),
+            ..Self::default()
+        };
+        if let Some(name) = &call.tool {
+            // Running the step in the checkout instead would change the wrong files.
+            if given.get::<Json>("worktree", "a name")?.is_some() {
+                return Err("this wfx has no named worktrees, so tool() cannot take `worktree`".into());
+            }
+            return Ok(Self { tool: Some(ToolRequest::of(call, name)?), ..common });
+        }
         Ok(Self {
             schema: given.get("schema", "a JSON Schema")?,
             agent_type: given.get("agentType", "a string")?,
@@ -40,12 +72,13 @@ impl Options {
             isolation: given.get("isolation", "'worktree'")?,
             allowed_tools: given.tools("allowedTools")?.or(given.tools("tools")?),
             disallowed_tools: given.tools("disallowedTools")?.unwrap_or_default(),
+            bash_command_clamp: given.tools("bashCommandClamp")?,
+            permission_mode: given.get("permissionMode", "a string")?,
             max_tokens: given.whole("maxTokens")?.map(|n| n as u32),
             session: given.get("session", "a string")?,
             role: given.get("role", "a string")?,
-            retry_safe: given.get("retrySafe", "true or false")?.unwrap_or_default(),
             retries: given.whole("retries")?.map(|n| n as u32),
-            timeout_ms: given.whole("timeoutMs")?.map(|n| n as u64),
+            ..common
         })
     }
 }
@@ -55,13 +88,13 @@ struct Given(IndexMap<String, Option<Json>>);
 impl Given {
     fn get<T: DeserializeOwned>(&self, name: &str, expected: &str) -> Result<Option<T>, String> {
         let value = self.0.get(name).and_then(Option::as_ref);
-        value.map(Json::decode).transpose().map_err(|_| format!("the agent() option `{name}` must be {expected}"))
+        value.map(Json::decode).transpose().map_err(|_| format!("the option `{name}` must be {expected}"))
     }
 
     /// Scripts compute these (`budget.remaining() / 3`), so a fraction is rounded down by the caller's cast.
     fn whole(&self, name: &str) -> Result<Option<f64>, String> {
         match self.get::<f64>(name, "a number")? {
-            Some(n) if n < 0.0 => Err(format!("the agent() option `{name}` must not be negative")),
+            Some(n) if n < 0.0 => Err(format!("the option `{name}` must not be negative")),
             n => Ok(n),
         }
     }
@@ -69,37 +102,5 @@ impl Given {
     fn tools(&self, name: &str) -> Result<Option<Vec<String>>, String> {
         let names: Option<Vec<Option<String>>> = self.get(name, "an array of tool names")?;
         Ok(names.map(|names| names.into_iter().flatten().collect()))
-    }
-}
-
-/// What agents may do besides reading the workspace.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Grant {
-    Write,
-    Shell,
-    Net,
-}
-
-pub type Grants = std::collections::BTreeSet<Grant>;
-
-impl fmt::Display for Grant {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(match self {
-            Self::Write => "write",
-            Self::Shell => "shell",
-            Self::Net => "net",
-        })
-    }
-}
-
-impl FromStr for Grant {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        [Self::Write, Self::Shell, Self::Net]
-            .into_iter()
-            .find(|grant| grant.to_string().eq_ignore_ascii_case(name.trim()))
-            .ok_or_else(|| "the grants are write, shell and net".to_owned())
     }
 }

@@ -26,6 +26,8 @@ pub enum Message {
         output: String,
         #[serde(default, skip_serializing_if = "is_default")]
         failed: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        media: Vec<Media>,
     },
     /// A CLI keeps the session itself, under this id. The id is empty from the launch until it is known.
     External {
@@ -44,6 +46,13 @@ impl Message {
             _ => &[],
         }
     }
+}
+
+/// A picture or a PDF that a tool hands to the model.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Media {
+    pub media_type: String,
+    pub base64: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::{
     Call, ChildRef, Cost, Diagnostic, Dialect, Ended, Entry, Header, Json, Loaded, Message, Meta, Options, Outcome,
-    Paused, Record, RunId, Seq, Setup, Signer, Stage, Tried, Usage, Verdict,
+    Paused, Record, RunId, Seq, Setup, Signer, Stage, ToolError, Tried, Usage, Verdict,
 };
 
 #[derive(Clone, Debug)]
@@ -24,8 +24,9 @@ pub struct State {
     pub failed_slots: Vec<Arc<Diagnostic>>,
     /// Of every attempt, reused or failed ones included.
     pub usage: Usage,
-    /// Calls with at least one attempt.
+    /// Calls of `agent()`, and of `tool()`, with at least one attempt.
     pub started: u32,
+    pub started_tools: u32,
     pub paused: Option<Paused>,
     pub ended: Option<Arc<Ended>>,
     pub began_at: u64,
@@ -34,6 +35,8 @@ pub struct State {
     pub(crate) openings: u32,
     /// Calls that were settled before the latest opening or copied by it.
     pub(crate) reused: u32,
+    /// The call whose outcome began the latest turn.
+    latest_settled: Option<Seq>,
 }
 
 /// A record that cannot follow those before it.
@@ -61,6 +64,7 @@ impl State {
             failed_slots: Vec::new(),
             usage: Usage::default(),
             started: 0,
+            started_tools: 0,
             paused: None,
             ended: None,
             began_at: first.at,
@@ -68,6 +72,7 @@ impl State {
             records: 1,
             openings: 0,
             reused: 0,
+            latest_settled: None,
         })
     }
 
@@ -111,7 +116,11 @@ impl State {
                     }
                     Verdict::Ok(value) => Outcome::Answer { seq, value: value.clone(), output_tokens },
                     Verdict::Failed(_) => Outcome::Answer { seq, value: Json::null(), output_tokens },
+                    Verdict::Rejected(message) if self.call(seq).is_tool() => {
+                        tool_rejection(seq, &ToolError::new(ToolError::INVALID_ARGUMENTS, message))
+                    }
                     Verdict::Rejected(message) => Outcome::Rejection { seq, message: message.clone() },
+                    Verdict::ToolError(error) => tool_rejection(seq, error),
                 }
             }
             Record::TimerFired(timer) => Outcome::Timer { id: timer.id },
@@ -134,6 +143,7 @@ impl State {
     fn fold(&mut self, entry: &Entry) -> Result<(), &'static str> {
         require(self.ended.is_none(), "the run has already ended")?;
         require(self.openings > 0 || matches!(entry.record, Record::Opened(_)), "the run has not been opened")?;
+        self.trace_failure(&entry.record);
         match &entry.record {
             Record::Run(_) => return Err("a second `run` record"),
             Record::Opened(setup) => self.open(setup, entry.signer),
@@ -148,6 +158,7 @@ impl State {
                     origin: None,
                     attempts: Vec::new(),
                     live_in: None,
+                    led_to_failure: false,
                 });
             }
             Record::TimerSet(timer) => _ = self.timers.insert(timer.id, timer.ms),
@@ -164,6 +175,20 @@ impl State {
             _ => self.fold_call(entry)?,
         }
         Ok(())
+    }
+
+    /// Marks the call whose outcome the script was handling when a slot or the run failed.
+    fn trace_failure(&mut self, record: &Record) {
+        let failed = match record {
+            Record::SlotFailed(_) => true,
+            Record::Ended(ended) => ended.error.is_some(),
+            _ => false,
+        };
+        if record.is_outcome() {
+            self.latest_settled = record.seq();
+        } else if failed && let Some(call) = self.latest_settled.and_then(|seq| self.calls.get_mut(seq.0 as usize)) {
+            call.led_to_failure = true;
+        }
     }
 
     fn open(&mut self, setup: &Arc<Setup>, opener: Option<Signer>) {
@@ -204,7 +229,8 @@ impl State {
             }
             (Record::Started(started), None) => {
                 require(started.attempt as usize == call.attempts.len() + 1, "attempts are not numbered in order")?;
-                self.started += u32::from(call.attempts.is_empty());
+                let count = if call.issued.tool.is_some() { &mut self.started_tools } else { &mut self.started };
+                *count += u32::from(call.attempts.is_empty());
                 let (writes, continues) = (started.writes, started.continues);
                 call.attempts.reserve_exact(1);
                 call.attempts.push(Tried { started_at: entry.at, writes, continues, ..Tried::default() });
@@ -222,6 +248,10 @@ impl State {
         }
         Ok(())
     }
+}
+
+fn tool_rejection(seq: Seq, error: &ToolError) -> Outcome {
+    Outcome::Rejection { seq, message: Json::of(error).to_string() }
 }
 
 /// Ends an attempt, and returns the usage that its messages had not yet counted.

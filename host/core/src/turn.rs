@@ -43,7 +43,8 @@ pub enum Outcome {
         value: Json,
         output_tokens: u64,
     },
-    /// `agent()` rejects, for a mistake in the script that only the host can see.
+    /// `agent()` rejects, for a mistake in the script that only the host can see. Or `tool()` rejects, and the message
+    /// is the JSON of a [`ToolError`](crate::ToolError).
     Rejection {
         seq: Seq,
         message: String,
@@ -112,7 +113,7 @@ pub enum Limit {
     Count,
 }
 
-/// One `agent()` call, as the script made it.
+/// One call of `agent()` or `tool()`, as the script made it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Issued {
     pub seq: Seq,
@@ -122,6 +123,10 @@ pub struct Issued {
     /// The `phase` option, or else the phase that was current.
     #[serde(default, skip_serializing_if = "is_default")]
     pub phase: Option<String>,
+    /// For `tool()`, the tool's name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tool: Option<String>,
+    /// For `tool()`, the tool's name, a space, and its arguments as JSON.
     pub prompt: String,
     /// The other options, if any, as an object with no lone surrogate in it.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -164,6 +169,9 @@ pub struct Checked {
     pub meta: Meta,
     pub errors: Vec<Diagnostic>,
     pub warnings: Vec<Diagnostic>,
+    /// The calls that it may make, as far as its literals show them. The label of each is its place in the file.
+    #[serde(skip)]
+    pub calls: Vec<Issued>,
 }
 
 /// What happened, where, and what mends it.

@@ -215,6 +215,8 @@ impl Reuse {
         let usable = match old.verdict() {
             Some(Verdict::Ok(_)) | None => true,
             Some(Verdict::Failed(_)) => self.keep_failures,
+            // An error that the script dealt with is a result like any other.
+            Some(Verdict::ToolError(_)) => self.keep_failures || !old.led_to_failure,
             Some(Verdict::Rejected(_)) => false,
         };
         usable && !self.redo.contains(&old.seq())

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::sync::mpsc;
-use wfx_agents::{Agents, Backend, Config};
+use wfx_agents::{Agents, BackendChoice, Config};
 use wfx_core::{Dialect, Entry, Grants, Json, Setup, State};
 
 use crate::{Engine, Error, Source, graph};
@@ -18,9 +18,13 @@ pub struct Choices {
     pub args: Option<Json>,
     pub budget: Option<u64>,
     pub dialect: Option<Dialect>,
-    pub backend: Option<Backend>,
+    pub backend: Option<BackendChoice>,
     pub model: Option<String>,
     pub grants: Option<Grants>,
+    /// More folders for every tool. They are absolute, as are the files below.
+    pub add_dirs: Option<Vec<PathBuf>>,
+    /// Files that define MCP servers.
+    pub mcp_configs: Option<Vec<PathBuf>>,
     pub concurrency: Option<u32>,
     pub max_calls: Option<u32>,
     /// Run a JSON workflow without reusing its latest run.
@@ -55,11 +59,17 @@ impl Engine {
                 ))
             };
             let backend = setup.backend.parse().ok().filter(|_| trusted || old.is_simulated());
-            choices.backend = Some(backend.ok_or_else(refused)?);
+            // A run that needed no agent may need one after an edit.
+            choices.backend = Some(backend.ok_or_else(refused)?).filter(|backend: &BackendChoice| !backend.is("none"));
         }
         if trusted {
             choices.grants = choices.grants.take().or_else(|| Some(setup.grants.clone()));
-            let same = |backend: &Backend| matches!(backend, Backend::Auto) || backend.to_string() == setup.backend;
+            let paths = |recorded: &[String]| Some(recorded.iter().map(PathBuf::from).collect());
+            choices.add_dirs = choices.add_dirs.take().or_else(|| paths(&setup.add_dirs));
+            choices.mcp_configs = choices.mcp_configs.take().or_else(|| paths(&setup.mcp_configs));
+            let same = |backend: &BackendChoice| {
+                matches!(backend, BackendChoice::Auto) || backend.to_string() == setup.backend
+            };
             if choices.backend.as_ref().is_some_and(same) {
                 // A tenant may have lost the model since.
                 let allowed = |model: &String| {
@@ -73,7 +83,12 @@ impl Engine {
 
     /// The back end for these choices, and the record of them.
     pub(crate) fn set_up(&self, source: &Source, choices: &Choices) -> Result<(Arc<Agents>, Setup), Error> {
-        let agents = self.agents(choices)?;
+        let agents = match self.agents(choices) {
+            Err(Error::Agents(wfx_agents::Error::NoBackend)) if source.only_calls_tools() => {
+                self.agents(&Choices { backend: Some(BackendChoice::NONE), ..choices.clone() })?
+            }
+            agents => agents?,
+        };
         if choices.budget.is_some() && !agents.reports_usage() {
             let why =
                 "this back end reports no token usage, so --budget could not be kept; cap the run with --max-calls";
@@ -91,12 +106,15 @@ impl Engine {
         let quota = self.settings.max_calls.filter(|_| !local).unwrap_or(u32::MAX);
         let backend = agents.backend().to_string();
         let kind = backend.split(':').next().unwrap_or_default().to_owned();
+        let shown = |paths: &Option<Vec<PathBuf>>| paths.iter().flatten().map(|it| it.display().to_string()).collect();
         let setup = Setup {
             description: if local { agents.describe() } else { kind.clone() },
             backend: if local { backend } else { kind },
             model: agents.model().map(Into::into),
             grants: choices.grants.clone().unwrap_or_default(),
             workspace: local.then(|| self.workspace.display().to_string()),
+            add_dirs: shown(&choices.add_dirs),
+            mcp_configs: shown(&choices.mcp_configs),
             path: source.path.as_ref().filter(|_| local).map(|path| path.display().to_string()),
             concurrency,
             max_calls: choices.max_calls.or(self.settings.max_calls).unwrap_or(DEFAULT_MAX_CALLS).min(quota),
@@ -106,19 +124,23 @@ impl Engine {
 
     pub fn agents(&self, choices: &Choices) -> Result<Arc<Agents>, Error> {
         let make = || {
-            Ok(Arc::new(Agents::new(Config {
-                backend: choices.backend.clone().unwrap_or(Backend::Auto),
+            Agents::new(Config {
+                backend: choices.backend.clone().unwrap_or(BackendChoice::Auto),
                 model: choices.model.clone(),
                 grants: choices.grants.clone().unwrap_or_default(),
                 workspace: self.workspace.clone(),
+                add_dirs: choices.add_dirs.clone().unwrap_or_default(),
+                mcp_configs: choices.mcp_configs.clone().unwrap_or_default(),
+                is_tenant: self.share.is_some(),
                 protected: self.protected.clone(),
                 home: self.home.clone(),
                 settings: self.settings.clone(),
-            })?))
+            })
         };
-        match &self.share {
-            Some(share) => share.agents(&choices.model, make),
-            None => make(),
-        }
+        let agents = match &self.share {
+            Some(share) => share.agents(&choices.model, make)?,
+            None => make()?,
+        };
+        Ok(agents.into())
     }
 }

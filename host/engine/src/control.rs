@@ -12,7 +12,7 @@ use crate::{Engine, Error, find_call, now};
 
 #[derive(Clone, Debug)]
 pub enum Answer {
-    /// The call's result: text, or JSON if the call has a schema.
+    /// The call's result: text, or JSON if the call has a schema or is one of `tool()`.
     Value(String),
     Retry,
     Fail,
@@ -97,6 +97,9 @@ impl Engine {
 }
 
 fn validated(call: &Call, text: &str) -> Result<Json, Error> {
+    if call.is_tool() {
+        return Ok(Json::parse(text).unwrap_or_else(|_| Json::of(text)));
+    }
     let Some(schema) = Options::of(&call.issued).map_err(Error::Refused)?.schema else { return Ok(Json::of(text)) };
     Schemas::default().get(&schema).and_then(|schema| schema.check(text)).map_err(|errors| {
         Error::Refused(format!("the answer to {} must be JSON that fits {schema}\n{errors}", call.name()))

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use wfx_agents::{Agents, Link, Note};
 use wfx_core::{Attempt, Report, Seq};
 
-use crate::share::Slot;
+use crate::share::{Share, Slot};
 
 type Notes = Vec<(Seq, Note)>;
 type Reports = Vec<(Seq, Report)>;
@@ -33,7 +33,7 @@ impl Crew {
         self.attempts.is_empty()
     }
 
-    pub fn dispatch(&mut self, agents: Arc<Agents>, attempt: Attempt, slot: Option<Slot>) {
+    pub fn dispatch(&mut self, agents: Arc<Agents>, attempt: Attempt, slot: Option<Slot>, share: Option<Arc<Share>>) {
         let (link, _) = self.line.get_or_insert_with(|| {
             let (notes, inbox) = mpsc::unbounded_channel();
             (Link { stop: self.stop.clone(), notes }, inbox)
@@ -41,6 +41,10 @@ impl Crew {
         let link = link.clone();
         self.attempts.spawn(async move {
             let _slot = slot;
+            let _tool_slot = match share.filter(|_| attempt.call.tool.is_some()) {
+                Some(share) => link.stop.run_until_cancelled(share.tool_slot()).await,
+                None => None,
+            };
             (attempt.call.seq, agents.attempt(attempt, link).await)
         });
     }

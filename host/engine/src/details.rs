@@ -68,6 +68,8 @@ pub struct CallRow {
     pub title: String,
     pub label: Option<String>,
     pub phase: Option<String>,
+    /// The tool's name, for a step with no model.
+    pub tool: Option<String>,
     pub state: CallState,
     pub model: Option<String>,
     pub usage: Usage,
@@ -115,7 +117,7 @@ impl CallState {
                 Verdict::Ok(_) if settled.origin.is_some() => Self::Reused,
                 Verdict::Ok(_) => Self::Done,
                 Verdict::Failed(_) => Self::Failed,
-                Verdict::Rejected(_) => Self::Rejected,
+                Verdict::Rejected(_) | Verdict::ToolError(_) => Self::Rejected,
             },
             _ if status.is_finished() => Self::Cancelled,
             Stage::Held(Reason::NeedsReview) => Self::NeedsReview,
@@ -135,6 +137,7 @@ impl CallRow {
         let cause = match call.verdict() {
             Some(Verdict::Ok(_)) => None,
             Some(Verdict::Failed(cause) | Verdict::Rejected(cause)) => Some(cause.clone()),
+            Some(Verdict::ToolError(error)) => Some(format!("{}: {}", error.code, error.message)),
             None => last_fault(call).map(|fault| fault.message.clone()),
         };
         Self {
@@ -142,6 +145,7 @@ impl CallRow {
             title: call.title().into(),
             label: call.issued.label.clone(),
             phase: call.issued.phase.clone(),
+            tool: call.issued.tool.clone(),
             state: CallState::of(call, status),
             model: call.model().map(Into::into),
             usage: call.usage(),

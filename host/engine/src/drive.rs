@@ -59,13 +59,15 @@ pub(crate) struct Prepared {
     pub children: Children,
     pub home: Home,
     pub retry_interrupted: bool,
+    /// What the operator is told before any call starts.
+    pub notices: Vec<String>,
 }
 
 impl Run {
     /// Takes the run as far as it goes without IO, so that one flush covers its start and its first calls.
     pub(crate) async fn open(
         engine: Engine,
-        Prepared { ledger, guest, agents, children, home, retry_interrupted }: Prepared,
+        Prepared { ledger, guest, agents, children, home, retry_interrupted, notices }: Prepared,
         events: Option<mpsc::UnboundedSender<Vec<Entry>>>,
     ) -> Result<Self, Error> {
         let pen = Pen::new(&engine, ledger.state().id(), home, events)?;
@@ -85,6 +87,7 @@ impl Run {
             noticed,
             leaving,
         };
+        notices.into_iter().for_each(|text| run.notice(text));
         if run.guest.is_some() {
             run.advance().await?;
         }
@@ -139,7 +142,7 @@ impl Run {
                 crew.stop.cancel();
             }
             for (attempt, slot) in std::mem::take(&mut self.starts) {
-                crew.dispatch(self.agents.clone(), attempt, slot);
+                crew.dispatch(self.agents.clone(), attempt, slot, self.engine.share.clone());
             }
             match self.resting {
                 Some(Step::Done) => return Ok(()),
@@ -212,8 +215,14 @@ impl Run {
                 self.machine.said(seq, message, usage);
                 self.pen.saving.extend(saved);
             }
-            Note::Notice(text) if self.noticed.insert(text.clone()) => self.machine.ledger.notice(text),
-            Note::Notice(_) => {}
+            Note::Notice(text) => self.notice(text),
+        }
+    }
+
+    /// Tells the operator something, once.
+    fn notice(&mut self, text: String) {
+        if self.noticed.insert(text.clone()) {
+            self.machine.ledger.notice(text);
         }
     }
 

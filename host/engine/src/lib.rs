@@ -16,6 +16,7 @@ mod installation;
 mod kin;
 mod library;
 mod pen;
+mod preflight;
 mod rebuild;
 mod rehearse;
 mod resume;
@@ -55,9 +56,11 @@ pub struct Engine {
     pub settings: Arc<Settings>,
     pub store: Arc<dyn Store>,
     pub workspace: PathBuf,
+    /// The folder of the runs, if that is where they are kept.
+    pub runs_dir: Option<PathBuf>,
     /// Whether the store may hold runs of other workspaces, which then go on in their own.
     pub roaming: bool,
-    /// The home folder whose saved workflows and agent definitions count.
+    /// The home folder whose saved workflows, instructions, skills and agent definitions count.
     pub home: Option<PathBuf>,
     /// What no agent may read or write.
     pub protected: Vec<PathBuf>,
@@ -71,6 +74,7 @@ impl Engine {
         let dirs = wfx_agents::Dirs::of_user()?;
         Ok(Self {
             settings: Settings::load(&dirs)?.into(),
+            runs_dir: Some(folders.root().into()),
             roaming: folders.root() != workspace.join(RUNS_DIR),
             home: dirs.home.clone(),
             protected: vec![folders.root().into(), dirs.config.clone(), dirs.data.clone(), dirs.cache.clone()],

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use wfx_core::{ChildRef, Entry, Loaded, Meta, Record, Script};
 
-use crate::source::{file_name, read_text, unreadable};
+use crate::source::{file_name, open_within, read_text, unreadable};
 use crate::{Engine, Error, Source};
 
 const SAVED: &str = ".claude/workflows";
@@ -97,7 +97,7 @@ impl Engine {
         saved
     }
 
-    /// Looks in the workspace and then the home folder, by file name and then by `meta.name`.
+    /// Looks from the workspace up to its repository's root and then in the home folder, by file name and then by `meta.name`.
     pub async fn saved_source(&self, name: &str) -> Result<Source, Error> {
         let mut names = Vec::new();
         for folder in self.saved_folders() {
@@ -121,9 +121,13 @@ impl Engine {
 
     /// The workflow at a path that a script or a client chose, which must lead to a workflow in the workspace.
     pub fn workspace_source(&self, path: &Path) -> Result<Source, Error> {
-        let relative = path.strip_prefix(&self.workspace).unwrap_or(path);
+        self.source_within(&self.workspace, path)
+    }
+
+    fn source_within(&self, folder: &Path, path: &Path) -> Result<Source, Error> {
+        let relative = path.strip_prefix(folder).unwrap_or(path);
         let read = || {
-            let (file, target) = self.open_in_workspace(path)?;
+            let (file, target) = open_within(folder, path)?;
             // Errors quote the source, so a link to any other kind of file would be a way to read it.
             if !is_workflow(&target) {
                 return Err(io::Error::other("a workflow is a file whose name ends in .js, .mjs or .json"));
@@ -132,7 +136,7 @@ impl Engine {
         };
         let shown = if relative.is_absolute() { file_name(relative) } else { relative.display().to_string() };
         let text = read().map_err(|error| unreadable(&shown, &error))?;
-        Ok(Source { path: Some(self.workspace.join(relative)), ..Source::new(&file_name(relative), text)? })
+        Ok(Source { path: Some(folder.join(relative)), ..Source::new(&file_name(relative), text)? })
     }
 
     async fn child(&self, child: &ChildRef) -> Result<Script, Error> {
@@ -148,13 +152,27 @@ impl Engine {
 
     fn saved_folders(&self) -> impl Iterator<Item = PathBuf> + use<> {
         let home = self.home.clone().filter(|home| *home != self.workspace);
-        [Some(self.workspace.clone()), home].into_iter().flatten().map(|base| base.join(SAVED))
+        let above = self.folders_above().into_iter().rev();
+        [self.workspace.clone()].into_iter().chain(above).chain(home).map(|base| base.join(SAVED))
+    }
+
+    /// The folders of the workspace's repository that are above it, the root first.
+    fn folders_above(&self) -> Vec<PathBuf> {
+        if self.share.is_some() {
+            return Vec::new();
+        }
+        let mut levels = wfx_agents::levels(&self.workspace, self.home.as_deref());
+        levels.pop();
+        levels
     }
 
     fn read_saved(&self, path: &Path) -> Result<Source, Error> {
         // The home folder is the user's own, and dotfile managers fill it with links.
         if !self.home.as_ref().is_some_and(|home| path.starts_with(home.join(SAVED))) {
-            return self.workspace_source(path);
+            return match self.folders_above().first() {
+                Some(root) if !path.starts_with(&self.workspace) => self.source_within(root, path),
+                _ => self.workspace_source(path),
+            };
         }
         let name = file_name(path);
         let file = File::open(path).map_err(|error| unreadable(&name, &error))?;

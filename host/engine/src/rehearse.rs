@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, VecDeque};
 
 use serde::Serialize;
 use tokio::sync::mpsc;
-use wfx_agents::{Agents, Backend, Link};
-use wfx_core::{Grants, Issued, Machine, Meta, Options, Reason, Record, State, Step, Terms};
+use wfx_agents::{Agents, BackendChoice, Link};
+use wfx_core::{Grants, Issued, Machine, Meta, Missing, Options, Reason, Record, State, Step, Terms};
 use wfx_sandbox::Sealed;
 
 use crate::library::Children;
@@ -39,7 +39,7 @@ pub struct PhaseCalls {
 
 impl Engine {
     pub async fn rehearse(&self, source: Source, choices: &Choices) -> Result<Rehearsal, Error> {
-        let choices = Choices { backend: Some(Backend::Simulate), ..choices.clone() };
+        let choices = Choices { backend: Some(BackendChoice::SIMULATE), ..choices.clone() };
         let (agents, setup) = self.set_up(&source, &choices)?;
         let mut input = self.input(source, &choices)?;
         input.limits.run_fuel = input.limits.run_fuel.min(FUEL);
@@ -49,7 +49,7 @@ impl Engine {
 
         let mut machine = Machine::new(ledger, false);
         let granted = |_: &Issued, options: &Options| {
-            agents.terms(options).map(|terms| Terms { missing: Grants::new(), ..terms })
+            agents.terms(options).map(|terms| Terms { missing: Missing::default(), ..terms })
         };
         let link = Link { stop: Default::default(), notes: mpsc::unbounded_channel().0 };
         let (mut attempts, mut timers, mut clock) = (VecDeque::new(), BTreeSet::new(), 0);
@@ -98,13 +98,13 @@ impl Rehearsal {
             let cap = state.setup.max_calls;
             errors.push(format!("it needs more than the cap of {cap} calls; bound every loop, and fan out less"));
         }
-        let terms = state.calls.iter().flat_map(|call| agents.terms(&Options::of(&call.issued)?));
+        let options = state.calls.iter().flat_map(|call| Options::of(&call.issued));
         let phases = Details::of(state, state.summary()).by_phase.into_iter();
         Self {
             meta: Meta::clone(&state.meta),
             calls: state.calls.len() as u32,
             phases: phases.map(|phase| PhaseCalls { title: phase.name, calls: phase.calls.total }).collect(),
-            needs: terms.flat_map(|terms| terms.missing).collect(),
+            needs: options.flat_map(|options| agents.lacking(&options)).collect(),
             errors,
             warnings,
         }

@@ -114,7 +114,7 @@ impl Engine {
     /// Starts a JSON workflow as a fork of its latest run, with none of that run's choices.
     pub(crate) async fn rerun_graph(&self, id: &RunId, source: Source, choices: Choices) -> Result<Run, Error> {
         let (_held, old) = self.hold(id).await?;
-        let mut plan = self.plan_with(&old, source, &choices, Reuse::default(), Children::default())?;
+        let mut plan = self.plan_with(&old, source, &choices, Reuse::default(), Children::default()).await?;
         plan.notices.push(format!("reusing what still holds from run {id}; --fresh reuses nothing"));
         Run::open(self.clone(), plan.fork(&old).await?, choices.events).await
     }
@@ -152,7 +152,7 @@ impl Engine {
         let keep_failures = resume.keep_failures || old.state.ended.is_none();
         let (redo, retry_interrupted) = (redo.collect::<Result<_, _>>()?, resume.retry_interrupted);
         let reuse = Reuse { keep_failures, redo, retry_interrupted, any_context: false };
-        let mut plan = engine.plan_with(&old, source, &choices, reuse, children)?;
+        let mut plan = engine.plan_with(&old, source, &choices, reuse, children).await?;
         let notice =
             |file| format!("{file} has changed, and the run's own copy is used; pass --script to use the edit");
         plan.notices.extend(changed.into_iter().map(notice));
@@ -166,7 +166,7 @@ impl Engine {
         Ok((old, plan))
     }
 
-    fn plan_with(
+    async fn plan_with(
         &self,
         old: &Journal,
         source: Source,
@@ -178,8 +178,9 @@ impl Engine {
             graph.check_history(&old.state).map_err(Error::Refused)?;
         }
         let (agents, setup) = self.set_up(&source, choices)?;
+        let notices = Box::pin(self.shortfalls(&source, &agents)).await?;
         let input = self.input(source, choices)?;
-        Ok(Plan { engine: self.clone(), agents, setup, input, reuse, children, notices: Vec::new() })
+        Ok(Plan { engine: self.clone(), agents, setup, input, reuse, children, notices })
     }
 
     fn own_source(&self, old: &Journal) -> Result<Source, Error> {
@@ -315,13 +316,20 @@ impl Plan {
     /// Makes sure that no agent of a killed wfx is still at work. `wfx answer` may have closed its attempt since.
     async fn outlast(&self, old: &State) {
         for call in old.calls.iter().filter(|call| call.verdict().is_none() && !call.attempts.is_empty()) {
-            self.agents.outlast(&call.id(old.id())).await;
+            self.agents.wait_for_orphans(&call.id(old.id())).await;
         }
     }
 
-    fn prepared(self, mut ledger: Ledger, guest: Guest, home: Home) -> Prepared {
-        self.notices.into_iter().for_each(|notice| ledger.notice(notice));
-        let (agents, children) = (self.agents, self.children);
-        Prepared { ledger, guest: Some(guest), agents, children, home, retry_interrupted: self.reuse.retry_interrupted }
+    fn prepared(self, ledger: Ledger, guest: Guest, home: Home) -> Prepared {
+        let Self { agents, children, notices, reuse, .. } = self;
+        Prepared {
+            ledger,
+            guest: Some(guest),
+            agents,
+            children,
+            home,
+            retry_interrupted: reuse.retry_interrupted,
+            notices,
+        }
     }
 }

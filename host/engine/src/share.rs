@@ -13,7 +13,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use wfx_agents::Agents;
 use wfx_core::Usage;
 
-use crate::{Engine, Error};
+use crate::Engine;
 
 /// A run that has waited less than this is about to go on, and rebuilding it would cost more than waiting for it.
 const SETTLING: Duration = Duration::from_millis(25);
@@ -48,13 +48,14 @@ pub struct Share {
     allowance: Allowance,
     cores: Semaphore,
     slots: Arc<Semaphore>,
+    tool_slots: Arc<Semaphore>,
     /// Lets one of its calls at a time queue for the machine's slots, so that tenants take turns.
     turnstile: Semaphore,
     checkers: Semaphore,
     room: Room,
     tokens: Arc<Meter>,
     bytes: Arc<Meter>,
-    agents: Mutex<HashMap<Option<String>, Arc<Agents>>>,
+    agents: Mutex<HashMap<Option<String>, Agents>>,
 }
 
 /// Use that several servers add up in their database.
@@ -146,6 +147,7 @@ impl Share {
             allowance,
             cores: Semaphore::new(allowance.cores),
             slots: Semaphore::new(allowance.slots).into(),
+            tool_slots: Semaphore::new(allowance.slots).into(),
             turnstile: Semaphore::new(1),
             checkers: Semaphore::new(1),
             room: Room::new(allowance.sandboxes),
@@ -204,13 +206,18 @@ impl Share {
     pub(crate) fn agents(
         &self,
         model: &Option<String>,
-        make: impl FnOnce() -> Result<Arc<Agents>, Error>,
-    ) -> Result<Arc<Agents>, Error> {
+        make: impl FnOnce() -> Result<Agents, wfx_agents::Error>,
+    ) -> Result<Agents, wfx_agents::Error> {
         let mut made = self.agents.lock();
         match made.get(model) {
-            Some(agents) => Ok(agents.clone()),
-            None => Ok(made.entry(model.clone()).or_insert(make()?).clone()),
+            Some(first) => first.for_another_run(),
+            None => made.entry(model.clone()).or_insert(make()?).for_another_run(),
         }
+    }
+
+    /// Permission to run one call of `tool()`. They take no agent's slot, but a tenant has no more of them at once.
+    pub(crate) async fn tool_slot(&self) -> OwnedSemaphorePermit {
+        take(&self.tool_slots).await
     }
 }
 

@@ -39,6 +39,12 @@ impl Source {
         Ok(Self { script: graph.script(file), graph: Some(graph), path: None })
     }
 
+    /// Whether the script can do without a back end.
+    pub(crate) fn only_calls_tools(&self) -> bool {
+        let calls = |name: &str| self.script.source.contains(&format!("{name}("));
+        calls("tool") && !calls("agent") && !calls("workflow")
+    }
+
     pub fn from_reader(file: &str, reader: impl Read, limits: &Limits) -> Result<Self, Error> {
         let text = read_text(reader, limits.source).map_err(|error| unreadable(file, &error))?;
         Self::new(file, text)
@@ -78,15 +84,7 @@ impl Engine {
 
     /// A plain file in the workspace, and where in it the path leads.
     pub(crate) fn open_in_workspace(&self, path: &Path) -> io::Result<(File, PathBuf)> {
-        let workspace = Dir::open_ambient_dir(&self.workspace, ambient_authority())?;
-        let target = workspace.canonicalize(path.strip_prefix(&self.workspace).unwrap_or(path)).map_err(|error| {
-            let escapes = error.kind() == io::ErrorKind::PermissionDenied && error.raw_os_error().is_none();
-            if escapes { io::Error::other("it is outside the workspace") } else { error }
-        })?;
-        if !workspace.is_file(&target) {
-            return Err(io::Error::other("it is not a file"));
-        }
-        Ok((workspace.open(&target)?.into_std(), target))
+        open_within(&self.workspace, path)
     }
 
     /// Finds a script's errors and lints without running it.
@@ -95,6 +93,19 @@ impl Engine {
         let _turn = OptionFuture::from(self.share.as_ref().map(|share| share.checker())).await;
         Ok(self.paced(runtime.check(script, &self.settings.limits)).await?)
     }
+}
+
+/// A plain file in `folder`, and where in it the path leads.
+pub(crate) fn open_within(folder: &Path, path: &Path) -> io::Result<(File, PathBuf)> {
+    let dir = Dir::open_ambient_dir(folder, ambient_authority())?;
+    let target = dir.canonicalize(path.strip_prefix(folder).unwrap_or(path)).map_err(|error| {
+        let escapes = error.kind() == io::ErrorKind::PermissionDenied && error.raw_os_error().is_none();
+        if escapes { io::Error::other("it is outside the workspace") } else { error }
+    })?;
+    if !dir.is_file(&target) {
+        return Err(io::Error::other("it is not a file"));
+    }
+    Ok((dir.open(&target)?.into_std(), target))
 }
 
 /// Reads UTF-8 text of at most `limit` bytes.

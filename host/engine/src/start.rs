@@ -22,6 +22,7 @@ impl Engine {
         {
             return Box::pin(self.rerun_graph(&latest, source, choices)).await;
         }
+        let notices = Box::pin(self.shortfalls(&source, &agents)).await?;
         let input = self.input(source, &choices)?;
         let sealed = Sealed::current();
         let boot = self.boot(&sealed, &input);
@@ -41,7 +42,7 @@ impl Engine {
             },
         };
         let (home, children) = (Home::New(input.script.source), Children::default());
-        let prepared = Prepared { ledger, guest, agents, children, home, retry_interrupted: false };
+        let prepared = Prepared { ledger, guest, agents, children, home, retry_interrupted: false, notices };
         Run::open(self.clone(), prepared, choices.events).await
     }
 

@@ -92,6 +92,15 @@ impl State {
         })
     }
 
+    /// The calls that checking a script has emitted.
+    pub fn take_calls(&mut self) -> Vec<Issued> {
+        let calls = mem::take(&mut self.commands).into_iter().filter_map(|command| match command {
+            Command::Agent(call) => Some(call),
+            _ => None,
+        });
+        calls.collect()
+    }
+
     /// Closes a turn that did not trap.
     pub fn commit(&mut self, ending: Option<wit::Ending>) -> Result<Turn, Stop> {
         let waits = [&self.calls, &self.timers, &self.children].iter().any(|asked| !asked.awaited.is_empty());
@@ -152,8 +161,9 @@ impl State {
             .map(|json| json.ok_or_else(|| Stop::broken("a call's options are not a well-formed JSON object")))
             .transpose()?;
         let key = Hash::of_parts(&[prompt.as_bytes(), b"\n", keyed.as_bytes()]);
+        let tool = if keyed.starts_with('[') { Some(tool_name(keyed)?) } else { None };
         let bytes = prompt.len() + option_bytes;
-        Ok((Command::Agent(Issued { seq: Seq(self.calls.add(seq)?), key, label, phase, prompt, options }), bytes))
+        Ok((Command::Agent(Issued { seq: Seq(self.calls.add(seq)?), key, label, phase, tool, prompt, options }), bytes))
     }
 
     /// Checks the timer or child, of so many `bytes`, that was just added.
@@ -209,6 +219,11 @@ impl ResourceLimiter for State {
     fn table_growing(&mut self, current: usize, _desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
         Ok(current == 0)
     }
+}
+
+fn tool_name(keyed: String) -> Result<String, Stop> {
+    let name = Json::parse(&keyed).and_then(|keyed| keyed.decode::<(String, Json)>()).map(|(name, _)| name);
+    name.map_err(|_| Stop::broken("a call of tool() names no tool"))
 }
 
 pub(crate) fn fits_source(script: &Script, limits: &Limits) -> Result<(), String> {

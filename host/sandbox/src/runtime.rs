@@ -53,7 +53,7 @@ impl Runtime {
                 Ending::Returned(_) => Vec::new(),
             },
         };
-        Ok(Checked { meta: wit::meta(None, &script.file), errors, warnings: Vec::new() })
+        Ok(Checked { meta: wit::meta(None, &script.file), errors, ..Checked::default() })
     }
 
     /// Runs a script's first turn. With a full pool, it waits for a slot.

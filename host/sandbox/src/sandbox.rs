@@ -103,6 +103,7 @@ impl Sandbox {
             meta: wit::meta(Some(meta), &script.file),
             errors: errors.into_iter().map(Into::into).collect(),
             warnings: warnings.into_iter().map(Into::into).collect(),
+            calls: instance.store.data_mut().take_calls(),
         })
     }
 

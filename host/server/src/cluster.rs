@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use wfx_core::Hash;
-use wfx_engine::agents::{self, Agents, Backend, Dirs, Settings};
+use wfx_engine::agents::{self, Agents, BackendChoice, Dirs, Settings};
 use wfx_engine::sandbox::{Config, Sealed};
 use wfx_engine::store::database::{Database, Lease, TenantRow, TenantRuns};
 use wfx_engine::{Allowance, Capacity, Choices, Engine, Error, Handover, Installation, Share, store};
@@ -27,7 +27,7 @@ pub struct Options {
     pub database: Database,
     /// Absolute. It holds the tenants' workspaces.
     pub data_dir: PathBuf,
-    pub backend: Backend,
+    pub backend: BackendChoice,
     pub model: Option<String>,
     /// Attempts at once, of all tenants.
     pub slots: u32,
@@ -83,16 +83,15 @@ impl Cluster {
         let agents = Agents::new(agents::Config {
             backend: options.backend.clone(),
             model: options.model.clone(),
-            grants: Default::default(),
             workspace: options.data_dir.clone(),
-            protected: Vec::new(),
-            home: None,
+            is_tenant: true,
             settings: settings.clone().into(),
+            ..agents::Config::default()
         })?;
         (options.backend, options.model) = (agents.backend().clone(), agents.model().map(Into::into));
-        if matches!(options.backend, Backend::Codex) {
+        if options.backend.is("codex") {
             return Err(Error::Refused(
-                "Codex can read outside its workspace, so it cannot serve tenants; use --agent api".into(),
+                "Codex brings the operator's own instructions to each call, so it cannot serve tenants; use --agent api".into(),
             ));
         }
         Ok(Arc::new(Self {
@@ -192,6 +191,7 @@ impl Cluster {
             settings: settings.into(),
             store: Arc::new(runs.clone()),
             workspace,
+            runs_dir: None,
             roaming: false,
             home: None,
             protected: self.protected.clone(),

@@ -16,6 +16,8 @@ const SIGNATURE: &str = r#","signature":""#;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Chain {
     pub id: RunId,
+    /// The journal's own format, which its signatures name. It is known once the first line is read or written.
+    format: u32,
     pub records: u64,
     pub bytes: u64,
     /// The hash of the last line, without its line feed. All zeros before the first.
@@ -44,13 +46,14 @@ struct Envelope<'a> {
 
 impl Chain {
     pub fn new(id: RunId) -> Self {
-        Self { id, records: 0, bytes: 0, head: Hash::default() }
+        Self { id, format: FORMAT, records: 0, bytes: 0, head: Hash::default() }
     }
 
     /// Encodes the records that led to `state`, and marks those that it signs.
     pub fn write(&mut self, entries: &mut [Entry], state: &State, key: &Key) -> Batch {
         let mut batch = Batch { after: self.clone(), lines: Vec::new(), blobs: Blobs::new(), snapshot: None };
         for entry in &mut *entries {
+            self.note_format(&entry.record);
             entry.signer = entry.record.is_signed().then(|| key.signer());
             let mut line = spill(serde_json::to_string(entry).expect("records serialise"), &mut batch.blobs);
             line.pop();
@@ -79,7 +82,8 @@ impl Chain {
     }
 
     fn read_line(&mut self, bytes: &[u8], blobs: &Blobs) -> Result<Entry, Error> {
-        let damaged = |problem: String| Damage::Line { line: self.records + 1, problem };
+        let number = self.records + 1;
+        let damaged = |problem: String| Damage::Line { line: number, problem };
         let line = str::from_utf8(bytes).map_err(|_| damaged("not UTF-8".into()))?;
         if line.ends_with('\r') {
             let problem = "its line ends were changed to CRLF; restore the run's files, and mark them `-text` for git";
@@ -92,6 +96,7 @@ impl Chain {
         }
         let whole = restore(line, blobs).map_err(damaged)?;
         let record = Record::parse(&envelope.kind, &whole).map_err(|error| damaged(not_a_record(&error)))?;
+        self.note_format(&record);
         match (record.is_signed(), envelope.signer) {
             (false, None) => {}
             (true, Some(signer)) if self.is_signed_by(signer, line) => {}
@@ -99,6 +104,12 @@ impl Chain {
         }
         self.advance(bytes);
         Ok(Entry { record, at: envelope.at, signer: envelope.signer })
+    }
+
+    fn note_format(&mut self, record: &Record) {
+        if let Record::Run(header) = record {
+            self.format = header.format;
+        }
     }
 
     fn is_signed_by(&self, signer: Signer, line: &str) -> bool {
@@ -112,7 +123,7 @@ impl Chain {
 
     /// What a signature covers: the run, the line's number, and the line so far, which names all before it.
     fn statement(&self, line_so_far: &str) -> String {
-        format!("wfx journal {FORMAT}\n{}\n{}\n{}\n", self.id, self.records + 1, Hash::of(line_so_far))
+        format!("wfx journal {}\n{}\n{}\n{}\n", self.format, self.id, self.records + 1, Hash::of(line_so_far))
     }
 
     pub(crate) fn advance(&mut self, line: &[u8]) {

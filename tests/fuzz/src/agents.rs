@@ -4,24 +4,24 @@ use std::fs;
 use std::sync::{Arc, LazyLock};
 
 use wfx_core::{Attempt, CallId, Issued, Mode, Options, Seq};
-use wfx_engine::agents::{Agents, Backend, Config, Link, Settings};
+use wfx_engine::agents::{Agents, Config, Link, Settings};
 
 pub fn definition(input: &[u8]) {
     fs::create_dir_all(".claude/agents").unwrap();
     fs::write(".claude/agents/a.md", input).unwrap();
     let options = Options { agent_type: Some("a".into()), ..Options::default() };
-    if let Ok(terms) = agents(Backend::Api).terms(&options) {
+    if let Ok(terms) = agents("api").terms(&options) {
         assert!(!terms.writes, "a definition gained what was not granted");
     }
 }
 
 pub fn claude(input: &[u8]) {
-    static CLAUDE: LazyLock<Agents> = LazyLock::new(|| agents(Backend::Claude));
+    static CLAUDE: LazyLock<Agents> = LazyLock::new(|| agents("claude"));
     attempt(&CLAUDE, input);
 }
 
 pub fn codex(input: &[u8]) {
-    static CODEX: LazyLock<Agents> = LazyLock::new(|| agents(Backend::Codex));
+    static CODEX: LazyLock<Agents> = LazyLock::new(|| agents("codex"));
     attempt(&CODEX, input);
 }
 
@@ -35,6 +35,7 @@ fn attempt(agents: &Agents, events: &[u8]) {
         earlier: Vec::new(),
         own: Vec::new(),
         max_answer: 1 << 20,
+        dialect: Default::default(),
     };
     let link = Link { stop: Default::default(), notes: tokio::sync::mpsc::unbounded_channel().0 };
     let whole = agents.interpret(&attempt, &link, &[events]);
@@ -43,21 +44,27 @@ fn attempt(agents: &Agents, events: &[u8]) {
     assert!(whole.ok().flatten().is_none_or(|answer| answer.as_str().starts_with('"')));
 }
 
-fn agents(backend: Backend) -> Agents {
+fn agents(backend: &str) -> Agents {
     let mut settings = Settings::default();
     settings.timeouts.rate_limit_ms = 0;
     let config = Config {
-        model: matches!(backend, Backend::Api).then(|| "ollama/none".into()),
-        backend,
-        grants: Default::default(),
+        model: (backend == "api").then(|| "ollama/none".into()),
+        backend: backend.parse().unwrap(),
         workspace: std::env::current_dir().unwrap(),
-        protected: Vec::new(),
-        home: None,
         settings: settings.into(),
+        ..Config::default()
     };
     Agents::new(config).unwrap()
 }
 
 fn call() -> Issued {
-    Issued { seq: Seq(0), key: Default::default(), label: None, phase: None, prompt: "p".into(), options: None }
+    Issued {
+        seq: Seq(0),
+        key: Default::default(),
+        label: None,
+        phase: None,
+        tool: None,
+        prompt: "p".into(),
+        options: None,
+    }
 }

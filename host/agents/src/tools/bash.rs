@@ -1,45 +1,169 @@
 //! Bash.
 
-use std::process::Command;
 use std::time::Duration;
 
 use serde::Deserialize;
-use wfx_core::Fault;
+use serde_json::json;
+use wfx_core::{Grant, Grants, Json, ToolError};
 
-use super::{MAX_OUTPUT, Output};
-use crate::confine;
-use crate::job::Job;
-use crate::process::{self, Excerpt};
+use super::{Failure, MAX_OUTPUT, Output, malformed_arguments};
+use crate::job::{Job, unavailable};
+use crate::permissions::{Tool, paths_asked_of_git};
+use crate::process::{self, Excerpt, Exit};
+use crate::workspace::confine::{Mechanism, ONLY_READS, Shell};
+use crate::workspace::{normalized, withheld};
+
+const MAX_COMMAND: usize = 100_000;
+const DEFAULT_TIMEOUT_MS: u64 = 120_000;
+const MAX_TIMEOUT_MS: u64 = 600_000;
 
 #[derive(Deserialize)]
 pub struct Arguments {
-    command: String,
+    pub command: String,
     timeout: Option<u64>,
 }
 
-pub async fn bash(job: &Job<'_>, Arguments { command: line, timeout }: Arguments) -> Result<Output, Fault> {
-    if line.contains('\0') || line.len() > 100_000 {
-        return Ok(Err("a command can hold no NUL and at most 100,000 bytes; write a script and run that".into()));
+pub fn description(job: &Job) -> String {
+    let has = |grant| job.plan.permissions.has(&grant);
+    let mut text = String::from("Runs a bash command. ");
+    if !has(Grant::Shell) {
+        text += "You may run git commands that read, such as diff, log, show, status and blame, with pipes to filters \
+                 such as head, grep and wc. ";
+        if has(Grant::Git) {
+            text += "You may also add, commit, branch, merge and stash. ";
+        }
+        if has(Grant::Github) {
+            text += "You may also run gh, git fetch and git push. ";
+        }
+        text += "Other commands need the shell grant. ";
     }
-    let shell = confine::shell(job).await?;
-    let mut command = Command::new(&shell[0]);
-    command.args(&shell[1..]).arg(format!("exec 2>&1; {line}"));
-    let limit = Duration::from_millis(timeout.filter(|&ms| ms > 0).unwrap_or(120_000).min(600_000));
-    let mut output = Excerpt::new(MAX_OUTPUT);
-    let run = process::run(job, command, String::new(), |bytes| {
+    text += "It starts in the folder where your last command ended, and /tmp is kept. Its processes end when it does.";
+    if !has(Grant::All) {
+        text += " It changes files only with the write grant, and reaches the network only with the net grant.";
+    }
+    text
+}
+
+pub async fn bash(job: &Job<'_>, arguments: Arguments) -> Result<Output, Failure> {
+    if arguments.command.contains('\0') || arguments.command.len() > MAX_COMMAND {
+        let why = "a command can hold no NUL and at most 100,000 bytes; write a script and run that";
+        return Err(malformed_arguments(why).into());
+    }
+    let mut grants = job.plan.permissions.check_command(&arguments.command)?;
+    // Only commands that read get this far in a simulation, and they are held to that.
+    if job.plan.is_simulated {
+        grants.retain(|grant| *grant == Grant::Secrets);
+    }
+    check_history(job, &arguments.command)?;
+    let mechanism = confinement(job, &grants).await?;
+    let _turn = job.shell_turn.lock().await;
+    let shell = Shell::new(job, mechanism, &grants).await?;
+    let may_change = [Grant::Write, Grant::Git, Grant::Github].iter().any(|grant| grant.is_in(&grants));
+    job.cost().wrote |= may_change || mechanism.is_none();
+
+    let (exit, mut output) = run(job, &shell, &arguments).await?;
+    output += &shell.unstage_new_repositories().await?;
+    if exit.code != 0 && may_change && mechanism.is_some_and(Mechanism::only_reads) {
+        output += &format!("\n[{ONLY_READS}]");
+    }
+    if job.plan.is_step() {
+        return Ok(for_script(exit.code, output, job.attempt.max_answer));
+    }
+    let is_named = |name: &std::ffi::OsStr| arguments.command.contains(&*name.to_string_lossy());
+    if let Some(name) = shell.secrets.iter().filter_map(|path| path.file_name()).find(|name| is_named(name)) {
+        output += &format!("\n[{}: {}]", name.display(), withheld::EXPLANATION);
+    }
+    match exit.code {
+        0 if output.is_empty() => Ok("[no output]".to_owned().into()),
+        0 => Ok(output.into()),
+        code => Err(Failure::error(format!("exit code {code}\n{output}"))),
+    }
+}
+
+/// Refuses to print the committed content of a file that may not be read.
+fn check_history(job: &Job, command: &str) -> Result<(), Failure> {
+    let (bounds, permissions) = (job.bounds(), &job.plan.permissions);
+    for named in paths_asked_of_git(command) {
+        for folder in [job.dir, &job.project.levels[0]] {
+            let path = normalized(&folder.join(&named));
+            if let Some(rule) =
+                permissions.path_denials(Tool::Read).find(|it| it.covers_path(&bounds.in_checkout(&path)))
+            {
+                return Err(
+                    ToolError::new(ToolError::DENIED, format!("{named}: the rule `{}` forbids it", rule.text)).into()
+                );
+            }
+            if !permissions.has(&Grant::Secrets) && withheld::holds_secrets(&path) {
+                let why = format!("{named}: {}", withheld::EXPLANATION);
+                return Err(Failure::Ungranted { grants: [Grant::Secrets].into(), why });
+            }
+        }
+    }
+    Ok(())
+}
+
+/// `None` where the operator has chosen to run commands with no confinement.
+async fn confinement(job: &Job<'_>, grants: &Grants) -> Result<Option<&'static Mechanism>, Failure> {
+    let is_waived = job.config.settings.shell.unconfined || Grant::All.is_in(&job.config.grants);
+    let is_granted = job.plan.permissions.changes_things(Tool::Bash);
+    if is_waived && Grant::Shell.is_in(grants) {
+        return Ok(None);
+    }
+    match Mechanism::find().await {
+        Ok(mechanism) if mechanism.only_reads() && [Grant::Write, Grant::Git].iter().any(|it| it.is_in(grants)) => {
+            if is_waived {
+                return Ok(None);
+            }
+            job.notice(ONLY_READS.into());
+            Ok(Some(mechanism))
+        }
+        Ok(mechanism) => Ok(Some(mechanism)),
+        Err(_) if is_waived && is_granted => Ok(None),
+        Err(why) if is_granted || job.plan.is_step() => Err(unavailable(why).into()),
+        // An agent that was granted nothing may well do its task without git. If not, it says so.
+        Err(why) => {
+            job.notice(why.into());
+            Err(ToolError::new(ToolError::UNAVAILABLE, why).into())
+        }
+    }
+}
+
+async fn run(job: &Job<'_>, shell: &Shell<'_>, arguments: &Arguments) -> Result<(Exit, String), Failure> {
+    let asked = arguments.timeout.filter(|&ms| ms > 0);
+    // A script's command is bound by the timeouts of its call.
+    let (limit, bytes) = if job.plan.is_step() {
+        (asked.map_or(Duration::MAX, Duration::from_millis), job.attempt.max_answer as usize)
+    } else {
+        (Duration::from_millis(asked.unwrap_or(DEFAULT_TIMEOUT_MS).min(MAX_TIMEOUT_MS)), MAX_OUTPUT)
+    };
+    let mut output = Excerpt::new(bytes);
+    let running = process::run(job, shell.launch(&arguments.command)?, |bytes| {
         output.push(bytes);
         Ok(())
     });
-    let exit = tokio::time::timeout(limit, run).await;
+    let exit = tokio::time::timeout(limit, running).await;
     let output = output.finish();
     let Ok(exit) = exit else {
         job.wait_for_tasks().await;
-        return Ok(Err(format!("the command was stopped after {limit:?}\n{output}")));
+        let undone = shell.unstage_new_repositories().await?;
+        let tail = &output[output.ceil_char_boundary(output.len().saturating_sub(MAX_OUTPUT))..];
+        return Err(Failure::error(format!("the command was stopped after {limit:?}\n{tail}{undone}")));
     };
     let exit = exit?;
-    Ok(match exit.code {
-        0 if output.is_empty() => Ok("[no output]".into()),
-        0 => Ok(output),
-        code => Err(format!("exit code {code}\n{output}{}", exit.stderr)),
-    })
+    let output = output + &exit.stderr;
+    Ok((exit, output))
+}
+
+/// An output that would pass the limit loses its middle, since the exit code must reach the script.
+fn for_script(code: i32, mut output: String, limit: u64) -> Output {
+    loop {
+        let data = Json::of(&json!({"exitCode": code, "output": output}));
+        if data.as_str().len() as u64 <= limit || output.len() < 200 {
+            let text = if code == 0 { output } else { format!("{output}\nexit code {code}") };
+            return Output { data: Some(data), ..text.into() };
+        }
+        let mut excerpt = Excerpt::new(output.len() / 4 * 3);
+        excerpt.push(output.as_bytes());
+        output = excerpt.finish();
+    }
 }

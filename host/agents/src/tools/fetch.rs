@@ -3,56 +3,72 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
+use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::header::{CONTENT_TYPE, LOCATION};
 use reqwest::{Response, Url};
 use serde::Deserialize;
-use wfx_core::Json;
+use wfx_core::ToolError;
 
-use super::{MAX_OUTPUT, Output, parse};
+use super::{Failure, MAX_OUTPUT, Output};
 use crate::http;
 use crate::job::Job;
+use crate::permissions::{Refusal, Tool};
 
 const MAX_BODY: usize = 5 << 20;
 const MAX_REDIRECTS: usize = 8;
 
 #[derive(Deserialize)]
-struct Arguments {
+pub struct Arguments {
     url: String,
     #[serde(default)]
     offset: usize,
 }
 
-pub async fn fetch(job: &Job<'_>, arguments: &Json) -> Output {
-    let Arguments { url, offset } = parse(arguments)?;
-    let mut url = Url::parse(&url).map_err(|error| format!("not a URL: {error}"))?;
+pub async fn fetch(job: &Job<'_>, Arguments { url, offset }: Arguments) -> Result<Output, Failure> {
+    let not_a_url = |error| ToolError::new(ToolError::INVALID_ARGUMENTS, format!("not a URL: {error}"));
+    let mut url = Url::parse(&url).map_err(not_a_url)?;
     for _ in 0..=MAX_REDIRECTS {
-        let response = get(&url, &job.config.settings.private_hosts).await?;
+        let response = get(job, &url).await?;
         match response.headers().get(LOCATION).and_then(|to| url.join(to.to_str().ok()?).ok()) {
             Some(next) if response.status().is_redirection() => url = next,
-            _ => return text(response, offset).await,
+            _ => {
+                let length = if job.plan.is_step() { usize::MAX } else { MAX_OUTPUT };
+                return text(response, offset, length).await.map(Output::from).map_err(Failure::error);
+            }
         }
     }
-    Err("too many redirects".into())
+    Err(Failure::error("too many redirects"))
 }
 
-async fn get(url: &Url, private_hosts: &[String]) -> Result<Response, String> {
+async fn get(job: &Job<'_>, url: &Url) -> Result<Response, Failure> {
     let place = url.host_str().zip(url.port_or_known_default()).filter(|_| matches!(url.scheme(), "http" | "https"));
-    let (host, port) = place.ok_or("only http and https URLs can be fetched")?;
+    let (host, port) = place.ok_or_else(|| Failure::error("only http and https URLs can be fetched"))?;
+    job.plan.permissions.check_name(Tool::WebFetch, host.trim_end_matches('.'))?;
     let name = format!("{host}:{port}");
-    let found = tokio::net::lookup_host(&name).await.map_err(|error| format!("cannot find {host}: {error}"))?;
-    let addresses: Vec<SocketAddr> = found.collect();
-    let listed = private_hosts.iter().any(|listed| listed.eq_ignore_ascii_case(&name));
+    let has_proxy = url.as_str().parse().is_ok_and(|uri| Matcher::from_env().intercept(&uri).is_some());
+    let addresses: Vec<SocketAddr> = match tokio::net::lookup_host(&name).await {
+        Ok(found) => found.collect(),
+        // Behind a proxy, often only the proxy can look up public names.
+        Err(_) if has_proxy => Vec::new(),
+        Err(error) => return Err(Failure::error(format!("cannot find {host}: {error}"))),
+    };
+    let listed = job.config.settings.private_hosts.iter().any(|listed| listed.eq_ignore_ascii_case(&name));
     if !listed && !addresses.iter().all(|address| is_public(address.ip())) {
-        return Err(format!("{host} is a private address, which WebFetch refuses"));
+        return Err(Refusal::Forbidden(format!("{host} is a private address, which WebFetch refuses")).into());
     }
-    // The connection goes to the addresses just checked: neither a proxy nor a second lookup can change them.
-    let client = http::client().no_proxy().resolve_to_addrs(host, &addresses).timeout(Duration::from_secs(60));
-    let client = if url.scheme() == "http" { client.tls_certs_only([]) } else { client };
-    let sent = client.build().map_err(|error| http::explain(&error))?.get(url.clone()).send();
-    sent.await.map_err(|error| http::explain(&error))
+    let mut client = http::client().timeout(Duration::from_secs(60));
+    if !has_proxy {
+        // The connection goes to the addresses just checked, and no second lookup can change them.
+        client = client.no_proxy().resolve_to_addrs(host, &addresses);
+        if url.scheme() == "http" {
+            client = client.tls_certs_only([]);
+        }
+    }
+    let explain = |error: reqwest::Error| Failure::error(http::explain(&error));
+    client.build().map_err(explain)?.get(url.clone()).send().await.map_err(explain)
 }
 
-async fn text(mut response: Response, offset: usize) -> Output {
+async fn text(mut response: Response, offset: usize, length: usize) -> Result<String, String> {
     let mut body = Vec::new();
     while body.len() < MAX_BODY
         && let Some(chunk) = response.chunk().await.map_err(|error| http::explain(&error))?
@@ -70,7 +86,7 @@ async fn text(mut response: Response, offset: usize) -> Output {
     if body.len() >= MAX_BODY {
         text += "\n[only the first 5 MiB of the page were fetched]";
     }
-    let (start, end) = (text.floor_char_boundary(offset), text.floor_char_boundary(offset.saturating_add(MAX_OUTPUT)));
+    let (start, end) = (text.floor_char_boundary(offset), text.floor_char_boundary(offset.saturating_add(length)));
     let more = if end < text.len() { format!("\n[the page goes on; fetch more with offset {end}]") } else { "".into() };
     let page = format!("{}{more}", &text[start..end]);
     if response.status().is_success() { Ok(page) } else { Err(format!("HTTP {}\n{page:.1000}", response.status())) }

@@ -1,60 +1,245 @@
-//! The tools of the `api` back end. Their names and arguments are Claude Code's, which models already know.
+//! The tools that agents on every back end and `tool()` share. Their names and arguments are Claude Code's, which
+//! models already know.
 
 mod bash;
 mod fetch;
 mod files;
+pub mod mcp;
+pub mod route;
 mod search;
-mod workspace;
+pub mod specs;
+pub mod step;
+pub mod web_search;
 
+use std::io;
+use std::path::PathBuf;
+
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
-use wfx_core::{Fault, Json};
+use wfx_core::{Fault, Grants, Json, Media, ToolError};
 
-use self::workspace::Workspace;
+pub use self::specs::ToolSpec;
+use self::specs::{CALL_TOOL, SEARCH_TOOL};
 use crate::job::Job;
-use crate::toolset::Tool;
+use crate::permissions::{Refusal, Tool};
+use crate::secrets;
+use crate::workspace::Bounds;
 
-/// A tool's output, or an error for the model to read.
-pub type Output = Result<String, String>;
-
-/// The most bytes that one tool call adds to a history.
+/// About the most bytes that one tool call adds to a history.
 const MAX_OUTPUT: usize = 40_000;
 
-pub async fn run(job: &Job<'_>, tool: Tool, arguments: &Json) -> Result<Output, Fault> {
-    job.cost().wrote |= tool.writes();
-    Ok(match tool {
+pub struct Output {
+    /// What an agent is given.
+    pub text: String,
+    pub media: Vec<Media>,
+    /// What a script is given, where that is not the text.
+    pub data: Option<Json>,
+}
+
+pub enum Failure {
+    /// The caller is told, and goes on.
+    Error(ToolError),
+    /// An agent is told, and may ask for the grants. A script's run is suspended.
+    Ungranted { grants: Grants, why: String },
+    /// The attempt ends.
+    Fault(Fault),
+}
+
+/// What a file tool works with.
+pub struct FileAccess {
+    bounds: Bounds,
+    /// Set when nobody waits for the tool any more.
+    stop: CancellationToken,
+    /// Set when a script calls the tool, which gets its result whole up to this many bytes.
+    script_limit: Option<u64>,
+}
+
+/// What an agent is told of its tool call.
+pub struct Reply {
+    pub text: String,
+    pub media: Vec<Media>,
+    pub failed: bool,
+}
+
+/// Carries out an agent's tool call.
+pub async fn call_for_agent(job: &Job<'_>, name: &str, arguments: &Json) -> Result<Reply, Fault> {
+    let result = match name {
+        SEARCH_TOOL => async { specs::search(job, parse(arguments)?).await }.await,
+        CALL_TOOL => call_indirectly(job, arguments).await,
+        _ => {
+            job.check_tool(name)?;
+            call(job, name, arguments).await
+        }
+    };
+    job.pulse();
+    let (text, media, failed) = match result {
+        Ok(Output { text, media, .. }) => (text, media, false),
+        Err(Failure::Error(error)) => (format!("Error: {}", error.message), Vec::new(), true),
+        Err(Failure::Ungranted { why, .. }) => {
+            (format!("Error: {why}. If the task cannot be done without it, ask for the grant."), Vec::new(), true)
+        }
+        Err(Failure::Fault(fault)) => return Err(fault),
+    };
+    // Scrubbed before it is cut, since half a key would no longer be recognised.
+    let mut text = secrets::scrubbed(text);
+    if text.len() > 2 * MAX_OUTPUT {
+        let length = text.len();
+        text.truncate(text.floor_char_boundary(MAX_OUTPUT));
+        text += &format!("\n[the output has {length} bytes, and the rest is left out]");
+    }
+    Ok(Reply { text, media, failed })
+}
+
+/// Whether a call of this tool could change anything outside the run.
+pub fn changes_things(job: &Job, name: &str) -> bool {
+    let permissions = &job.plan.permissions;
+    match Tool::named(name) {
+        Some(tool) => permissions.usable.contains(&tool) && permissions.changes_things(tool),
+        None => name == CALL_TOOL || name.starts_with("mcp__"),
+    }
+}
+
+async fn call_indirectly(job: &Job<'_>, arguments: &Json) -> Result<Output, Failure> {
+    #[derive(Deserialize)]
+    struct Indirect {
+        name: String,
+        arguments: Option<serde_json::Value>,
+    }
+    let Indirect { name, arguments } = parse(arguments)?;
+    let arguments = arguments.map_or_else(|| "{}".into(), |arguments| Json::of(&arguments).to_text());
+    call(job, &name, &Json::parse(&arguments).map_err(malformed_arguments)?).await
+}
+
+async fn call(job: &Job<'_>, name: &str, arguments: &Json) -> Result<Output, Failure> {
+    let permissions = &job.plan.permissions;
+    let Some(tool) = Tool::named(name) else {
+        return match job.servers.server_of(name) {
+            Some(server) => Box::pin(mcp::call(job, server, name, arguments)).await,
+            None => Err(not_found(name).into()),
+        };
+    };
+    if !permissions.lists(tool) {
+        return Err(Refusal::Forbidden(format!("this task has no tool named {name}")).into());
+    }
+    if !permissions.usable.contains(&tool) {
+        let grants: Grants = tool.grant().into_iter().collect();
+        let why = format!("{name} needs the grant {}", wfx_core::grant_list(&grants));
+        return Err(Failure::Ungranted { grants, why });
+    }
+    job.cost().wrote |= tool.edits_files();
+    match tool {
         Tool::Read => on_files(job, arguments, files::read).await,
         Tool::Edit => on_files(job, arguments, files::edit).await,
         Tool::Write => on_files(job, arguments, files::write).await,
         Tool::Grep => on_files(job, arguments, search::grep).await,
         Tool::Glob => on_files(job, arguments, search::glob).await,
-        Tool::WebFetch => fetch::fetch(job, arguments).await,
-        Tool::Bash => match parse(arguments) {
-            Ok(arguments) => bash::bash(job, arguments).await?,
-            Err(error) => Err(error),
-        },
-    })
+        Tool::Bash => Box::pin(bash::bash(job, parse(arguments)?)).await,
+        Tool::WebFetch => Box::pin(fetch::fetch(job, parse(arguments)?)).await,
+        Tool::WebSearch => Box::pin(web_search::search(job, parse(arguments)?)).await,
+        Tool::Skill => load_skill(job, parse(arguments)?),
+    }
 }
 
-fn parse<T: DeserializeOwned>(arguments: &Json) -> Result<T, String> {
+pub fn not_found(name: &str) -> ToolError {
+    let advice = if name.starts_with("mcp__") {
+        "define its server under [mcp.NAME] in the settings, or pass --mcp-config FILE".into()
+    } else {
+        format!("wfx has {}, MCP tools and routes", Tool::ALL.map(Tool::name).join(", "))
+    };
+    ToolError::new(ToolError::NOT_FOUND, format!("there is no tool named {name:.100}; {advice}"))
+}
+
+#[derive(Deserialize)]
+struct SkillArguments {
+    #[serde(alias = "name", alias = "command")]
+    skill: String,
+    #[serde(default)]
+    args: String,
+}
+
+fn load_skill(job: &Job, SkillArguments { skill: name, args }: SkillArguments) -> Result<Output, Failure> {
+    let (name, skill) = job.project.skills().find(&name).map_err(Failure::error)?;
+    job.plan.permissions.check_name(Tool::Skill, name)?;
+    if !skill.is_listed && !job.plan.is_step() {
+        return Err(Refusal::Forbidden(format!("the skill {name} is not for models to choose")).into());
+    }
+    Ok(skill.text(&args).into())
+}
+
+fn parse<T: DeserializeOwned>(arguments: &Json) -> Result<T, ToolError> {
     // Models write `null` for an argument that they mean to leave out.
     let mut fields: serde_json::Map<_, _> =
-        arguments.decode().map_err(|_| "malformed arguments: they must be one valid JSON object")?;
+        arguments.decode().map_err(|_| malformed_arguments("they must be one valid JSON object"))?;
     fields.retain(|_, value| !value.is_null());
-    serde_json::from_value(fields.into()).map_err(|error| format!("malformed arguments: {error}"))
+    serde_json::from_value(fields.into()).map_err(malformed_arguments)
+}
+
+fn malformed_arguments(why: impl std::fmt::Display) -> ToolError {
+    ToolError::new(ToolError::INVALID_ARGUMENTS, format!("malformed arguments: {why}"))
 }
 
 async fn on_files<T: DeserializeOwned + Send + 'static>(
     job: &Job<'_>,
     arguments: &Json,
-    tool: fn(&Workspace, T) -> Output,
-) -> Output {
+    tool: fn(&FileAccess, T) -> Result<Output, Failure>,
+) -> Result<Output, Failure> {
     let arguments = parse(arguments)?;
-    let (dir, protected, stop) = (job.dir.to_owned(), job.config.protected.clone(), CancellationToken::new());
-    let _stop_when_dropped = stop.clone().drop_guard();
-    let work = move || tool(&Workspace::open(&dir, &protected, stop).map_err(|error| error.to_string())?, arguments);
-    job.tasks.spawn_blocking(work).await.map_err(|error| error.to_string())?
+    let (bounds, script_limit) = (job.bounds(), job.plan.is_step().then_some(job.attempt.max_answer));
+    job.run_blocking(move |stop| tool(&FileAccess { bounds, stop, script_limit }, arguments)).await?
+}
+
+impl FileAccess {
+    fn locate(&self, tool: Tool, given: &str) -> Result<PathBuf, Failure> {
+        self.bounds.locate(tool, given).map_err(|refusal| Failure::from(refusal).about(given))
+    }
+}
+
+impl From<String> for Output {
+    fn from(text: String) -> Self {
+        Self { text, media: Vec::new(), data: None }
+    }
+}
+
+impl Failure {
+    fn error(message: impl ToString) -> Self {
+        ToolError::new(ToolError::FAILED, message).into()
+    }
+
+    /// Names the path that the failure is about.
+    fn about(mut self, path: &str) -> Self {
+        if let Self::Error(ToolError { message, .. }) | Self::Ungranted { why: message, .. } = &mut self {
+            message.insert_str(0, &format!("{path}: "));
+        }
+        self
+    }
+}
+
+impl From<ToolError> for Failure {
+    fn from(error: ToolError) -> Self {
+        Self::Error(error)
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Forbidden(why) => ToolError::new(ToolError::DENIED, why).into(),
+            Refusal::Ungranted { grants, why } => Self::Ungranted { grants, why },
+        }
+    }
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::error(error)
+    }
 }
 
 /// One line of a file, short enough that a minified file cannot fill the output.
@@ -62,72 +247,4 @@ fn clipped(line: &[u8], limit: usize) -> String {
     let line = line.strip_suffix(b"\n").map_or(line, |line| line.strip_suffix(b"\r").unwrap_or(line));
     let text = String::from_utf8_lossy(&line[..line.len().min(limit)]);
     if line.len() > limit { format!("{text} [line cut]") } else { text.into_owned() }
-}
-
-/// The tool's description, and the schema of its arguments.
-pub fn describe(tool: Tool) -> (&'static str, Value) {
-    let takes = |required: usize, fields: &[(&str, &str, &str)]| {
-        let field =
-            |&(name, kind, about): &(&str, &str, &str)| (name.into(), json!({"type": kind, "description": about}));
-        let properties: serde_json::Map<_, _> = fields.iter().map(field).collect();
-        let required: Vec<_> = fields[..required].iter().map(|(name, ..)| name).collect();
-        let mut schema = json!({"type": "object", "required": required});
-        schema["properties"] = properties.into();
-        schema
-    };
-    let file = ("file_path", "string", "Path of the file");
-    let within = ("path", "string", "Where to search; the default is the workspace");
-    match tool {
-        Tool::Read => (
-            "Reads a text file, with line numbers.",
-            takes(1, &[file, ("offset", "integer", "First line, from 1"), ("limit", "integer", "Number of lines")]),
-        ),
-        Tool::Grep => (
-            "Searches the contents of files with a regular expression (ripgrep's syntax). Skips what git ignores.",
-            takes(
-                1,
-                &[
-                    ("pattern", "string", "Regular expression"),
-                    within,
-                    ("glob", "string", "Only files that match, such as *.{ts,tsx}"),
-                    ("type", "string", "Only files of a type, such as rust or py"),
-                    ("output_mode", "string", "content (the default), files_with_matches or count"),
-                    ("-i", "boolean", "Ignore case"),
-                    ("-C", "integer", "Lines of context"),
-                    ("multiline", "boolean", "Let a match span lines"),
-                    ("head_limit", "integer", "Most lines of output; the default is 250"),
-                    ("offset", "integer", "Lines of output to skip"),
-                ],
-            ),
-        ),
-        Tool::Glob => (
-            "Lists the files whose paths match a pattern. Skips what git ignores.",
-            takes(1, &[("pattern", "string", "Such as src/**/*.rs"), within]),
-        ),
-        Tool::Edit => (
-            "Replaces exact text in a file. Read the file first, and leave out the line numbers.",
-            takes(
-                3,
-                &[
-                    file,
-                    ("old_string", "string", "The text to replace, which must occur once"),
-                    ("new_string", "string", "What to put in its place"),
-                    ("replace_all", "boolean", "Replace every occurrence"),
-                ],
-            ),
-        ),
-        Tool::Write => (
-            "Creates or overwrites a file, and any folders above it.",
-            takes(2, &[file, ("content", "string", "The whole content")]),
-        ),
-        Tool::Bash => (
-            "Runs a command in a new shell, in the workspace. Its processes end when it does. It is confined: it \
-             changes files only with the write grant, and reaches the network only with the net grant.",
-            takes(1, &[("command", "string", "The command"), ("timeout", "integer", "Milliseconds, up to 600000")]),
-        ),
-        Tool::WebFetch => (
-            "Fetches a public web page as text.",
-            takes(1, &[("url", "string", "An http or https URL"), ("offset", "integer", "Bytes of text to skip")]),
-        ),
-    }
 }

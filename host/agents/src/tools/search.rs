@@ -1,7 +1,6 @@
 //! Grep and Glob: a parallel walk whose results come back in path order, with bounded memory.
 
 use std::collections::BTreeMap;
-use std::error::Error;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -13,18 +12,17 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContex
 use ignore::types::TypesBuilder;
 use ignore::{WalkBuilder, WalkState};
 use parking_lot::Mutex;
-use rustix::fs::OFlags;
 use serde::Deserialize;
+use wfx_core::{Json, ToolError};
 
-use super::workspace::{Workspace, open_at, split};
-use super::{MAX_OUTPUT, Output, clipped};
+use super::{Failure, FileAccess, MAX_OUTPUT, Output, clipped};
+use crate::permissions::Tool;
+use crate::workspace::disk::{open_file_in, open_folder, split};
 
 const MAX_LINE: usize = 500;
 const MAX_LINES: usize = 20_000;
 /// For one line, or in a multiline search for one file.
 const MAX_HELD: usize = 32 << 20;
-
-type Fallible<T> = Result<T, Box<dyn Error>>;
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -60,22 +58,28 @@ pub struct Query {
 }
 
 impl Query {
-    fn limit(&self, default: usize) -> usize {
-        self.offset.saturating_add(self.head_limit.filter(|&limit| limit > 0).unwrap_or(default)).min(MAX_LINES)
+    /// How many lines are wanted, those before `offset` included. A script gets all, unless it asks for fewer.
+    fn limit(&self, access: &FileAccess, default: usize) -> usize {
+        let asked = self.head_limit.filter(|&limit| limit > 0);
+        match access.script_limit {
+            Some(_) => self.offset.saturating_add(asked.unwrap_or(usize::MAX)),
+            None => self.offset.saturating_add(asked.unwrap_or(default)).min(MAX_LINES),
+        }
     }
 }
 
-pub fn glob(workspace: &Workspace, query: Query) -> Output {
-    let list = || |place: &Path| vec![place.display().to_string()];
-    walk(workspace, &query, Some(&query.pattern), query.limit(1000), list).map_err(|error| error.to_string())
+pub fn glob(access: &FileAccess, query: Query) -> Result<Output, Failure> {
+    let list = || |path: &Path| vec![access.bounds.shown(path).display().to_string()];
+    walk(access, Tool::Glob, &query, Some(&query.pattern), query.limit(access, 1000), list)
 }
 
-pub fn grep(workspace: &Workspace, query: Query) -> Output {
+pub fn grep(access: &FileAccess, query: Query) -> Result<Output, Failure> {
     let mut matcher = RegexMatcherBuilder::new();
     matcher.case_insensitive(query.ignore_case).multi_line(true).dot_matches_new_line(query.multiline).crlf(true);
     matcher.line_terminator((!query.multiline).then_some(b'\n'));
-    let matcher = matcher.build(&query.pattern).map_err(|error| error.to_string())?;
-    let (show, limit) = (query.output_mode, query.limit(250));
+    let matcher = matcher.build(&query.pattern).map_err(invalid)?;
+    let (show, limit) = (query.output_mode, query.limit(access, 250));
+    let line_limit = if access.script_limit.is_some() { usize::MAX } else { MAX_LINE };
     let context = |lines: Option<usize>| if show == Show::Content { lines.unwrap_or(query.around).min(200) } else { 0 };
     let mut builder = SearcherBuilder::new();
     builder.binary_detection(BinaryDetection::quit(0)).multi_line(query.multiline).line_number(show == Show::Content);
@@ -85,13 +89,14 @@ pub fn grep(workspace: &Workspace, query: Query) -> Output {
         let (mut searcher, matcher) = (builder.build(), matcher.clone());
         // The walk yields a folder's files together, so its handle is worth keeping.
         let mut last: Option<(PathBuf, Dir)> = None;
-        move |place: &Path| {
-            let mut hits = Hits { place, show, limit, lines: Vec::new(), count: 0 };
+        move |path: &Path| {
+            let place = access.bounds.shown(path);
+            let mut hits = Hits { place, show, limit, line_limit, lines: Vec::new(), count: 0 };
             let mut open = || -> io::Result<File> {
-                let (above, name) = split(place)?;
+                let (above, name) = split(path)?;
                 let held = last.take().filter(|(path, _)| path.as_os_str() == above.as_os_str());
-                let folder = held.map_or_else(|| workspace.folder(above, false).map(|dir| (above.into(), dir)), Ok)?;
-                Ok(open_at(&last.insert(folder).1, name, OFlags::empty())?.into())
+                let folder = held.map_or_else(|| open_folder(above, false).map(|dir| (above.into(), dir)), Ok)?;
+                open_file_in(&last.insert(folder).1, name)
             };
             // As in ripgrep, a file that cannot be read does not spoil the search.
             if let Ok(Err(error)) = open().map(|file| searcher.search_file(&matcher, &file, &mut hits)) {
@@ -106,7 +111,11 @@ pub fn grep(workspace: &Workspace, query: Query) -> Output {
     };
     let glob = query.glob.as_deref().filter(|glob| !glob.is_empty());
     let glob = glob.map(|glob| if glob.contains('/') { glob.to_owned() } else { anywhere(glob) });
-    walk(workspace, &query, glob.as_deref(), limit, search).map_err(|error| error.to_string())
+    walk(access, Tool::Grep, &query, glob.as_deref(), limit, search)
+}
+
+fn invalid(error: impl ToString) -> Failure {
+    ToolError::new(ToolError::INVALID_ARGUMENTS, error).into()
 }
 
 fn anywhere(glob: &str) -> String {
@@ -117,6 +126,7 @@ struct Hits<'a> {
     place: &'a Path,
     show: Show,
     limit: usize,
+    line_limit: usize,
     lines: Vec<String>,
     count: usize,
 }
@@ -125,7 +135,7 @@ impl Hits<'_> {
     fn add(&mut self, mark: char, number: Option<u64>, line: &[u8]) {
         if self.lines.len() <= self.limit {
             let (path, number) = (self.place.display(), number.unwrap_or(0));
-            self.lines.push(format!("{path}{mark}{number}{mark}{}", clipped(line, MAX_LINE)));
+            self.lines.push(format!("{path}{mark}{number}{mark}{}", clipped(line, self.line_limit)));
         }
     }
 }
@@ -152,14 +162,19 @@ impl Sink for Hits<'_> {
 struct Earliest {
     by_path: BTreeMap<PathBuf, Vec<String>>,
     lines: usize,
+    bytes: usize,
 }
 
 impl Earliest {
     fn add(&mut self, place: &Path, lines: Vec<String>, limit: usize) {
+        let bytes = |lines: &[String]| lines.iter().map(String::len).sum::<usize>();
         self.lines += lines.len();
+        self.bytes += bytes(&lines);
         self.by_path.insert(place.to_owned(), lines);
         while let Some(last) = self.by_path.last_entry().filter(|last| self.lines - last.get().len() > limit) {
-            self.lines -= last.remove().len();
+            let dropped = last.remove();
+            self.lines -= dropped.len();
+            self.bytes -= bytes(&dropped);
         }
     }
 
@@ -176,61 +191,87 @@ impl Earliest {
     }
 }
 
-/// Matches a path relative to the search's folder or to the workspace. A leading `!` turns it round.
-fn path_filter(workspace: &Workspace, glob: &str) -> Fallible<(GlobMatcher, bool)> {
+/// Matches a path relative to the search's folder or to the workspace, or an absolute one. A leading `!` turns it round.
+fn path_filter(glob: &str) -> Result<(GlobMatcher, bool), Failure> {
     let bare = glob.trim_start_matches('!');
-    let relative = Path::new(bare).strip_prefix(&workspace.root).ok().and_then(Path::to_str).unwrap_or(bare);
-    let matcher = GlobBuilder::new(relative.trim_start_matches("./")).literal_separator(true).build()?;
+    let matcher = GlobBuilder::new(bare.trim_start_matches("./")).literal_separator(true).build().map_err(invalid)?;
     Ok((matcher.compile_matcher(), bare.len() == glob.len()))
+}
+
+/// Where the search starts. With no `path`, an absolute pattern says so itself.
+fn start_of(query: &Query, tool: Tool) -> &str {
+    if tool != Tool::Glob || !query.path.is_empty() || !query.pattern.starts_with('/') {
+        return &query.path;
+    }
+    let fixed = query.pattern.split(['*', '?', '[', '{']).next().unwrap_or_default();
+    &fixed[..=fixed.rfind('/').unwrap_or(0)]
 }
 
 /// Gives each file to one of the visitors that `visitor` makes, one a thread.
 fn walk<V: FnMut(&Path) -> Vec<String> + Send>(
-    workspace: &Workspace,
+    access: &FileAccess,
+    tool: Tool,
     query: &Query,
     glob: Option<&str>,
     limit: usize,
     visitor: impl Fn() -> V,
-) -> Fallible<String> {
-    if query.offset >= MAX_LINES {
-        return Err(format!("only the first {MAX_LINES} lines can be shown; narrow the search").into());
+) -> Result<Output, Failure> {
+    if query.offset >= MAX_LINES && access.script_limit.is_none() {
+        return Err(invalid(format!("only the first {MAX_LINES} lines can be shown; narrow the search")));
     }
-    let about = |error| format!("{}: {error}", query.path);
-    let start = workspace.resolve(&query.path).map_err(about)?;
-    let top: PathBuf = workspace.root.iter().chain(&start).collect();
-    top.symlink_metadata().map_err(about)?;
-    let filter = glob.map(|glob| path_filter(workspace, glob)).transpose()?;
-    let wanted = |place: &Path| {
+    let (bounds, given) = (&access.bounds, start_of(query, tool));
+    let top = bounds.locate_folder(tool, given).map_err(|refusal| Failure::from(refusal).about(given))?;
+    if top.symlink_metadata().map_err(|error| Failure::from(error).about(given))?.is_file() {
+        access.locate(tool, given)?;
+    }
+    let filter = glob.map(path_filter).transpose()?;
+    let wanted = |path: &Path| {
         filter.as_ref().is_none_or(|(glob, keep)| {
-            *keep == (glob.is_match(place) || place.strip_prefix(&start).is_ok_and(|inner| glob.is_match(inner)))
+            let names = [bounds.shown(path), path.strip_prefix(&top).unwrap_or(path)];
+            let is_absolute = glob.glob().glob().starts_with('/');
+            *keep == (names.iter().any(|name| glob.is_match(name)) || (is_absolute && glob.is_match(path)))
         })
     };
     let mut walk = WalkBuilder::new(&top);
     // Outside a repository `.gitignore` still says what is worth searching.
-    walk.hidden(false).require_git(workspace.root.ancestors().any(|folder| folder.join(".git").exists()));
+    walk.hidden(false).require_git(top.ancestors().any(|folder| folder.join(".git").exists()));
     if let Some(kind) = query.r#type.as_deref().filter(|kind| !kind.is_empty()) {
-        walk.types(TypesBuilder::new().add_defaults().select(kind).build()?);
+        walk.types(TypesBuilder::new().add_defaults().select(kind).build().map_err(invalid)?);
     }
     let found = Mutex::new(Earliest::default());
+    let is_too_large = |found: &Earliest| access.script_limit.is_some_and(|limit| found.bytes as u64 > limit);
     walk.build_parallel().run(|| {
         let (mut visit, found, wanted) = (visitor(), &found, &wanted);
         Box::new(move |entry| {
             let Ok(entry) = entry else { return WalkState::Continue };
-            let Ok(place) = entry.path().strip_prefix(&workspace.root) else { return WalkState::Skip };
-            if workspace.stop.is_cancelled() {
+            let (path, is_file) = (entry.path(), entry.file_type().is_some_and(|kind| kind.is_file()));
+            if access.stop.is_cancelled() {
                 return WalkState::Quit;
             }
-            if workspace.is_protected(place) || (entry.depth() > 0 && entry.file_name() == ".git") {
+            if (entry.depth() > 0 && entry.file_name() == ".git") || (!is_file && bounds.project.is_protected(path)) {
                 return WalkState::Skip;
             }
-            if entry.file_type().is_some_and(|kind| kind.is_file()) && wanted(place) {
-                let lines = visit(place);
-                if !lines.is_empty() {
-                    found.lock().add(place, lines, limit);
+            let lines = if is_file && wanted(path) { visit(path) } else { Vec::new() };
+            // Few files have a match, so this check, which may open the file, is made last.
+            if !lines.is_empty() && bounds.check_file(tool, path).is_ok() {
+                let mut found = found.lock();
+                found.add(path, lines, limit);
+                if is_too_large(&found) {
+                    return WalkState::Quit;
                 }
             }
             WalkState::Continue
         })
     });
-    Ok(found.lock().show(query.offset, limit))
+    let found = found.into_inner();
+    match access.script_limit {
+        None => Ok(found.show(query.offset, limit).into()),
+        Some(limit) if is_too_large(&found) => {
+            Err(Failure::error(format!("the matches pass the limit of {limit} bytes")))
+        }
+        Some(_) => {
+            let lines: Vec<_> = found.by_path.into_values().flatten().take(limit).skip(query.offset).collect();
+            Ok(Output { data: Some(Json::of(&lines)), ..lines.join("\n").into() })
+        }
+    }
 }

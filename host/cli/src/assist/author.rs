@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 use wfx_core::{Json, Status, Usage};
-use wfx_engine::agents::Backend;
 use wfx_engine::store::Folders;
 use wfx_engine::{Choices, Engine, Error, Rehearsal, Source};
 
@@ -74,7 +73,7 @@ impl Author {
         let choices = Choices { backend, model, ..Choices::default() };
         let agents = engine.agents(&choices)?;
         ensure!(
-            !matches!(agents.backend(), Backend::Simulate),
+            !agents.backend().is("simulate"),
             "this takes a model, and `simulate` has none; choose another back end with --agent"
         );
         terminal::say(&format!("{}\n", safe_line(&agents.describe())));

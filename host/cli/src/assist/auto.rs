@@ -180,6 +180,8 @@ impl Subject {
             budget: choices.budget.or(header.budget),
             dialect: choices.dialect.or(Some(header.dialect)),
             grants: choices.grants.clone().or(Some(setup.grants.clone())),
+            add_dirs: choices.add_dirs.clone(),
+            mcp_configs: choices.mcp_configs.clone().or(Some(setup.mcp_configs.iter().map(Into::into).collect())),
             max_calls: choices.max_calls.or(Some(setup.max_calls)),
             ..Choices::default()
         };

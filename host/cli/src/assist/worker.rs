@@ -1,5 +1,6 @@
 //! Hands a run to a process of its own, which outlives the one that asked for it.
 
+use std::path::PathBuf;
 use std::process::Stdio;
 
 use anyhow::{Context, bail};
@@ -7,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::process::{Child, Command};
 use tokio::sync::mpsc;
 use wfx_core::{Dialect, Entry, Grants, Json, RunId, is_default, present};
-use wfx_engine::agents::Backend;
+use wfx_engine::agents::BackendChoice;
 use wfx_engine::{Choices, Resume, Source};
 
 use crate::args::RunFlags;
@@ -45,9 +46,11 @@ struct ChoiceFields {
     budget: Option<u64>,
     dialect: Option<Dialect>,
     #[serde(serialize_with = "by_name")]
-    backend: Option<Backend>,
+    backend: Option<BackendChoice>,
     model: Option<String>,
     grants: Option<Grants>,
+    add_dirs: Option<Vec<PathBuf>>,
+    mcp_configs: Option<Vec<PathBuf>>,
     concurrency: Option<u32>,
     max_calls: Option<u32>,
     fresh: bool,
@@ -55,7 +58,7 @@ struct ChoiceFields {
     events: Option<mpsc::UnboundedSender<Vec<Entry>>>,
 }
 
-fn by_name<S: serde::Serializer>(backend: &Option<Backend>, serializer: S) -> Result<S::Ok, S::Error> {
+fn by_name<S: serde::Serializer>(backend: &Option<BackendChoice>, serializer: S) -> Result<S::Ok, S::Error> {
     backend.as_ref().map(ToString::to_string).serialize(serializer)
 }
 
@@ -89,11 +92,11 @@ async fn carry_out(place: &Place, work: Work, choices: Choices, flags: &RunFlags
     match work {
         Work::Start(source) => {
             let engine = place.local()?;
-            see_through(&engine, flags, |flagged| engine.start(source, with_events(flagged))).await
+            see_through(place, &engine, flags, |flagged| engine.start(source, with_events(flagged))).await
         }
         Work::Resume(run, resume) => {
             let (engine, id) = place.run(&run).await?;
-            see_through(&engine, flags, |flagged| engine.resume(&id, resume, with_events(flagged))).await
+            see_through(place, &engine, flags, |flagged| engine.resume(&id, resume, with_events(flagged))).await
         }
     }
 }

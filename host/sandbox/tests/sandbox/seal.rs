@@ -52,7 +52,7 @@ async fn the_list_of_globals_is_frozen() {
         RangeError ReferenceError Reflect RegExp Set SharedArrayBuffer String SuppressedError Symbol SyntaxError \
         TypeError URIError Uint16Array Uint32Array Uint8Array Uint8ClampedArray WeakMap WeakRef WeakSet agent args \
         budget clearTimeout console decodeURI decodeURIComponent encodeURI encodeURIComponent escape eval globalThis \
-        isFinite isNaN log parallel parseFloat parseInt phase pipeline setTimeout undefined unescape workflow";
+        isFinite isNaN log parallel parseFloat parseInt phase pipeline setTimeout tool undefined unescape workflow";
     assert_eq!(globals.result(), format!("\"{expected}\""));
 }
 

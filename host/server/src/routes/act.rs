@@ -206,7 +206,9 @@ async fn read_resume(caller: &Caller, id: &RunId, body: Body) -> Result<(Resume,
     let mut choices = caller.choose(Choices { args, model, concurrency, max_calls, budget, ..Choices::default() })?;
     // The local user's runs keep their own back end and grants, which the flags of `wfx ui` are not about.
     if caller.tenant.is_none() {
-        choices = Choices { backend: None, grants: None, concurrency, max_calls, budget, ..choices };
+        let (add_dirs, mcp_configs) = (None, None);
+        choices =
+            Choices { backend: None, grants: None, add_dirs, mcp_configs, concurrency, max_calls, budget, ..choices };
     }
     let source = script.map(|script| inline(script, file)).transpose()?;
     Ok((Resume { source, redo, keep_failures, retry_interrupted }, choices))

@@ -12,7 +12,7 @@ use rmcp::service::RequestContext;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use wfx_core::{Json, Record, RunId, State};
-use wfx_engine::agents::Backend;
+use wfx_engine::agents::BackendChoice;
 use wfx_engine::{Choices, DEFAULT_MAX_CALLS, Engine, Source};
 
 use super::params::{Wishes, Workflow};
@@ -93,6 +93,8 @@ impl Runs {
             backend: Some(self.backend(wishes.model.as_ref())?),
             model: wishes.model.or(granted.model.clone()),
             grants: Some(granted.grants.clone().unwrap_or_default()),
+            add_dirs: Some(granted.add_dirs.clone().unwrap_or_default()),
+            mcp_configs: Some(granted.mcp_configs.clone().unwrap_or_default()),
             concurrency: within("maxConcurrency", concurrency, self.most_at_once(), &mut notes).or(granted.concurrency),
             budget: within("budgetTotal", budget, granted.budget, &mut notes).or(granted.budget),
             max_calls: granted.max_calls.or(settings.max_calls).or(Some(DEFAULT_MAX_CALLS)),
@@ -102,20 +104,20 @@ impl Runs {
     }
 
     pub fn most_at_once(&self) -> Option<u32> {
-        let starts_agents = !matches!(self.granted.backend, Some(Backend::Simulate));
+        let starts_agents = !self.granted.backend.as_ref().is_some_and(|backend| backend.is("simulate"));
         self.granted.concurrency.or(self.engine.settings.concurrency).or(starts_agents.then_some(MOST_AT_ONCE))
     }
 
     /// The back end for a client's model. To the engine a run's model is the operator's word, which is exempt from the
     /// `models` setting and sways what `auto` stands for. A client's must do neither.
-    fn backend(&self, model: Option<&String>) -> anyhow::Result<Backend> {
+    fn backend(&self, model: Option<&String>) -> anyhow::Result<BackendChoice> {
         let flagged = self.granted.backend.clone().unwrap_or_default();
         let Some(model) = model else { return Ok(flagged) };
         if let Some(listed) = &self.engine.settings.models {
             let allowed = listed.contains(model) || self.granted.model.as_ref() == Some(model);
             ensure!(allowed, "the user allows only these models: {}", listed.join(", "));
         }
-        Ok(if matches!(flagged, Backend::Auto) {
+        Ok(if matches!(flagged, BackendChoice::Auto) {
             self.engine.agents(&self.granted)?.backend().clone()
         } else {
             flagged

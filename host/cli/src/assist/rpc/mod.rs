@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use wfx_core::{Dialect, Fault, FaultKind, Json, Report};
-use wfx_engine::agents::{Backend, Host};
+use wfx_engine::agents::{BackendChoice, Host};
 use wfx_engine::{Choices, Engine, Source};
 
 use self::relay::{Ask, Relay};
@@ -87,7 +87,7 @@ impl Connection {
             args: start.args,
             budget: start.budget_total,
             dialect: Some(if flags.dialect == "peri" { Dialect::Peri } else { Dialect::Claude }),
-            backend: Some(Backend::Host(host(asks))),
+            backend: Some(BackendChoice::Host(host(asks))),
             concurrency: start.max_concurrency.map(Into::into),
             max_calls: flags.max_calls,
             fresh: true,

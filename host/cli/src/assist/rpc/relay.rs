@@ -7,11 +7,11 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
-use wfx_core::{Attempt, Cost, Entry, Issued, Json, Meta, Record, Report, RunId, Seq, Settled, Verdict};
+use wfx_core::{Attempt, Cost, Entry, Issued, Json, Meta, Record, Report, RunId, Seq, Settled, ToolError, Verdict};
 use wfx_engine::agents::Note;
 
-use super::wire::{self, ABORT, Append, Done, Event, HostError, JournalEntry, MAX_FRAME, Request, dead};
-use crate::assist::frames::{Outbox, too_large};
+use super::wire::{self, ABORT, Append, Done, Event, HostError, JournalEntry, MAX_FRAME, Request, ToolTask, dead};
+use crate::assist::frames::{NO_SUCH_METHOD, Outbox, too_large};
 use crate::terminal;
 
 /// An attempt that waits for its report.
@@ -73,7 +73,7 @@ impl Relay {
     }
 
     pub fn ask(&mut self, ask: Ask) {
-        let Attempt { call, number, .. } = &ask.attempt;
+        let Attempt { call, number, options, .. } = &ask.attempt;
         if let Some(kept) = self.kept.remove(&call.seq).filter(|_| call.seq.0 < self.reused) {
             let note = Note::Notice("the host's `resume` list answers the first calls, at no cost".into());
             _ = ask.notes.send((call.seq, note));
@@ -82,11 +82,15 @@ impl Relay {
         if self.stop.is_cancelled() {
             return;
         }
-        let frame = self.frame(Some(self.requests + 1), "agent/run", &Request::from(&ask.attempt));
+        let id = Some(self.requests + 1);
+        let frame = match &options.tool {
+            Some(request) => self.frame(id, "tool/task", &ToolTask::new(&ask.attempt, request)),
+            None => self.frame(id, "agent/run", &Request::from(&ask.attempt)),
+        };
         if frame.len() > MAX_FRAME {
-            return self.conclude(ask, dead("too-large", &too_large("the call", frame.len(), MAX_FRAME)), false);
+            return self.fail(ask, "too-large", &too_large("the call", frame.len(), MAX_FRAME), false);
         }
-        if *number == 1 {
+        if *number == 1 && call.tool.is_none() {
             self.event(Event::AgentStarted((&**call).into()));
         }
         self.outbox.send(frame);
@@ -99,15 +103,17 @@ impl Relay {
         match reply.map_err(|error| error.decode::<HostError>().unwrap_or_default()) {
             Ok(result) => self.conclude(ask, result, true),
             Err(HostError { code: ABORT, .. }) => self.stop.cancel(),
+            Err(HostError { code, .. }) if code == i64::from(NO_SUCH_METHOD) && ask.attempt.call.tool.is_some() => self
+                .conclude(ask, wire::tool_error(ToolError::UNAVAILABLE, "the host offers no tools to scripts"), true),
             Err(HostError { message, .. }) => {
-                self.conclude(ask, dead("error", &message.map(|text| text.to_text()).unwrap_or_default()), true)
+                self.fail(ask, "error", &message.map(|text| text.to_text()).unwrap_or_default(), true)
             }
         }
     }
 
     pub fn give_up(&mut self, id: &Json, why: &str) {
         if let Some(ask) = self.asked(id) {
-            self.conclude(ask, dead("too-large", why), false);
+            self.fail(ask, "too-large", why, false);
         }
     }
 
@@ -130,22 +136,39 @@ impl Relay {
 
     /// A result that is not `live` is not worth another attempt, and cost this run nothing.
     fn conclude(&mut self, ask: Ask, result: Json, live: bool) {
-        match wire::report(&result, live) {
+        let is_tool = ask.attempt.call.tool.is_some();
+        match if is_tool { wire::tool_report(&result) } else { wire::report(&result, live) } {
             Ok(Report { answer, cost }) => {
                 self.results.insert(ask.attempt.call.seq, result);
                 _ = ask.reply.send(Report { answer, cost: if live { cost } else { Cost::default() } });
             }
-            Err(error) => self.conclude(ask, dead("not-a-result", &error.to_string()), live),
+            Err(error) => self.fail(ask, "not-a-result", &error.to_string(), live),
         }
     }
 
+    /// Ends an attempt for which the host gave no proper result.
+    fn fail(&mut self, ask: Ask, reason: &str, detail: &str, live: bool) {
+        let result = match ask.attempt.call.tool {
+            Some(_) => wire::tool_error(ToolError::PROTOCOL, &format!("{reason}: {detail}")),
+            None => dead(reason, detail),
+        };
+        self.conclude(ask, result, live);
+    }
+
     fn settled(&mut self, Settled { seq, key, result, .. }: &Settled) {
+        let call = self.calls[seq.0 as usize].clone();
         let result = match (self.results.remove(seq), result) {
             (Some(given), _) => given,
+            (None, Verdict::ToolError(error)) => wire::tool_error(&error.code, &error.message),
+            (None, Verdict::Rejected(why)) if call.tool.is_some() => {
+                wire::tool_error(ToolError::INVALID_ARGUMENTS, why)
+            }
             (None, Verdict::Failed(why) | Verdict::Rejected(why)) => dead("rejected", why),
             (None, Verdict::Ok(_)) => unreachable!("only the host answers calls"),
         };
-        self.event(Event::AgentDone { agent: (&*self.calls[seq.0 as usize]).into(), result: &result });
+        if call.tool.is_none() {
+            self.event(Event::AgentDone { agent: (&*call).into(), result: &result });
+        }
         self.notify("journal/append", &Append { entry: JournalEntry { key: key.to_string(), seq: *seq, result } });
     }
 

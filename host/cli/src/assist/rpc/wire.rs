@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use wfx_core::{
-    Attempt, Cost, Fault, FaultKind, Issued, Json, Report, Seq, Status, Summary, Usage, is_default, present,
+    Attempt, Cost, Fault, FaultKind, Issued, Json, Report, Seq, Status, Summary, ToolError, ToolRequest, Usage,
+    is_default, present,
 };
 
 pub const MAX_FRAME: usize = 4 << 20;
@@ -110,6 +111,70 @@ impl<'a> From<&'a Attempt> for Request<'a> {
         });
         Self { agent: Agent::from(&**call), prompt: &call.prompt, options }
     }
+}
+
+/// The params of `tool/task`.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolTask<'a> {
+    task_id: Seq,
+    tool_name: &'a str,
+    arguments: &'a Json,
+    #[serde(skip_serializing_if = "is_default")]
+    label: Option<&'a str>,
+    #[serde(skip_serializing_if = "is_default")]
+    phase: Option<&'a str>,
+    #[serde(skip_serializing_if = "is_default")]
+    timeout_ms: Option<u64>,
+}
+
+impl<'a> ToolTask<'a> {
+    pub fn new(Attempt { call, options, .. }: &'a Attempt, request: &'a ToolRequest) -> Self {
+        Self {
+            task_id: call.seq,
+            tool_name: &request.name,
+            arguments: &request.arguments,
+            label: call.label.as_deref(),
+            phase: call.phase.as_deref(),
+            timeout_ms: options.timeout_ms,
+        }
+    }
+}
+
+/// The host's answer to a `tool/task`.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ToolResult {
+    kind: ToolResultKind,
+    structured_content: Option<Json>,
+    content: Option<Json>,
+    code: Option<String>,
+    message: Option<Json>,
+    details: Option<Json>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum ToolResultKind {
+    Ok,
+    Error,
+}
+
+pub fn tool_error(code: &str, message: &str) -> Json {
+    Json::of(&json!({ "kind": "error", "code": code, "message": message }))
+}
+
+/// What the result of a `tool/task` means to the engine.
+pub fn tool_report(result: &Json) -> serde_json::Result<Report> {
+    let ToolResult { kind, structured_content, content, code, message, details } = result.decode()?;
+    let answer = match kind {
+        ToolResultKind::Ok => Ok(structured_content.or(content).unwrap_or_else(|| Json::of(""))),
+        ToolResultKind::Error => {
+            let message = message.map(|message| message.to_text()).unwrap_or_default();
+            Err(ToolError { code: code.unwrap_or_else(|| ToolError::FAILED.into()), message, details }.into())
+        }
+    };
+    Ok(Report { answer, cost: Cost::default() })
 }
 
 /// How the run ended.

@@ -1,0 +1,109 @@
+//! Finds the calls that a script may make from its literals, so that the host can say what they lack before any runs.
+
+use std::collections::BTreeSet;
+
+use oxc_ast::ast::{CallExpression, Expression, ObjectExpression, ObjectPropertyKind, Program};
+use oxc_ast_visit::{Visit, walk};
+use oxc_span::Span;
+
+use crate::Meta;
+use crate::host::{self, Call, Command};
+use crate::source::Source;
+
+const MAX_CALLS: usize = 200;
+
+/// Options are often written apart from their call, so any object with one of these fields counts as a call's.
+const TELLING_OPTIONS: [&str; 4] = ["agentType", "allowedTools", "bashCommandClamp", "isolation"];
+
+/// Stands for a `${…}` in a template. A shell takes it for a word whose value is not known.
+const UNKNOWN: &str = "$unknown";
+
+pub fn emit(source: &Source, program: &Program, meta: &Meta) {
+    host::emit(&Command::Meta(meta.clone()));
+    Finder { source, seen: BTreeSet::new() }.visit_program(program);
+}
+
+struct Finder<'s> {
+    source: &'s Source,
+    /// The prompt and options of each call that was emitted.
+    seen: BTreeSet<(String, Option<String>)>,
+}
+
+impl Finder<'_> {
+    fn found(&mut self, span: Span, prompt: String, keyed: String, options: Option<String>) {
+        let seq = self.seen.len() as u32;
+        if self.seen.len() < MAX_CALLS && self.seen.insert((prompt.clone(), options.clone())) {
+            let position = self.source.diagnostic(span.start, String::new(), None).position;
+            let label = position.map(|at| format!("{}:{}", at.file, at.line));
+            host::emit(&Command::Agent(Call { seq, prompt, keyed, label, phase: None, options }));
+        }
+    }
+
+    fn agent_options(&mut self, object: &ObjectExpression, names: &[&str]) {
+        let options = fields(object, |name, value| if names.contains(&name) { literal(value) } else { None });
+        if options != "{}" {
+            self.found(object.span, String::new(), "{}".into(), Some(options));
+        }
+    }
+}
+
+impl<'a> Visit<'a> for Finder<'_> {
+    fn visit_object_expression(&mut self, it: &ObjectExpression<'a>) {
+        self.agent_options(it, &TELLING_OPTIONS);
+        walk::walk_object_expression(self, it);
+    }
+
+    fn visit_call_expression(&mut self, it: &CallExpression<'a>) {
+        let argument = |at: usize| it.arguments.get(at).and_then(|argument| argument.as_expression());
+        let object = match argument(1) {
+            Some(Expression::ObjectExpression(object)) => Some(object),
+            _ => None,
+        };
+        if it.callee.is_specific_id("agent") {
+            // Elsewhere, a field of this name could mean anything.
+            object.inspect(|object| self.agent_options(object, &["tools"]));
+        } else if it.callee.is_specific_id("tool")
+            && let Some(name) = argument(0).and_then(text)
+        {
+            let arguments = object.map_or("{}".into(), |object| fields(object, |_, value| template(value)));
+            self.found(it.span, format!("{name} {arguments}"), format!("[{},{{}}]", quoted(name)), None);
+        }
+        walk::walk_call_expression(self, it);
+    }
+}
+
+/// A JSON object of the fields for which `json` gives a value.
+fn fields(object: &ObjectExpression, json: impl Fn(&str, &Expression) -> Option<String>) -> String {
+    let known = object.properties.iter().filter_map(|property| {
+        let ObjectPropertyKind::ObjectProperty(field) = property else { return None };
+        let name = field.key.static_name()?;
+        Some(format!("{}:{}", quoted(&name), json(&name, &field.value)?))
+    });
+    format!("{{{}}}", known.collect::<Vec<_>>().join(","))
+}
+
+fn text<'e>(expression: &'e Expression) -> Option<&'e str> {
+    match expression {
+        Expression::StringLiteral(text) => Some(text.value.as_str()),
+        Expression::TemplateLiteral(template) => template.single_quasi().map(|text| text.as_str()),
+        _ => None,
+    }
+}
+
+/// The JSON of a string, or of the strings in an array.
+fn literal(expression: &Expression) -> Option<String> {
+    let Expression::ArrayExpression(list) = expression else { return text(expression).map(quoted) };
+    let items = list.elements.iter().filter_map(|item| text(item.as_expression()?)).map(quoted);
+    Some(format!("[{}]", items.collect::<Vec<_>>().join(",")))
+}
+
+/// The JSON of a string, of which parts may be unknown.
+fn template(expression: &Expression) -> Option<String> {
+    let Expression::TemplateLiteral(template) = expression else { return text(expression).map(quoted) };
+    let parts: Option<Vec<_>> = template.quasis.iter().map(|part| Some(part.value.cooked?.as_str())).collect();
+    Some(quoted(&parts?.join(UNKNOWN)))
+}
+
+fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}

@@ -1,0 +1,111 @@
+//! The `api` back end: wfx's own loop of model turns and tool calls.
+
+mod client;
+mod history;
+mod offer;
+
+use futures_util::future::BoxFuture;
+use wfx_core::{Fault, Message, Mode, ToolCall, Usage};
+
+pub use self::client::Clients;
+use self::client::Model;
+use self::history::History;
+use self::offer::{GRANT_TOOL, OUTPUT_TOOL, Offer};
+use super::providers::Providers;
+use super::{Backend, Registration, models, session};
+use crate::job::Job;
+use crate::tools::{self, Reply};
+use crate::{Config, Error, Settings, prompts};
+
+pub const NAME: &str = "api";
+
+pub const REGISTRATION: Registration =
+    Registration { name: NAME, argument: None, create: |_| Ok(Box::new(Api)), detect };
+
+struct Api;
+
+impl Backend for Api {
+    fn answer<'a>(&'a self, job: &'a Job<'a>) -> BoxFuture<'a, Result<String, Fault>> {
+        Box::pin(answer(job))
+    }
+
+    fn model(&self, config: &Config, providers: &Providers) -> Result<Option<String>, Error> {
+        let named = config.model.as_deref().or(config.settings.model.as_deref());
+        models::api_default(named, providers, &config.settings).map(Some)
+    }
+}
+
+/// The model that a run would have if none is named.
+pub fn detect(settings: &Settings) -> Result<String, String> {
+    let providers = Providers::new(settings);
+    let model = models::api_default(settings.model.as_deref(), &providers, settings);
+    model.and_then(|model| providers.check_key(&model).map(|()| model)).map_err(|error| error.to_string())
+}
+
+/// The call's model, as `provider/model`.
+pub fn model_of(job: &Job) -> String {
+    let run_provider = job.config.model.as_deref().and_then(|model| model.split('/').next()).unwrap_or_default();
+    job.services.providers.qualify(models::of_call(job, run_provider).unwrap_or_default(), run_provider)
+}
+
+async fn answer(job: &Job<'_>) -> Result<String, Fault> {
+    let saved = session::messages(job, NAME)?;
+    let offer = Offer::new(job).await?;
+    let mut history = History::new(saved, job.attempt.own.len());
+
+    // The last process may have died between saving the answer and settling the call.
+    if let (Mode::Continue, Some(last)) = (&job.attempt.mode, job.attempt.own.last())
+        && let Some(answer) = offer.answer_in(last)
+    {
+        return Ok(answer);
+    }
+    let mut model = Model::new(job, model_of(job))?;
+    if !history.has_prompt() {
+        history.push(job.say(Message::User { text: prompts::opening(job, "") }, Usage::default()));
+    } else if let Some(text) = prompts::follow_up(job).filter(|_| history.has_replies()) {
+        history.push(job.say(Message::User { text }, Usage::default()));
+    }
+
+    for _ in 0..job.plan.max_turns() {
+        let (reply, usage) = model.reply(&mut history, &offer).await?;
+        let must_save = reply.tool_calls().iter().any(|call| tools::changes_things(job, &call.name));
+        let reply = if must_save { job.say_durably(reply, usage).await? } else { job.say(reply, usage) };
+        history.push(reply.clone());
+        if let Some(answer) = offer.answer_in(&reply) {
+            return Ok(answer);
+        }
+        for call in reply.tool_calls() {
+            let (result, fault) = match carry_out(job, call).await {
+                Ok(result) => (result, None),
+                Err(fault) => {
+                    (error("the run was paused for the operator. Check which tools you have now."), Some(fault))
+                }
+            };
+            let Reply { text: output, media, failed } = result;
+            let usage = Usage { tool_calls: 1, ..Usage::default() };
+            history.push(job.say(Message::Tool { call_id: call.id.clone(), output, failed, media }, usage));
+            if let Some(fault) = fault {
+                return Err(fault);
+            }
+        }
+    }
+    Err(job.plan.out_of_turns())
+}
+
+async fn carry_out(job: &Job<'_>, call: &ToolCall) -> Result<Reply, Fault> {
+    match call.name.as_str() {
+        GRANT_TOOL if job.plan.has_tools() => {
+            let request: serde_json::Value = call.arguments.decode().unwrap_or_default();
+            let text = |field| request[field].as_str().unwrap_or_default();
+            Err(job.ask_for(text("grant"), text("reason")))
+        }
+        OUTPUT_TOOL if job.plan.schema.is_some() => {
+            Ok(error(&format!("call {OUTPUT_TOOL} alone, after you have seen the results of the other tools")))
+        }
+        name => tools::call_for_agent(job, name, &call.arguments).await,
+    }
+}
+
+fn error(why: &str) -> Reply {
+    Reply { text: format!("Not done: {why}"), media: Vec::new(), failed: true }
+}

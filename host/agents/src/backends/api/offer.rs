@@ -1,0 +1,93 @@
+//! What a model is told and offered for one call, and how its answer is recognised.
+
+use serde_json::{Value, json};
+use wfx_core::{Fault, Json, Message, Mode};
+
+use crate::job::Job;
+use crate::permissions::Tool;
+use crate::prompts;
+use crate::schema::Schema;
+use crate::tools::{ToolSpec, specs, web_search};
+
+pub const OUTPUT_TOOL: &str = "StructuredOutput";
+pub const GRANT_TOOL: &str = "RequestGrant";
+
+pub struct Offer<'a> {
+    pub system: String,
+    pub tools: Vec<ToolSpec>,
+    /// Whether the model has already answered in prose, and is now left no choice but the output tool.
+    pub forced: bool,
+    schema: Option<&'a Schema>,
+}
+
+impl<'a> Offer<'a> {
+    pub async fn new(job: &'a Job<'a>) -> Result<Self, Fault> {
+        let schema = job.plan.schema.as_deref();
+        let forced = matches!(&job.attempt.mode, Mode::Repair { answer, .. } if Json::parse(answer).is_err());
+        let mut system = vec![prompts::surroundings(job), prompts::role(job)];
+        let mut tools = Vec::new();
+        if job.plan.has_tools() && !forced {
+            system.push(
+                "You are one step of an automated workflow, and nobody can answer questions. Use your tools to find \
+                 things out; paths are relative to the workspace. A program receives your last message, so give the \
+                 result and nothing else."
+                    .into(),
+            );
+            tools.extend(specs::built_in(job, |tool| tool != Tool::WebSearch || web_search::is_available(job)));
+            tools.extend(specs::of_servers(job, false).await?);
+            tools.push(grant_tool(job));
+        }
+        if let Some(schema) = schema {
+            system.push(
+                "When you have finished with any other tools, give your answer by calling StructuredOutput.".into(),
+            );
+            tools.push(ToolSpec::new(OUTPUT_TOOL, "Gives the final answer. Call it once, last.", parameters(schema)));
+        }
+        Ok(Self { system: prompts::paragraphs(system), tools, forced, schema })
+    }
+
+    /// The call's answer, if `message` ends the work.
+    pub fn answer_in(&self, message: &Message) -> Option<String> {
+        let Message::Assistant { text, tool_calls, .. } = message else { return None };
+        let Some(last) = tool_calls.last() else { return Some(text.clone()) };
+        let schema = self.schema.filter(|_| tool_calls.iter().all(|call| call.name == OUTPUT_TOOL))?;
+        let arguments: Value = last.arguments.decode().ok()?;
+        let wrapped = arguments.get("value").filter(|_| !schema.is_plain_object());
+        // Arguments that were not JSON are kept as a string, whose text the validator then explains.
+        Some(wrapped.map_or_else(|| last.arguments.to_text(), Value::to_string))
+    }
+}
+
+fn grant_tool(job: &Job) -> ToolSpec {
+    let grants = job.grants_to_ask_for();
+    let description = format!(
+        "Stops your work because the task cannot be done with what you have. Call it instead of giving an answer that \
+         you could not check, or saying that you could not do it. {} If no grant would help, name `other`.",
+        prompts::grants(&grants)
+    );
+    let names: Vec<_> = grants.iter().map(ToString::to_string).chain(["other".into()]).collect();
+    let properties = json!({"grant": {"type": "string", "enum": names}, "reason": {"type": "string"}});
+    let schema = json!({"type": "object", "properties": properties, "required": ["grant", "reason"]});
+    ToolSpec::new(GRANT_TOOL, &description, schema)
+}
+
+/// Providers take only an object as a tool's arguments, so any other answer travels in the field `value`.
+fn parameters(schema: &Schema) -> Value {
+    let mut value = schema.portable();
+    if schema.is_plain_object() {
+        return value;
+    }
+    rebase(&mut value);
+    json!({"type": "object", "properties": {"value": value}, "required": ["value"]})
+}
+
+fn rebase(node: &mut Value) {
+    if let Some(Value::String(reference)) = node.get_mut("$ref") {
+        *reference = reference.replacen('#', "#/properties/value", 1);
+    }
+    match node {
+        Value::Array(items) => items.iter_mut().for_each(rebase),
+        Value::Object(fields) => fields.values_mut().for_each(rebase),
+        _ => {}
+    }
+}

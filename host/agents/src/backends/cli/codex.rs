@@ -1,0 +1,254 @@
+//! The `codex` back end: the Codex CLI, headless, with the user's login.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use wfx_core::{Fault, Json, Usage};
+
+use super::bridge::{Bridge, SERVER};
+use super::{Complaint, Driver, Events, Saved, count, events_in};
+use crate::backends::providers::Providers;
+use crate::backends::{Backend, Registration, models};
+use crate::job::{Job, unavailable};
+use crate::permissions::Tool;
+use crate::process::{Event, Exit, Launch, Lines, helper};
+use crate::tools::specs;
+use crate::{Config, Error, prompts};
+
+/// Each of these would act outside the grants, or outside the call.
+const UNWANTED: &str =
+    "shell_tool apps plugins hooks goals multi_agent view_image browser_use computer_use image_generation";
+/// Its patch tool has no switch, so its sandbox is left nothing to read or write.
+const CONFINED_SETTINGS: [&str; 5] = [
+    "default_permissions='wfx'",
+    "permissions.wfx={network={enabled=false},filesystem={':minimal'='read'}}",
+    "include_permissions_instructions=false",
+    "skills.include_instructions=false",
+    "agents.enabled=false",
+];
+
+pub const REGISTRATION: Registration = Registration {
+    name: Stream::CLI,
+    argument: None,
+    create: |_| Ok(Box::new(Codex)),
+    detect: |_| super::detect(Stream::CLI),
+};
+
+struct Codex;
+
+impl Backend for Codex {
+    fn answer<'a>(&'a self, job: &'a Job<'a>) -> BoxFuture<'a, Result<String, Fault>> {
+        Box::pin(answer(job))
+    }
+
+    fn model(&self, config: &Config, providers: &Providers) -> Result<Option<String>, Error> {
+        Ok(models::cli_default(config, providers, "openai"))
+    }
+}
+
+/// Codex knows nothing of the user's deny rules, so it has its own tools only where there are none.
+fn runs_as_usual(job: &Job) -> bool {
+    super::runs_as_usual(job) && !job.plan.permissions.has_user_denials()
+}
+
+async fn answer(job: &Job<'_>) -> Result<String, Fault> {
+    let mut driver = Driver::new(job, Stream::CLI)?;
+    if job.attempt.options.max_tokens.is_some() || job.plan.definition().is_some_and(|it| it.max_turns.is_some()) {
+        job.notice("codex has no cap on tokens or turns, so `maxTokens` and `maxTurns` do not bind".into());
+    }
+    let mut specs =
+        specs::built_in(job, |tool| tool == Tool::Skill || (tool != Tool::WebSearch && !runs_as_usual(job)));
+    specs.extend(specs::of_servers(job, false).await?);
+    let bridge = Bridge { job, specs };
+    let socket = job.scratch()?.join("tools");
+    let _ = std::fs::remove_file(&socket);
+    let listener = UnixListener::bind(&socket).map_err(|error| {
+        unavailable(format!("cannot listen at {}: {error}; set a shorter TMPDIR", socket.display()))
+    })?;
+    loop {
+        let prompt = prompt(&driver, &bridge);
+        let launch = Launch { input: prompt.clone(), ..command(&driver, &bridge, &socket)?.into() };
+        let (events, exit) = tokio::select! {
+            ended = read_events(&mut driver, launch, prompt) => ended?,
+            fault = serve(&bridge, &listener) => return Err(fault),
+        };
+        let ending = events.ending(&mut driver, &exit)?;
+        if let Some(answer) = driver.conclude(ending)? {
+            return Ok(answer);
+        }
+    }
+}
+
+/// Codex sends no new instructions on resume, and would send a schema as strict, which few are. So all is in the prompt.
+fn prompt(driver: &Driver, bridge: &Bridge) -> String {
+    let job = driver.job;
+    let mut parts = Vec::new();
+    if driver.saved.is_none() {
+        parts.push(prompts::surroundings(job));
+    }
+    let role = prompts::role(job);
+    if !role.is_empty() {
+        parts.push(format!("Your role for this task, in place of any earlier one:\n{role}"));
+    }
+    if !bridge.specs.is_empty() && !runs_as_usual(job) {
+        let names: Vec<_> = bridge.specs.iter().map(|spec| spec.name.as_str()).collect();
+        parts.push(format!(
+            "Your own shell and apply_patch do not work here. Use these tools of the MCP server `{SERVER}`: {}.",
+            names.join(", ")
+        ));
+    }
+    parts.extend([driver.grant_advice(), driver.prompt(&prompts::schema(job))]);
+    prompts::paragraphs(parts)
+}
+
+async fn read_events(driver: &mut Driver<'_>, launch: Launch, prompt: String) -> Result<(Stream, Exit), Fault> {
+    let mut process = driver.start(launch, prompt).await?;
+    let (mut stream, mut lines) = (Stream::default(), Lines::default());
+    loop {
+        match process.next().await? {
+            Event::Output(bytes) => {
+                events_in(&mut lines, &bytes)?.into_iter().try_for_each(|it| stream.take(driver, it))?
+            }
+            Event::Exit(exit) => return Ok((stream, exit)),
+        }
+        driver.job.pulse();
+    }
+}
+
+/// Serves each connection of Codex's, until a tool call ends the attempt.
+async fn serve(bridge: &Bridge<'_>, listener: &UnixListener) -> Fault {
+    let mut connections = futures_util::stream::FuturesUnordered::new();
+    loop {
+        tokio::select! {
+            Ok((connection, _)) = listener.accept() => connections.push(serve_connection(bridge, connection)),
+            Some(served) = connections.next() => if let Err(fault) = served {
+                return fault;
+            },
+            else => return unavailable("cannot accept the connection of codex"),
+        }
+    }
+}
+
+async fn serve_connection(bridge: &Bridge<'_>, connection: UnixStream) -> Result<(), Fault> {
+    let mut lines = BufReader::new(connection).lines();
+    while let Ok(Some(line)) = lines.next_line().await {
+        let Ok(request) = serde_json::from_str(&line) else { continue };
+        let mut response = bridge.respond(&request).await?;
+        response.explain_documents("It is a PDF, which Codex cannot hand to you.");
+        if let Some(message) = response.message {
+            // If Codex has gone, its exit says why.
+            let _ = lines.get_mut().write_all(format!("{message}\n").as_bytes()).await;
+        }
+    }
+    Ok(())
+}
+
+fn command(driver: &Driver, bridge: &Bridge, socket: &Path) -> Result<Command, Fault> {
+    let job = driver.job;
+    let mut command = driver.command()?;
+    command.arg("exec");
+    if let Some(Saved { id, own, .. }) = &driver.saved {
+        command.args([if *own { "resume" } else { "fork" }, id]);
+    }
+    command.args(["--json", "--skip-git-repo-check"]);
+    if let Some(model) = models::of_call(job, "codex") {
+        let model = model.strip_prefix("openai/").unwrap_or(model);
+        job.cost().model = Some(format!("openai/{model}"));
+        command.args(["-m", model]);
+    }
+    let text = |path: &Path| toml::Value::from(path.to_string_lossy().into_owned());
+    let searches = job.plan.permissions.usable.contains(&Tool::WebSearch);
+    let mut settings = vec![
+        "approval_policy='never'".to_owned(),
+        // wfx gives it AGENTS.md with the other instructions.
+        "project_doc_max_bytes=0".to_owned(),
+        format!("web_search='{}'", if searches { "live" } else { "disabled" }),
+    ];
+    if runs_as_usual(job) {
+        command.arg("--dangerously-bypass-approvals-and-sandbox");
+    } else {
+        command.arg("--ignore-rules").args(UNWANTED.split_whitespace().flat_map(|feature| ["--disable", feature]));
+        settings.extend(CONFINED_SETTINGS.map(String::from));
+        settings.extend(mcp_servers(job).iter().map(|name| format!("mcp_servers.{name}.enabled=false")));
+        // A trusted project's own configuration could start MCP servers.
+        let folders: std::collections::BTreeSet<_> =
+            job.project.levels.iter().map(PathBuf::as_path).chain([job.dir]).collect();
+        let untrusted: Vec<_> = folders.iter().map(|it| format!("{}={{trust_level='untrusted'}}", text(it))).collect();
+        settings.push(format!("projects={{{}}}", untrusted.join(",")));
+    }
+    if !bridge.specs.is_empty() {
+        let (program, socket) = (text(&helper::this_program().map_err(unavailable)?), text(socket));
+        settings.push(format!(
+            "mcp_servers.{SERVER}={{command={program},args=['{}','relay',{socket}],enabled=true,required=true,\
+             default_tools_approval_mode='approve',tool_timeout_sec=86400,omit_tools_from=['deferred']}}",
+            helper::FLAG
+        ));
+    }
+    settings.extend(job.effort().map(|effort| format!("model_reasoning_effort='{effort}'")));
+    command.args(settings.iter().flat_map(|setting| ["-c", setting])).arg("-");
+    Ok(command)
+}
+
+/// The MCP servers in the user's Codex settings. Their tools are no grant's, and Codex has no switch for them all.
+fn mcp_servers(job: &Job) -> Vec<String> {
+    let home = || Some(std::env::home_dir()?.join(".codex"));
+    let read = |folder: PathBuf| std::fs::read_to_string(job.dir.join(folder).join("config.toml")).ok()?.parse().ok();
+    let config: Option<toml::Table> = std::env::var_os("CODEX_HOME").map(PathBuf::from).or_else(home).and_then(read);
+    let servers = config.as_ref().and_then(|config| config.get("mcp_servers")?.as_table());
+    servers.into_iter().flat_map(|servers| servers.keys().cloned()).collect()
+}
+
+#[derive(Default)]
+pub struct Stream {
+    thread: String,
+    last_message: String,
+    ending: Option<Result<String, String>>,
+}
+
+impl Events for Stream {
+    const CLI: &str = "codex";
+
+    fn take(&mut self, driver: &mut Driver, event: Value) -> Result<(), Fault> {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        // Codex reports the usage of a whole history, so the cursor holds what has been counted.
+        let cursor = driver.saved.as_ref().and_then(|saved| saved.cursor.clone());
+        match (event["type"].as_str().unwrap_or_default(), event["item"]["type"].as_str().unwrap_or_default()) {
+            ("thread.started", _) => self.thread = text(&event["thread_id"]),
+            ("item.completed", "agent_message") => self.last_message = text(&event["item"]["text"]),
+            ("item.started", "command_execution" | "mcp_tool_call")
+            | ("item.completed", "file_change" | "web_search") => {
+                driver.job.cost().wrote |= runs_as_usual(driver.job);
+                driver.save(&self.thread, cursor, Usage { tool_calls: 1, ..Usage::default() });
+            }
+            ("turn.completed", _) => {
+                let total = Usage {
+                    input_tokens: count(&event["usage"], "input_tokens"),
+                    output_tokens: count(&event["usage"], "output_tokens"),
+                    cached_tokens: count(&event["usage"], "cached_input_tokens"),
+                    tool_calls: 0,
+                };
+                let counted = cursor.and_then(|cursor| cursor.decode().ok()).unwrap_or_default();
+                driver.save(&self.thread, Some(Json::of(&total)), total.beyond(counted));
+                self.ending = Some(Ok(std::mem::take(&mut self.last_message)));
+            }
+            ("turn.failed", _) => self.ending = Some(Err(text(&event["error"]["message"]))),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn ending(self, _: &mut Driver, exit: &Exit) -> Result<Result<String, Complaint>, Fault> {
+        let ending = self.ending.unwrap_or_else(|| Err(exit.explain(Self::CLI)));
+        Ok(ending.map_err(|text| (status_in(&text), text)))
+    }
+}
+
+/// Codex gives the HTTP status only in words, such as `unexpected status 401 Unauthorized`.
+fn status_in(message: &str) -> Option<u16> {
+    message.split_once("status")?.1.trim_start_matches([':', ' ']).get(..3)?.parse().ok()
+}

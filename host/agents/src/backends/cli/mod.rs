@@ -1,0 +1,202 @@
+//! What the back ends that drive a coding CLI share.
+//!
+//! The CLI runs the model's loop, and its own tools are switched off: `bridge` gives it wfx's in their place.
+//!
+//! The CLI keeps the history, and the journal keeps its id. Each call of a session works on its own copy of the last
+//! call's history, so a history never changes once its call has an answer, and a fork can start from any call.
+
+mod bridge;
+pub mod claude;
+pub mod codex;
+
+use std::process::Command;
+
+use serde_json::Value;
+use wfx_core::{Fault, Grant, Json, Message, Usage};
+
+use super::session;
+use super::throttle::Throttle;
+use super::trouble::{Trouble, gist};
+use crate::job::{Job, fatal, unavailable};
+use crate::process::{self, Exit, Launch, Lines, Process};
+use crate::prompts;
+
+/// The reserved answer with which an agent asks for a grant.
+const ASK: &str = "WFX_NEEDS_GRANT:";
+
+/// A history that the CLI holds.
+#[derive(Clone)]
+struct Saved {
+    id: String,
+    cursor: Option<Json>,
+    /// Whether it is this call's, to be resumed, or an earlier call's, to be copied.
+    own: bool,
+}
+
+/// Why a launch ended without an answer: the HTTP status, if known, and the CLI's words.
+type Complaint = (Option<u16>, String);
+
+/// What one launch of a CLI has reported so far.
+trait Events: Default {
+    const CLI: &str;
+
+    fn take(&mut self, driver: &mut Driver, event: Value) -> Result<(), Fault>;
+
+    fn ending(self, driver: &mut Driver, exit: &Exit) -> Result<Result<String, Complaint>, Fault>;
+}
+
+/// The events that a piece of a CLI's output completes: one for each line of JSON.
+fn events_in(lines: &mut Lines, bytes: &[u8]) -> Result<Vec<Value>, Fault> {
+    let lines = lines.push(bytes).map_err(|_| fatal("the CLI printed a line of more than 64 MiB"))?;
+    Ok(lines.iter().filter_map(|line| serde_json::from_slice(line).ok()).collect())
+}
+
+/// Where the CLI is, for `wfx models`.
+fn detect(name: &str) -> Result<String, String> {
+    process::find_program(name).map(|path| path.display().to_string()).ok_or("not on PATH".into())
+}
+
+/// Whether the CLI runs as the operator would run it, with its own tools and configuration. That takes the grant `all`,
+/// and a call that asks for no restriction, since only wfx's tools can enforce one.
+fn runs_as_usual(job: &Job) -> bool {
+    job.plan.permissions.has(&Grant::All) && !job.plan.permissions.is_narrowed()
+}
+
+/// The answer of a launch of the job's CLI that printed these pieces and exited, with no process started.
+pub fn interpret(job: &Job, pieces: &[&[u8]]) -> Result<Option<String>, Fault> {
+    fn by<E: Events>(job: &Job, pieces: &[&[u8]]) -> Result<Option<String>, Fault> {
+        let (mut driver, mut lines, mut events) = (Driver::new(job, E::CLI)?, Lines::default(), E::default());
+        for piece in pieces {
+            events_in(&mut lines, piece)?.into_iter().try_for_each(|event| events.take(&mut driver, event))?;
+        }
+        let ending = events.ending(&mut driver, &Exit { code: 0, stderr: String::new() })?;
+        driver.conclude(ending)
+    }
+    if job.config.backend.is(codex::Stream::CLI) {
+        by::<codex::Stream>(job, pieces)
+    } else {
+        by::<claude::Stream>(job, pieces)
+    }
+}
+
+/// One attempt's dealings with a CLI, over one launch or several.
+struct Driver<'a> {
+    job: &'a Job<'a>,
+    name: &'static str,
+    saved: Option<Saved>,
+    throttle: Throttle<'static>,
+    relaunched: bool,
+}
+
+impl<'a> Driver<'a> {
+    fn new(job: &'a Job<'a>, name: &'static str) -> Result<Self, Fault> {
+        let messages = session::messages(job, name)?;
+        let saved = messages.iter().rev().enumerate().find_map(|(age, message)| match &**message {
+            Message::External { id, cursor, .. } if !id.is_empty() => {
+                Some(Saved { id: id.clone(), cursor: cursor.clone(), own: age < job.attempt.own.len() })
+            }
+            _ => None,
+        });
+        // A run folder can come from anywhere, and the id goes on a command line.
+        let is_id =
+            |id: &str| id.starts_with(char::is_alphanumeric) && id.chars().all(|c| c.is_alphanumeric() || c == '-');
+        if saved.as_ref().is_some_and(|saved| !is_id(&saved.id)) {
+            return Err(fatal(format!("the saved {name} session has a malformed id")));
+        }
+        Ok(Self { job, name, saved, throttle: Throttle::new(name), relaunched: false })
+    }
+
+    fn command(&self) -> Result<Command, Fault> {
+        let name = self.name;
+        let missing = || unavailable(format!("`{name}` is not on PATH; install it, or choose another --agent"));
+        process::find_program(name).map(Command::new).ok_or_else(missing)
+    }
+
+    /// The next message to the agent. `format` says how to give the answer.
+    fn prompt(&self, format: &str) -> String {
+        match &self.saved {
+            Some(Saved { own: true, .. }) => {
+                let follow_up = prompts::follow_up(self.job).filter(|_| !self.relaunched);
+                follow_up.unwrap_or_else(|| prompts::CONTINUE.into())
+            }
+            _ => prompts::opening(self.job, format),
+        }
+    }
+
+    /// Tells the agent of the reserved answer.
+    fn grant_advice(&self) -> String {
+        if !self.job.plan.has_tools() {
+            return String::new();
+        }
+        format!(
+            "If the task cannot be done with what you have, do not give an answer that you could not check, and do not \
+             say that you could not do it. Reply with this line alone, as plain text: {ASK} <grant> <reason>\n\
+             {} If no grant would help, name `other`.",
+            prompts::grants(&self.job.grants_to_ask_for())
+        )
+    }
+
+    /// Ends the attempt if `text` holds the reserved answer.
+    fn check_text(&self, text: &str) -> Result<(), Fault> {
+        let asked = text.lines().find_map(|line| line.trim_start_matches([' ', '`', '*', '"']).strip_prefix(ASK));
+        let Some(request) = asked.map(|request| request.trim_start_matches([' ', '<', '*', '`'])) else {
+            return Ok(());
+        };
+        let ends_name = |c: char| !c.is_alphanumeric() && !":-_".contains(c);
+        let (grant, reason) = request.split_once(ends_name).unwrap_or((request, request));
+        Err(self.job.ask_for(grant.trim_end_matches(':'), reason.trim()))
+    }
+
+    /// Starts the CLI. `prompt` is what `launch` gives it to do.
+    async fn start(&mut self, launch: Launch, prompt: String) -> Result<Process, Fault> {
+        let job = self.job;
+        self.throttle.admit(job).await;
+        job.say(Message::User { text: prompt }, Usage::default());
+        // The CLI does not wait for the journal. Should wfx die before the history's id is saved, this marks that work
+        // may have begun, so that the next attempt checks the state first.
+        if job.plan.writes {
+            let launched = Message::External { backend: self.name.to_owned(), id: String::new(), cursor: None };
+            job.say_durably(launched, Usage::default()).await?;
+        }
+        Process::of_job(job, launch).await
+    }
+
+    /// Records that the history `id` now holds work of this call, and what that work used.
+    fn save(&mut self, id: &str, cursor: Option<Json>, usage: Usage) {
+        self.saved = Some(Saved { id: id.to_owned(), cursor: cursor.clone(), own: true });
+        self.job.say(Message::External { backend: self.name.to_owned(), id: id.to_owned(), cursor }, usage);
+    }
+
+    /// The answer, or `None` if the CLI should be launched again.
+    fn conclude(&mut self, ending: Result<String, Complaint>) -> Result<Option<String>, Fault> {
+        let (job, name) = (self.job, self.name);
+        let (status, text) = match ending {
+            Ok(text) => {
+                self.check_text(&text)?;
+                let model = job.cost().model.clone().unwrap_or_else(|| name.to_owned());
+                let answer = Message::Assistant { text: text.clone(), tool_calls: Vec::new(), model, private: None };
+                job.say(answer, Usage::default());
+                return Ok(Some(text));
+            }
+            Err(complaint) => complaint,
+        };
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
+        if says(&["No conversation found", "no rollout found", "missing source rollout"]) {
+            return Err(fatal(format!("the saved session is missing from {name}'s own files: {}", gist(&text))));
+        }
+        if says(&["unknown option", "unexpected argument", "unknown configuration field", "Unknown feature flag"]) {
+            return Err(unavailable(format!("this version of {name} is not one that wfx can drive: {}", gist(&text))));
+        }
+        match Trouble::of(name, status, &text) {
+            Trouble::RateLimit => self.throttle.refused(job, None, &gist(&text))?,
+            Trouble::Overflow => return Err(fatal(format!("the history does not fit the context: {}", gist(&text)))),
+            Trouble::Fault(fault) => return Err(fault),
+        }
+        self.relaunched = true;
+        Ok(None)
+    }
+}
+
+fn count(usage: &Value, field: &str) -> u64 {
+    usage[field].as_u64().unwrap_or(0)
+}

@@ -1,0 +1,84 @@
+//! What answers an agent's call. A new back end is one file that implements [`Backend`], and one line of [`BACKENDS`].
+
+pub mod api;
+mod choice;
+pub mod cli;
+pub mod command;
+pub mod models;
+mod none;
+pub mod providers;
+mod session;
+mod simulate;
+mod throttle;
+pub mod trouble;
+
+use futures_util::future::BoxFuture;
+use wfx_core::Fault;
+
+pub use self::choice::{BackendChoice, Host};
+use self::providers::Providers;
+use crate::job::Job;
+use crate::{Config, Error, Settings};
+
+const BACKENDS: [Registration; 6] = [
+    api::REGISTRATION,
+    cli::claude::REGISTRATION,
+    cli::codex::REGISTRATION,
+    command::REGISTRATION,
+    simulate::REGISTRATION,
+    none::REGISTRATION,
+];
+
+pub trait Backend: Send + Sync {
+    /// Makes one attempt at the call, and gives the answer as text.
+    fn answer<'a>(&'a self, job: &'a Job<'a>) -> BoxFuture<'a, Result<String, Fault>>;
+
+    /// The run's default model.
+    fn model(&self, config: &Config, _providers: &Providers) -> Result<Option<String>, Error> {
+        Ok(config.model.clone())
+    }
+
+    fn nature(&self) -> Nature {
+        Nature::Confined
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Nature {
+    /// Its agents act only through wfx's tools, and it reports what they use.
+    Confined,
+    /// It can do anything, and reports no usage.
+    Unconfined,
+    Simulated,
+    /// An embedding program carries out every call, and wfx applies none of its rules.
+    Hosted,
+}
+
+type Constructor = fn(argument: &str) -> Result<Box<dyn Backend>, Error>;
+
+pub struct Registration {
+    /// As `--agent` takes it.
+    name: &'static str,
+    /// What follows the name and a colon, if anything does.
+    argument: Option<&'static str>,
+    create: Constructor,
+    /// What `wfx models` says of it on this machine, or why it cannot be used.
+    detect: fn(&Settings) -> Result<String, String>,
+}
+
+impl Registration {
+    fn usage(&self) -> String {
+        self.argument.map_or_else(|| self.name.to_owned(), |argument| format!("{}:{argument}", self.name))
+    }
+}
+
+/// The choices of `--agent`, for messages.
+pub fn names() -> String {
+    format!("auto, {}", BACKENDS.each_ref().map(Registration::usage).join(", "))
+}
+
+pub fn create(config: &Config) -> Result<Box<dyn Backend>, Error> {
+    let BackendChoice::Named { name, argument } = &config.backend else { return Ok(Box::new(none::Hosted)) };
+    let registration = BACKENDS.iter().find(|registration| registration.name == *name);
+    (registration.ok_or_else(|| Error::UnknownBackend(name.to_string()))?.create)(argument)
+}

@@ -1,0 +1,35 @@
+//! The `none` back end, for a script that only calls `tool()`.
+
+use futures_util::future::BoxFuture;
+use wfx_core::Fault;
+
+use super::{Backend, Nature, Registration};
+use crate::job::{Job, fatal, unavailable};
+
+pub const REGISTRATION: Registration = Registration {
+    name: "none",
+    argument: None,
+    create: |_| Ok(Box::new(NoAgents)),
+    detect: |_| Ok("for scripts that only call tool()".into()),
+};
+
+struct NoAgents;
+
+impl Backend for NoAgents {
+    fn answer<'a>(&'a self, _: &'a Job<'a>) -> BoxFuture<'a, Result<String, Fault>> {
+        Box::pin(async { Err(unavailable("the run has no back end for agents; choose one with --agent")) })
+    }
+}
+
+/// Stands for an embedding program, which is handed each attempt before any job is made.
+pub struct Hosted;
+
+impl Backend for Hosted {
+    fn answer<'a>(&'a self, _: &'a Job<'a>) -> BoxFuture<'a, Result<String, Fault>> {
+        Box::pin(async { Err(fatal("only the host answers calls")) })
+    }
+
+    fn nature(&self) -> Nature {
+        Nature::Hosted
+    }
+}

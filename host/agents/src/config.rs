@@ -1,0 +1,39 @@
+//! What the operator chose for a run. Nothing in it comes from a script or from a file of the workspace.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use wfx_core::{Grant, Grants, grant_list};
+
+use crate::{BackendChoice, Error, Settings};
+
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    pub backend: BackendChoice,
+    pub model: Option<String>,
+    pub grants: Grants,
+    pub workspace: PathBuf,
+    /// More folders for every tool, under the same grants.
+    pub add_dirs: Vec<PathBuf>,
+    /// Files that define MCP servers.
+    pub mcp_configs: Vec<PathBuf>,
+    /// Folders that no agent may read or write, even inside the workspace.
+    pub protected: Vec<PathBuf>,
+    /// Whose instructions, skills, definitions and Claude Code settings count.
+    pub home: Option<PathBuf>,
+    /// Whether the run is a stranger's, who is given nothing of the operator's own.
+    pub is_tenant: bool,
+    pub settings: Arc<Settings>,
+}
+
+impl Config {
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        if self.grants.contains(&Grant::Github) && !Grant::Net.is_in(&self.grants) {
+            return Err(Error::GithubWithoutNet(grant_list(&self.grants)));
+        }
+        match self.add_dirs.iter().find(|folder| !folder.is_dir()) {
+            Some(other) => Err(Error::NotAFolder(other.clone())),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Says what a script is seen to need and would not get, before anything is paid for.
+
+use wfx_core::{Grant, Issued, Missing, Options, grant_list};
+
+use crate::Agents;
+use crate::backends::Nature;
+use crate::permissions::Tool;
+use crate::plan::{Kind, Plan};
+use crate::workspace::confine::{Mechanism, ONLY_READS};
+
+impl Agents {
+    /// A line for each thing that is missing. `calls` are those that the script's literals show, labelled with their
+    /// places. It may never make some of them, so none of this stops a run.
+    pub async fn shortfalls(&self, calls: &[Issued]) -> Vec<String> {
+        if self.nature() == Nature::Hosted {
+            return Vec::new();
+        }
+        let mut lines = self.project.instructions().notices.clone();
+        let (mut missing, mut runs_commands) = (Missing::default(), false);
+        for call in calls {
+            let place = call.label.as_deref().unwrap_or("the script");
+            let plan = match Options::of(call).and_then(|options| Plan::new(self, &options)) {
+                Ok(plan) => plan,
+                Err(why) => {
+                    lines.push(format!("{place}: {why}"));
+                    continue;
+                }
+            };
+            lines.extend(plan.problem.iter().map(|problem| format!("{place}: {problem}")));
+            lines.extend(plan.notices.iter().cloned());
+            if !plan.missing.is_empty() {
+                lines.push(format!("{place} needs --allow {}", grant_list(&plan.missing.grants)));
+            } else if !plan.wanted.is_empty() {
+                lines.push(format!("{place} has an agent type whose tools need --allow {}", grant_list(&plan.wanted)));
+            }
+            missing.add(&plan.missing);
+            missing.add(&self.servers.missing(plan.wanted.clone()));
+            runs_commands |= match &plan.kind {
+                Kind::Step(request, None) => Tool::named(&request.name) == Some(Tool::Bash),
+                _ => plan.permissions.is_narrowed() && plan.permissions.lists(Tool::Bash),
+            };
+        }
+        if !missing.is_empty() {
+            lines.push(format!(
+                "to grant all that the script is seen to need: {}",
+                missing.as_flags(&self.config.grants)
+            ));
+        }
+        lines.extend(self.confinement_shortfall(runs_commands, &missing).await);
+        let mut seen = std::collections::HashSet::new();
+        lines.retain(|line| seen.insert(line.clone()));
+        lines
+    }
+
+    async fn confinement_shortfall(&self, runs_commands: bool, missing: &Missing) -> Option<String> {
+        let wants = |grant: Grant| grant.is_in(&self.config.grants) || missing.grants.contains(&grant);
+        let has_shell = [Grant::Shell, Grant::Git, Grant::Github].into_iter().any(wants);
+        let is_waived = self.config.settings.shell.unconfined || Grant::All.is_in(&self.config.grants);
+        // A command that answers calls is not confined, so only a script's own steps would be.
+        let is_used = runs_commands || (has_shell && self.nature() == Nature::Confined);
+        if !is_used || (is_waived && has_shell) {
+            return None;
+        }
+        match Mechanism::find().await {
+            Err(why) => Some(why.into()),
+            Ok(mechanism) if mechanism.only_reads() && has_shell && (wants(Grant::Write) || wants(Grant::Git)) => {
+                Some(ONLY_READS.into())
+            }
+            Ok(_) => None,
+        }
+    }
+}

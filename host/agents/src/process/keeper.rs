@@ -1,0 +1,219 @@
+//! The keeper: a second copy of this program that stands between wfx and each command it runs.
+//!
+//! The keeper's standard input is a socket, on which it takes orders and reports exit codes. When that closes, because
+//! wfx stops the attempt or was killed, the keeper ends the command and all that descends from it. On Linux orphans are
+//! handed to the keeper, so not even a daemon with a session of its own gets away.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::OFlags;
+use rustix::io::Errno;
+use rustix::process::{self, Pid, Signal, WaitOptions};
+use serde::{Deserialize, Serialize};
+
+use crate::workspace::GitGuard;
+
+/// The keeper's `argv[0]`. It avoids the word wfx, so that killing wfx by name leaves the keeper to clean up.
+pub const NAME: &str = "agent-keeper";
+
+/// Time for a command to remove its lock files after SIGTERM.
+const GRACE: Timespec = Timespec { tv_sec: 0, tv_nsec: 300_000_000 };
+
+/// What wfx sends, as a line of JSON each.
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    Run(Box<Launch>),
+    /// More input for the running command, or the end of it.
+    Input(Option<String>),
+    /// Ends the command. It comes before wfx hangs up on purpose, and tells the keeper that wfx is still alive.
+    Stop,
+}
+
+/// One command. Its output goes to the keeper's own.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Launch {
+    pub program: OsString,
+    pub args: Vec<OsString>,
+    /// Whether to start from an empty environment.
+    pub clear_env: bool,
+    /// Variables to set, or to remove.
+    pub env: Vec<(OsString, Option<OsString>)>,
+    pub dir: OsString,
+    pub input: String,
+    /// Whether [`Order::Input`] may follow.
+    pub more_input: bool,
+    /// The attempt's folder, which is locked while anything of the command lives.
+    pub scratch: Option<OsString>,
+    /// Enforced once the command has ended, even if wfx has been killed by then.
+    pub guard: Option<GitGuard>,
+}
+
+/// Sent back as a line of JSON, once nothing of the command can print any more.
+#[derive(Serialize, Deserialize)]
+pub struct Done {
+    pub code: i32,
+    /// Whether the keeper knows that nothing is left, and so can take another command.
+    pub clean: bool,
+}
+
+type Orders<'a> = BufReader<&'a UnixStream>;
+
+pub fn serve() -> io::Result<()> {
+    // Away from the terminal: Ctrl-C is for wfx to handle, and an agent must not type into the user's shell.
+    process::setsid()?;
+    #[cfg(target_os = "linux")]
+    process::set_child_subreaper(Some(process::getpid()))?;
+
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let mut orders = BufReader::new(&socket);
+    while let Some(order) = next_order(&mut orders) {
+        // Any other order was meant for a command that has ended since.
+        let Order::Run(mut launch) = order else { continue };
+        let (program, scratch, guard) = (launch.program.clone(), launch.scratch.take(), launch.guard.take());
+        let lock = scratch.as_ref().map(File::open).transpose()?;
+        lock.iter().try_for_each(File::lock_shared)?;
+        let mut stopped = false;
+        let done = run(*launch, &mut orders, &mut stopped).unwrap_or_else(|error| {
+            let _ = writeln!(io::stderr(), "cannot run {}: {error}", program.display());
+            Done { code: 127, clean: false }
+        });
+        for undone in guard.iter().flat_map(GitGuard::enforce) {
+            let _ = writeln!(io::stderr(), "{undone}");
+        }
+        if stopped || has_hung_up(socket.as_fd(), Timespec::default()) {
+            let is_alive =
+                stopped || std::iter::from_fn(|| next_order(&mut orders)).any(|it| matches!(it, Order::Stop));
+            // An attempt can have two keepers, one for a CLI and one for its command. The last to end tidies up.
+            return match scratch.zip(lock) {
+                Some((scratch, lock)) if !is_alive && lock.try_lock().is_ok() => std::fs::remove_dir_all(scratch),
+                _ => Ok(()),
+            };
+        }
+        drop(lock);
+        (&socket).write_all((serde_json::to_string(&done)? + "\n").as_bytes())?;
+    }
+    Ok(())
+}
+
+/// `None` once wfx has hung up.
+fn next_order(orders: &mut Orders) -> Option<Order> {
+    let mut line = String::new();
+    orders.read_line(&mut line).ok()?;
+    serde_json::from_str(&line).ok()
+}
+
+fn has_hung_up(end: BorrowedFd, wait: Timespec) -> bool {
+    let mut ends = [PollFd::new(&end, PollFlags::IN)];
+    poll(&mut ends, Some(&wait)).is_ok() && ends[0].revents().contains(PollFlags::HUP)
+}
+
+fn run(launch: Launch, orders: &mut Orders, stopped: &mut bool) -> io::Result<Done> {
+    // If wfx died before the lock was taken, a resumed run has not waited for this command, so it must not start.
+    if has_hung_up(orders.get_ref().as_fd(), Timespec::default()) {
+        return Err(io::ErrorKind::BrokenPipe.into());
+    }
+    // The last command may have left the shared pipes non-blocking, as Node does.
+    rustix::fs::fcntl_setfl(io::stdout(), OFlags::empty())?;
+    rustix::fs::fcntl_setfl(io::stderr(), OFlags::empty())?;
+    let mut command = Command::new(launch.program);
+    if launch.clear_env {
+        command.env_clear();
+    }
+    for (name, value) in launch.env {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    let (exited, running) = io::pipe()?;
+    let mut child = command.args(launch.args).current_dir(launch.dir).stdin(Stdio::piped()).process_group(0).spawn()?;
+    let (leader, mut stdin) = (Pid::from_child(&child), child.stdin.take().expect("it is piped"));
+
+    // A thread of its own writes the input, since the command may never read it.
+    let (input, pieces) = mpsc::channel();
+    let _ = input.send(launch.input);
+    let input = launch.more_input.then_some(input);
+    thread::spawn(move || pieces.iter().try_for_each(|piece| stdin.write_all(piece.as_bytes())));
+
+    let code = thread::scope(|scope| {
+        scope.spawn(|| {
+            let Some(asked) = obey(orders, exited.as_fd(), input) else { return };
+            *stopped = asked;
+            let _ = process::kill_process_group(leader, Signal::TERM);
+            if !has_hung_up(exited.as_fd(), GRACE) {
+                kill_all(leader);
+            }
+        });
+        let _running = running;
+        wait_for(leader)
+    });
+    Ok(Done { clean: sweep(leader) && cfg!(target_os = "linux"), code: code? })
+}
+
+/// Passes input on until the command exits. If it must be ended first, says whether wfx asked for that or has died.
+fn obey(orders: &mut Orders, exited: BorrowedFd, mut input: Option<mpsc::Sender<String>>) -> Option<bool> {
+    loop {
+        if orders.buffer().is_empty() {
+            let mut either = [PollFd::new(orders.get_ref(), PollFlags::IN), PollFd::new(&exited, PollFlags::IN)];
+            let _ = rustix::io::retry_on_intr(|| poll(&mut either, None));
+            if !either[1].revents().is_empty() {
+                return None;
+            }
+        }
+        match next_order(orders) {
+            Some(Order::Input(Some(piece))) => _ = input.as_ref().map(|input| input.send(piece)),
+            Some(Order::Input(None)) => input = None,
+            Some(Order::Stop | Order::Run(_)) => return Some(true),
+            None => return Some(false),
+        }
+    }
+}
+
+fn wait_for(leader: Pid) -> io::Result<i32> {
+    loop {
+        if let Some((pid, status)) = rustix::io::retry_on_intr(|| process::wait(WaitOptions::empty()))?
+            && pid == leader
+        {
+            return Ok(status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal)).unwrap_or(1));
+        }
+    }
+}
+
+/// Ends what the command left behind, and says if that worked. Each process that dies hands its own children to the keeper.
+fn sweep(leader: Pid) -> bool {
+    let _ = process::kill_process_group(leader, Signal::KILL);
+    // Bounded, since a process that became another user cannot be killed.
+    for _ in 0..1000 {
+        while let Ok(Some(_)) = process::wait(WaitOptions::NOHANG) {}
+        if matches!(process::wait(WaitOptions::NOHANG), Err(Errno::CHILD)) {
+            return true;
+        }
+        kill_all(leader);
+        thread::sleep(Duration::from_millis(1));
+    }
+    false
+}
+
+fn kill_all(leader: Pid) {
+    let _ = process::kill_process_group(leader, Signal::KILL);
+    let keeper = std::process::id().to_string();
+    let child = |entry: std::fs::DirEntry| {
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        let stat = std::fs::read(entry.path().join("stat")).ok()?;
+        // The parent comes after the name, which may hold anything, and the state.
+        (String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)? == keeper).then_some(pid)
+    };
+    for pid in std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(child) {
+        let _ = process::kill_process(pid, Signal::KILL);
+    }
+}

@@ -1,0 +1,240 @@
+//! The workspace as a run finds it: its repository, and what it and the user have set up for agents.
+//!
+//! Only known names are looked up, from the repository's root down to the workspace, so a repository's size costs nothing.
+
+pub mod claude_settings;
+mod definitions;
+mod front_matter;
+mod instructions;
+mod skills;
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use wfx_core::Grant;
+
+use self::claude_settings::{ClaudeSettings, PROJECT_FILES};
+pub use self::definitions::Definition;
+use self::definitions::Definitions;
+pub use self::front_matter::split_names;
+use self::instructions::Instructions;
+use self::skills::Skills;
+use crate::permissions::{Anchors, Rule, Subject, Tool};
+use crate::workspace::{Repository, Scanner, disk, real, withheld};
+use crate::{Config, Error};
+
+const MAX_MARKDOWN: u64 = 1 << 20;
+
+/// No path in it has a link, but for `home`.
+pub struct Project {
+    pub workspace: PathBuf,
+    /// The folders from the repository's root down to the workspace.
+    pub levels: Vec<PathBuf>,
+    /// The folders of `--add-dir`.
+    pub added: Vec<PathBuf>,
+    pub protected: Vec<PathBuf>,
+    /// The files that say what agents may do.
+    pub permission_files: Vec<PathBuf>,
+    pub home: Option<PathBuf>,
+    pub is_tenant: bool,
+    /// The `permissions.deny` of the user's and the project's Claude Code settings.
+    pub denials: Arc<[Rule]>,
+    pub scanner: Scanner,
+    shows_secrets: bool,
+    settings: ClaudeSettings,
+    instructions: OnceLock<Instructions>,
+    definitions: OnceLock<Definitions>,
+    skills: OnceLock<Skills>,
+}
+
+/// Whose a file is. The project's may not lead outside the repository, and the user's may.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Owner {
+    Project,
+    User,
+}
+
+/// A folder of definitions, skills or rules.
+struct Source {
+    folder: PathBuf,
+    owner: Owner,
+    plugin: Option<String>,
+}
+
+/// The folders from the root of the repository around `workspace` down to it. Outside a repository, just itself.
+pub fn levels(workspace: &Path, home: Option<&Path>) -> Vec<PathBuf> {
+    let workspace = real(workspace);
+    let top = Repository::around(&workspace, home.map(real).as_deref()).map_or(workspace.clone(), |it| it.top);
+    let mut levels: Vec<PathBuf> =
+        workspace.ancestors().take_while(|it| it.starts_with(&top)).map(Into::into).collect();
+    levels.reverse();
+    levels
+}
+
+impl Project {
+    pub fn load(config: &Config) -> Result<Self, Error> {
+        let (workspace, home) = (real(&config.workspace), config.home.as_deref());
+        // A server's data folder may be inside a repository, which is not its tenants'.
+        let levels = if config.is_tenant { vec![workspace.clone()] } else { levels(&workspace, home) };
+        // Claude Code keeps `settings.local.json` in the checkout that a linked worktree was made from.
+        let repository = Repository::at(&levels[0]).filter(|_| !config.is_tenant);
+        let main = repository.as_ref().and_then(Repository::main_checkout).map(PathBuf::from);
+        let projects: Vec<_> = main.into_iter().chain(levels.iter().cloned()).collect();
+        let mut settings = ClaudeSettings::load(home, &projects, &levels)?;
+
+        let own_files = levels.iter().flat_map(|folder| PROJECT_FILES.map(|name| folder.join(name)));
+        let mut permission_files: Vec<_> = own_files.chain(config.mcp_configs.iter().map(|it| real(it))).collect();
+        permission_files.push(levels[0].join(".mcp.json"));
+        Ok(Self {
+            workspace,
+            levels,
+            added: config.add_dirs.iter().map(|folder| real(folder)).collect(),
+            protected: config.protected.iter().map(|folder| real(folder)).collect(),
+            permission_files,
+            home: config.home.clone(),
+            is_tenant: config.is_tenant,
+            denials: std::mem::take(&mut settings.denials).into(),
+            scanner: Scanner::default(),
+            shows_secrets: Grant::Secrets.is_in(&config.grants),
+            settings,
+            instructions: OnceLock::new(),
+            definitions: OnceLock::new(),
+            skills: OnceLock::new(),
+        })
+    }
+
+    pub fn instructions(&self) -> &Instructions {
+        self.instructions.get_or_init(|| Instructions::load(self))
+    }
+
+    pub fn definitions(&self) -> &Definitions {
+        self.definitions.get_or_init(|| Definitions::load(self))
+    }
+
+    pub fn skills(&self) -> &Skills {
+        self.skills.get_or_init(|| Skills::load(self))
+    }
+
+    /// What the paths in a call's rules are relative to.
+    pub fn anchors(&self) -> Anchors<'_> {
+        Anchors { folders: std::slice::from_ref(&self.workspace), home: self.home.as_deref() }
+    }
+
+    /// The repository that a call in `dir` works in, as it is now.
+    pub fn repository_around(&self, dir: &Path) -> Option<Repository> {
+        if self.is_tenant {
+            return Repository::at(dir).filter(|repository| repository.common_dir.starts_with(dir));
+        }
+        Repository::around(dir, self.home.as_deref().map(real).as_deref())
+    }
+
+    /// Where a protected folder holds the workspace, as a server's data folder does, all of it but that is protected.
+    pub fn is_protected(&self, path: &Path) -> bool {
+        self.protected.iter().any(|folder| {
+            is_within(path, folder) && !(self.workspace.starts_with(folder) && path.starts_with(&self.workspace))
+        })
+    }
+
+    pub fn sets_permissions(&self, path: &Path) -> bool {
+        self.permission_files.iter().any(|file| is_within(path, file))
+    }
+
+    fn user_folder(&self) -> Option<PathBuf> {
+        self.home.as_deref().map(claude_settings::user_folder)
+    }
+
+    /// The folders named `kind`: the project's from the workspace upwards, the user's, and those of plugins.
+    fn sources(&self, kind: &str) -> Vec<Source> {
+        let source = |folder: PathBuf, owner, plugin| Source { folder: folder.join(kind), owner, plugin };
+        let mut sources: Vec<_> =
+            self.levels.iter().rev().map(|folder| source(folder.join(".claude"), Owner::Project, None)).collect();
+        sources.extend(self.user_folder().map(|folder| source(folder, Owner::User, None)));
+        let plugins = self.home.iter().flat_map(|home| self.settings.plugins(home, &self.workspace));
+        sources.extend(plugins.map(|(name, folder)| source(folder, Owner::User, Some(name))));
+        sources
+    }
+
+    /// `path` has no link in it.
+    fn check_owner(&self, path: &Path, owner: Owner) -> Result<(), String> {
+        let is_in_project = path.starts_with(&self.levels[0]) && !path.iter().any(|part| part == ".git");
+        if (owner == Owner::Project && !is_in_project) || self.is_protected(path) {
+            return Err("it is outside the repository".into());
+        }
+        Ok(())
+    }
+
+    /// Reads a file whose text will go to a model.
+    fn read_text(&self, path: &Path, owner: Owner) -> Result<String, String> {
+        let is_named_secret = path.file_name().is_some_and(withheld::has_secret_name);
+        let path = real(path);
+        self.check_owner(&path, owner)?;
+        if !self.shows_secrets && (is_named_secret || withheld::holds_secrets(&path)) {
+            return Err(withheld::EXPLANATION.into());
+        }
+        let forbids =
+            |rule: &&Rule| rule.subject == Subject::Tool(Tool::Read) && !rule.is_whole() && rule.covers_path(&path);
+        if let Some(rule) = self.denials.iter().find(forbids) {
+            return Err(format!("the rule `{}` forbids reading it", rule.text));
+        }
+        let bytes = disk::read(&path, MAX_MARKDOWN).map_err(|error| error.to_string())?;
+        if bytes.contains(&0) {
+            return Err("it is not UTF-8 text; save it as UTF-8".into());
+        }
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// A path as the user would write it.
+    fn shown(&self, path: &Path) -> String {
+        let mut levels = self.levels.iter().rev().enumerate();
+        let in_project = levels.find_map(|(up, folder)| Some(("../".repeat(up), path.strip_prefix(folder).ok()?)));
+        let in_home = || Some(("~/".to_owned(), path.strip_prefix(self.home.as_ref()?).ok()?));
+        let (start, rest) = in_project.or_else(in_home).unwrap_or((String::new(), path));
+        format!("{start}{}", rest.display())
+    }
+}
+
+impl Source {
+    fn qualified(&self, name: &str) -> String {
+        self.plugin.as_ref().map_or_else(|| name.to_owned(), |plugin| format!("{plugin}:{name}"))
+    }
+
+    /// Links are followed as far as the owner's may lead, and to each folder once.
+    fn markdown_files(&self, project: &Project) -> Vec<PathBuf> {
+        let bound = if self.owner == Owner::Project { project.levels[0].clone() } else { "/".into() };
+        if !self.folder.is_dir() || !real(&self.folder).starts_with(&bound) {
+            return Vec::new();
+        }
+        let seen = Mutex::new(HashSet::new());
+        let mut walk = ignore::WalkBuilder::new(&self.folder);
+        walk.standard_filters(false).follow_links(true).max_depth(Some(6)).sort_by_file_name(Ord::cmp);
+        walk.filter_entry(move |entry| {
+            let place = entry.path().canonicalize();
+            place.is_ok_and(|place| place.starts_with(&bound) && (!place.is_dir() || seen.lock().insert(place)))
+        });
+        let is_markdown =
+            |path: &PathBuf| path.is_file() && path.extension().is_some_and(|it| it.eq_ignore_ascii_case("md"));
+        walk.build().flatten().map(ignore::DirEntry::into_path).filter(is_markdown).collect()
+    }
+}
+
+/// Letter case is ignored, as some file systems do.
+fn is_within(path: &Path, folder: &Path) -> bool {
+    let mut parts = path.iter();
+    folder.iter().all(|part| parts.next().is_some_and(|own| own.eq_ignore_ascii_case(part)))
+}
+
+/// Looks up a definition or a skill. `plugin:name` falls back to `name`, and `name` to that of any plugin.
+fn find_named<'a, T>(all: &'a BTreeMap<String, T>, name: &str) -> Option<(&'a String, &'a T)> {
+    fn bare(name: &str) -> &str {
+        name.rsplit(':').next().unwrap_or(name)
+    }
+    let is_plain = |known: &str| known.eq_ignore_ascii_case(bare(name));
+    let is_a_plugins = |known: &str| !name.contains(':') && bare(known).eq_ignore_ascii_case(name);
+    let find = |test: &dyn Fn(&str) -> bool| all.iter().find(|(known, _)| test(known));
+    all.get_key_value(name)
+        .or_else(|| all.get_key_value(bare(name)))
+        .or_else(|| find(&is_plain))
+        .or_else(|| find(&is_a_plugins))
+}

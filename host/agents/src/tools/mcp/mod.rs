@@ -1,0 +1,184 @@
+//! The MCP servers of one run. Each is started on first use, and again after it has failed.
+
+mod config;
+mod connection;
+mod stdio;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::sync::Mutex;
+use wfx_core::{Fault, Grant, Grants, Json, Missing, ToolError};
+
+pub use self::config::McpServer;
+use self::config::{Defined, tool_safe};
+use self::connection::Connection;
+use super::{Failure, Output, ToolSpec};
+use crate::job::{Job, unavailable};
+use crate::permissions::Refusal;
+use crate::project::Project;
+use crate::{Config, Error};
+
+pub struct Servers {
+    config: Arc<Config>,
+    project: Arc<Project>,
+    /// Read on first use, since most runs have no need of it.
+    known: OnceLock<Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    defined: BTreeMap<String, Server>,
+    /// Servers that only the project's own file defines, each with that file.
+    of_project: BTreeMap<String, PathBuf>,
+}
+
+struct Server {
+    defined: Defined,
+    connection: Mutex<Option<Arc<Connection>>>,
+}
+
+impl Known {
+    fn load(config: &Config, project: &Project) -> Result<Self, Error> {
+        let mut defined = config::defined_servers(config, project)?;
+        // A tenant is not told of the servers that others have.
+        defined.retain(|name, _| !config.is_tenant || config.grants.contains(&Grant::Mcp(name.clone())));
+        let mut of_project = config::project_servers(project);
+        of_project.retain(|name, _| !defined.contains_key(name));
+        let idle = |(name, defined)| (name, Server { defined, connection: Mutex::default() });
+        Ok(Self { defined: defined.into_iter().map(idle).collect(), of_project })
+    }
+}
+
+impl Servers {
+    /// Fails if a granted server has no definition that can be used. None is started.
+    pub fn new(config: Arc<Config>, project: Arc<Project>) -> Result<Self, Error> {
+        let granted: Vec<_> = (config.grants.iter())
+            .filter_map(|grant| if let Grant::Mcp(name) = grant { Some(name) } else { None })
+            .collect();
+        if granted.is_empty() && config.mcp_configs.is_empty() {
+            return Ok(Self { config, project, known: OnceLock::new() });
+        }
+        let known = Known::load(&config, &project)?;
+        for name in granted {
+            let problem = match (known.defined.get(name), known.of_project.get(name)) {
+                (Some(server), _) => server.defined.server.as_ref().err().cloned(),
+                (None, Some(file)) => {
+                    Some(format!("only the project defines it; to trust that, pass {}", config_flag(file)))
+                }
+                (None, None) => {
+                    Some(format!("define it under [mcp.{name}] in the settings, or pass --mcp-config FILE"))
+                }
+            };
+            if let Some(problem) = problem {
+                return Err(Error::McpServer { name: name.clone(), problem });
+            }
+        }
+        Ok(Self { config, project, known: known.into() })
+    }
+
+    fn known(&self) -> &Known {
+        self.known.get_or_init(|| Known::load(&self.config, &self.project).unwrap_or_default())
+    }
+
+    /// Every server that a grant could give.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.known().defined.keys().chain(self.known().of_project.keys())
+    }
+
+    /// The server that a name such as `mcp__db__query` or `mcp__db` belongs to.
+    pub fn server_of(&self, tool: &str) -> Option<&String> {
+        let rest = tool.strip_prefix("mcp__")?;
+        let owns =
+            |name: &&String| rest.strip_prefix(*name).is_some_and(|rest| rest.is_empty() || rest.starts_with("__"));
+        self.names().filter(owns).max_by_key(|name| name.len())
+    }
+
+    pub fn is_granted(&self, name: &str) -> bool {
+        Grant::Mcp(name.into()).is_in(&self.config.grants) && self.known().defined.contains_key(name)
+    }
+
+    /// What the operator would have to pass to give these grants.
+    pub fn missing(&self, mut grants: Grants) -> Missing {
+        if grants.contains(&Grant::Github) {
+            grants.insert(Grant::Net);
+        }
+        let file_of =
+            |grant: &Grant| if let Grant::Mcp(name) = grant { self.known().of_project.get(name) } else { None };
+        let mut files: Vec<_> = grants.iter().filter_map(file_of).collect();
+        // The flag replaces a run's files, so it must repeat them.
+        if !files.is_empty() {
+            files.extend(&self.config.mcp_configs);
+        }
+        Missing { flags: files.into_iter().map(|file| config_flag(file)).collect(), grants }
+    }
+
+    /// The granted servers of which a call's rules leave it some tool.
+    pub fn usable<'a>(&'a self, permissions: &'a crate::permissions::Permissions) -> Vec<&'a String> {
+        if !self.config.grants.iter().any(|grant| matches!(grant, Grant::Mcp(_) | Grant::All)) {
+            return Vec::new();
+        }
+        self.names().filter(|name| self.is_granted(name) && permissions.lists_server(name)).collect()
+    }
+
+    async fn connection(&self, job: &Job<'_>, name: &str) -> Result<Arc<Connection>, ToolError> {
+        let server = &self.known().defined[name];
+        let mut held = server.connection.lock().await;
+        if let Some(connection) = held.take().filter(|connection| connection.is_alive()) {
+            return Ok(held.insert(connection).clone());
+        }
+        Ok(held.insert(Connection::open(job, name, &server.defined).await?.into()).clone())
+    }
+}
+
+fn config_flag(file: &std::path::Path) -> String {
+    format!("--mcp-config {}", shlex::try_quote(&file.to_string_lossy()).unwrap_or_default())
+}
+
+/// The MCP tools that an agent has. With `skip_claude_codes`, it leaves out the servers that Claude Code loads itself.
+pub async fn specs(job: &Job<'_>, skip_claude_codes: bool) -> Result<Vec<ToolSpec>, Fault> {
+    let (servers, permissions) = (job.servers, &job.plan.permissions);
+    let mut names = servers.usable(permissions);
+    names.retain(|name| !(skip_claude_codes && servers.known().defined[*name].defined.is_claude_codes));
+    let connections = join_all(names.iter().map(|name| servers.connection(job, name))).await;
+    let mut specs = Vec::new();
+    for (name, connection) in names.into_iter().zip(connections) {
+        match connection {
+            Ok(connection) => specs.extend(connection.tools.iter().map(|(spec, _)| spec.clone())),
+            // Without a server that was asked for by name, the agent would be paid to do half of its job.
+            Err(error) if job.config.grants.contains(&Grant::Mcp(name.clone())) => {
+                return Err(unavailable(error.message));
+            }
+            Err(error) => job.notice(error.message),
+        }
+    }
+    specs.retain(|spec| permissions.lists_mcp_tool(&spec.name));
+    Ok(specs)
+}
+
+/// Calls `name`, which is a tool of `server`.
+pub async fn call(job: &Job<'_>, server: &str, name: &str, arguments: &Json) -> Result<Output, Failure> {
+    let name = &tool_safe(name);
+    if !job.plan.permissions.lists_mcp_tool(name) {
+        return Err(Refusal::Forbidden(format!("the rules of this call leave out {name}")).into());
+    }
+    if !job.servers.is_granted(server) {
+        let why = format!("{name} needs the grant mcp:{server}");
+        return Err(Refusal::Ungranted { grants: [Grant::Mcp(server.into())].into(), why }.into());
+    }
+    let arguments = arguments.decode().map_err(|_| super::malformed_arguments("they must be one valid JSON object"))?;
+    let connection = job.servers.connection(job, server).await?;
+    let Some((_, own_name)) = connection.tools.iter().find(|(spec, _)| spec.name == *name) else {
+        let known: Vec<_> = connection.tools.iter().map(|(spec, _)| spec.name.as_str()).take(40).collect();
+        let message = format!("the MCP server `{server}` has no tool {name} (it has: {})", known.join(", "));
+        return Err(ToolError::new(ToolError::NOT_FOUND, message).into());
+    };
+    let limit = Duration::from_millis(
+        job.attempt.options.timeout_ms.unwrap_or(0).max(job.config.settings.timeouts.mcp_call_ms),
+    );
+    job.cost().wrote = true;
+    Ok(connection.call(own_name, arguments, limit).await?)
+}

@@ -1,0 +1,107 @@
+//! WebSearch: one request of its own to a provider that can search, whose findings come back as text.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use wfx_core::{ToolError, Usage};
+
+use super::{Failure, Output};
+use crate::backends::providers::{Format, Provider};
+use crate::backends::trouble::gist;
+use crate::backends::{api, models};
+use crate::http;
+use crate::job::Job;
+
+const MAX_TOKENS: u32 = 4096;
+
+#[derive(Deserialize)]
+pub struct Arguments {
+    query: String,
+}
+
+/// The provider and model that would search for this call: the call's own on `api`, and else any that has a key.
+fn searcher<'a>(job: &'a Job) -> Option<(&'a Provider, String)> {
+    let providers = &job.services.providers;
+    let model = if job.config.backend.is(api::NAME) {
+        api::model_of(job)
+    } else {
+        models::api_default(None, providers, &job.config.settings).ok()?
+    };
+    let (provider, name) = providers.split(&model)?;
+    let provider = &providers.0[provider];
+    let can_search = matches!(provider.format, Format::Anthropic | Format::OpenaiResponses | Format::Gemini);
+    can_search.then(|| (provider, name.to_owned()))
+}
+
+pub fn is_available(job: &Job) -> bool {
+    searcher(job).is_some()
+}
+
+pub async fn search(job: &Job<'_>, Arguments { query }: Arguments) -> Result<Output, Failure> {
+    let Some((provider, model)) = searcher(job) else {
+        let why = "WebSearch needs a model of Anthropic, of OpenAI's Responses API or of Gemini, with its key";
+        return Err(ToolError::new(ToolError::UNAVAILABLE, why).into());
+    };
+    let prompt = format!("Search the web, and report what you find with the address of each source: {query}");
+    let (endpoint, key) = (provider.endpoint(), provider.key().unwrap_or_default());
+    let explain = |error: reqwest::Error| Failure::error(format!("the search failed: {}", http::explain(&error)));
+    let client = http::client_for(&endpoint).build().map_err(explain)?;
+    let request = match provider.format {
+        Format::Anthropic => {
+            let tools = [json!({"type": "web_search_20250305", "name": "web_search", "max_uses": 5})];
+            let messages = [json!({"role": "user", "content": prompt})];
+            let body = json!({"model": model, "max_tokens": MAX_TOKENS, "messages": messages, "tools": tools});
+            let request = client.post(format!("{endpoint}messages")).header("anthropic-version", "2023-06-01");
+            request.header("x-api-key", key).json(&body)
+        }
+        Format::Gemini => {
+            let body =
+                json!({"contents": [{"role": "user", "parts": [{"text": prompt}]}], "tools": [{"googleSearch": {}}]});
+            client.post(format!("{endpoint}models/{model}:generateContent")).header("x-goog-api-key", key).json(&body)
+        }
+        _ => {
+            let body = json!({"model": model, "input": prompt, "tools": [{"type": "web_search"}], "store": false});
+            client.post(format!("{endpoint}responses")).bearer_auth(key).json(&body)
+        }
+    };
+    let response = request.send().await.map_err(explain)?;
+    let (status, body) = (response.status(), response.text().await.map_err(explain)?);
+    if !status.is_success() {
+        return Err(Failure::error(format!("the search failed with HTTP {status}: {}", gist(&body))));
+    }
+    let reply: Value = serde_json::from_str(&body).map_err(|error| ToolError::new(ToolError::PROTOCOL, error))?;
+    job.cost().usage += usage(&reply);
+    let (mut text, mut sources) = (String::new(), Vec::new());
+    for part in ["content", "output", "candidates"] {
+        collect(&reply[part], &mut text, &mut sources);
+    }
+    Ok(format!("{text}\n\nSources:\n{}", sources.join("\n")).into())
+}
+
+/// The three formats nest their text and their sources differently, but give them the same names.
+fn collect(node: &Value, text: &mut String, sources: &mut Vec<String>) {
+    if let Some(url) = node["url"].as_str().or(node["uri"].as_str()) {
+        let source = format!("- {} {url}", node["title"].as_str().unwrap_or_default());
+        if !sources.contains(&source) {
+            sources.push(source);
+        }
+    }
+    match node {
+        Value::Array(items) => items.iter().for_each(|item| collect(item, text, sources)),
+        Value::Object(fields) => {
+            *text += node["text"].as_str().unwrap_or_default();
+            // These repeat the text, or are the model's thoughts.
+            let others = fields.iter().filter(|(name, _)| !matches!(name.as_str(), "groundingSupports" | "summary"));
+            others.for_each(|(_, value)| collect(value, text, sources));
+        }
+        _ => {}
+    }
+}
+
+fn usage(reply: &Value) -> Usage {
+    let count = |usual: &str, gemini: &str| reply["usage"][usual].as_u64().or(reply["usageMetadata"][gemini].as_u64());
+    Usage {
+        input_tokens: count("input_tokens", "promptTokenCount").unwrap_or(0),
+        output_tokens: count("output_tokens", "candidatesTokenCount").unwrap_or(0),
+        ..Usage::default()
+    }
+}
