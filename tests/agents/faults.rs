@@ -1,15 +1,19 @@
 //! What a provider can do wrong, and how each fault ends.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 
 use super::{Rig, result};
-use crate::support::Project;
-use crate::support::model::{Model, Reply};
+use crate::support::model::{Model, OUTPUT_TOKENS, Reply};
+use crate::support::{Project, strict, wait_for};
 
 const ONE: &str = "return await agent('x')";
+
+fn glob() -> Reply {
+    Reply::tool("Glob", json!({"pattern": "*"}))
+}
 
 fn too_many(retry_after: &str) -> Reply {
     Reply::Http(429, format!("retry-after: {retry_after}\r\n"), "slow down".into())
@@ -36,16 +40,14 @@ fn a_bad_key_an_unknown_model_and_spent_quota_suspend_a_run_that_then_resumes() 
 
 #[test]
 fn a_reply_that_is_not_whole_never_passes_for_an_answer() {
+    let moderated = Reply::Http(403, "".into(), json!({"error": {"metadata": {"flagged_input": "x"}}}).to_string());
     for (model, fault, cause, requests) in [
-        ("openai/mock", Reply::Cut, "was cut", 2),
-        ("anthropic/mock", Reply::Cut, "was cut", 2),
-        ("openai-responses/mock", Reply::Cut, "was cut", 2),
         ("openai/mock", Reply::Stopped("length"), "token limit", 1),
         ("openai/mock", Reply::Stopped("content_filter"), "refused to answer", 1),
         ("anthropic/mock", Reply::Stopped("refusal"), "refused to answer", 1),
-        ("openai/mock", Reply::text(""), "empty reply", 2),
-        ("openai/mock", Reply::error(500, "api_error", "it broke"), "it broke", 2),
-        ("openai/mock", Reply::Http(200, "".into(), "data: <html>\n\n".into()), "bad data", 2),
+        ("openai/mock", moderated, "refused to answer", 1),
+        ("anthropic/mock", Reply::Stopped("some_new_reason"), "ended with some_new_reason", 8),
+        ("openai/mock", Reply::text(" \n"), "empty reply", 2),
     ] {
         let rig = Rig::of(Model::start(move |to| if to.number < requests { fault.clone() } else { Reply::text("ok") }));
         assert_eq!(rig.exec(ONE, &["--model", model]).exits(3).says(cause).json()["result"], json!(null));
@@ -55,19 +57,103 @@ fn a_reply_that_is_not_whole_never_passes_for_an_answer() {
 }
 
 #[test]
-fn gemini_and_ollama_streams_that_close_early_are_cut() {
-    let gemini = r#"data: {"candidates": [{"content": {"parts": [{"text": "half"}]}}]}"#;
-    for (format, half) in [("gemini", gemini), ("ollama", r#"{"message": {"content": "half"}, "done": false}"#)] {
-        let rig = Rig::new([Reply::Http(200, "".into(), format!("{half}\n\n"))]);
-        rig.project.settings(&format!("[providers.own]\nformat = '{format}'\nbase_url = '{}'", rig.model.address));
-        rig.exec(ONE, &["--model", "own/mock"]).exits(3).says("was cut");
-    }
+fn an_agent_that_says_nothing_after_its_work_is_asked_for_its_answer() {
+    let rig = Rig::new([glob(), Reply::text(""), Reply::text("two bugs")]);
+    assert_eq!(result(rig.exec(ONE, &[])), "two bugs");
+    assert!(rig.model.last().has("give your answer now"));
 }
 
 #[test]
 fn what_a_cut_stream_used_counts() {
-    let rig = Rig::new([Reply::Cut]);
-    assert_eq!(rig.exec(ONE, &[]).exits(3).json()["usage"]["output_tokens"], 2 * 3);
+    let rig = Rig::new([Reply::Cut, Reply::text("ok")]);
+    assert_eq!(rig.exec(ONE, &[]).exits(0).json()["usage"]["output_tokens"], 3 + OUTPUT_TOKENS);
+}
+
+#[test]
+fn a_short_outage_is_waited_out_and_a_long_one_suspends_the_run() {
+    let script = "return await parallel(Array.from({length: 30}, (_, n) => () => agent(`n${n}`, {retries: 0})))";
+    let outage = || {
+        let began = OnceLock::new();
+        Rig::of(Model::start(move |request| match began.get_or_init(Instant::now).elapsed().as_secs() {
+            0..3 => Reply::error([500, 503][request.number % 2], "api_error", "it broke"),
+            _ => Reply::text("ok"),
+        }))
+    };
+    let rig = outage();
+    assert_eq!(result(rig.exec(script, &["--concurrency", "30"]).says("is failing")), json!(vec!["ok"; 30]));
+    assert!(rig.model.requests().len() <= 30 * 6);
+
+    let rig = outage();
+    rig.project.settings("[timeouts]\nrate_limit_ms = 500");
+    rig.exec(script, &[]).exits(4).says("keeps failing (HTTP 50");
+    rig.project.settings("");
+    assert_eq!(result(rig.resume(&[])), json!(vec!["ok"; 30]));
+}
+
+#[test]
+fn a_server_that_is_not_listening_yet_is_waited_for() {
+    let address = Model::script([]).address.clone();
+    let project = Project::new();
+    project.write("flow.js", ONE).settings(&format!("[providers.own]\nbase_url = '{address}'"));
+    let running = project.spawn(&["exec", "flow.js", "--json", "--agent", "api", "--model", "own/mock"]);
+    wait_for("the first try", || project.dir().join(".claude/workflow-runs").exists());
+    std::thread::sleep(Duration::from_secs(1));
+    let _model = Model::listen(&address, |_| Reply::text("ok"));
+    assert_eq!(result(running.finish()), "ok");
+}
+
+#[test]
+fn a_request_that_always_fails_while_others_succeed_fails_only_its_own_call() {
+    let rig = Rig::of(Model::start(|request| match request.has("poison") {
+        true => Reply::error(500, "api_error", "it broke"),
+        false => Reply::Slow("ok".into(), Duration::from_millis(10)),
+    }));
+    let script = "let answer
+                  agent('poison', {retries: 0}).then((it) => (answer = it))
+                  for (let n = 0; answer === undefined; n++) await agent(`n${n}`)
+                  return answer";
+    assert_eq!(rig.exec(script, &[]).exits(3).says("answers others").json()["result"], json!(null));
+}
+
+#[test]
+fn no_saved_turn_is_asked_for_again() {
+    let bad = Reply::Stopped("some_new_reason");
+    for failures in [vec![Reply::error(500, "api_error", "it broke")], vec![bad; 4]] {
+        let mut replies = [vec![glob(); 4], failures.clone(), vec![glob(); 10], failures].concat();
+        replies.push(Reply::text("ok"));
+        let rig = Rig::new(replies);
+        assert_eq!(result(rig.exec("return await agent('x', {retries: 2})", &[])), "ok");
+        assert_eq!(rig.model.last().results().len(), 14);
+    }
+}
+
+#[test]
+fn an_error_inside_a_stream_is_taken_as_its_status_would_be() {
+    let error = |code| json!({"code": code, "message": "no"});
+    let gemini = json!({"error": {"code": 429, "details": [{"retryDelay": "86400s"}]}});
+    for (model, event, cause) in [
+        ("chat/mock", json!({"error": error("insufficient_quota")}), "quota"),
+        ("openrouter/mock", json!({"choices": [{"error": {"code": 402}, "finish_reason": "error"}]}), "quota"),
+        (
+            "responses/mock",
+            json!({"type": "response.failed", "response": {"error": error("insufficient_quota")}}),
+            "quota",
+        ),
+        ("responses/mock", json!({"type": "error", "code": "invalid_api_key"}), "credential"),
+        ("gemini/mock", gemini, "keeps limiting the rate"),
+    ] {
+        let rig = Rig::strict(Model::start(move |request| strict::stream(request, std::slice::from_ref(&event))));
+        rig.exec(ONE, &["--model", model]).exits(4).says(cause);
+        assert_eq!(rig.model.requests().len(), 1);
+    }
+}
+
+#[test]
+fn a_model_that_repeats_a_failing_call_is_told_so_and_then_stopped() {
+    let rig = Rig::new([Reply::tool("Read", json!({"file_path": "missing"}))]);
+    rig.exec(ONE, &[]).exits(3).says("the same failing call of Read 8 times");
+    let results = rig.model.last().results();
+    assert!(results.len() == 7 && !results[1].contains("same call") && results[2].contains("same call"), "{results:?}");
 }
 
 #[test]

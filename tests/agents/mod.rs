@@ -3,11 +3,14 @@
 mod api;
 mod choice;
 mod command;
+mod conversations;
+mod edits;
 mod faults;
 mod needs;
 mod outside_aimock;
 mod outside_cli;
 mod outside_fallback;
+mod outside_faults;
 mod outside_git;
 mod outside_mcp;
 mod outside_repository;
@@ -17,8 +20,10 @@ mod project;
 mod real;
 mod rules;
 mod sessions;
+mod soak;
 mod steps;
 mod tools;
+mod wire;
 mod worktrees;
 
 use std::process::Command;
@@ -43,6 +48,13 @@ impl Rig {
 
     fn of(model: Model) -> Self {
         Self { project: Project::new(), model }
+    }
+
+    /// One that has every strict provider in its settings.
+    fn strict(model: Model) -> Self {
+        let rig = Self::of(model);
+        rig.project.settings(&crate::support::strict::settings(&rig.model.address));
+        rig
     }
 
     fn spawn(&self, args: &[&str]) -> Running {

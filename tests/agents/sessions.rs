@@ -34,25 +34,6 @@ fn a_session_survives_a_restart_and_a_change_of_provider() {
 }
 
 #[test]
-fn signed_reasoning_goes_back_only_to_the_model_that_wrote_it() {
-    let block = |index: u8, block| json!({"type": "content_block_start", "index": index, "content_block": block});
-    let stop = json!({"type": "content_block_stop"});
-    let events = [
-        block(0, json!({"type": "thinking", "thinking": "hmm", "signature": "SIGNED"})),
-        stop.clone(),
-        block(1, json!({"type": "tool_use", "id": "t", "name": "Glob"})),
-        stop,
-        json!({"type": "message_stop"}),
-    ];
-    let stream = events.map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap())).concat();
-    let rig = Rig::new([Reply::Http(200, "".into(), stream), Reply::error(401, "no", "no"), Reply::text("done")]);
-    rig.exec("return await agent('x')", &["--model", "anthropic/first"]).exits(4);
-    assert_eq!(rig.model.last().body["messages"][1]["content"][0]["signature"], "SIGNED");
-    rig.resume(&["--model", "anthropic/second"]).exits(0);
-    assert!(rig.model.last().has("tool_result") && !rig.model.last().has("SIGNED"));
-}
-
-#[test]
 fn a_writing_agent_that_is_killed_goes_on_in_its_session() {
     let write = Reply::tool("Write", json!({"file_path": "out.txt", "content": "once"}));
     let rig = Rig::new([write, Reply::Silent, Reply::text("finished")]);

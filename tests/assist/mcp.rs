@@ -207,6 +207,8 @@ fn workflows_come_from_the_workspace_or_by_name() {
     assert_eq!((&again["result"], &again["calls"]["live"]), (&json!("you"), &json!(0)));
     let redone = client.finish("resume", json!({ "runId": first["runId"], "redo": [0], "maxConcurrency": 500 }));
     assert_eq!([&redone["calls"]["live"], &project.records("opened")[0]["concurrency"]], [1, 16]);
+    assert_eq!(client.finish("run", json!({ "name": "greet", "args": r#"{"to": "them"}"# }))["result"], "them");
+    assert_eq!(client.finish("run", json!({ "script": "return args", "args": "[draft] 7" }))["result"], "[draft] 7");
     assert_eq!(client.finish("run", json!({ "scriptPath": "graph.json" }))["result"], json!({ "a": "node" }));
 
     client.refuses("run", json!({ "scriptPath": "../outside.js" }), "outside the workspace");

@@ -127,6 +127,7 @@ fn the_guides_example_runs() {
     let project = Project::new();
     let guide = project.wfx(&["guide"]).stdout;
     let example = guide.split("```js\n").nth(1).unwrap().split("```").next().unwrap();
+    project.write("src/a.js", "a").write("src/b.js", "b").write("src/c.js", "c");
     let run = project.exec(example, "simulate", &[]).exits(0).json();
     assert_eq!(run["result"]["notReviewed"], 0);
     assert!(run["calls"]["total"].as_u64() > Some(2));

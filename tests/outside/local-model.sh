@@ -1,6 +1,6 @@
 #!/bin/sh
 # Runs wfx against a real model under llama-server: through `api` with a tool and a schema, through `command:`, and
-# then replays both runs with the server gone. Needs micromamba, Python 3 and curl, and downloads 3.4 GB once.
+# then replays both runs with the server gone. Needs micromamba, Python 3 and curl, and downloads 6.2 GB once.
 #
 # usage: local-model.sh WFX     run the check with this binary
 #        local-model.sh serve   only serve the model, at http://127.0.0.1:$WFX_MODEL_PORT/v1
@@ -23,7 +23,7 @@ fi
 
 if [ "$mode" = serve ]; then
   exec "$store/llama/bin/llama-server" --model "$store/smol.gguf" --host 127.0.0.1 --port "$port" --offline --no-webui \
-    --ctx-size 4096 --parallel 1 --threads "${WFX_MODEL_THREADS:-1}" --temp 0 \
+    --ctx-size 16384 --parallel 1 --threads "${WFX_MODEL_THREADS:-2}" --temp 0 \
     --jinja --chat-template-file "$here/local-model.jinja"
 fi
 

@@ -1,6 +1,7 @@
 //! A scratch project to run the binary in.
 
 pub mod model;
+pub mod strict;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -50,6 +50,8 @@ pub enum Reply {
     Slow(String, Duration),
     /// Nothing, until the client hangs up.
     Silent,
+    /// Nothing, and the connection closes.
+    Dropped,
     /// A status, header lines that each end in CRLF, and a body.
     Http(u16, String, String),
 }
@@ -71,7 +73,11 @@ impl Reply {
 
 impl Model {
     pub fn start(answer: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Self::listen("127.0.0.1:0", answer)
+    }
+
+    pub fn listen(address: &str, answer: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
+        let listener = TcpListener::bind(address).unwrap();
         let shared = Arc::new(Shared { answer: Box::new(answer), requests: Mutex::default(), closed: false.into() });
         let model = Self { address: listener.local_addr().unwrap().to_string(), shared: shared.clone() };
         thread::spawn(move || {
@@ -163,6 +169,7 @@ impl Shared {
             let (status, headers, body) = match reply {
                 Reply::Http(status, headers, body) => (status, headers, body),
                 Reply::Silent => return io::copy(&mut reader, &mut io::sink()).map(drop),
+                Reply::Dropped => return Ok(()),
                 Reply::Cut => {
                     return stream.write_all(&[open, events[..events.len() - 2].concat().as_bytes()].concat());
                 }
@@ -215,7 +222,7 @@ fn events(request: &Request, reply: &Reply) -> Vec<String> {
         Reply::Slow(text, _) => (None, text.chars().map(String::from).collect(), None),
         Reply::Stopped(reason) => (None, vec!["half an ans".into()], Some(*reason)),
         Reply::Cut => (None, vec!["half an ans".into()], None),
-        Reply::Silent | Reply::Http(..) => return Vec::new(),
+        Reply::Silent | Reply::Dropped | Reply::Http(..) => return Vec::new(),
     };
     let said = Said { id: format!("id{}", request.number), tool, pieces, stop };
     let named = |event: Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap());

@@ -1,6 +1,7 @@
 //! The door to every back end and to `tool()`, and the rules that hold for all of them.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use wfx_core::{
     Attempt, CallId, Cost, Fault, FaultKind, Grant, Grants, Json, Missing, Options, Report, Terms, ToolError,
@@ -26,6 +27,8 @@ pub struct Agents {
     pub(crate) services: Arc<Services>,
     pub(crate) project: Arc<Project>,
     pub(crate) servers: Servers,
+    /// Whether a credential has been replaced in an answer or in the output of a tool.
+    pub(crate) has_redacted: AtomicBool,
 }
 
 /// What runs with the same configuration can share.
@@ -43,11 +46,11 @@ impl Agents {
         allow_more_files();
         config.check()?;
         let settings = config.settings.clone();
-        settings.providers.values().filter_map(Provider::key).for_each(secrets::add);
         if let BackendChoice::Auto = config.backend {
             config.backend = models::choose_backend(config.model.as_deref().or(settings.model.as_deref()), &settings)?;
         }
         let providers = Providers::new(&settings);
+        providers.0.values().for_each(Provider::keep_secrets);
         let backend = backends::create(&config)?;
         config.model = backend.model(&config, &providers)?;
         let workspace = real(&config.workspace);
@@ -72,7 +75,13 @@ impl Agents {
 
     fn of_run(config: Arc<Config>, services: Arc<Services>) -> Result<Self, Error> {
         let project = Arc::new(Project::load(&config)?);
-        Ok(Self { servers: Servers::new(config.clone(), project.clone())?, config, services, project })
+        Ok(Self {
+            servers: Servers::new(config.clone(), project.clone())?,
+            config,
+            services,
+            project,
+            has_redacted: AtomicBool::new(false),
+        })
     }
 
     /// Never `Auto`.
@@ -155,7 +164,10 @@ impl Agents {
         let dir = tree.as_ref().map_or(workspace, |tree| &tree.dir);
         let answer = {
             let job = Job::new(self, attempt, &plan, dir, link);
-            let answer = job.supervise(self.ask(&job)).await;
+            let mut answer = job.supervise(self.ask(&job)).await;
+            if let Ok(text) = &mut answer {
+                job.scrub(text);
+            }
             *cost = job.cost().clone();
             answer
         };
@@ -191,8 +203,7 @@ impl Agents {
     }
 }
 
-fn accept(mut text: String, plan: &Plan, limit: u64) -> Result<Json, Fault> {
-    secrets::scrub(&mut text);
+fn accept(text: String, plan: &Plan, limit: u64) -> Result<Json, Fault> {
     // The run measures prose as a JSON string too, and would fail as a whole on one that is too large.
     let is_data = matches!(plan.kind, Kind::Route(_) | Kind::Step(..));
     let prose = (plan.schema.is_none() && !is_data).then(|| Json::of(&text));

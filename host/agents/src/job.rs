@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -10,13 +11,14 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use wfx_core::{Attempt, Cost, Fault, FaultKind, Grant, Grants, Message, Seq, Usage, grant_list};
+use wfx_core::{Attempt, Cost, Fault, FaultKind, Grant, Grants, Json, Message, Seq, Usage, grant_list};
 
 use crate::agents::Services;
 use crate::permissions::Tool;
 use crate::plan::Plan;
 use crate::process::Scratch;
 use crate::project::Project;
+use crate::tools::Memory;
 use crate::tools::mcp::Servers;
 use crate::workspace::Bounds;
 use crate::{Agents, Config, secrets};
@@ -49,6 +51,8 @@ pub struct Job<'a> {
     pub tasks: TaskTracker,
     /// Held while a shell command runs, since a call's commands share their files.
     pub shell_turn: tokio::sync::Mutex<()>,
+    pub memory: Arc<Mutex<Memory>>,
+    has_redacted: &'a AtomicBool,
     link: &'a Link,
     cost: Mutex<Cost>,
     clock: Mutex<Clock>,
@@ -89,6 +93,8 @@ impl<'a> Job<'a> {
             dir,
             tasks: TaskTracker::new(),
             shell_turn: tokio::sync::Mutex::default(),
+            memory: Arc::default(),
+            has_redacted: &agents.has_redacted,
             link,
             cost: Mutex::default(),
             clock: Mutex::new(Clock { started: Instant::now(), last_pulse: Instant::now() }),
@@ -153,7 +159,7 @@ impl<'a> Job<'a> {
         *clock = Clock { started: clock.started + wait, last_pulse: Instant::now() + wait };
     }
 
-    /// Adds a message to the session and its usage to the cost. Returns the message as it is recorded.
+    /// Adds a message to the session and its usage to the cost. The journal gets it without credentials.
     pub fn say(&self, message: Message, usage: Usage) -> Arc<Message> {
         self.record(message, usage, None)
     }
@@ -165,12 +171,41 @@ impl<'a> Job<'a> {
         is_saved.await.map(|()| message).map_err(|_| interrupted())
     }
 
-    fn record(&self, mut message: Message, usage: Usage, saved: Option<oneshot::Sender<()>>) -> Arc<Message> {
-        secrets::scrub_message(&mut message);
+    fn record(&self, message: Message, usage: Usage, saved: Option<oneshot::Sender<()>>) -> Arc<Message> {
+        let mut recorded = message.clone();
+        if secrets::scrub_message(&mut recorded) {
+            self.notice(format!("a credential in a model's reply is saved as {}", secrets::MARK));
+        }
         self.pulse();
         self.cost().usage += usage;
-        self.send(Note::Said { message: message.clone(), usage, saved });
+        self.send(Note::Said { message: recorded, usage, saved });
         Arc::new(message)
+    }
+
+    /// Replaces the credentials in what a model or the script is about to be given, and tells the user.
+    pub fn scrub(&self, text: &mut String) {
+        if !secrets::any_in(text) {
+            return;
+        }
+        let is_changed = match Json::parse(text) {
+            Ok(mut json) if text.starts_with(['{', '[', '"']) => {
+                let is_changed = secrets::scrub_json(&mut json);
+                *text = json.to_string();
+                is_changed
+            }
+            _ => secrets::scrub(text),
+        };
+        if is_changed {
+            self.has_redacted.store(true, Ordering::Relaxed);
+            self.notice(format!("a credential in an answer or a tool's output was replaced with {}", secrets::MARK));
+        }
+    }
+
+    /// Whether this call may have been shown the mark in the place of a credential.
+    pub fn has_redacted(&self) -> bool {
+        let shows_mark = |message: &Arc<Message>| matches!(&**message, Message::Tool { output, .. } if output.contains(secrets::MARK));
+        self.has_redacted.load(Ordering::Relaxed)
+            || self.attempt.earlier.iter().flatten().chain(&self.attempt.own).any(shows_mark)
     }
 
     /// The call's reasoning effort, if it is one that models know.

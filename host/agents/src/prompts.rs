@@ -8,6 +8,8 @@ use crate::permissions::Tool;
 pub const CONTINUE: &str = "Your work on this task was interrupted, and its last step may or may not have taken effect. \
                         Check the current state first, repeat nothing that is already done, then finish the task.";
 
+pub const ANSWER: &str = "Your last message was empty. Finish the task, and give your answer now.";
+
 /// The longest description of a skill that is listed whole.
 const MAX_DESCRIPTION: usize = 1500;
 

@@ -1,11 +1,17 @@
-//! Keeps the credentials in wfx's environment out of answers, messages and errors.
+//! Keeps the credentials in wfx's environment out of what goes to a model, a journal or a report.
+//!
+//! Nothing here is applied to a prompt, or to what an agent runs or writes.
 
 use std::sync::LazyLock;
 
 use parking_lot::RwLock;
+use serde_json::Value;
 use wfx_core::{Fault, Json, Message};
 
 pub const MARK: &str = "[redacted]";
+
+/// A shorter secret may be part of some other word or number by chance, so it counts only where it stands alone.
+const DISTINCTIVE_LENGTH: usize = 20;
 
 /// The longest first, since one may hold another.
 static SECRETS: LazyLock<RwLock<Vec<String>>> = LazyLock::new(|| {
@@ -30,7 +36,7 @@ fn learn(secrets: &mut Vec<String>, name: &str, value: &str) {
 
 /// Placeholders such as `ollama` or `postgres` are left alone: replacing a common word would corrupt answers.
 fn is_secret(name: &str, value: &str) -> bool {
-    let endings = ["API_KEY", "ACCESS_KEY", "SECRET_KEY", "_TOKEN", "_SECRET", "PASSWORD"];
+    let endings = ["API_KEY", "APIKEY", "ACCESS_KEY", "SECRET_KEY", "PRIVATE_KEY", "_TOKEN", "_SECRET", "PASSWORD"];
     let is_word = value.len() < 16 && value.bytes().all(|byte| byte.is_ascii_alphabetic());
     let is_login = matches!(name, "WFX_STORE" | "DATABASE_URL") && (value.contains('@') || value.contains("password="));
     is_login || endings.iter().any(|ending| name.ends_with(ending)) && value.len() >= 8 && !is_word
@@ -46,16 +52,76 @@ pub fn add_variable(name: &str, value: &str) {
     learn(&mut SECRETS.write(), name, value.trim());
 }
 
-pub fn any_in(text: &str) -> bool {
-    SECRETS.read().iter().any(|secret| text.contains(secret))
+/// Adds the value of an HTTP header, if its name says that it is a credential.
+pub fn add_header(name: &str, value: &str) {
+    if ["auth", "key", "token"].iter().any(|word| name.to_lowercase().contains(word)) {
+        add(value.rsplit(' ').next().unwrap_or_default().into());
+    }
 }
 
-pub fn scrub(text: &mut String) {
-    for secret in SECRETS.read().iter() {
-        if text.contains(secret) {
-            *text = text.replace(secret, MARK);
+/// Adds what a command line spells out as a credential: `API_KEY=…`, `--token …`, `Bearer …` or `sk-…`.
+pub fn add_from_command(line: &str) {
+    let words: Vec<_> =
+        line.split(|c: char| c.is_whitespace() || "=:'\";&?".contains(c)).filter(|it| !it.is_empty()).collect();
+    for pair in words.windows(2) {
+        let (name, value) = (format!("_{}", pair[0].to_uppercase().replace('-', "_")), pair[1]);
+        if value.starts_with(['$', '`', '-', '/', '~', '.']) {
+            continue;
+        }
+        if name.ends_with("_BEARER") || name.ends_with("_KEY") || value.starts_with("sk-") {
+            add(value.into());
+        } else {
+            add_variable(&name, value);
         }
     }
+}
+
+pub fn any_in(text: &str) -> bool {
+    scrub(&mut text.to_owned())
+}
+
+/// Returns whether anything was replaced.
+pub fn scrub(text: &mut String) -> bool {
+    let mut is_changed = false;
+    for secret in SECRETS.read().iter() {
+        is_changed |= replace(text, secret);
+        if secret.contains('\n') {
+            is_changed |= replace_lines(text, secret);
+        }
+    }
+    is_changed
+}
+
+fn replace(text: &mut String, secret: &str) -> bool {
+    let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let (mut result, mut copied) = (String::new(), 0);
+    for (at, _) in text.match_indices(secret) {
+        let (before, after) = (&text[..at], &text[at + secret.len()..]);
+        let follows_escape = ["\\n", "\\t", "\\r"].iter().any(|escape| before.ends_with(escape));
+        let goes_back = before.ends_with(in_word) && secret.starts_with(in_word) && !follows_escape;
+        let goes_on = after.starts_with(in_word) && secret.ends_with(in_word);
+        if secret.len() >= DISTINCTIVE_LENGTH || !(goes_back || goes_on) {
+            result.extend([&text[copied..at], MARK]);
+            copied = at + secret.len();
+        }
+    }
+    if copied > 0 {
+        *text = result + &text[copied..];
+    }
+    copied > 0
+}
+
+/// Tools put numbers between the lines of a secret, and may show only some of them.
+fn replace_lines(text: &mut String, secret: &str) -> bool {
+    let lines: Vec<_> = secret.lines().map(str::trim).filter(|line| line.len() >= 4).collect();
+    let has_all = lines.iter().all(|line| text.contains(line));
+    let mut is_changed = false;
+    for line in lines {
+        if has_all || (line.len() >= DISTINCTIVE_LENGTH && !line.starts_with("-----")) {
+            is_changed |= replace(text, line);
+        }
+    }
+    is_changed
 }
 
 pub fn scrubbed(mut text: String) -> String {
@@ -63,26 +129,57 @@ pub fn scrubbed(mut text: String) -> String {
     text
 }
 
-fn scrub_json(json: &mut Json) {
-    *json = Json::parse(&scrubbed(json.to_string())).unwrap_or_else(|_| Json::null());
+/// Replaces within strings only, so that the JSON stays whole. Returns whether anything was replaced.
+pub fn scrub_json(json: &mut Json) -> bool {
+    fn walk(value: &mut Value) -> bool {
+        match value {
+            Value::String(text) => scrub(text),
+            Value::Array(items) => items.iter_mut().map(walk).filter(|&is_changed| is_changed).count() > 0,
+            Value::Object(fields) => {
+                let mut is_changed = false;
+                for (mut name, mut value) in std::mem::take(fields) {
+                    is_changed |= scrub(&mut name) | walk(&mut value);
+                    fields.insert(name, value);
+                }
+                is_changed
+            }
+            _ => false,
+        }
+    }
+    if !any_in(json.as_str()) {
+        return false;
+    }
+    // JSON that is too deep to decode is kept as a string.
+    let mut value = json.decode().unwrap_or_else(|_| Value::from(json.as_str()));
+    let is_changed = walk(&mut value);
+    if is_changed {
+        *json = Json::of(&value);
+    }
+    is_changed
 }
 
 pub fn scrub_fault(fault: &mut Fault) {
     scrub(&mut fault.message);
     if let Some(error) = &mut fault.tool_error {
         scrub(&mut error.message);
-        error.details.iter_mut().for_each(scrub_json);
+        if let Some(details) = &mut error.details {
+            scrub_json(details);
+        }
     }
 }
 
-pub fn scrub_message(message: &mut Message) {
+/// Scrubs what a model or a tool said. Returns whether anything was replaced.
+pub fn scrub_message(message: &mut Message) -> bool {
     match message {
-        Message::User { text } | Message::Tool { output: text, .. } => scrub(text),
+        Message::Tool { output, .. } => scrub(output),
         Message::Assistant { text, tool_calls, private, .. } => {
-            scrub(text);
-            tool_calls.iter_mut().map(|call| &mut call.arguments).chain(private).for_each(scrub_json);
+            let mut is_changed = scrub(text);
+            for json in tool_calls.iter_mut().map(|call| &mut call.arguments).chain(private) {
+                is_changed |= scrub_json(json);
+            }
+            is_changed
         }
-        Message::External { .. } => {}
+        Message::User { .. } | Message::External { .. } => false,
     }
 }
 

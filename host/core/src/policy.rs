@@ -43,7 +43,6 @@ fn after_fault(call: &Call, options: &Options) -> Move {
         FaultKind::Failed | FaultKind::TimedOut if count(&[FaultKind::Failed, FaultKind::TimedOut]) > retries => {
             fail(fault.message.clone())
         }
-        FaultKind::Failed if !last.writes => Move::Try(Mode::Start),
         _ => Move::Try(pick_up(call)),
     }
 }

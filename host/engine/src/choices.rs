@@ -61,6 +61,13 @@ impl Engine {
             let backend = setup.backend.parse().ok().filter(|_| trusted || old.is_simulated());
             // A run that needed no agent may need one after an edit.
             choices.backend = Some(backend.ok_or_else(refused)?).filter(|backend: &BackendChoice| !backend.is("none"));
+            if choices.backend.as_ref().is_some_and(BackendChoice::lacks_credentials) {
+                return Err(Error::Refused(format!(
+                    "the command of run {} holds a credential, which was not recorded; give it again with --agent, \
+                     best with a $VARIABLE in the credential's place",
+                    old.id()
+                )));
+            }
         }
         if trusted {
             choices.grants = choices.grants.take().or_else(|| Some(setup.grants.clone()));
@@ -68,7 +75,7 @@ impl Engine {
             choices.add_dirs = choices.add_dirs.take().or_else(|| paths(&setup.add_dirs));
             choices.mcp_configs = choices.mcp_configs.take().or_else(|| paths(&setup.mcp_configs));
             let same = |backend: &BackendChoice| {
-                matches!(backend, BackendChoice::Auto) || backend.to_string() == setup.backend
+                matches!(backend, BackendChoice::Auto) || backend.without_credentials() == setup.backend
             };
             if choices.backend.as_ref().is_some_and(same) {
                 // A tenant may have lost the model since.
@@ -104,7 +111,7 @@ impl Engine {
         // A tenant's journal says nothing of the server's folders or commands.
         let local = self.share.is_none();
         let quota = self.settings.max_calls.filter(|_| !local).unwrap_or(u32::MAX);
-        let backend = agents.backend().to_string();
+        let backend = agents.backend().without_credentials();
         let kind = backend.split(':').next().unwrap_or_default().to_owned();
         let shown = |paths: &Option<Vec<PathBuf>>| paths.iter().flatten().map(|it| it.display().to_string()).collect();
         let setup = Setup {

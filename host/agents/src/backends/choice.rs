@@ -9,7 +9,7 @@ use serde::Deserialize;
 use wfx_core::{Attempt, Report};
 
 use super::{BACKENDS, Registration};
-use crate::{Error, Link};
+use crate::{Error, Link, secrets};
 
 /// An embedding program that answers calls itself. Its reports are passed on as given.
 pub type Host = Arc<dyn Fn(Attempt, Link) -> BoxFuture<'static, Report> + Send + Sync>;
@@ -36,6 +36,19 @@ impl BackendChoice {
 
     pub(crate) const fn named(name: &'static str) -> Self {
         Self::Named { name, argument: String::new() }
+    }
+
+    /// As a journal or a report may have it.
+    pub fn without_credentials(&self) -> String {
+        if let Self::Named { argument, .. } = self {
+            secrets::add_from_command(argument);
+        }
+        secrets::scrubbed(self.to_string())
+    }
+
+    /// Whether it was read from a record that lacks a credential of the command's.
+    pub fn lacks_credentials(&self) -> bool {
+        matches!(self, Self::Named { argument, .. } if argument.contains(secrets::MARK))
     }
 
     pub fn is(&self, backend: &str) -> bool {

@@ -10,7 +10,7 @@ use super::{Backend, Nature, Registration, models};
 use crate::job::{Job, failed, fatal, unavailable};
 use crate::permissions::Tool;
 use crate::process::{self, Launch};
-use crate::prompts;
+use crate::{prompts, secrets};
 
 /// `EX_TEMPFAIL` of sysexits.h.
 const NO_QUOTA: i32 = 75;
@@ -18,7 +18,10 @@ const NO_QUOTA: i32 = 75;
 pub const REGISTRATION: Registration = Registration {
     name: "command",
     argument: Some("CMD"),
-    create: |line| Ok(Box::new(ShellCommand(line.to_owned()))),
+    create: |line| {
+        secrets::add_from_command(line);
+        Ok(Box::new(ShellCommand(line.to_owned())))
+    },
     detect: |_| Ok("any shell command".into()),
 };
 

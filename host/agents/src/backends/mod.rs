@@ -6,11 +6,11 @@ pub mod cli;
 pub mod command;
 pub mod models;
 mod none;
+pub mod provider_error;
 pub mod providers;
+pub mod retry;
 mod session;
 mod simulate;
-mod throttle;
-pub mod trouble;
 
 use futures_util::future::BoxFuture;
 use wfx_core::Fault;
@@ -81,4 +81,9 @@ pub fn create(config: &Config) -> Result<Box<dyn Backend>, Error> {
     let BackendChoice::Named { name, argument } = &config.backend else { return Ok(Box::new(none::Hosted)) };
     let registration = BACKENDS.iter().find(|registration| registration.name == *name);
     (registration.ok_or_else(|| Error::UnknownBackend(name.to_string()))?.create)(argument)
+}
+
+/// An empty answer would read as "nothing found".
+fn no_answer(model: &str) -> Fault {
+    crate::job::fatal(format!("{model} gave an empty reply, and another when it was asked for its answer"))
 }

@@ -120,14 +120,14 @@ impl Survey {
         };
         Self {
             model: super::api::detect(settings).ok().filter(|_| on_api).or_else(|| settings.model.clone()),
-            agent: agent.map(|agent| secrets::scrubbed(agent.to_string())),
+            agent: agent.map(|agent| agent.without_credentials()),
             backends: BACKENDS.iter().map(entry).collect(),
             providers: (providers.0.into_iter())
                 .map(|(name, provider)| ProviderEntry {
                     name,
                     ready: provider.is_ready(),
                     format: provider.format,
-                    endpoint: secrets::without_login(&provider.endpoint()),
+                    endpoint: secrets::without_login(&provider.url("")),
                     key_env: provider.key_env,
                 })
                 .collect(),

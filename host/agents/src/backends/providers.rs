@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use reqwest::header::{HeaderMap, HeaderName};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Settings};
+use crate::tools::mcp::expanded;
+use crate::{Error, Settings, secrets};
 
 /// The wire format of a provider's API.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -27,7 +29,13 @@ pub struct Provider {
     pub base_url: String,
     /// The variable that holds the key, if the server needs one.
     pub key_env: Option<String>,
+    /// Values may name variables as `${NAME}`.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
 }
+
+/// The variable whose value Anthropic's clients send as a bearer token.
+const ANTHROPIC_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
 
 /// The models used when there is a key and no model is named, in order of preference.
 const DEFAULTS: [(&str, &str); 3] =
@@ -48,14 +56,14 @@ impl Provider {
         self.key_env.is_none() || self.key().is_some()
     }
 
-    /// The URL that the format's paths are appended to. Each vendor's own clients add the version like this.
-    pub fn endpoint(&self) -> String {
-        let base = self.base_url.trim_end_matches('/');
-        let local = ["localhost:", "127.0.0.1:", "[::1]:"].iter().any(|host| base.starts_with(host));
+    /// The URL of one of the format's paths. Each vendor's own clients add the version like this.
+    pub fn url(&self, path: &str) -> String {
+        let (base, own_query) = self.base_url.trim().split_once('?').unwrap_or((self.base_url.trim(), ""));
+        let base = base.trim_end_matches('/');
         let scheme = match base.contains("://") {
             true => "",
             // A key leaves this machine in the clear only if the operator writes `http://`.
-            false if self.key_env.is_some() && !local => "https://",
+            false if (self.key_env.is_some() || !self.headers.is_empty()) && !is_this_machine(base) => "https://",
             false => "http://",
         };
         let rest = match self.format {
@@ -64,8 +72,71 @@ impl Provider {
             Format::Ollama if !base.contains(':') => ":11434",
             _ => "",
         };
-        format!("{scheme}{base}{rest}/")
+        let joint = match own_query {
+            "" => "",
+            _ if path.contains('?') => "&",
+            _ => "?",
+        };
+        format!("{scheme}{base}{rest}/{path}{joint}{own_query}")
     }
+
+    /// The headers of every request: the format's, then the operator's.
+    pub fn headers(&self) -> Result<HeaderMap, String> {
+        let mut given = Vec::new();
+        if self.format == Format::Anthropic {
+            given.push(("anthropic-version", "2023-06-01".to_owned()));
+        }
+        given.extend(self.key().map(|key| match self.format {
+            Format::Anthropic if self.key_env.as_deref() != Some(ANTHROPIC_TOKEN) => ("x-api-key", key),
+            Format::Gemini => ("x-goog-api-key", key),
+            _ => ("authorization", format!("Bearer {key}")),
+        }));
+        for (name, value) in &self.headers {
+            given.push((name, expanded(value)?));
+        }
+        let mut headers = HeaderMap::new();
+        for (name, value) in given {
+            let header = name.parse::<HeaderName>().ok().zip(value.parse().ok());
+            let (name, value) = header.ok_or_else(|| format!("its header {name} is malformed"))?;
+            headers.insert(name, value);
+        }
+        Ok(headers)
+    }
+
+    /// Has its credentials redacted from now on.
+    pub fn keep_secrets(&self) {
+        self.key().into_iter().for_each(secrets::add);
+        for (name, value) in &self.headers {
+            secrets::add_header(name, &expanded(value).unwrap_or_default());
+        }
+    }
+}
+
+fn is_this_machine(address: &str) -> bool {
+    let is_it =
+        |host: &&str| address.strip_prefix(host).is_some_and(|rest| rest.is_empty() || rest.starts_with([':', '/']));
+    ["localhost", "127.0.0.1", "[::1]"].iter().any(is_it)
+}
+
+/// The headers that Anthropic's and OpenAI's own clients take from the environment.
+fn headers_from_environment(format: Format) -> BTreeMap<String, String> {
+    let mut headers = BTreeMap::new();
+    let named: &[_] = match format {
+        Format::Anthropic => &[("authorization", "Bearer ", ANTHROPIC_TOKEN)],
+        Format::Openai | Format::OpenaiResponses => {
+            &[("openai-organization", "", "OPENAI_ORG_ID"), ("openai-project", "", "OPENAI_PROJECT_ID")]
+        }
+        Format::Gemini | Format::Ollama => &[],
+    };
+    for (header, start, name) in named {
+        headers.extend(variable(name).map(|value| (header.to_string(), format!("{start}{value}"))));
+    }
+    if format == Format::Anthropic {
+        let lines = variable("ANTHROPIC_CUSTOM_HEADERS").unwrap_or_default();
+        let custom = lines.lines().filter_map(|line| line.split_once(':'));
+        headers.extend(custom.map(|(name, value)| (name.trim().to_lowercase(), value.trim().to_owned())));
+    }
+    headers
 }
 
 pub struct Providers(pub BTreeMap<String, Provider>);
@@ -76,24 +147,38 @@ impl Providers {
             let own_server = url_envs.iter().find_map(|name| variable(name));
             let set = key_envs.iter().find(|name| variable(name).is_some());
             let key_env = set.or(key_envs.first().filter(|_| own_server.is_none())).map(|&name| name.to_owned());
-            Provider { format, base_url: own_server.unwrap_or_else(|| url.to_owned()), key_env }
+            Provider {
+                format,
+                base_url: own_server.unwrap_or_else(|| url.to_owned()),
+                key_env,
+                headers: headers_from_environment(format),
+            }
         };
         let openai = |format| provider(format, &["OPENAI_BASE_URL"], "https://api.openai.com/v1", &["OPENAI_API_KEY"]);
-        let anthropic =
-            provider(Format::Anthropic, &["ANTHROPIC_BASE_URL"], "https://api.anthropic.com", &["ANTHROPIC_API_KEY"]);
+        let anthropic = provider(
+            Format::Anthropic,
+            &["ANTHROPIC_BASE_URL"],
+            "https://api.anthropic.com",
+            &["ANTHROPIC_API_KEY", ANTHROPIC_TOKEN],
+        );
         let gemini = provider(
             Format::Gemini,
             &["GEMINI_BASE_URL", "GOOGLE_GEMINI_BASE_URL"],
             "https://generativelanguage.googleapis.com",
             &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
         );
+        let mut ollama = provider(Format::Ollama, &["OLLAMA_HOST"], "localhost", &[]);
+        // A bare host is reached without TLS, so it gets no key.
+        if ollama.base_url.contains("://") || is_this_machine(&ollama.base_url) {
+            ollama.key_env = variable("OLLAMA_API_KEY").map(|_| "OLLAMA_API_KEY".into());
+        }
         let compatible = variable("OPENAI_BASE_URL").is_some();
         let built_in = [
             ("anthropic", anthropic),
             ("openai", openai(if compatible { Format::Openai } else { Format::OpenaiResponses })),
             ("openai-responses", openai(Format::OpenaiResponses)),
             ("gemini", gemini),
-            ("ollama", provider(Format::Ollama, &["OLLAMA_HOST"], "localhost", &[])),
+            ("ollama", ollama),
         ];
         let built_in = built_in.into_iter().map(|(name, provider)| (name.to_owned(), provider));
         Self(built_in.chain(settings.providers.clone()).collect())

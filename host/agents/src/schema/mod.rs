@@ -113,7 +113,10 @@ impl Schema {
 
     /// The value in `answer` as it was spelled, or one line for each thing that is wrong with it.
     pub fn check(&self, answer: &str) -> Result<Json, String> {
-        let json = Json::parse(answer).or_else(|error| fenced(answer).ok_or(error));
+        // Some models write their reasoning first, and some of those leave out the tag that opens it.
+        let after_thinking = answer.split_once("</think>").map_or(answer, |(_, rest)| rest);
+        let json = Json::parse(answer).or_else(|_| Json::parse(after_thinking));
+        let json = json.or_else(|error| fenced(after_thinking).or_else(|| fenced(answer)).ok_or(error));
         let not_json = |error| format!("/: the answer is not JSON ({error})");
         let json = json.map_err(not_json)?;
         let value: Value = json.decode().map_err(not_json)?;

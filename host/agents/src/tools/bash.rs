@@ -6,7 +6,8 @@ use serde::Deserialize;
 use serde_json::json;
 use wfx_core::{Grant, Grants, Json, ToolError};
 
-use super::{Failure, MAX_OUTPUT, Output, malformed_arguments};
+use super::arguments::malformed;
+use super::{Failure, MAX_OUTPUT, Output};
 use crate::job::{Job, unavailable};
 use crate::permissions::{Tool, paths_asked_of_git};
 use crate::process::{self, Excerpt, Exit};
@@ -47,7 +48,7 @@ pub fn description(job: &Job) -> String {
 pub async fn bash(job: &Job<'_>, arguments: Arguments) -> Result<Output, Failure> {
     if arguments.command.contains('\0') || arguments.command.len() > MAX_COMMAND {
         let why = "a command can hold no NUL and at most 100,000 bytes; write a script and run that";
-        return Err(malformed_arguments(why).into());
+        return Err(malformed(why).into());
     }
     let mut grants = job.plan.permissions.check_command(&arguments.command)?;
     // Only commands that read get this far in a simulation, and they are held to that.

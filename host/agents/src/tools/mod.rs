@@ -1,33 +1,43 @@
 //! The tools that agents on every back end and `tool()` share. Their names and arguments are Claude Code's, which
 //! models already know.
 
+mod arguments;
 mod bash;
+mod edit;
 mod fetch;
-mod files;
 pub mod mcp;
+mod memory;
+mod read;
 pub mod route;
 mod search;
 pub mod specs;
 pub mod step;
+mod text_file;
 pub mod web_search;
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 use wfx_core::{Fault, Grants, Json, Media, ToolError};
 
+use self::arguments::parse;
+pub use self::memory::Memory;
 pub use self::specs::ToolSpec;
 use self::specs::{CALL_TOOL, SEARCH_TOOL};
-use crate::job::Job;
+use crate::job::{Job, fatal};
 use crate::permissions::{Refusal, Tool};
-use crate::secrets;
 use crate::workspace::Bounds;
 
 /// About the most bytes that one tool call adds to a history.
 const MAX_OUTPUT: usize = 40_000;
+/// How often an agent may make one failing call, with no change between, until it is warned and until it is stopped.
+const REPEATS_TO_WARN: u32 = 3;
+const MAX_REPEATS: u32 = 8;
 
 pub struct Output {
     /// What an agent is given.
@@ -53,6 +63,9 @@ pub struct FileAccess {
     stop: CancellationToken,
     /// Set when a script calls the tool, which gets its result whole up to this many bytes.
     script_limit: Option<u64>,
+    memory: Arc<Mutex<Memory>>,
+    /// Whether a credential has been replaced in anything that this run showed.
+    has_redacted: bool,
 }
 
 /// What an agent is told of its tool call.
@@ -73,7 +86,7 @@ pub async fn call_for_agent(job: &Job<'_>, name: &str, arguments: &Json) -> Resu
         }
     };
     job.pulse();
-    let (text, media, failed) = match result {
+    let (mut text, media, failed) = match result {
         Ok(Output { text, media, .. }) => (text, media, false),
         Err(Failure::Error(error)) => (format!("Error: {}", error.message), Vec::new(), true),
         Err(Failure::Ungranted { why, .. }) => {
@@ -82,11 +95,27 @@ pub async fn call_for_agent(job: &Job<'_>, name: &str, arguments: &Json) -> Resu
         Err(Failure::Fault(fault)) => return Err(fault),
     };
     // Scrubbed before it is cut, since half a key would no longer be recognised.
-    let mut text = secrets::scrubbed(text);
+    job.scrub(&mut text);
     if text.len() > 2 * MAX_OUTPUT {
         let length = text.len();
         text.truncate(text.floor_char_boundary(MAX_OUTPUT));
         text += &format!("\n[the output has {length} bytes, and the rest is left out]");
+    }
+    if failed {
+        let repeats = job.memory.lock().failed((name, arguments.as_str(), &text));
+        if repeats == MAX_REPEATS {
+            return Err(fatal(format!(
+                "the agent made the same failing call of {name:.100} {repeats} times: {text:.300}"
+            )));
+        }
+        if repeats >= REPEATS_TO_WARN {
+            text += &format!(
+                "\nYou have made this same call {repeats} times, and it failed alike each time. Do something else, or \
+                 your work will be stopped."
+            );
+        }
+    } else if changes_things(job, name) {
+        job.memory.lock().forget_failures();
     }
     Ok(Reply { text, media, failed })
 }
@@ -108,7 +137,7 @@ async fn call_indirectly(job: &Job<'_>, arguments: &Json) -> Result<Output, Fail
     }
     let Indirect { name, arguments } = parse(arguments)?;
     let arguments = arguments.map_or_else(|| "{}".into(), |arguments| Json::of(&arguments).to_text());
-    call(job, &name, &Json::parse(&arguments).map_err(malformed_arguments)?).await
+    call(job, &name, &Json::parse(&arguments).map_err(arguments::malformed)?).await
 }
 
 async fn call(job: &Job<'_>, name: &str, arguments: &Json) -> Result<Output, Failure> {
@@ -129,9 +158,9 @@ async fn call(job: &Job<'_>, name: &str, arguments: &Json) -> Result<Output, Fai
     }
     job.cost().wrote |= tool.edits_files();
     match tool {
-        Tool::Read => on_files(job, arguments, files::read).await,
-        Tool::Edit => on_files(job, arguments, files::edit).await,
-        Tool::Write => on_files(job, arguments, files::write).await,
+        Tool::Read => on_files(job, arguments, read::read).await,
+        Tool::Edit => on_files(job, arguments, edit::edit).await,
+        Tool::Write => on_files(job, arguments, edit::write).await,
         Tool::Grep => on_files(job, arguments, search::grep).await,
         Tool::Glob => on_files(job, arguments, search::glob).await,
         Tool::Bash => Box::pin(bash::bash(job, parse(arguments)?)).await,
@@ -167,18 +196,6 @@ fn load_skill(job: &Job, SkillArguments { skill: name, args }: SkillArguments) -
     Ok(skill.text(&args).into())
 }
 
-fn parse<T: DeserializeOwned>(arguments: &Json) -> Result<T, ToolError> {
-    // Models write `null` for an argument that they mean to leave out.
-    let mut fields: serde_json::Map<_, _> =
-        arguments.decode().map_err(|_| malformed_arguments("they must be one valid JSON object"))?;
-    fields.retain(|_, value| !value.is_null());
-    serde_json::from_value(fields.into()).map_err(malformed_arguments)
-}
-
-fn malformed_arguments(why: impl std::fmt::Display) -> ToolError {
-    ToolError::new(ToolError::INVALID_ARGUMENTS, format!("malformed arguments: {why}"))
-}
-
 async fn on_files<T: DeserializeOwned + Send + 'static>(
     job: &Job<'_>,
     arguments: &Json,
@@ -186,7 +203,9 @@ async fn on_files<T: DeserializeOwned + Send + 'static>(
 ) -> Result<Output, Failure> {
     let arguments = parse(arguments)?;
     let (bounds, script_limit) = (job.bounds(), job.plan.is_step().then_some(job.attempt.max_answer));
-    job.run_blocking(move |stop| tool(&FileAccess { bounds, stop, script_limit }, arguments)).await?
+    let (memory, has_redacted) = (job.memory.clone(), job.has_redacted());
+    job.run_blocking(move |stop| tool(&FileAccess { bounds, stop, script_limit, memory, has_redacted }, arguments))
+        .await?
 }
 
 impl FileAccess {
@@ -244,7 +263,11 @@ impl From<io::Error> for Failure {
 
 /// One line of a file, short enough that a minified file cannot fill the output.
 fn clipped(line: &[u8], limit: usize) -> String {
-    let line = line.strip_suffix(b"\n").map_or(line, |line| line.strip_suffix(b"\r").unwrap_or(line));
+    let line = without_line_end(line);
     let text = String::from_utf8_lossy(&line[..line.len().min(limit)]);
     if line.len() > limit { format!("{text} [line cut]") } else { text.into_owned() }
+}
+
+fn without_line_end(line: &[u8]) -> &[u8] {
+    line.strip_suffix(b"\n").map_or(line, |line| line.strip_suffix(b"\r").unwrap_or(line))
 }

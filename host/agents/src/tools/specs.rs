@@ -138,7 +138,7 @@ fn describe(job: &Job, tool: Tool) -> ToolSpec {
             ),
         ),
         Tool::Write => (
-            "Creates or overwrites a file, and any folders above it.",
+            "Creates a file, and any folders above it. It overwrites only a file that you have read whole.",
             takes(2, &[file, ("content", "string", "The whole content")]),
         ),
         Tool::Bash => (

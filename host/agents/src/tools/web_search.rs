@@ -2,13 +2,12 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use wfx_core::{ToolError, Usage};
+use wfx_core::{Fault, FaultKind, ToolError, Usage};
 
 use super::{Failure, Output};
 use crate::backends::providers::{Format, Provider};
-use crate::backends::trouble::gist;
+use crate::backends::retry::Retry;
 use crate::backends::{api, models};
-use crate::http;
 use crate::job::Job;
 
 const MAX_TOKENS: u32 = 4096;
@@ -26,10 +25,9 @@ fn searcher<'a>(job: &'a Job) -> Option<(&'a Provider, String)> {
     } else {
         models::api_default(None, providers, &job.config.settings).ok()?
     };
-    let (provider, name) = providers.split(&model)?;
-    let provider = &providers.0[provider];
+    let provider = &providers.0[providers.split(&model)?.0];
     let can_search = matches!(provider.format, Format::Anthropic | Format::OpenaiResponses | Format::Gemini);
-    can_search.then(|| (provider, name.to_owned()))
+    can_search.then_some((provider, model))
 }
 
 pub fn is_available(job: &Job) -> bool {
@@ -37,44 +35,54 @@ pub fn is_available(job: &Job) -> bool {
 }
 
 pub async fn search(job: &Job<'_>, Arguments { query }: Arguments) -> Result<Output, Failure> {
-    let Some((provider, model)) = searcher(job) else {
+    let Some((provider, name)) = searcher(job) else {
         let why = "WebSearch needs a model of Anthropic, of OpenAI's Responses API or of Gemini, with its key";
         return Err(ToolError::new(ToolError::UNAVAILABLE, why).into());
     };
+    let model = name.split_once('/').unwrap_or_default().1;
     let prompt = format!("Search the web, and report what you find with the address of each source: {query}");
-    let (endpoint, key) = (provider.endpoint(), provider.key().unwrap_or_default());
-    let explain = |error: reqwest::Error| Failure::error(format!("the search failed: {}", http::explain(&error)));
-    let client = http::client_for(&endpoint).build().map_err(explain)?;
-    let request = match provider.format {
+    let (path, body) = match provider.format {
         Format::Anthropic => {
             let tools = [json!({"type": "web_search_20250305", "name": "web_search", "max_uses": 5})];
             let messages = [json!({"role": "user", "content": prompt})];
-            let body = json!({"model": model, "max_tokens": MAX_TOKENS, "messages": messages, "tools": tools});
-            let request = client.post(format!("{endpoint}messages")).header("anthropic-version", "2023-06-01");
-            request.header("x-api-key", key).json(&body)
+            ("messages".into(), json!({"model": model, "max_tokens": MAX_TOKENS, "messages": messages, "tools": tools}))
         }
         Format::Gemini => {
-            let body =
-                json!({"contents": [{"role": "user", "parts": [{"text": prompt}]}], "tools": [{"googleSearch": {}}]});
-            client.post(format!("{endpoint}models/{model}:generateContent")).header("x-goog-api-key", key).json(&body)
+            let contents = [json!({"role": "user", "parts": [{"text": prompt}]})];
+            (format!("models/{model}:generateContent"), json!({"contents": contents, "tools": [{"googleSearch": {}}]}))
         }
-        _ => {
-            let body = json!({"model": model, "input": prompt, "tools": [{"type": "web_search"}], "store": false});
-            client.post(format!("{endpoint}responses")).bearer_auth(key).json(&body)
+        _ => (
+            "responses".into(),
+            json!({"model": model, "input": prompt, "tools": [{"type": "web_search"}], "store": false}),
+        ),
+    };
+    let mut retry = Retry::new(&name);
+    let reply = loop {
+        retry.wait(job).await;
+        let reply = match job.services.clients.post(provider, &path, &body).await {
+            Ok(response) => response.json::<Value>().await.map_err(|error| api::cut(&error)),
+            Err(error) => Err(error),
+        };
+        match reply {
+            Ok(reply) => break reply,
+            Err(error) => retry.failed(job, &error, &mut ()).map_err(failure)?,
         }
     };
-    let response = request.send().await.map_err(explain)?;
-    let (status, body) = (response.status(), response.text().await.map_err(explain)?);
-    if !status.is_success() {
-        return Err(Failure::error(format!("the search failed with HTTP {status}: {}", gist(&body))));
-    }
-    let reply: Value = serde_json::from_str(&body).map_err(|error| ToolError::new(ToolError::PROTOCOL, error))?;
+    retry.succeeded();
     job.cost().usage += usage(&reply);
     let (mut text, mut sources) = (String::new(), Vec::new());
     for part in ["content", "output", "candidates"] {
         collect(&reply[part], &mut text, &mut sources);
     }
     Ok(format!("{text}\n\nSources:\n{}", sources.join("\n")).into())
+}
+
+/// What only the operator can mend suspends the run. Of anything else the caller is told.
+fn failure(fault: Fault) -> Failure {
+    match fault.kind {
+        FaultKind::Unavailable => fault.into(),
+        _ => Failure::error(format!("the search failed: {}", fault.message)),
+    }
 }
 
 /// The three formats nest their text and their sources differently, but give them the same names.

@@ -1,14 +1,14 @@
-//! Opens and replaces files without following any link, so that one made after a path was checked leads nowhere.
+//! Opens files without following any link, so that one made after a path was checked leads nowhere.
 //!
 //! Every path here is absolute, and has had its links resolved.
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
-use cap_std::fs::{Dir, OpenOptions};
+use cap_std::fs::Dir;
 use rustix::fs::{CWD, Mode, OFlags};
 
 /// Passing through a folder takes no permission to list it.
@@ -56,24 +56,6 @@ pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(size as usize + 1);
     file.take(limit).read_to_end(&mut bytes)?;
     Ok(bytes)
-}
-
-/// Replaces the file in one step, so that a crash leaves the old content or the new.
-pub fn replace(path: &Path, content: &str) -> io::Result<()> {
-    let (above, name) = split(path)?;
-    let folder = open_folder(above, true)?;
-    let old = folder.symlink_metadata(name).ok();
-    if old.as_ref().is_some_and(|old| !old.is_file() || old.permissions().readonly()) {
-        return Err(io::Error::other("it is not a regular file that can be written"));
-    }
-    let draft = format!(".wfx-{:016x}.tmp", fastrand::u64(..));
-    let mut file = folder.open_with(&draft, OpenOptions::new().write(true).create_new(true))?;
-    let written = old
-        .map_or(Ok(()), |old| file.set_permissions(old.permissions()))
-        .and_then(|()| file.write_all(content.as_bytes()))
-        .and_then(|()| file.sync_data())
-        .and_then(|()| folder.rename(&draft, &folder, name));
-    written.inspect_err(|_| drop(folder.remove_file(&draft)))
 }
 
 fn is_folder() -> io::Error {

@@ -4,6 +4,7 @@ mod bounds;
 pub mod confine;
 pub mod disk;
 mod git_guard;
+pub mod replace;
 mod repository;
 mod scan;
 pub mod withheld;

@@ -1,24 +1,10 @@
-//! A session's messages as one model is shown them.
+//! A session's messages, and the ways to make them fit a model.
 
 use std::sync::Arc;
 
-use genai::chat::{self, ChatMessage, ContentPart, MessageContent, ToolResponse};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-use wfx_core::{Message, ToolCall};
+use wfx_core::Message;
 
-use super::offer::OUTPUT_TOOL;
-
-const UNKNOWN: &str = "Interrupted: this call may or may not have taken effect.";
 const LEFT_OUT: &str = "\n[the rest was left out to fit the context]";
-
-/// What a model needs back from its own earlier reply, and what no other model may be sent.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Private {
-    pub reasoning: Vec<ContentPart>,
-    /// For each tool call.
-    pub signatures: Vec<Option<Vec<String>>>,
-}
 
 /// Shortening changes only this view. The journal keeps every message whole.
 pub struct History {
@@ -35,6 +21,24 @@ impl History {
 
     pub fn push(&mut self, message: Arc<Message>) {
         self.messages.push(message);
+    }
+
+    pub fn messages(&self) -> &[Arc<Message>] {
+        &self.messages
+    }
+
+    /// Gives up the replies as they came, for a server that no longer takes them. Returns whether there were any.
+    pub fn forget_originals(&mut self) -> bool {
+        let mut found = false;
+        for message in &mut self.messages {
+            if matches!(&**message, Message::Assistant { private: Some(_), .. })
+                && let Message::Assistant { private, .. } = Arc::make_mut(message)
+            {
+                *private = None;
+                found = true;
+            }
+        }
+        found
     }
 
     pub fn has_prompt(&self) -> bool {
@@ -98,66 +102,6 @@ impl History {
         let end = self.messages.len();
         drop(&mut self.messages, (self.prompt + 1).min(end), end, |next| !matches!(next, Message::Tool { .. }));
     }
-
-    pub fn for_model(&self, reader: &str) -> Vec<ChatMessage> {
-        let mut wire = Vec::with_capacity(self.messages.len());
-        for (at, message) in self.messages.iter().enumerate() {
-            match &**message {
-                Message::User { text } => wire.push(ChatMessage::user(text)),
-                Message::Assistant { text, tool_calls, model, private } => {
-                    let native = model == reader;
-                    // Signed reasoning is bound to the system prompt and tools, which each call sets anew.
-                    let private = private.as_ref().filter(|_| native && at >= self.prompt);
-                    let Private { reasoning: mut parts, signatures } =
-                        private.and_then(|private| private.decode().ok()).unwrap_or_default();
-                    if !text.trim().is_empty() || tool_calls.is_empty() {
-                        parts.push(if text.trim().is_empty() { "(no text)" } else { text }.into());
-                    }
-                    let mut results: Vec<ContentPart> = Vec::new();
-                    let mut outputs = self.messages[at + 1..].iter().map_while(|next| match &**next {
-                        Message::Tool { output, .. } => Some(output.as_str()),
-                        _ => None,
-                    });
-                    for (n, call) in tool_calls.iter().enumerate() {
-                        // Providers differ on what an id may look like.
-                        let id = if native { call.id.clone() } else { format!("c{at:05}{n:03}") };
-                        let call = wire_call(call, id, signatures.get(n).cloned().flatten());
-                        let absent = if call.fn_name == OUTPUT_TOOL { "Received." } else { UNKNOWN };
-                        results.push(ToolResponse::from_tool_call(&call, outputs.next().unwrap_or(absent)).into());
-                        parts.push(call.into());
-                    }
-                    wire.push(ChatMessage::assistant(MessageContent::from_parts(parts)));
-                    if !results.is_empty() {
-                        wire.push(ChatMessage::tool(MessageContent::from_parts(results)));
-                    }
-                    // Only some providers take a picture inside a tool's result, and all take one from the user.
-                    let media = self.messages[at + 1..].iter().map_while(|next| match &**next {
-                        Message::Tool { media, .. } => Some(media),
-                        _ => None,
-                    });
-                    let attached = |item: &wfx_core::Media| {
-                        ContentPart::from_binary_base64(
-                            &item.media_type,
-                            item.base64.as_str(),
-                            Some("attachment".into()),
-                        )
-                    };
-                    let attachments: Vec<_> = media.flatten().map(attached).collect();
-                    if !attachments.is_empty() {
-                        wire.push(ChatMessage::user(MessageContent::from_parts(attachments)));
-                    }
-                }
-                Message::Tool { .. } | Message::External { .. } => {}
-            }
-        }
-        wire
-    }
-}
-
-/// Providers reject a history with malformed arguments in it, even their own.
-fn wire_call(call: &ToolCall, call_id: String, thought_signatures: Option<Vec<String>>) -> chat::ToolCall {
-    let fn_arguments = call.arguments.decode().ok().filter(Value::is_object).unwrap_or_else(|| json!({}));
-    chat::ToolCall { call_id, fn_name: call.name.clone(), fn_arguments, thought_signatures }
 }
 
 fn size(message: &Message) -> usize {
@@ -184,7 +128,7 @@ fn cut_output(message: &mut Arc<Message>, excess: &mut usize) {
 
 #[cfg(test)]
 mod tests {
-    use wfx_core::Json;
+    use wfx_core::{Json, ToolCall};
 
     use super::*;
 

@@ -1,18 +1,22 @@
 //! The `api` back end: wfx's own loop of model turns and tool calls.
 
 mod client;
+mod concessions;
+mod formats;
 mod history;
 mod offer;
+mod transcript;
+mod transport;
 
 use futures_util::future::BoxFuture;
 use wfx_core::{Fault, Message, Mode, ToolCall, Usage};
 
-pub use self::client::Clients;
-use self::client::Model;
+use self::client::Conversation;
 use self::history::History;
 use self::offer::{GRANT_TOOL, OUTPUT_TOOL, Offer};
+pub use self::transport::{Clients, cut};
 use super::providers::Providers;
-use super::{Backend, Registration, models, session};
+use super::{Backend, Registration, models, no_answer, session};
 use crate::job::Job;
 use crate::tools::{self, Reply};
 use crate::{Config, Error, Settings, prompts};
@@ -59,21 +63,31 @@ async fn answer(job: &Job<'_>) -> Result<String, Fault> {
     {
         return Ok(answer);
     }
-    let mut model = Model::new(job, model_of(job))?;
     if !history.has_prompt() {
         history.push(job.say(Message::User { text: prompts::opening(job, "") }, Usage::default()));
     } else if let Some(text) = prompts::follow_up(job).filter(|_| history.has_replies()) {
         history.push(job.say(Message::User { text }, Usage::default()));
     }
 
+    let mut conversation = Conversation::new(job, model_of(job), &offer, history)?;
+    let mut was_blank = false;
     for _ in 0..job.plan.max_turns() {
-        let (reply, usage) = model.reply(&mut history, &offer).await?;
+        let (reply, usage) = conversation.next_message().await?;
+        let history = &mut conversation.history;
         let must_save = reply.tool_calls().iter().any(|call| tools::changes_things(job, &call.name));
         let reply = if must_save { job.say_durably(reply, usage).await? } else { job.say(reply, usage) };
         history.push(reply.clone());
         if let Some(answer) = offer.answer_in(&reply) {
             return Ok(answer);
         }
+        let is_blank = reply.tool_calls().is_empty();
+        if is_blank && was_blank {
+            return Err(no_answer(&model_of(job)));
+        }
+        if is_blank {
+            history.push(job.say(Message::User { text: prompts::ANSWER.into() }, Usage::default()));
+        }
+        was_blank = is_blank;
         for call in reply.tool_calls() {
             let (result, fault) = match carry_out(job, call).await {
                 Ok(result) => (result, None),

@@ -49,7 +49,7 @@ impl<'a> Offer<'a> {
     /// The call's answer, if `message` ends the work.
     pub fn answer_in(&self, message: &Message) -> Option<String> {
         let Message::Assistant { text, tool_calls, .. } = message else { return None };
-        let Some(last) = tool_calls.last() else { return Some(text.clone()) };
+        let Some(last) = tool_calls.last() else { return (!text.trim().is_empty()).then(|| text.clone()) };
         let schema = self.schema.filter(|_| tool_calls.iter().all(|call| call.name == OUTPUT_TOOL))?;
         let arguments: Value = last.arguments.decode().ok()?;
         let wrapped = arguments.get("value").filter(|_| !schema.is_plain_object());

@@ -11,7 +11,8 @@ use serde_json::{Map, Value, json};
 use wfx_core::{Fault, Media, Usage};
 
 use super::bridge::{Bridge, Response, SERVER};
-use super::{Complaint, Driver, Events, count, events_in, runs_as_usual};
+use super::{Driver, Events, count, events_in, runs_as_usual};
+use crate::backends::provider_error::{ErrorKind, ProviderError};
 use crate::backends::providers::Providers;
 use crate::backends::{Backend, Registration, models};
 use crate::job::{Job, fatal};
@@ -150,18 +151,23 @@ async fn converse(
             biased;
             event = process.next() => match event? {
                 Event::Output(bytes) => bytes,
-                Event::Exit(exit) => return Ok((stream, exit)),
+                Event::Exit(exit) => return stream.fault.take().map_or(Ok((stream, exit)), Err),
             },
             Some(responded) = requests.next() => {
-                let (line, more): (String, Vec<Media>) = responded?;
-                documents.extend(more);
-                process.write(line).await?;
+                match responded {
+                    Ok((line, more)) => {
+                        Vec::<Media>::extend(&mut documents, more);
+                        process.write(line).await?;
+                    }
+                    Err(fault) => stream.end_with(fault)?,
+                }
                 continue;
             }
         };
         driver.job.pulse();
         for event in events_in(&mut lines, &bytes)? {
             match event["type"].as_str() {
+                Some("control_request") if stream.fault.is_some() => {}
                 Some("control_request") => requests.push(respond(bridge, event)),
                 Some("result") if event["is_error"] == false && !documents.is_empty() => {
                     stream.structured = None;
@@ -212,10 +218,24 @@ pub struct Stream {
     counted: Usage,
     /// The last answer given to the output tool, valid or not.
     structured: Option<String>,
+    /// Whether the model is writing a message, whose tokens are reported only at its end.
+    is_mid_message: bool,
+    /// What ends the attempt once that message has been counted.
+    fault: Option<Fault>,
+    /// Whether Claude Code has said that the subscription's limit is reached.
+    is_limit_reached: bool,
     result: Value,
 }
 
 impl Stream {
+    fn end_with(&mut self, fault: Fault) -> Result<(), Fault> {
+        if !self.is_mid_message {
+            return Err(fault);
+        }
+        self.fault.get_or_insert(fault);
+        Ok(())
+    }
+
     fn record(&mut self, driver: &mut Driver, usage: Usage) {
         self.counted += usage;
         driver.save(&self.session, None, usage);
@@ -232,6 +252,7 @@ impl Events for Stream {
         }
         match (event["type"].as_str(), event["event"]["type"].as_str()) {
             (_, Some("message_start")) => {
+                self.is_mid_message = true;
                 let message = &event["event"]["message"];
                 job.cost().model = message["model"].as_str().map(|model| format!("anthropic/{model}"));
                 self.record(driver, Usage { output_tokens: 0, ..usage(&message["usage"]) });
@@ -240,17 +261,21 @@ impl Events for Stream {
                 self.pending.output_tokens = count(&event["event"]["usage"], "output_tokens");
                 let used = std::mem::take(&mut self.pending);
                 self.record(driver, used);
+                self.is_mid_message = false;
+                self.fault.take().map_or(Ok(()), Err)?;
             }
             (Some("assistant"), _) => {
                 for block in event["message"]["content"].as_array().into_iter().flatten() {
                     match block["name"].as_str() {
                         Some("StructuredOutput") => self.structured = Some(block["input"].to_string()),
                         Some(name) => {
-                            job.check_tool(name)?;
+                            job.check_tool(name).or_else(|fault| self.end_with(fault))?;
                             job.cost().wrote |= runs_as_usual(job) && !Tool::named(name).is_some_and(Tool::reads_files);
                             self.pending.tool_calls += 1;
                         }
-                        None => driver.check_text(block["text"].as_str().unwrap_or_default())?,
+                        None => driver
+                            .check_text(block["text"].as_str().unwrap_or_default())
+                            .or_else(|fault| self.end_with(fault))?,
                     }
                 }
             }
@@ -258,7 +283,14 @@ impl Events for Stream {
             (Some("system"), _)
                 if event["subtype"] == "api_retry" && event["error_status"] == 401 && event["attempt"] != 1 =>
             {
-                driver.conclude(Err((Some(401), event["error"].as_str().unwrap_or_default().to_owned())))?;
+                driver.conclude(Err(ProviderError::parse(Some(401), event["error"].as_str().unwrap_or_default())))?;
+            }
+            (Some("rate_limit_event"), _) => {
+                let info = &event["rate_limit_info"];
+                let has_overage = info["overageStatus"].as_str().is_some_and(|status| status.starts_with("allowed"));
+                // A passing limit on the rate of requests is of no window's type.
+                self.is_limit_reached =
+                    info["status"] == "rejected" && info["rateLimitType"].is_string() && !has_overage;
             }
             (Some("result"), _) => self.result = event,
             _ => {}
@@ -266,7 +298,7 @@ impl Events for Stream {
         Ok(())
     }
 
-    fn ending(mut self, driver: &mut Driver, exit: &Exit) -> Result<Result<String, Complaint>, Fault> {
+    fn ending(mut self, driver: &mut Driver, exit: &Exit) -> Result<Result<String, ProviderError>, Fault> {
         let result = std::mem::take(&mut self.result);
         let succeeded = result["is_error"] == false;
         let rest = Usage { tool_calls: self.pending.tool_calls, ..usage(&result["usage"]).beyond(self.counted) };
@@ -282,12 +314,16 @@ impl Events for Stream {
         }
         let status = result["api_error_status"].as_u64().and_then(|status| status.try_into().ok());
         let structured = result.get("structured_output").filter(|value| !value.is_null()).map(Value::to_string);
-        Ok(match structured.or(self.structured) {
-            Some(answer) if status.is_none() => Ok(answer),
-            _ if succeeded => Ok(text.to_owned()),
-            _ if !text.is_empty() => Err((status, text.to_owned())),
-            _ => Err((status, result["errors"][0].as_str().map_or_else(|| exit.explain("claude"), String::from))),
-        })
+        let mut error = match structured.or(self.structured) {
+            Some(answer) if status.is_none() => return Ok(Ok(answer)),
+            _ if succeeded => return Ok(Ok(text.to_owned())),
+            _ if !text.is_empty() => ProviderError::parse(status, text),
+            _ => ProviderError::parse(status, result["errors"][0].as_str().unwrap_or(&exit.explain("claude"))),
+        };
+        if self.is_limit_reached && !error.mentions(&["not your usage limit"]) {
+            error.kind = ErrorKind::NoQuota;
+        }
+        Ok(Err(error))
     }
 }
 

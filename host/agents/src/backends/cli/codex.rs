@@ -11,7 +11,8 @@ use tokio::net::{UnixListener, UnixStream};
 use wfx_core::{Fault, Json, Usage};
 
 use super::bridge::{Bridge, SERVER};
-use super::{Complaint, Driver, Events, Saved, count, events_in};
+use super::{Driver, Events, Saved, count, events_in};
+use crate::backends::provider_error::ProviderError;
 use crate::backends::providers::Providers;
 use crate::backends::{Backend, Registration, models};
 use crate::job::{Job, unavailable};
@@ -24,12 +25,11 @@ use crate::{Config, Error, prompts};
 const UNWANTED: &str =
     "shell_tool apps plugins hooks goals multi_agent view_image browser_use computer_use image_generation";
 /// Its patch tool has no switch, so its sandbox is left nothing to read or write.
-const CONFINED_SETTINGS: [&str; 5] = [
+const CONFINED_SETTINGS: [&str; 4] = [
     "default_permissions='wfx'",
     "permissions.wfx={network={enabled=false},filesystem={':minimal'='read'}}",
     "include_permissions_instructions=false",
     "skills.include_instructions=false",
-    "agents.enabled=false",
 ];
 
 pub const REGISTRATION: Registration = Registration {
@@ -155,7 +155,7 @@ fn command(driver: &Driver, bridge: &Bridge, socket: &Path) -> Result<Command, F
     if let Some(Saved { id, own, .. }) = &driver.saved {
         command.args([if *own { "resume" } else { "fork" }, id]);
     }
-    command.args(["--json", "--skip-git-repo-check"]);
+    command.args(["--json", "--skip-git-repo-check", "--disable", "unbounded_connection_retries"]);
     if let Some(model) = models::of_call(job, "codex") {
         let model = model.strip_prefix("openai/").unwrap_or(model);
         job.cost().model = Some(format!("openai/{model}"));
@@ -165,6 +165,8 @@ fn command(driver: &Driver, bridge: &Bridge, socket: &Path) -> Result<Command, F
     let searches = job.plan.permissions.usable.contains(&Tool::WebSearch);
     let mut settings = vec![
         "approval_policy='never'".to_owned(),
+        // Its subagents would spend tokens that no budget counts.
+        "agents.enabled=false".to_owned(),
         // wfx gives it AGENTS.md with the other instructions.
         "project_doc_max_bytes=0".to_owned(),
         format!("web_search='{}'", if searches { "live" } else { "disabled" }),
@@ -242,9 +244,9 @@ impl Events for Stream {
         Ok(())
     }
 
-    fn ending(self, _: &mut Driver, exit: &Exit) -> Result<Result<String, Complaint>, Fault> {
+    fn ending(self, _: &mut Driver, exit: &Exit) -> Result<Result<String, ProviderError>, Fault> {
         let ending = self.ending.unwrap_or_else(|| Err(exit.explain(Self::CLI)));
-        Ok(ending.map_err(|text| (status_in(&text), text)))
+        Ok(ending.map_err(|text| ProviderError::parse(status_in(&text), &text)))
     }
 }
 

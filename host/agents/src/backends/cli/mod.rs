@@ -14,9 +14,9 @@ use std::process::Command;
 use serde_json::Value;
 use wfx_core::{Fault, Grant, Json, Message, Usage};
 
-use super::session;
-use super::throttle::Throttle;
-use super::trouble::{Trouble, gist};
+use super::provider_error::ProviderError;
+use super::retry::Retry;
+use super::{no_answer, session};
 use crate::job::{Job, fatal, unavailable};
 use crate::process::{self, Exit, Launch, Lines, Process};
 use crate::prompts;
@@ -33,16 +33,13 @@ struct Saved {
     own: bool,
 }
 
-/// Why a launch ended without an answer: the HTTP status, if known, and the CLI's words.
-type Complaint = (Option<u16>, String);
-
 /// What one launch of a CLI has reported so far.
 trait Events: Default {
     const CLI: &str;
 
     fn take(&mut self, driver: &mut Driver, event: Value) -> Result<(), Fault>;
 
-    fn ending(self, driver: &mut Driver, exit: &Exit) -> Result<Result<String, Complaint>, Fault>;
+    fn ending(self, driver: &mut Driver, exit: &Exit) -> Result<Result<String, ProviderError>, Fault>;
 }
 
 /// The events that a piece of a CLI's output completes: one for each line of JSON.
@@ -84,8 +81,9 @@ struct Driver<'a> {
     job: &'a Job<'a>,
     name: &'static str,
     saved: Option<Saved>,
-    throttle: Throttle<'static>,
-    relaunched: bool,
+    retry: Retry,
+    /// What the agent is told when the CLI is launched again.
+    next_prompt: Option<&'static str>,
 }
 
 impl<'a> Driver<'a> {
@@ -103,7 +101,7 @@ impl<'a> Driver<'a> {
         if saved.as_ref().is_some_and(|saved| !is_id(&saved.id)) {
             return Err(fatal(format!("the saved {name} session has a malformed id")));
         }
-        Ok(Self { job, name, saved, throttle: Throttle::new(name), relaunched: false })
+        Ok(Self { job, name, saved, retry: Retry::new(name), next_prompt: None })
     }
 
     fn command(&self) -> Result<Command, Fault> {
@@ -116,7 +114,7 @@ impl<'a> Driver<'a> {
     fn prompt(&self, format: &str) -> String {
         match &self.saved {
             Some(Saved { own: true, .. }) => {
-                let follow_up = prompts::follow_up(self.job).filter(|_| !self.relaunched);
+                let follow_up = self.next_prompt.map(String::from).or_else(|| prompts::follow_up(self.job));
                 follow_up.unwrap_or_else(|| prompts::CONTINUE.into())
             }
             _ => prompts::opening(self.job, format),
@@ -150,7 +148,7 @@ impl<'a> Driver<'a> {
     /// Starts the CLI. `prompt` is what `launch` gives it to do.
     async fn start(&mut self, launch: Launch, prompt: String) -> Result<Process, Fault> {
         let job = self.job;
-        self.throttle.admit(job).await;
+        self.retry.wait(job).await;
         job.say(Message::User { text: prompt }, Usage::default());
         // The CLI does not wait for the journal. Should wfx die before the history's id is saved, this marks that work
         // may have begun, so that the next attempt checks the state first.
@@ -163,14 +161,24 @@ impl<'a> Driver<'a> {
 
     /// Records that the history `id` now holds work of this call, and what that work used.
     fn save(&mut self, id: &str, cursor: Option<Json>, usage: Usage) {
+        if usage.output_tokens > 0 || usage.tool_calls > 0 {
+            self.retry.succeeded();
+        }
         self.saved = Some(Saved { id: id.to_owned(), cursor: cursor.clone(), own: true });
         self.job.say(Message::External { backend: self.name.to_owned(), id: id.to_owned(), cursor }, usage);
     }
 
     /// The answer, or `None` if the CLI should be launched again.
-    fn conclude(&mut self, ending: Result<String, Complaint>) -> Result<Option<String>, Fault> {
+    fn conclude(&mut self, ending: Result<String, ProviderError>) -> Result<Option<String>, Fault> {
         let (job, name) = (self.job, self.name);
-        let (status, text) = match ending {
+        let error = match ending {
+            Ok(text) if text.trim().is_empty() && self.next_prompt == Some(prompts::ANSWER) => {
+                return Err(no_answer(name));
+            }
+            Ok(text) if text.trim().is_empty() => {
+                self.next_prompt = Some(prompts::ANSWER);
+                return Ok(None);
+            }
             Ok(text) => {
                 self.check_text(&text)?;
                 let model = job.cost().model.clone().unwrap_or_else(|| name.to_owned());
@@ -178,21 +186,21 @@ impl<'a> Driver<'a> {
                 job.say(answer, Usage::default());
                 return Ok(Some(text));
             }
-            Err(complaint) => complaint,
+            Err(error) => error,
         };
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
-        if says(&["No conversation found", "no rollout found", "missing source rollout"]) {
-            return Err(fatal(format!("the saved session is missing from {name}'s own files: {}", gist(&text))));
+        if error.mentions(&["no conversation found", "no rollout found", "missing source rollout"]) {
+            return Err(fatal(format!("the saved session is missing from {name}'s own files: {error}")));
         }
-        if says(&["unknown option", "unexpected argument", "unknown configuration field", "Unknown feature flag"]) {
-            return Err(unavailable(format!("this version of {name} is not one that wfx can drive: {}", gist(&text))));
+        if error.mentions(&[
+            "unknown option",
+            "unexpected argument",
+            "unknown configuration field",
+            "unknown feature flag",
+        ]) {
+            return Err(unavailable(format!("this version of {name} is not one that wfx can drive: {error}")));
         }
-        match Trouble::of(name, status, &text) {
-            Trouble::RateLimit => self.throttle.refused(job, None, &gist(&text))?,
-            Trouble::Overflow => return Err(fatal(format!("the history does not fit the context: {}", gist(&text)))),
-            Trouble::Fault(fault) => return Err(fault),
-        }
-        self.relaunched = true;
+        self.retry.failed(job, &error, &mut ())?;
+        self.next_prompt = Some(prompts::CONTINUE);
         Ok(None)
     }
 }

@@ -118,7 +118,7 @@ fn command(job: &Job, program: &str, server: &McpServer) -> Result<Command, Stri
     }
     // A server has the operator's environment, but for the keys that pay for models and open wfx's own stores.
     let keys = job.services.providers.0.values().filter_map(|provider| provider.key_env.as_deref());
-    for name in keys.chain(["WFX_TOKEN", "WFX_STORE"]) {
+    for name in keys.chain(["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "WFX_TOKEN", "WFX_STORE"]) {
         command.env_remove(name);
     }
     for (name, value) in &server.env {
@@ -133,9 +133,7 @@ fn over_http(url: &str, server: &McpServer) -> Result<StreamableHttpClientTransp
     let mut headers = HashMap::new();
     for (name, value) in &server.headers {
         let value = expanded(value)?;
-        if ["auth", "key", "token"].iter().any(|word| name.to_lowercase().contains(word)) {
-            secrets::add(value.rsplit(' ').next().unwrap_or_default().into());
-        }
+        secrets::add_header(name, &value);
         let header = name.parse().ok().zip(value.parse().ok());
         headers.extend([header.ok_or_else(|| format!("its header {name} is malformed"))?]);
     }

@@ -13,8 +13,8 @@ use futures_util::future::join_all;
 use tokio::sync::Mutex;
 use wfx_core::{Fault, Grant, Grants, Json, Missing, ToolError};
 
-pub use self::config::McpServer;
 use self::config::{Defined, tool_safe};
+pub use self::config::{McpServer, expanded};
 use self::connection::Connection;
 use super::{Failure, Output, ToolSpec};
 use crate::job::{Job, unavailable};
@@ -169,7 +169,8 @@ pub async fn call(job: &Job<'_>, server: &str, name: &str, arguments: &Json) -> 
         let why = format!("{name} needs the grant mcp:{server}");
         return Err(Refusal::Ungranted { grants: [Grant::Mcp(server.into())].into(), why }.into());
     }
-    let arguments = arguments.decode().map_err(|_| super::malformed_arguments("they must be one valid JSON object"))?;
+    let arguments =
+        arguments.decode().map_err(|_| super::arguments::malformed("they must be one valid JSON object"))?;
     let connection = job.servers.connection(job, server).await?;
     let Some((_, own_name)) = connection.tools.iter().find(|(spec, _)| spec.name == *name) else {
         let known: Vec<_> = connection.tools.iter().map(|(spec, _)| spec.name.as_str()).take(40).collect();

@@ -89,7 +89,7 @@ impl Runs {
         let concurrency = wishes.max_concurrency.or(old.map(|old| old.setup.concurrency));
         let budget = wishes.budget_total.or(old.and_then(|old| old.header.budget));
         let choices = Choices {
-            args: wishes.args.as_ref().map(Json::of),
+            args: wishes.args.map(args_of),
             backend: Some(self.backend(wishes.model.as_ref())?),
             model: wishes.model.or(granted.model.clone()),
             grants: Some(granted.grants.clone().unwrap_or_default()),
@@ -196,4 +196,10 @@ fn within<N: Ord + std::fmt::Display>(
         }
         (asked, _) => Some(asked),
     }
+}
+
+/// Some clients send a parameter that has no declared type as a string of JSON.
+fn args_of(args: serde_json::Value) -> Json {
+    let encoded = args.as_str().filter(|text| text.trim_start().starts_with(['{', '[']));
+    encoded.and_then(|text| Json::parse(text).ok()).unwrap_or_else(|| Json::of(&args))
 }

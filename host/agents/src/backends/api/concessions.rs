@@ -1,0 +1,83 @@
+//! What a call leaves out of its requests, or says otherwise, after a server has rejected one.
+//!
+//! Servers that share a format differ in the fields that they take, and say so only when they reject one.
+
+use crate::backends::provider_error::ProviderError;
+use crate::backends::providers::Format;
+
+/// The optional parts of a request, each with the phrases in which servers reject it.
+const OPTIONAL: [(&str, &[&str]); 10] = [
+    ("tool_choice", &["tool_choice", "tool choice", "function calling mode"]),
+    ("stream_options", &["stream_options"]),
+    ("prompt_cache_key", &["prompt_cache_key"]),
+    ("cache_control", &["cache_control"]),
+    ("include", &["encrypted content is not supported", "\"include\"", "'include'"]),
+    ("max_tokens", &["max_completion_tokens"]),
+    (TURN_WITHOUT_REASONING, &["must be passed back", "reasoning_content is missing", "missing `reasoning_content`"]),
+    (USER_AFTER_TOOL, &["role 'user' after role 'tool'"]),
+    ("reasoning_content", &["reasoning_content"]),
+    ("reasoning", &["assistant.reasoning", "property 'reasoning'", "\"assistant\",\"reasoning\""]),
+];
+/// An assistant's message that lacks `reasoning_content`, which DeepSeek and Kimi reject.
+pub const TURN_WITHOUT_REASONING: &str = "a turn without reasoning";
+/// A user's message right after a tool's, which Mistral rejects.
+pub const USER_AFTER_TOOL: &str = "a user after a tool";
+
+const MAX_HALVINGS: u32 = 5;
+const MAX_DOUBLINGS: u32 = 2;
+
+pub struct Concessions {
+    pub effort: Option<&'static str>,
+    /// How often to halve the default limit of a reply's tokens.
+    pub halvings: u32,
+    /// How often to double the context that Ollama is asked for.
+    pub doublings: u32,
+    left_out: Vec<&'static str>,
+}
+
+impl Concessions {
+    pub fn new(effort: Option<&'static str>) -> Self {
+        Self { effort, halvings: 0, doublings: 0, left_out: Vec::new() }
+    }
+
+    pub fn allows(&self, part: &str) -> bool {
+        !self.left_out.contains(&part)
+    }
+
+    /// Gives up the part of the request that the error names. Like the others here, returns whether anything changed.
+    pub fn leave_out_field(&mut self, error: &ProviderError) -> bool {
+        if let Some((part, _)) = OPTIONAL.iter().find(|(part, phrases)| self.allows(part) && error.mentions(phrases)) {
+            self.left_out.push(part);
+            return true;
+        }
+        let is_too_many = error.mentions(&["max_tokens"]) && !error.mentions(&["budget_tokens"]);
+        if is_too_many && self.halvings < MAX_HALVINGS {
+            self.halvings += 1;
+            return true;
+        }
+        false
+    }
+
+    /// Moves to the next effort towards the middle, since models lack the extremes.
+    pub fn moderate_effort(&mut self, error: &ProviderError) -> bool {
+        let Some(effort) = self.effort else { return false };
+        if !error.mentions(&["effort", "reasoning", "think", "budget"]) {
+            return false;
+        }
+        self.effort = match effort {
+            "none" => Some("minimal"),
+            "minimal" => Some("low"),
+            "max" => Some("xhigh"),
+            "xhigh" => Some("high"),
+            _ => None,
+        };
+        true
+    }
+
+    /// The context that Ollama is asked for comes from a guess, which dense text can exceed.
+    pub fn widen_context(&mut self, format: Format) -> bool {
+        let can_widen = format == Format::Ollama && self.doublings < MAX_DOUBLINGS;
+        self.doublings += u32::from(can_widen);
+        can_widen
+    }
+}

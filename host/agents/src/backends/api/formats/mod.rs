@@ -1,0 +1,180 @@
+//! The wire formats: how each family of providers spells a request and a reply.
+//!
+//! A reply is kept as the JSON that came, so that fields which wfx does not know go back with it.
+
+mod anthropic;
+mod chat;
+mod gemini;
+mod ollama;
+mod responses;
+
+use std::borrow::Cow;
+
+use serde_json::{Value, json};
+use wfx_core::{Json, Media, ToolCall};
+
+use super::concessions::Concessions;
+use super::transcript::{Exchange, Turn};
+use crate::backends::provider_error::{ErrorKind, ProviderError};
+use crate::backends::providers::Format;
+use crate::tools::ToolSpec;
+
+pub fn of(format: Format) -> &'static dyn WireFormat {
+    match format {
+        Format::Anthropic => &anthropic::Anthropic,
+        Format::Openai => &chat::Chat,
+        Format::OpenaiResponses => &responses::Responses,
+        Format::Gemini => &gemini::Gemini,
+        Format::Ollama => &ollama::Ollama,
+    }
+}
+
+pub trait WireFormat: Sync {
+    /// Where requests go, below the provider's URL.
+    fn path(&self, model: &str) -> String;
+
+    fn body(&self, request: &Request) -> Value;
+
+    /// Adds an event of the stream to the reply.
+    fn take(&self, event: Value, reply: &mut Reply);
+
+    /// The text and the tool calls in a whole reply's content, and that content as it goes back.
+    fn finish(&self, content: Value) -> (String, Vec<ToolCall>, Value);
+
+    /// A reply in this format, for one that has no original.
+    fn rebuild(&self, model: &str, text: &str, calls: &[Call]) -> Value;
+
+    fn replay(&self, model: &str, exchange: &Exchange) -> Value {
+        exchange.original.clone().unwrap_or_else(|| self.rebuild(model, exchange.text, &exchange.calls))
+    }
+}
+
+pub struct Request<'a> {
+    /// Without the provider.
+    pub model: &'a str,
+    pub system: &'a str,
+    pub turns: &'a [Turn<'a>],
+    pub tools: &'a [ToolSpec],
+    pub must_call_tool: bool,
+    pub max_tokens: Option<u32>,
+    pub effort: Option<&'static str>,
+    /// Whether another request can follow that begins with this one.
+    pub has_future: bool,
+    pub cache_key: Option<String>,
+    pub concessions: &'a Concessions,
+}
+
+pub struct Call<'a> {
+    pub id: Cow<'a, str>,
+    pub name: &'a str,
+    pub arguments: Value,
+}
+
+/// A reply while it comes.
+#[derive(Default)]
+pub struct Reply {
+    /// In the format's own form.
+    pub content: Value,
+    /// `None` until the server has said why the model stopped.
+    pub ending: Option<Result<(), ProviderError>>,
+    /// Whether the stream's last event has come.
+    pub is_over: bool,
+    /// How much the model has written.
+    pub bytes: usize,
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    pub cached_tokens: u64,
+}
+
+impl Reply {
+    /// Records why the model stopped. A bad ending is never replaced by a good one.
+    fn end(&mut self, problem: Option<ErrorKind>, reason: &str) {
+        if !matches!(self.ending, Some(Err(_))) {
+            let error = |kind| ProviderError::new(kind, format!("the reply ended with {reason:.100}"));
+            self.ending = Some(problem.map(error).map_or(Ok(()), Err));
+        }
+    }
+}
+
+pub fn calls(tool_calls: &[ToolCall]) -> Vec<Call<'_>> {
+    let mut calls = Vec::new();
+    for ToolCall { id, name, arguments } in tool_calls {
+        calls.push(Call { id: id.into(), name, arguments: object(arguments) });
+    }
+    calls
+}
+
+/// Providers reject a history with malformed arguments in it, even their own.
+fn object(arguments: &Json) -> Value {
+    arguments.decode().ok().filter(Value::is_object).unwrap_or_else(|| json!({}))
+}
+
+/// `arguments` may be JSON inside a string. What is not JSON is kept as a string, and the model is told.
+fn tool_call(id: &Value, name: &Value, arguments: &Value) -> ToolCall {
+    let arguments = match arguments {
+        Value::String(text) if !text.trim().is_empty() => Json::parse(text).unwrap_or_else(|_| Json::of(text)),
+        Value::String(_) | Value::Null => Json::of(&json!({})),
+        value => Json::of(value),
+    };
+    let id = match text(id) {
+        "" => std::iter::repeat_with(fastrand::alphanumeric).take(9).collect(),
+        id => id.to_owned(),
+    };
+    ToolCall { id, name: text(name).to_owned(), arguments }
+}
+
+/// Mends arguments that travel as a string, if they would be rejected when they go back.
+fn mend_arguments(sent: &mut Value, call: &ToolCall) {
+    if !serde_json::from_str(text(sent)).is_ok_and(|arguments: Value| arguments.is_object()) {
+        *sent = object(&call.arguments).to_string().into();
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The array in `value`, which becomes one if it is anything else.
+fn array(value: &mut Value) -> &mut Vec<Value> {
+    match value {
+        Value::Array(items) => items,
+        _ => {
+            *value = json!([]);
+            array(value)
+        }
+    }
+}
+
+/// Adds a piece to a string, and returns the length of the piece.
+fn append(whole: &mut Value, piece: &str) -> usize {
+    match whole {
+        Value::String(whole) => whole.push_str(piece),
+        _ => *whole = piece.into(),
+    }
+    piece.len()
+}
+
+fn data_url(media: &Media) -> String {
+    format!("data:{};base64,{}", media.media_type, media.base64)
+}
+
+fn is_picture(media: &Media) -> bool {
+    media.media_type.starts_with("image/")
+}
+
+/// A tool as Chat Completions and Ollama take it.
+fn function(tool: &ToolSpec) -> Value {
+    json!({"type": "function", "function": {"name": tool.name, "description": tool.description, "parameters": tool.schema}})
+}
+
+/// Some servers leave a model's reasoning at the start of its text.
+fn without_thinking(text: &str) -> &str {
+    match text.trim_start().strip_prefix("<think>") {
+        Some(rest) => rest.split_once("</think>").map_or("", |(_, answer)| answer.trim_start()),
+        None => text,
+    }
+}

@@ -1,0 +1,171 @@
+//! Decides what follows a request that failed: wait and send it again, change it, fail the call or suspend the run.
+//!
+//! All of this process's calls to a provider share what is known of it. When it limits the rate, or fails several
+//! requests in a row, they all wait.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use tokio::time::Instant;
+use wfx_core::Fault;
+
+use super::provider_error::{ErrorKind, ProviderError};
+use crate::job::{Job, failed, fatal, unavailable};
+
+const FIRST_DELAY: Duration = Duration::from_millis(250);
+const MAX_DELAY: Duration = Duration::from_secs(30);
+/// A server that has never answered is more likely not started, or misspelled, than down for a moment.
+const FIRST_CONTACT_TIMEOUT: Duration = Duration::from_secs(10);
+/// So many failures in a row, over all calls, mean that the provider is down.
+const FAILURES_OF_AN_OUTAGE: u32 = 8;
+/// So many failures of one request, while others succeed, mean that the fault is in the request.
+const MAX_OWN_FAILURES: u32 = 7;
+/// Each is paid for.
+const MAX_BAD_REPLIES: u32 = 4;
+
+static PROVIDERS: Mutex<BTreeMap<String, Health>> = Mutex::new(BTreeMap::new());
+
+#[derive(Default)]
+struct Health {
+    closed_until: Option<Instant>,
+    successes: u64,
+    failures_in_a_row: u32,
+}
+
+/// The means to change a request that cannot succeed as it is.
+pub trait Amend {
+    /// Returns whether the request is now different.
+    fn amend(&mut self, error: &ProviderError) -> bool;
+}
+
+/// For a request that cannot be changed.
+impl Amend for () {
+    fn amend(&mut self, _: &ProviderError) -> bool {
+        false
+    }
+}
+
+/// The tries of one request.
+pub struct Retry {
+    provider: String,
+    /// What messages call the model or the CLI.
+    name: String,
+    first_failure: Option<Instant>,
+    next_try: Option<Instant>,
+    failures: u32,
+    own_failures: u32,
+    bad_replies: u32,
+    /// The provider's successes when this request last failed.
+    successes_seen: Option<u64>,
+}
+
+impl Retry {
+    /// `name` is a CLI's, or a model's as `provider/model`.
+    pub fn new(name: &str) -> Self {
+        Self {
+            provider: name.split('/').next().unwrap_or_default().to_owned(),
+            name: name.to_owned(),
+            first_failure: None,
+            next_try: None,
+            failures: 0,
+            own_failures: 0,
+            bad_replies: 0,
+            successes_seen: None,
+        }
+    }
+
+    /// Waits until the request may be sent. The wait counts towards neither of the call's timeouts.
+    pub async fn wait(&self, job: &Job<'_>) {
+        loop {
+            let until = self.health().closed_until.max(self.next_try);
+            let Some(left) = until.and_then(|until| until.checked_duration_since(Instant::now())) else { return };
+            // Waiting calls must not all return in the same instant.
+            let wait = left.mul_f64(1.0 + fastrand::f64() / 10.0);
+            job.excuse(wait);
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    /// Records that the provider answered, and starts afresh for the next request.
+    pub fn succeeded(&mut self) {
+        let mut health = self.health();
+        health.successes += 1;
+        health.failures_in_a_row = 0;
+        *self = Self::new(&self.name);
+    }
+
+    /// Returns `Ok` if the request should be sent again, after [`Self::wait`].
+    pub fn failed(&mut self, job: &Job, error: &ProviderError, request: &mut impl Amend) -> Result<(), Fault> {
+        if request.amend(error) {
+            return Ok(());
+        }
+        let name = &self.name;
+        Err(match error.kind {
+            ErrorKind::Outage | ErrorKind::Unreachable | ErrorKind::RateLimit => return self.back_off(job, error),
+            ErrorKind::BadReply if self.bad_replies + 1 < MAX_BAD_REPLIES => {
+                self.bad_replies += 1;
+                return Ok(());
+            }
+            ErrorKind::BadReply | ErrorKind::Other => failed(format!("{name} failed ({error})")),
+            ErrorKind::Overflow => fatal(format!("the prompt does not fit the context of {name} ({error})")),
+            ErrorKind::Rejected => fatal(format!("{name} rejected the request ({error})")),
+            ErrorKind::Refused => fatal(format!("{name} refused to answer ({error})")),
+            ErrorKind::TokenLimit => {
+                fatal(format!("the reply of {name} was cut off at its token limit ({error}); raise `maxTokens`"))
+            }
+            ErrorKind::NoQuota => unavailable(format!("the quota at {name} is used up ({error})")),
+            ErrorKind::BadCredential => {
+                unavailable(format!("{name} refused the credential; check the key or the login ({error})"))
+            }
+            ErrorKind::UnknownModel => unavailable(format!(
+                "{name} does not know the model, or its URL is wrong; choose one with --model ({error})"
+            )),
+        })
+    }
+
+    fn back_off(&mut self, job: &Job, error: &ProviderError) -> Result<(), Fault> {
+        let (now, mut health) = (Instant::now(), self.health());
+        let others_succeed = self.successes_seen.replace(health.successes).is_some_and(|seen| seen < health.successes);
+        if others_succeed && error.kind == ErrorKind::Outage && error.retry_after.is_none() {
+            self.own_failures += 1;
+        }
+        if self.own_failures == MAX_OWN_FAILURES {
+            return Err(failed(format!("{} keeps failing this request, and answers others ({error})", self.name)));
+        }
+
+        let doubling = MAX_DELAY.min(FIRST_DELAY * (1 << self.failures.min(10)));
+        let delay = match error.retry_after {
+            Some(asked) => asked.max(doubling / 25),
+            None => doubling.mul_f64(0.5 + fastrand::f64() / 2.0),
+        };
+        let mut limit = Duration::from_millis(job.config.settings.timeouts.rate_limit_ms);
+        if error.kind == ErrorKind::Unreachable && health.successes == 0 {
+            limit = limit.min(FIRST_CONTACT_TIMEOUT);
+        }
+        let provider = &self.provider;
+        let (passing, lasting) = match error.kind {
+            ErrorKind::RateLimit => ("is limiting the rate of requests", "keeps limiting the rate of requests"),
+            ErrorKind::Unreachable => ("cannot be reached", "cannot be reached"),
+            _ => ("is failing", "keeps failing"),
+        };
+        if (now - *self.first_failure.get_or_insert(now)).saturating_add(delay) > limit {
+            return Err(unavailable(format!("{provider} {lasting} ({error})")));
+        }
+        job.notice(format!("{provider} {passing}, so requests wait and are sent again"));
+
+        self.failures += 1;
+        self.next_try = Some(now + delay);
+        // A request that fails alone, again and again, says nothing of the provider.
+        health.failures_in_a_row += u32::from(self.failures <= 2);
+        let is_down = health.failures_in_a_row >= FAILURES_OF_AN_OUTAGE;
+        if is_down || error.kind == ErrorKind::RateLimit || error.retry_after.is_some() {
+            health.closed_until = health.closed_until.max(self.next_try);
+        }
+        Ok(())
+    }
+
+    fn health(&self) -> MappedMutexGuard<'static, Health> {
+        MutexGuard::map(PROVIDERS.lock(), |providers| providers.entry(self.provider.clone()).or_default())
+    }
+}

@@ -1,0 +1,118 @@
+//! Edit and Write.
+
+use std::io;
+use std::path::Path;
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+
+use super::text_file::TextFile;
+use super::{Failure, FileAccess, Output};
+use crate::permissions::Tool;
+use crate::secrets;
+use crate::workspace::{disk, replace};
+
+pub const MAX_EDITED: u64 = 16 << 20;
+
+/// Agents that edit one file at the same time must not undo each other's edits.
+static CHANGING: Mutex<()> = Mutex::new(());
+
+#[derive(Deserialize)]
+pub struct WriteArguments {
+    #[serde(alias = "path")]
+    file_path: String,
+    content: String,
+}
+
+pub fn write(access: &FileAccess, WriteArguments { file_path, content }: WriteArguments) -> Result<Output, Failure> {
+    let _turn = CHANGING.lock();
+    let path = access.locate(Tool::Write, &file_path)?;
+    overwrite(access, &path, &content).map_err(|error| Failure::from(error).about(&file_path))?;
+    Ok(format!("Wrote {} bytes to {file_path}.", content.len()).into())
+}
+
+fn overwrite(access: &FileAccess, path: &Path, content: &str) -> io::Result<()> {
+    let is_script = access.script_limit.is_some();
+    let old = match disk::read(path, MAX_EDITED) {
+        Err(error) if is_script || error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        read => read?,
+    };
+    let file = TextFile::new(&old);
+    check_marks(access, &file.shown, content)?;
+    // A script sees line ends, and means what it writes. Only what Read had to hide from it is put back.
+    let new = if is_script && !content.contains(char::REPLACEMENT_CHARACTER) {
+        content.into()
+    } else {
+        let shown = file.as_shown(content);
+        if !is_script && !old.is_empty() && shown != file.shown {
+            access.memory.lock().check_seen(path, &old).map_err(io::Error::other)?;
+        }
+        file.replace(Some(0..file.shown.len()), &shown)?
+    };
+    replace::file(path, &new)?;
+    access.memory.lock().saw_whole(path, &new);
+    Ok(())
+}
+
+#[derive(Deserialize)]
+pub struct EditArguments {
+    #[serde(alias = "path")]
+    file_path: String,
+    old_string: String,
+    new_string: String,
+    #[serde(default)]
+    replace_all: bool,
+}
+
+pub fn edit(access: &FileAccess, arguments: EditArguments) -> Result<Output, Failure> {
+    let _turn = CHANGING.lock();
+    let path = access.locate(Tool::Edit, &arguments.file_path)?;
+    let count =
+        replace_text(access, &path, &arguments).map_err(|error| Failure::from(error).about(&arguments.file_path))?;
+    Ok(format!("Replaced {count} in {}.", arguments.file_path).into())
+}
+
+fn replace_text(access: &FileAccess, path: &Path, arguments: &EditArguments) -> io::Result<usize> {
+    let before = disk::read(path, MAX_EDITED)?;
+    let file = TextFile::new(&before);
+    let (old, new) = (file.as_shown(&arguments.old_string), file.as_shown(&arguments.new_string));
+    let count = file.shown.matches(&old).count();
+    let problem = match count {
+        _ if old.is_empty() => Some("old_string is empty; use Write for a whole file".into()),
+        0 if old.contains(secrets::MARK) => Some(hidden_credential()),
+        0 => Some("old_string was not found; it must match exactly, white space included, without line numbers".into()),
+        2.. if !arguments.replace_all => {
+            Some(format!("old_string occurs {count} times; give more of it, or set replace_all"))
+        }
+        _ if count.saturating_mul(new.len()) as u64 > MAX_EDITED => {
+            Some("the result would be larger than 16 MiB".into())
+        }
+        _ => None,
+    };
+    if let Some(problem) = problem {
+        return Err(io::Error::other(problem));
+    }
+    if new.contains(secrets::MARK) {
+        check_marks(access, &file.shown, &file.shown.replace(&old, &new))?;
+    }
+    let after = file.replace(file.shown.match_indices(&old).map(|(at, _)| at..at + old.len()), &new)?;
+    replace::file(path, &after)?;
+    let mut memory = access.memory.lock();
+    if memory.check_seen(path, &before).is_ok() {
+        memory.saw_whole(path, &after);
+    }
+    Ok(count)
+}
+
+/// Whoever was shown the mark in the place of a credential must not write it into a file.
+fn check_marks(access: &FileAccess, old: &str, new: &str) -> io::Result<()> {
+    let adds_mark = new.matches(secrets::MARK).count() > old.matches(secrets::MARK).count();
+    if adds_mark && (access.has_redacted || secrets::any_in(old)) {
+        return Err(io::Error::other(hidden_credential()));
+    }
+    Ok(())
+}
+
+fn hidden_credential() -> String {
+    format!("{} stands for a credential that you were not shown; use Edit on the text around it", secrets::MARK)
+}

@@ -1,0 +1,125 @@
+//! Odd but valid replies, and what particular providers and models need in a request.
+
+use serde_json::{Value, json};
+
+use super::{COUNT, Rig, result};
+use crate::support::Running;
+use crate::support::model::{KEY, Model, Reply};
+use crate::support::strict::{self, Step};
+
+const ONE: &str = "return await agent('x')";
+
+fn chat_stream(choices: &[Value]) -> Reply {
+    let events = choices.iter().map(|choice| format!("data: {}\n\n", json!({"choices": [choice]})));
+    Reply::Http(200, String::new(), events.collect())
+}
+
+#[test]
+fn tool_calls_that_share_an_index_or_have_no_id_all_run() {
+    for ids in [[json!("a"), json!("b")], [Value::Null, Value::Null]] {
+        let call = |id: &Value, path: &str| {
+            let function = json!({"name": "Read", "arguments": json!({"file_path": path}).to_string()});
+            json!({"delta": {"tool_calls": [{"index": 0, "id": id, "function": function}]}})
+        };
+        let both = chat_stream(&[call(&ids[0], "a"), call(&ids[1], "b"), json!({"finish_reason": "tool_calls"})]);
+        let rig = Rig::strict(strict::script([Step::Raw(both), Step::text("ok")]));
+        rig.project.write("a", "A").write("b", "B");
+        assert_eq!(result(rig.exec(ONE, &["--model", "chat/mock"])), "ok");
+        assert_eq!(rig.model.last().results(), ["1\tA\n", "1\tB\n"]);
+    }
+}
+
+#[test]
+fn a_whole_reply_is_an_answer_however_it_is_framed() {
+    let whole = json!({"choices": [{"message": {"content": "ok"}, "finish_reason": "stop"}]});
+    let pretty = format!("{whole:#}");
+    let several_lines = pretty.lines().map(|line| format!("data: {line}\n")).collect();
+    for body in [format!("data: {whole}\n\n"), format!("\u{feff}data:{whole}"), pretty, several_lines] {
+        let rig = Rig::new([Reply::Http(200, String::new(), body)]);
+        assert_eq!(result(rig.exec(ONE, &[])), "ok");
+    }
+}
+
+#[test]
+fn reasoning_in_the_text_is_no_part_of_the_answer() {
+    for text in ["<think>not {\"n\": 1}</think>\n{\"n\": 3}", "hmm ```1```</think>```json\n{\"n\": 3}\n```"] {
+        let rig = Rig::new([Reply::text(text)]);
+        assert_eq!(result(rig.exec(&format!("return await agent('x', {{schema: {COUNT}}})"), &[])), json!({"n": 3}));
+    }
+    for (text, answer) in [("<think>hmm</think>\n\nyes", "yes"), ("Use <think>a</think>", "Use <think>a</think>")] {
+        assert_eq!(result(Rig::new([Reply::text(text)]).exec(ONE, &[])), answer);
+    }
+}
+
+#[test]
+fn responses_is_asked_for_nothing_that_it_need_not_give_and_names_are_sent_as_given() {
+    for model in ["gpt-4.1", "gpt-5.1-codex-max", "gpt-5.5-high"] {
+        let rig = Rig::strict(strict::script([Step::Call("Glob", json!({"pattern": "*"})), Step::text("ok")]));
+        let script = "return await agent('x', {effort: 'low'})";
+        assert_eq!(result(rig.exec(script, &["--model", &format!("responses/{model}")])), "ok");
+        let last = rig.model.last();
+        assert_eq!((last.number, &last.body["model"]), (1, &json!(model)));
+        assert!(last.body["tools"].as_array().unwrap().iter().all(|tool| tool["strict"] == false));
+    }
+}
+
+#[test]
+fn ollama_is_asked_for_a_context_that_holds_the_history() {
+    let rig = Rig::strict(strict::script([Step::text("ok")]));
+    assert_eq!(result(rig.exec("return await agent('word '.repeat(30000))", &["--model", "ollama/mock"])), "ok");
+    let last = rig.model.last();
+    assert_eq!((last.number, &last.body["options"]["num_ctx"]), (0, &json!(65536)));
+}
+
+#[test]
+fn no_effort_on_a_model_that_always_thinks_is_the_lowest_that_it_takes() {
+    for (model, field, lowest) in [
+        ("anthropic/claude-fable-5-1", "/output_config/effort", "low"),
+        ("anthropic/claude-sonnet-5-6", "/output_config/effort", "low"),
+        ("responses/gpt-5", "/reasoning/effort", "minimal"),
+        ("chat/o3", "/reasoning_effort", "low"),
+        ("gemini/gemini-3-pro", "/generationConfig/thinkingConfig/thinkingLevel", "LOW"),
+        ("ollama/gpt-oss", "/think", "low"),
+    ] {
+        let rig = Rig::strict(Model::start(move |request| {
+            strict::answer(request, || match request.body.pointer(field) {
+                Some(effort) if effort == lowest => Step::text("ok"),
+                _ => Step::Raw(strict::error(request, 400, "This model does not support that level of thinking.")),
+            })
+        }));
+        assert_eq!(result(rig.exec("return await agent('x', {effort: 'none'})", &["--model", model])), "ok");
+    }
+}
+
+#[test]
+fn a_model_with_a_low_limit_on_its_replies_is_asked_for_less() {
+    let rig = Rig::of(Model::start(|request| match request.body["max_tokens"].as_u64() {
+        Some(..=8192) => Reply::text("ok"),
+        _ => Reply::error(400, "invalid_request_error", "max_tokens: above the 8192 that this model allows"),
+    }));
+    assert_eq!(result(rig.exec(ONE, &["--model", "anthropic/mock"])), "ok");
+}
+
+#[test]
+fn tokens_queries_and_headers_reach_the_server() {
+    let rig = Rig::strict(Model::start(|request| strict::answer(request, || Step::text("ok"))));
+    let url = |path: &str| format!("http://{}/{path}", rig.model.address);
+    rig.project.write("flow.js", ONE).settings(&format!(
+        "[providers.azure]\nbase_url = '{}'\nheaders = {{ api-key = '${{AZURE}}', x-team = 'blue' }}",
+        url("chat/v1/?api-version=7")
+    ));
+    let head_for = |model: &str| {
+        let mut command = rig.project.command(&["exec", "flow.js", "--agent", "api", "--model", model]);
+        command.envs(["AZURE", "ANTHROPIC_AUTH_TOKEN", "OLLAMA_API_KEY"].map(|name| (name, KEY)));
+        command.env("ANTHROPIC_BASE_URL", url("anthropic")).env("OLLAMA_HOST", url("ollama"));
+        Running::of(command.env("ANTHROPIC_CUSTOM_HEADERS", "X-One: 1\nX-Two: 2")).finish().exits(0);
+        rig.model.last().head
+    };
+    let bearer = format!("authorization: Bearer {KEY}");
+    let head = head_for("azure/mock");
+    assert!(head.starts_with("POST /chat/v1/chat/completions?api-version=7 "), "{head}");
+    assert!(head.contains(&format!("api-key: {KEY}")) && head.contains("x-team: blue") && !head.contains(&bearer));
+    let head = head_for("anthropic/mock");
+    assert!(head.contains(&bearer) && head.contains("x-two: 2") && !head.contains("x-api-key"), "{head}");
+    assert!(head_for("ollama/mock").contains(&bearer));
+}
