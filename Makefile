@@ -17,7 +17,7 @@ test-full:
 test-install:
 	tests/outside/install.sh
 
-# A real model under llama-server. It downloads about 4 GB.
+# A real model under Ollama. It downloads about 7 GB.
 test-model:
 	cargo build --locked
 	tests/outside/local-model.sh target/debug/wfx

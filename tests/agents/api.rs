@@ -56,11 +56,14 @@ fn a_model_that_always_omits_a_field_gets_five_tries_whose_answers_are_kept() {
 }
 
 #[test]
-fn prose_in_place_of_a_structured_answer_leaves_the_model_only_the_output_tool() {
-    let rig = Rig::new([Reply::text("It is two."), Reply::text("```json\n{\"n\": 2}\n```")]);
+fn a_model_that_answers_in_prose_must_call_a_tool_and_then_has_only_the_output_tool() {
+    let rig =
+        Rig::new([Reply::text("I would read it."), Reply::text("It is two."), Reply::text("```json\n{\"n\": 2}\n```")]);
     assert_eq!(result(rig.exec(&format!("return await agent('count', {{schema: {COUNT}}})"), &[])), json!({"n": 2}));
-    assert_eq!(rig.model.last().tools(), ["StructuredOutput"]);
-    assert_eq!(rig.model.last().body["tool_choice"], "required");
+    let requests = rig.model.requests();
+    assert!(requests[1].tools().contains(&"Read") && requests[1].has("call that first"));
+    assert_eq!(requests[2].tools(), ["StructuredOutput"]);
+    assert!(requests[1..].iter().all(|request| request.body["tool_choice"] == "required"));
 }
 
 #[test]

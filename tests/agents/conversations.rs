@@ -65,9 +65,10 @@ fn a_tool_loop_sends_each_reply_back_as_it_came() {
 fn a_wrong_answer_and_then_prose_are_repaired() {
     let answer = |n: Value| Step::Call("StructuredOutput", json!({"n": n}));
     let steps = || strict::script([read("a.txt"), answer(json!("7")), Step::text("It is 7."), answer(json!(7))]);
-    with_each(steps, |rig, _, flags| {
+    with_each(steps, |rig, provider, flags| {
         let script = format!("return await agent('count', {{schema: {COUNT}, effort: 'low'}})");
         assert_eq!(result(rig.exec(&script, &flags)), json!({"n": 7}));
+        assert_eq!(rig.model.last().body["format"]["required"] == json!(["n"]), provider == "ollama");
     });
 }
 

@@ -39,6 +39,15 @@ fn errors_of_the_check_and_of_the_simulation_go_back_for_repair() {
 }
 
 #[test]
+fn a_missing_await_is_named_and_the_last_of_two_drafts_in_a_reply_counts() {
+    let project = Project::new();
+    let second_thoughts = format!("```js\n{GOOD}// A longer one, with a mistake.\n```\nNo, this:\n```js\n{GOOD}```");
+    let drafts = ["return pipeline([1], (it) => agent('a')).flatMap(String)", &second_thoughts];
+    assert_eq!(project.wfx(&["plan", "task", "--agent", scripted(&project, &drafts)]).exits(0).stdout, GOOD);
+    assert!(project.read("asked/1").contains("the value may be a promise"));
+}
+
+#[test]
 fn repairs_are_bounded() {
     let project = Project::new();
     let agent = scripted(&project, &["return ("; 9]);

@@ -1,4 +1,4 @@
-"""Turns the published weights of SmolLM3 into the 4-bit GGUF file that llama-server loads."""
+"""Turns the published weights of SmolLM3 into the 4-bit GGUF file that Ollama loads."""
 
 import json
 import sys

@@ -1,9 +1,9 @@
 #!/bin/sh
-# Runs wfx against a real model under llama-server: through `api` with a tool and a schema, through `command:`, and
-# then replays both runs with the server gone. Needs micromamba, Python 3 and curl, and downloads 6.2 GB once.
+# Runs wfx against a real model under Ollama: through `api` with a tool and a schema, through `command:`, and
+# then replays both runs with the server gone. Needs micromamba and Python 3, and downloads 6.2 GB once.
 #
 # usage: local-model.sh WFX     run the check with this binary
-#        local-model.sh serve   only serve the model, at http://127.0.0.1:$WFX_MODEL_PORT/v1
+#        local-model.sh serve   only serve the model, as `smol` at 127.0.0.1:$WFX_MODEL_PORT
 set -eu
 
 here=$(cd "$(dirname "$0")" && pwd)
@@ -12,7 +12,7 @@ port=${WFX_MODEL_PORT:-18081}
 mode=${1:?usage: local-model.sh WFX | serve}
 
 mkdir -p "$store"
-[ -x "$store/llama/bin/llama-server" ] || micromamba create -q -y -p "$store/llama" -c conda-forge 'llama.cpp=*=cpu*'
+[ -x "$store/ollama/bin/ollama" ] || micromamba create -q -y -p "$store/ollama" -c conda-forge 'ollama=*=cpu*'
 if [ ! -f "$store/smol.gguf" ]; then
   python3 -m venv "$store/venv"
   "$store/venv/bin/pip" install -q gguf==0.19.0 huggingface_hub ml_dtypes safetensors sentencepiece
@@ -21,25 +21,28 @@ if [ ! -f "$store/smol.gguf" ]; then
   rm -r "$store/weights"
 fi
 
-if [ "$mode" = serve ]; then
-  exec "$store/llama/bin/llama-server" --model "$store/smol.gguf" --host 127.0.0.1 --port "$port" --offline --no-webui \
-    --ctx-size 16384 --parallel 1 --threads "${WFX_MODEL_THREADS:-2}" --temp 0 \
-    --jinja --chat-template-file "$here/local-model.jinja"
-fi
-
-binary=$(cd "$(dirname "$mode")" && pwd)/$(basename "$mode")
 work=$(mktemp -d)
-"$0" serve >"$store/server.log" 2>&1 &
+export OLLAMA_HOST="127.0.0.1:$port"
+ollama() { HOME="$store" "$store/ollama/bin/ollama" "$@"; }
+HOME="$store" OLLAMA_NO_CLOUD=1 OLLAMA_KEEP_ALIVE=1h "$store/ollama/bin/ollama" serve >"$store/server.log" 2>&1 &
 server=$!
 trap 'kill "$server" 2>/dev/null || true; rm -rf "$work"' EXIT
-until curl -sf "http://127.0.0.1:$port/health" >/dev/null; do
+until ollama list >/dev/null 2>&1; do
   kill -0 "$server" || { cat "$store/server.log"; exit 1; }
   sleep 1
 done
+printf 'FROM %s\nPARAMETER temperature 0.3\nPARAMETER seed 1\nTEMPLATE """%s\n"""\n' "$store/smol.gguf" "$(cat "$here/local-model.template")" \
+  >"$work/Modelfile"
+ollama create smol -f "$work/Modelfile" >/dev/null 2>&1
+if [ "$mode" = serve ]; then
+  wait "$server"
+  exit
+fi
 
+binary=$(cd "$(dirname "$mode")" && pwd)/$(basename "$mode")
 mkdir "$work/home" "$work/project"
 cd "$work/project"
-wfx() { env -i PATH="$PATH" HOME="$work/home" OPENAI_BASE_URL="http://127.0.0.1:$port/v1" "$binary" "$@"; }
+wfx() { env -i PATH="$PATH" HOME="$work/home" OLLAMA_HOST="$OLLAMA_HOST" OPENAI_BASE_URL="http://127.0.0.1:$port/v1" "$binary" "$@"; }
 expect() { tee /dev/stderr | tr -d ' \n' | grep -q "$1" || { echo "FAILED: expected $1" >&2; exit 1; }; }
 
 echo 'The harbour has 417 boats.' >notes.txt
@@ -48,11 +51,11 @@ const schema = { type: 'object', properties: { boats: { type: 'integer' } }, req
 const task = 'Use the Read tool on the file notes.txt. How many boats does the harbour have?'
 return await agent(task, { schema, allowedTools: ['Read'], maxTokens: 200 })
 SCRIPT
-wfx exec read.js --agent api --model openai/smol --runs-dir "$work/api" | expect '{"boats":417}'
+wfx exec read.js --agent api --model ollama/smol --runs-dir "$work/api" | expect '{"boats":417}'
 
 cat >ask.py <<'SCRIPT'
 import json, os, sys, urllib.request
-body = json.dumps({"messages": [{"role": "user", "content": sys.stdin.read()}], "max_tokens": 30}).encode()
+body = json.dumps({"model": "smol", "messages": [{"role": "user", "content": sys.stdin.read()}], "max_tokens": 30}).encode()
 with urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body) as reply:
     print(json.load(reply)["choices"][0]["message"]["content"])
 SCRIPT

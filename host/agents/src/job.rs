@@ -190,7 +190,9 @@ impl<'a> Job<'a> {
         let is_changed = match Json::parse(text) {
             Ok(mut json) if text.starts_with(['{', '[', '"']) => {
                 let is_changed = secrets::scrub_json(&mut json);
-                *text = json.to_string();
+                if is_changed {
+                    *text = json.to_string();
+                }
                 is_changed
             }
             _ => secrets::scrub(text),

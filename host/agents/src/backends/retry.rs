@@ -19,8 +19,8 @@ const MAX_DELAY: Duration = Duration::from_secs(30);
 const FIRST_CONTACT_TIMEOUT: Duration = Duration::from_secs(10);
 /// So many failures in a row, over all calls, mean that the provider is down.
 const FAILURES_OF_AN_OUTAGE: u32 = 8;
-/// So many failures of one request, while others succeed, mean that the fault is in the request.
-const MAX_OWN_FAILURES: u32 = 7;
+/// So many failures of one request, while all others succeed, mean that the fault is in the request.
+const MAX_OWN_FAILURES: u32 = 6;
 /// Each is paid for.
 const MAX_BAD_REPLIES: u32 = 4;
 
@@ -30,6 +30,7 @@ static PROVIDERS: Mutex<BTreeMap<String, Health>> = Mutex::new(BTreeMap::new());
 struct Health {
     closed_until: Option<Instant>,
     successes: u64,
+    failures: u64,
     failures_in_a_row: u32,
 }
 
@@ -56,8 +57,8 @@ pub struct Retry {
     failures: u32,
     own_failures: u32,
     bad_replies: u32,
-    /// The provider's successes when this request last failed.
-    successes_seen: Option<u64>,
+    /// The provider's successes and failures just after this request last failed.
+    seen: Option<(u64, u64)>,
 }
 
 impl Retry {
@@ -71,7 +72,7 @@ impl Retry {
             failures: 0,
             own_failures: 0,
             bad_replies: 0,
-            successes_seen: None,
+            seen: None,
         }
     }
 
@@ -126,8 +127,12 @@ impl Retry {
 
     fn back_off(&mut self, job: &Job, error: &ProviderError) -> Result<(), Fault> {
         let (now, mut health) = (Instant::now(), self.health());
-        let others_succeed = self.successes_seen.replace(health.successes).is_some_and(|seen| seen < health.successes);
-        if others_succeed && error.kind == ErrorKind::Outage && error.retry_after.is_none() {
+        let before = self.seen.replace((health.successes, health.failures + 1));
+        let fails_alone =
+            before.is_some_and(|(successes, failures)| successes < health.successes && failures == health.failures);
+        let is_overload = matches!(error.status, Some(503 | 529)) || error.retry_after.is_some();
+        health.failures += 1;
+        if fails_alone && error.kind == ErrorKind::Outage && !is_overload {
             self.own_failures += 1;
         }
         if self.own_failures == MAX_OWN_FAILURES {

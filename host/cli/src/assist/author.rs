@@ -154,15 +154,22 @@ impl Author {
             let about = saved.meta.description.unwrap_or_default();
             terms += &format!("There is a saved workflow {:?}: {about:.200}\n", saved.meta.name);
         }
-        terms + "\nDo not carry out the task yourself. Reply with the whole workflow in one code block."
+        terms
+            + "\nDo not carry out the task yourself. Write the simplest workflow that does it, and define every name that \
+                 you use. Reply with the whole workflow in one code block, and stop there."
     }
 }
 
 /// What is wrong with a draft that loads. A warning may be mistaken, so only the first draft is sent back for one.
 fn objections(rehearsal: &Rehearsal, draft: u32) -> Option<String> {
     let mut problems = rehearsal.errors.clone();
+    if problems.iter().any(|error| error.contains("is not a function") || error.contains("is not iterable")) {
+        problems.push(
+            "the value may be a promise: put `await` before each agent(), tool(), parallel() and pipeline()".into(),
+        );
+    }
     if problems.is_empty() && rehearsal.calls == 0 {
-        problems.push("it ends without calling agent(); call it at the top level, with await".into());
+        problems.push("it ends without calling agent(); await it at the top level, before any `return`".into());
     }
     if draft == 1 || !problems.is_empty() {
         problems.extend_from_slice(&rehearsal.warnings);
@@ -177,6 +184,11 @@ fn code_in(answer: &str) -> String {
         let fence = &opening[..opening.len() - opening.trim_start_matches('`').len()];
         blocks.push(lines.by_ref().take_while(|line| line.trim_end() != fence).flat_map(|line| [line, "\n"]).collect());
     }
-    let likeliest = blocks.into_iter().max_by_key(|block| (block.contains("agent("), block.len()));
+    // Of several whole workflows the last is the corrected one. Anything else is judged by its length.
+    let rank = |block: &String| {
+        let calls_agent = block.contains("agent(");
+        (calls_agent, if calls_agent && block.contains("export const meta") { usize::MAX } else { block.len() })
+    };
+    let likeliest = blocks.into_iter().max_by_key(rank);
     likeliest.unwrap_or_else(|| format!("{}\n", answer.trim()))
 }

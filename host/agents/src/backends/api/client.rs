@@ -9,7 +9,7 @@ use super::offer::Offer;
 use super::transcript::Transcript;
 use super::transport::Events;
 use crate::backends::provider_error::{ErrorKind, ProviderError};
-use crate::backends::providers::Provider;
+use crate::backends::providers::{Format, Provider};
 use crate::backends::retry::{Amend, Retry};
 use crate::job::{Job, fatal, unavailable};
 
@@ -65,6 +65,7 @@ impl<'a> Conversation<'a> {
             turns: &transcript.turns,
             tools: &offer.tools,
             must_call_tool: offer.forced && self.concessions.allows("tool_choice"),
+            only_answer: offer.only_answer(),
             max_tokens: job.attempt.options.max_tokens,
             effort: self.concessions.effort,
             has_future: job.plan.has_tools() || job.attempt.options.session.is_some(),
@@ -147,10 +148,12 @@ fn guess(bytes: usize) -> u64 {
 impl Amend for Conversation<'_> {
     fn amend(&mut self, error: &ProviderError) -> bool {
         let (job, name) = (self.job, &self.name);
+        let (format, has_own_limit) = (self.provider.format, job.attempt.options.max_tokens.is_some());
+        let is_full = error.kind == ErrorKind::Overflow || (error.kind == ErrorKind::TokenLimit && !has_own_limit);
+        if format == Format::Ollama && is_full && self.concessions.widen_context() {
+            return true;
+        }
         if error.kind == ErrorKind::Overflow {
-            if self.concessions.widen_context(self.provider.format) {
-                return true;
-            }
             let is_shorter = self.history.shorten();
             if is_shorter {
                 job.notice(format!("a history outgrew the context of {name}, and was shortened"));
@@ -159,6 +162,9 @@ impl Amend for Conversation<'_> {
         }
         let is_rejected = error.kind == ErrorKind::Rejected;
         if is_rejected && self.concessions.leave_out_field(error) {
+            return true;
+        }
+        if is_rejected && format == Format::Anthropic && !has_own_limit && self.concessions.halve_limit(error) {
             return true;
         }
         if is_rejected

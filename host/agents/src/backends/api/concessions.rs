@@ -3,7 +3,6 @@
 //! Servers that share a format differ in the fields that they take, and say so only when they reject one.
 
 use crate::backends::provider_error::ProviderError;
-use crate::backends::providers::Format;
 
 /// The optional parts of a request, each with the phrases in which servers reject it.
 const OPTIONAL: [(&str, &[&str]); 10] = [
@@ -46,16 +45,17 @@ impl Concessions {
 
     /// Gives up the part of the request that the error names. Like the others here, returns whether anything changed.
     pub fn leave_out_field(&mut self, error: &ProviderError) -> bool {
-        if let Some((part, _)) = OPTIONAL.iter().find(|(part, phrases)| self.allows(part) && error.mentions(phrases)) {
-            self.left_out.push(part);
-            return true;
-        }
-        let is_too_many = error.mentions(&["max_tokens"]) && !error.mentions(&["budget_tokens"]);
-        if is_too_many && self.halvings < MAX_HALVINGS {
-            self.halvings += 1;
-            return true;
-        }
-        false
+        let named = OPTIONAL.iter().find(|(part, phrases)| self.allows(part) && error.mentions(phrases));
+        self.left_out.extend(named.map(|(part, _)| part));
+        named.is_some()
+    }
+
+    /// Anthropic's format needs a limit on each reply, and each model has its own highest.
+    pub fn halve_limit(&mut self, error: &ProviderError) -> bool {
+        let is_too_high = error.mentions(&["max_tokens"]) && !error.mentions(&["budget_tokens"]);
+        let can_halve = is_too_high && self.halvings < MAX_HALVINGS;
+        self.halvings += u32::from(can_halve);
+        can_halve
     }
 
     /// Moves to the next effort towards the middle, since models lack the extremes.
@@ -75,8 +75,8 @@ impl Concessions {
     }
 
     /// The context that Ollama is asked for comes from a guess, which dense text can exceed.
-    pub fn widen_context(&mut self, format: Format) -> bool {
-        let can_widen = format == Format::Ollama && self.doublings < MAX_DOUBLINGS;
+    pub fn widen_context(&mut self) -> bool {
+        let can_widen = self.doublings < MAX_DOUBLINGS;
         self.doublings += u32::from(can_widen);
         can_widen
     }

@@ -65,7 +65,7 @@ async fn answer(job: &Job<'_>) -> Result<String, Fault> {
     }
     if !history.has_prompt() {
         history.push(job.say(Message::User { text: prompts::opening(job, "") }, Usage::default()));
-    } else if let Some(text) = prompts::follow_up(job).filter(|_| history.has_replies()) {
+    } else if let Some(text) = offer.reminder().or_else(|| prompts::follow_up(job)).filter(|_| history.has_replies()) {
         history.push(job.say(Message::User { text }, Usage::default()));
     }
 

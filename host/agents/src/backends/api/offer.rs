@@ -12,10 +12,14 @@ use crate::tools::{ToolSpec, specs, web_search};
 pub const OUTPUT_TOOL: &str = "StructuredOutput";
 pub const GRANT_TOOL: &str = "RequestGrant";
 
+const WITH_TOOLS: &str = "You are an agent with tools that work on the files of a workspace. Call them yourself, and look \
+                          before you answer: nobody will run anything for you, or answer a question. Paths are relative to \
+                          the workspace. A program receives your last message, so give the result and nothing else.";
+
 pub struct Offer<'a> {
     pub system: String,
     pub tools: Vec<ToolSpec>,
-    /// Whether the model has already answered in prose, and is now left no choice but the output tool.
+    /// Whether the model has already answered in prose, and must now call a tool.
     pub forced: bool,
     schema: Option<&'a Schema>,
 }
@@ -24,15 +28,13 @@ impl<'a> Offer<'a> {
     pub async fn new(job: &'a Job<'a>) -> Result<Self, Fault> {
         let schema = job.plan.schema.as_deref();
         let forced = matches!(&job.attempt.mode, Mode::Repair { answer, .. } if Json::parse(answer).is_err());
+        // A model that has looked at nothing would have to make its answer up, so it keeps its tools for one more try.
+        let replies = || job.attempt.own.iter().filter(|message| matches!(***message, Message::Assistant { .. }));
+        let must_answer = forced && replies().count() > 1;
         let mut system = vec![prompts::surroundings(job), prompts::role(job)];
         let mut tools = Vec::new();
-        if job.plan.has_tools() && !forced {
-            system.push(
-                "You are one step of an automated workflow, and nobody can answer questions. Use your tools to find \
-                 things out; paths are relative to the workspace. A program receives your last message, so give the \
-                 result and nothing else."
-                    .into(),
-            );
+        if job.plan.has_tools() && !must_answer {
+            system.push(WITH_TOOLS.into());
             tools.extend(specs::built_in(job, |tool| tool != Tool::WebSearch || web_search::is_available(job)));
             tools.extend(specs::of_servers(job, false).await?);
             tools.push(grant_tool(job));
@@ -44,6 +46,17 @@ impl<'a> Offer<'a> {
             tools.push(ToolSpec::new(OUTPUT_TOOL, "Gives the final answer. Call it once, last.", parameters(schema)));
         }
         Ok(Self { system: prompts::paragraphs(system), tools, forced, schema })
+    }
+
+    /// The schema, if the model has nothing left to do but answer to it.
+    pub fn only_answer(&self) -> Option<Value> {
+        self.schema.filter(|_| self.forced && self.tools.len() == 1).map(Schema::portable)
+    }
+
+    /// What a model that answered in prose is told, in the place of a parser's error.
+    pub fn reminder(&self) -> Option<String> {
+        let first = if self.tools.len() > 1 { " If the task needs another tool, call that first." } else { "" };
+        self.forced.then(|| format!("Text is not accepted. Give your answer by calling {OUTPUT_TOOL}.{first}"))
     }
 
     /// The call's answer, if `message` ends the work.

@@ -56,6 +56,8 @@ pub struct Request<'a> {
     pub turns: &'a [Turn<'a>],
     pub tools: &'a [ToolSpec],
     pub must_call_tool: bool,
+    /// The schema of the answer, if the model has nothing else left to do.
+    pub only_answer: Option<Value>,
     pub max_tokens: Option<u32>,
     pub effort: Option<&'static str>,
     /// Whether another request can follow that begins with this one.

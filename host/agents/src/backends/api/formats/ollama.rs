@@ -39,7 +39,10 @@ impl WireFormat for Ollama {
         // Otherwise the server would drop what does not fit, and not say so.
         let mut body =
             json!({"model": request.model, "messages": messages, "stream": true, "truncate": false, "shift": false});
-        if !request.tools.is_empty() {
+        // Ollama cannot make a model call a tool, but it can hold its text to a schema.
+        if let Some(schema) = &request.only_answer {
+            body["format"] = schema.clone();
+        } else if !request.tools.is_empty() {
             body["tools"] = request.tools.iter().map(function).collect();
         }
         body["options"]["num_ctx"] = context(&body, request).into();
