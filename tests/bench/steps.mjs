@@ -7,7 +7,7 @@ const READ = "tool('Read', { file_path: 'src/m0/f' + (i % 100) + '.js' })"
 const SOURCE = 'export const value = compute(1, "some text")\n'.repeat(40)
 
 /** The same workload with a step in place of each call. */
-const ofSteps = ([body, result], step) => [body.replace(/agent\([^()]*\)/, step), result]
+const ofSteps = ([body, result], step) => [body.replace(/agent\((?:[^()]|\([^()]*\))*\)/, step), result]
 
 /** A repository of this many source files, with instructions, twenty skills and an ignored `.env`. */
 function repository(size) {

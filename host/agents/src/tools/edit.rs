@@ -80,7 +80,10 @@ fn replace_text(access: &FileAccess, path: &Path, arguments: &EditArguments) -> 
     let problem = match count {
         _ if old.is_empty() => Some("old_string is empty; use Write for a whole file".into()),
         0 if old.contains(secrets::MARK) => Some(hidden_credential()),
-        0 => Some("old_string was not found; it must match exactly, white space included, without line numbers".into()),
+        0 => Some(
+            "old_string was not found; copy it exactly from what Read shows, without the line numbers, and try again"
+                .into(),
+        ),
         2.. if !arguments.replace_all => {
             Some(format!("old_string occurs {count} times; give more of it, or set replace_all"))
         }
