@@ -73,7 +73,7 @@ fn write_replaces_only_a_file_that_was_read_whole() {
 
 #[test]
 fn line_ends_marks_and_other_encodings_stay() {
-    let cases: [(&[u8], Call, &[u8]); 9] = [
+    let cases: [(&[u8], Call, &[u8]); 13] = [
         (b"a\r\nb\r\n", write("f", "a\nc\nd\n"), b"a\r\nc\r\nd\r\n"),
         (b"\xef\xbb\xbfa\n", write("f", "b\n"), b"\xef\xbb\xbfb\n"),
         (b"a\nb\r\nc\n", write("f", "a\nB\nc\nd\n"), b"a\nB\r\nc\nd\n"),
@@ -82,6 +82,10 @@ fn line_ends_marks_and_other_encodings_stay() {
         (b"caf\xe9 = 1\n", edit("f", "= 1", "= 2"), b"caf\xe9 = 2\n"),
         (b"caf\xe9 = 1\n", write("f", "# new\ncaf\u{fffd} = 2\n"), b"# new\ncaf\xe9 = 2\n"),
         (b"caf\xe9 = 1\n", edit("f", "1", "\u{e8}"), b"caf\xe9 = 1\n"),
+        (b"M\xfcller\nM\xe4rz\n", edit("f", "M\u{fffd}ller\nM\u{fffd}rz", "M\u{fffd}rz"), b"M\xfcller\nM\xe4rz\n"),
+        (b"M\xfcller\nM\xe4rz\n", edit("f", "M\u{fffd}ller\n", ""), b"M\xe4rz\n"),
+        (b"a=\xe4\no=\xf6\n", write("f", "o=\u{fffd}\na=\u{fffd}\n"), b"a=\xe4\no=\xf6\n"),
+        (b"# \x83A\n", edit("f", "A", "B"), b"# \x83A\n"),
         (b"caf\xe9\n", write("f", "caf\u{fffd}\ncaf\u{fffd}\n"), b"caf\xe9\n"),
     ];
     for (before, call, after) in cases {
@@ -91,6 +95,25 @@ fn line_ends_marks_and_other_encodings_stay() {
         assert_eq!(fs::read(project.dir().join("f")).unwrap(), after, "{results:?}");
         assert_eq!(results[1].contains("not UTF-8"), before == after, "{results:?}");
     }
+}
+
+#[test]
+fn edit_refuses_utf_16_and_matches_that_overlap() {
+    let project = Project::new();
+    project.write("wide", b"a\0=\x001\0").write("braces", "}\n}\n}\n");
+    let results = use_tools(&project, "write", &[edit("wide", "1", "10"), edit("braces", "}\n}\n", "")]);
+    assert!(results[0].contains("not a text file") && results[1].contains("overlap"), "{results:?}");
+}
+
+#[test]
+fn a_credential_is_hidden_after_a_colour_and_across_a_cut_and_is_not_written_over() {
+    let rig =
+        Rig::new([reply(read("log")), reply(read("a")), reply(write("a", "pw=[redacted]\n")), Reply::text("done")]);
+    rig.project.write("log", format!("\x1b[32ms3cr3t-pw-99\x1b[0m\n{} {KEY}", "x".repeat(3980)));
+    rig.project.write("a", "# [redacted]\npw=s3cr3t-pw-99\n");
+    exec_with(&rig, "return await agent('x')", &[("DB_PASSWORD", "s3cr3t-pw-99")]).exits(0);
+    assert!(!rig.model.last().has("s3cr3t") && !rig.model.last().has("sk-made"));
+    assert!(rig.project.read("a").contains("s3cr3t-pw-99"));
 }
 
 #[test]

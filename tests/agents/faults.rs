@@ -47,6 +47,8 @@ fn a_reply_that_is_not_whole_never_passes_for_an_answer() {
         ("anthropic/mock", Reply::Stopped("refusal"), "refused to answer", 1),
         ("openai/mock", moderated, "refused to answer", 1),
         ("anthropic/mock", Reply::Stopped("some_new_reason"), "ended with some_new_reason", 8),
+        ("openai/mock", Reply::Stopped("tool_calls"), "ended with tool_calls", 8),
+        ("anthropic/mock", Reply::Stopped("tool_use"), "ended with tool_use", 8),
         ("openai/mock", Reply::text(" \n"), "empty reply", 2),
     ] {
         let rig = Rig::of(Model::start(move |to| if to.number < requests { fault.clone() } else { Reply::text("ok") }));

@@ -41,6 +41,20 @@ fn a_whole_reply_is_an_answer_however_it_is_framed() {
 }
 
 #[test]
+fn fields_of_odd_types_and_sizes_do_no_harm() {
+    let thinking =
+        |inner: Value| json!({"choices": [{"delta": {"content": [{"type": "thinking", "thinking": [inner]}]}}]});
+    let end = json!({"choices": [{"delta": {"content": "ok"}, "finish_reason": "stop"}], "error": "", "usage": {"completion_tokens": u64::MAX}});
+    let body = format!(
+        "data: ping\n\ndata: {}\n\ndata: {}\n\ndata: {end}\n\n",
+        thinking(json!(7)),
+        thinking(json!({"text": "a"}))
+    );
+    let summary = Rig::new([Reply::Http(200, String::new(), body)]).exec(ONE, &[]).exits(0).json();
+    assert_eq!((&summary["result"], &summary["usage"]["output_tokens"]), (&json!("ok"), &json!(1)));
+}
+
+#[test]
 fn reasoning_in_the_text_is_no_part_of_the_answer() {
     for text in ["<think>not {\"n\": 1}</think>\n{\"n\": 3}", "hmm ```1```</think>```json\n{\"n\": 3}\n```"] {
         let rig = Rig::new([Reply::text(text)]);

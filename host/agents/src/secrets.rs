@@ -97,8 +97,7 @@ fn replace(text: &mut String, secret: &str) -> bool {
     let (mut result, mut copied) = (String::new(), 0);
     for (at, _) in text.match_indices(secret) {
         let (before, after) = (&text[..at], &text[at + secret.len()..]);
-        let follows_escape = ["\\n", "\\t", "\\r"].iter().any(|escape| before.ends_with(escape));
-        let goes_back = before.ends_with(in_word) && secret.starts_with(in_word) && !follows_escape;
+        let goes_back = before.ends_with(in_word) && secret.starts_with(in_word) && !ends_with_escape(before);
         let goes_on = after.starts_with(in_word) && secret.ends_with(in_word);
         if secret.len() >= DISTINCTIVE_LENGTH || !(goes_back || goes_on) {
             result.extend([&text[copied..at], MARK]);
@@ -111,13 +110,30 @@ fn replace(text: &mut String, secret: &str) -> bool {
     copied > 0
 }
 
+/// Whether the last letter is that of `\n`, of `%3D` or of a terminal's colour, and so of no word.
+fn ends_with_escape(text: &str) -> bool {
+    let is_parameter = |c: char| c.is_ascii_digit() || c == ';';
+    let is_colour = text.strip_suffix('m').is_some_and(|rest| rest.trim_end_matches(is_parameter).ends_with('['));
+    is_colour || matches!(text.as_bytes(), [.., b'\\', b'n' | b't' | b'r'] | [.., b'%', _, _])
+}
+
+/// The start of a line that was cut, without the start of a credential at its end.
+pub fn before_cut(text: &str) -> &str {
+    let secrets = SECRETS.read();
+    let starts = secrets.iter().flat_map(|secret| secret.char_indices().skip(4).map(|(end, _)| &secret[..end]));
+    starts.filter_map(|start| text.strip_suffix(start)).min_by_key(|rest| rest.len()).unwrap_or(text)
+}
+
 /// Tools put numbers between the lines of a secret, and may show only some of them.
 fn replace_lines(text: &mut String, secret: &str) -> bool {
     let lines: Vec<_> = secret.lines().map(str::trim).filter(|line| line.len() >= 4).collect();
     let has_all = lines.iter().all(|line| text.contains(line));
     let mut is_changed = false;
     for line in lines {
-        if has_all || (line.len() >= DISTINCTIVE_LENGTH && !line.starts_with("-----")) {
+        // The heading of a key, and a field of its JSON, are the same in every other key.
+        let longest_word = line.split(' ').map(str::len).max().unwrap_or(0);
+        let is_plain_address = line.contains("://") && !line.contains('@');
+        if has_all || (longest_word >= DISTINCTIVE_LENGTH && !is_plain_address) {
             is_changed |= replace(text, line);
         }
     }

@@ -44,7 +44,16 @@ pub struct ProviderError {
 }
 
 const STATUS_OF_CODE: [(u16, &[&str]); 8] = [
-    (402, &["insufficient_quota", "billing_error", "billing_hard_limit_reached", "usage_limit_reached"]),
+    (
+        402,
+        &[
+            "insufficient_quota",
+            "billing_error",
+            "billing_hard_limit_reached",
+            "usage_limit_reached",
+            "exceeded_current_quota_error",
+        ],
+    ),
     (401, &["authentication_error", "authentication_failed", "invalid_api_key", "unauthenticated"]),
     (403, &["permission_error", "permission_denied"]),
     (404, &["not_found_error", "model_not_found", "not_found"]),
@@ -54,7 +63,9 @@ const STATUS_OF_CODE: [(u16, &[&str]); 8] = [
     (400, &["invalid_request_error", "invalid_request", "invalid_argument", "invalid_prompt"]),
 ];
 
-const NO_QUOTA: [&str; 8] = [
+const NO_QUOTA: [&str; 10] = [
+    "insufficient balance",
+    "per-day",
     "insufficient credits",
     "credit balance",
     "quota exceeded. check",
@@ -64,12 +75,24 @@ const NO_QUOTA: [&str; 8] = [
     "out of extra usage",
     "perday",
 ];
-const BAD_CREDENTIAL: [&str; 6] =
-    ["invalid api key", "api key not valid", "api_key_invalid", "not logged in", "/login", "sign in again"];
+const BAD_CREDENTIAL: [&str; 9] = [
+    "invalid api key",
+    "api key not valid",
+    "api_key_invalid",
+    "not logged in",
+    "run /login",
+    "incorrect api key",
+    "api key expired",
+    "location is not supported",
+    "sign in again",
+];
 const UNKNOWN_MODEL: [&str; 3] = ["unknown model", "invalid model", "not a valid model"];
 const MODERATION: [&str; 6] =
     ["moderation", "flagged", "guardrail", "content_policy", "content_filter", "cyber_policy"];
-const OVERFLOW: [&str; 9] = [
+const OVERFLOW: [&str; 12] = [
+    "maximum prompt length",
+    "model token limit",
+    "reduce the length of the messages",
     "context_length",
     "context length",
     "context size",
@@ -112,9 +135,13 @@ impl ProviderError {
         let error = json.get("error").unwrap_or(json);
         let message = error["message"].as_str().or(error.as_str()).unwrap_or(text);
         // Scrubbed before it is cut, since half a key would no longer be recognised.
-        let message = secrets::scrubbed(message.trim().to_owned()).chars().take(600).collect();
+        let message: String = secrets::scrubbed(message.trim().to_owned()).chars().take(600).collect();
         let delays = error["details"].as_array().into_iter().flatten().filter_map(|it| it["retryDelay"].as_str());
         let retry_after = delays.filter_map(|delay| seconds(delay.trim_end_matches('s'), 1.0)).next();
+        // Groq quotes what the model wrote, which could hold any words.
+        if error.get("failed_generation").is_some() {
+            return Self { status, ..Self::new(ErrorKind::BadReply, message) };
+        }
         let mut parsed = Self { kind: ErrorKind::Other, status, message, retry_after, detail: text.to_lowercase() };
         parsed.kind = parsed.classify(meant_status(status, error));
         parsed
@@ -129,6 +156,7 @@ impl ProviderError {
             Some(401) => ErrorKind::BadCredential,
             Some(402) => ErrorKind::NoQuota,
             Some(413) => ErrorKind::Overflow,
+            Some(400) if self.mentions(&["max_tokens' is too large"]) => ErrorKind::Rejected,
             // Local servers answer an overflow with 500, and OpenAI one past the rate limit with 429.
             _ if self.mentions(&OVERFLOW) => ErrorKind::Overflow,
             Some(408 | 409 | 425 | 499..) => ErrorKind::Outage,
@@ -202,6 +230,11 @@ mod tests {
             (Some(400), r#"{"error": {"type": "invalid_request_error", "code": "model_not_found"}}"#, UnknownModel),
             (Some(400), r#"{"error": {"message": "the tool's rate limit field timed out"}}"#, Rejected),
             (Some(403), r#"{"error": {"metadata": {"reasons": ["x"], "flagged_input": "y"}}}"#, Refused),
+            (Some(400), r#"{"error": {"message": "no", "failed_generation": "run /login"}}"#, BadReply),
+            (Some(400), "Incorrect API key provided", BadCredential),
+            (Some(400), "This model's maximum prompt length is 9", Overflow),
+            (Some(400), "'max_tokens' is too large: 9. This model's maximum context length is 8", Rejected),
+            (Some(429), "Rate limit exceeded: free-models-per-day", NoQuota),
             (Some(403), "Forbidden", BadCredential),
             (None, r#"{"error": {"code": 429, "message": "later"}}"#, RateLimit),
             (None, r#"{"type": "error", "error": {"type": "overloaded_error"}}"#, Outage),

@@ -74,6 +74,9 @@ pub fn edit(access: &FileAccess, arguments: EditArguments) -> Result<Output, Fai
 
 fn replace_text(access: &FileAccess, path: &Path, arguments: &EditArguments) -> io::Result<usize> {
     let before = disk::read(path, MAX_EDITED)?;
+    if before.contains(&0) {
+        return Err(super::read::not_text());
+    }
     let file = TextFile::new(&before);
     let (old, new) = (file.as_shown(&arguments.old_string), file.as_shown(&arguments.new_string));
     let count = file.shown.matches(&old).count();
@@ -86,6 +89,9 @@ fn replace_text(access: &FileAccess, path: &Path, arguments: &EditArguments) -> 
         ),
         2.. if !arguments.replace_all => {
             Some(format!("old_string occurs {count} times; give more of it, or set replace_all"))
+        }
+        1 if !arguments.replace_all && file.shown.find(&old) != file.shown.rfind(&old) => {
+            Some("old_string occurs in places that overlap; give more of it".into())
         }
         _ if count.saturating_mul(new.len()) as u64 > MAX_EDITED => {
             Some("the result would be larger than 16 MiB".into())
@@ -109,8 +115,13 @@ fn replace_text(access: &FileAccess, path: &Path, arguments: &EditArguments) -> 
 
 /// Whoever was shown the mark in the place of a credential must not write it into a file.
 fn check_marks(access: &FileAccess, old: &str, new: &str) -> io::Result<()> {
-    let adds_mark = new.matches(secrets::MARK).count() > old.matches(secrets::MARK).count();
-    if adds_mark && (access.has_redacted || secrets::any_in(old)) {
+    if !new.contains(secrets::MARK) {
+        return Ok(());
+    }
+    let marks = |text: &str| text.matches(secrets::MARK).count();
+    let credentials = |text: &str| marks(&secrets::scrubbed(text.into())).saturating_sub(marks(text));
+    let adds_mark = marks(new) > marks(old) && (access.has_redacted || credentials(old) > 0);
+    if adds_mark || credentials(new) < credentials(old) {
         return Err(io::Error::other(hidden_credential()));
     }
     Ok(())

@@ -265,7 +265,7 @@ impl From<io::Error> for Failure {
 fn clipped(line: &[u8], limit: usize) -> String {
     let line = without_line_end(line);
     let text = String::from_utf8_lossy(&line[..line.len().min(limit)]);
-    if line.len() > limit { format!("{text} [line cut]") } else { text.into_owned() }
+    if line.len() > limit { format!("{} [line cut]", crate::secrets::before_cut(&text)) } else { text.into_owned() }
 }
 
 fn without_line_end(line: &[u8]) -> &[u8] {

@@ -35,7 +35,7 @@ pub fn read(access: &FileAccess, arguments: ReadArguments) -> Result<Output, Fai
     read.map_err(|error| Failure::from(error).about(&arguments.file_path))
 }
 
-fn not_text() -> io::Error {
+pub fn not_text() -> io::Error {
     io::Error::other("it is not a text file")
 }
 
@@ -106,15 +106,16 @@ fn numbered_lines(access: &FileAccess, mut file: impl BufRead, arguments: &ReadA
     let first = arguments.offset.unwrap_or(1).max(1);
     let end = first.saturating_add(arguments.limit.filter(|&limit| limit > 0).unwrap_or(2000));
     let (mut text, mut line, mut number, mut unseen_from) = (String::new(), Vec::new(), 0, None);
-    while !access.stop.is_cancelled() && (&mut file).take(MAX_LINE as u64 + 2).read_until(b'\n', &mut line)? > 0 {
+    while !access.stop.is_cancelled() && (&mut file).take(MAX_LINE as u64 + 5).read_until(b'\n', &mut line)? > 0 {
         number += 1;
         if number == end || text.len() > MAX_OUTPUT {
             text += &format!("[the file goes on; read more with offset {number}]");
             return Ok(Page { text, unseen_from: unseen_from.or(Some(number)) });
         }
         if number >= first {
-            text += &format!("{number}\t{}\n", clipped(&line, MAX_LINE).trim_start_matches('\u{feff}'));
-            if without_line_end(&line).len() > MAX_LINE {
+            let shown = line.strip_prefix("\u{feff}".as_bytes()).filter(|_| number == 1).unwrap_or(&line);
+            text += &format!("{number}\t{}\n", clipped(shown, MAX_LINE));
+            if without_line_end(shown).len() > MAX_LINE {
                 unseen_from.get_or_insert(number);
             }
         }

@@ -3,6 +3,7 @@
 //! The model sees no byte order mark and no carriage return, and sees U+FFFD for bytes that are not UTF-8. Whatever it
 //! leaves as it was keeps its bytes, and a new line takes the ending of the line that it replaces or follows.
 
+use std::collections::HashSet;
 use std::io;
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -61,14 +62,41 @@ impl<'a> TextFile<'a> {
     pub fn replace(&self, ranges: impl IntoIterator<Item = Range<usize>>, new: &str) -> io::Result<Vec<u8>> {
         let (mut result, mut copied) = (Vec::with_capacity(self.bytes.len()), 0);
         for range in ranges {
-            for (old, new) in self.changes(range, new) {
+            let changes = self.changes(range.clone(), new);
+            // All hidden bytes look alike, so once some are taken out, there is no telling which were meant.
+            let removes_hidden = changes.iter().any(|(old, _)| self.hidden(old.clone()).next().is_some());
+            if removes_hidden
+                && new.contains(char::REPLACEMENT_CHARACTER)
+                && self.hidden(range).collect::<HashSet<_>>().len() > 1
+            {
+                return Err(not_utf8());
+            }
+            for (old, new) in changes {
                 result.extend(&self.bytes[copied..self.place(old.start)]);
                 result.extend(self.encode(new, old.clone())?);
                 copied = self.place(old.end);
             }
         }
         result.extend(&self.bytes[copied..]);
+        if !self.is_utf8 && self.has_mixed_up_lines(&result) {
+            return Err(not_utf8());
+        }
         Ok(result)
+    }
+
+    /// The bytes behind each U+FFFD in the range.
+    fn hidden(&self, range: Range<usize>) -> impl Iterator<Item = &[u8]> {
+        let chunks = self.bytes[self.place(range.start)..self.place(range.end)].utf8_chunks();
+        chunks.map(|chunk| chunk.invalid()).filter(|bytes| !bytes.is_empty())
+    }
+
+    /// Whether a line of `result` looks like one of this file's and has other bytes, as one that was moved would.
+    fn has_mixed_up_lines(&self, result: &[u8]) -> bool {
+        let old: HashSet<_> = self.bytes.split(|&byte| byte == b'\n').collect();
+        let shown: HashSet<_> = old.iter().map(|line| String::from_utf8_lossy(line)).collect();
+        result
+            .split(|&byte| byte == b'\n')
+            .any(|line| !old.contains(line) && shown.contains(&String::from_utf8_lossy(line)))
     }
 
     /// The parts of the range that differ from `new`, each with what takes its place.
@@ -106,10 +134,13 @@ impl<'a> TextFile<'a> {
 
     /// The bytes of `new`, where it replaces the range `old`.
     fn encode(&self, new: &str, old: Range<usize>) -> io::Result<Vec<u8>> {
-        if !self.is_utf8 && !new.is_ascii() {
-            return Err(io::Error::other(
-                "it is not UTF-8, so new text must be ASCII, and what is shown as \u{fffd} must stay where it is",
-            ));
+        // In Shift-JIS and GBK, a letter after a hidden byte can be the second half of its character.
+        let first = self.shown[old.start..].bytes().next().filter(|byte| (b'@'..=b'~').contains(byte));
+        let may_split = self.shown[..old.start].ends_with(char::REPLACEMENT_CHARACTER)
+            && first.is_some()
+            && first != new.bytes().next();
+        if !self.is_utf8 && (may_split || !new.is_ascii()) {
+            return Err(not_utf8());
         }
         if !self.has_crlf {
             return Ok(new.into());
@@ -126,6 +157,13 @@ impl<'a> TextFile<'a> {
         }
         Ok(result)
     }
+}
+
+fn not_utf8() -> io::Error {
+    io::Error::other(
+        "it is not UTF-8, so new text must be ASCII, and what is shown as \u{fffd} must stay where it is with the letter \
+         after it; use Edit on as little text as you can",
+    )
 }
 
 /// Where each part starts, and where the last one ends.
@@ -148,7 +186,7 @@ mod tests {
             let mut pick = |choices: &[&'static [u8]]| choices[rng.usize(..choices.len())];
             let mut lines = vec![pick(&[b"", b"\xef\xbb\xbf"]).to_vec()];
             for n in 0..6 {
-                let word = pick(&[b"", b"caf\xe9 ", b"\xe8\xe9", b"\xc3\xa9", b"a\rb"]);
+                let word = pick(&[b"", b"caf\xe9 ", b"\xe8\xe9 ", b"\xc3\xa9", b"a\rb"]);
                 lines.push(
                     [word, format!("key{n}=old").as_bytes(), pick(&[b"", b"\xff"]), pick(&[b"\n", b"\r\n"])].concat(),
                 );

@@ -78,10 +78,12 @@ impl<'a> Conversation<'a> {
 
         let mut reply = Reply::default();
         let outcome = self.read(events, &mut reply).await;
+        let reported = |count: Option<u64>| count.filter(|&count| count <= u32::MAX.into());
         let usage = Usage {
-            input_tokens: reply.input_tokens.unwrap_or_else(|| guess(self.history.size() + offer.system.len())),
-            output_tokens: reply.output_tokens.unwrap_or_else(|| guess(reply.bytes)),
-            cached_tokens: reply.cached_tokens,
+            input_tokens: reported(reply.input_tokens)
+                .unwrap_or_else(|| guess(self.history.size() + offer.system.len())),
+            output_tokens: reported(reply.output_tokens).unwrap_or_else(|| guess(reply.bytes)),
+            cached_tokens: reported(Some(reply.cached_tokens)).unwrap_or(0),
             tool_calls: 0,
         };
         if let Err(error) = outcome {
@@ -112,7 +114,10 @@ impl<'a> Conversation<'a> {
                 }
             };
             self.job.pulse();
-            if !event["error"].is_null() || event["type"] == "error" {
+            if event["error"].is_object()
+                || event["error"].as_str().is_some_and(|why| !why.is_empty())
+                || event["type"] == "error"
+            {
                 estimate.set(0);
                 return Err(ProviderError::in_stream(&event));
             }

@@ -110,6 +110,9 @@ impl Events {
         if data.trim_ascii() == b"[DONE]" {
             return Ok(Some("[DONE]".into()));
         }
+        if matches!(data.trim_ascii(), b"ping" | b"keep-alive" | b"keepalive") {
+            return Ok(None);
+        }
         let is_first_line = self.partial.is_empty();
         self.partial.extend(data.trim_ascii());
         if self.partial.is_empty() || !(is_first_line || line.is_empty()) {

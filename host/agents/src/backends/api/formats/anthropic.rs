@@ -81,6 +81,9 @@ impl WireFormat for Anthropic {
                 count(&event["usage"], reply);
                 let Some(reason) = delta["stop_reason"].as_str() else { return };
                 let problem = match reason {
+                    "tool_use" if !items(&reply.content).iter().any(|block| block["type"] == "tool_use") => {
+                        Some(ErrorKind::BadReply)
+                    }
                     "end_turn" | "tool_use" | "stop_sequence" => None,
                     "max_tokens" => Some(ErrorKind::TokenLimit),
                     "model_context_window_exceeded" => Some(ErrorKind::Overflow),

@@ -63,10 +63,15 @@ impl WireFormat for Chat {
             reply.ending = Some(Err(ProviderError::in_stream(choice)));
         }
         // OpenRouter reports some of Gemini's failures as `stop`, with the real reason beside it.
-        let native = choice["native_finish_reason"].as_str().filter(|reason| reason.starts_with("MALFORMED"));
+        let native = choice["native_finish_reason"]
+            .as_str()
+            .filter(|reason| reason.starts_with("MALFORMED") || reason.starts_with("UNEXPECTED"));
         let reason = native.unwrap_or(text(&choice["finish_reason"]));
         let problem = match reason.to_lowercase().as_str() {
             "" => return,
+            "tool_calls" | "function_call" if items(&reply.content["tool_calls"]).is_empty() => {
+                Some(ErrorKind::BadReply)
+            }
             "stop" | "tool_calls" | "function_call" | "end_turn" | "eos" | "eos_token" | "stop_sequence" => None,
             "length" | "max_tokens" => Some(ErrorKind::TokenLimit),
             "model_length" | "model_context_window_exceeded" => Some(ErrorKind::Overflow),
@@ -197,7 +202,7 @@ fn add_chunk(chunks: &mut Vec<Value>, piece: &Value) -> usize {
     let length = text(&piece["text"]).len() + text(&piece["summary"]).len();
     let goes_on = |last: &&mut Value| {
         let is_same = last["type"] == piece["type"] && (piece["index"].is_null() || last["index"] == piece["index"]);
-        is_same && text(&last["signature"]).is_empty() && last["data"].is_null()
+        is_same && last.is_object() && text(&last["signature"]).is_empty() && last["data"].is_null()
     };
     let Some(last) = chunks.last_mut().filter(goes_on) else {
         chunks.push(piece.clone());
@@ -244,6 +249,10 @@ fn add_to_call(calls: &mut Vec<Value>, piece: &Value) -> usize {
     }
     if !name.is_empty() {
         call["function"]["name"] = name.into();
+    }
+    // Some servers open a call with empty arguments, and then send the real ones.
+    if call["function"]["arguments"] == "{}" && text(arguments).starts_with('{') {
+        call["function"]["arguments"] = "".into();
     }
     match arguments {
         Value::Null => 0,

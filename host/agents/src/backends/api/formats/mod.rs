@@ -175,8 +175,10 @@ fn function(tool: &ToolSpec) -> Value {
 
 /// Some servers leave a model's reasoning at the start of its text.
 fn without_thinking(text: &str) -> &str {
-    match text.trim_start().strip_prefix("<think>") {
-        Some(rest) => rest.split_once("</think>").map_or("", |(_, answer)| answer.trim_start()),
-        None => text,
+    for (opening, closing) in [("<think>", "</think>"), ("<thought>", "</thought>")] {
+        if let Some(rest) = text.trim_start().strip_prefix(opening) {
+            return rest.split_once(closing).map_or("", |(_, answer)| answer.trim_start());
+        }
     }
+    text
 }
