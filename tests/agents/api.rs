@@ -61,7 +61,7 @@ fn a_model_that_answers_in_prose_must_call_a_tool_and_then_has_only_the_output_t
         Rig::new([Reply::text("I would read it."), Reply::text("It is two."), Reply::text("```json\n{\"n\": 2}\n```")]);
     assert_eq!(result(rig.exec(&format!("return await agent('count', {{schema: {COUNT}}})"), &[])), json!({"n": 2}));
     let requests = rig.model.requests();
-    assert!(requests[1].tools().contains(&"Read") && requests[1].has("call that first"));
+    assert!(requests[1].tools().contains(&"Read") && requests[1].has("Do not guess"));
     assert_eq!(requests[2].tools(), ["StructuredOutput"]);
     assert!(requests[1..].iter().all(|request| request.body["tool_choice"] == "required"));
 }

@@ -86,6 +86,21 @@ fn ollama_is_asked_for_a_context_that_holds_the_history() {
 }
 
 #[test]
+fn a_model_on_ollama_that_answered_in_prose_is_held_to_spelling_a_call() {
+    let spelled = |name, arguments| Step::Text(json!({"name": name, "arguments": arguments}).to_string());
+    let steps = [
+        Step::text("I would read it."),
+        spelled("Read", json!({"file_path": "a"})),
+        spelled("StructuredOutput", json!({"n": 7})),
+    ];
+    let rig = Rig::strict(strict::script(steps));
+    rig.project.write("a", "seven boats");
+    let script = format!("return await agent('count', {{schema: {COUNT}}})");
+    assert_eq!(result(rig.exec(&script, &["--model", "ollama/mock"])), json!({"n": 7}));
+    assert!(rig.model.last().has("seven boats") && rig.model.last().has(r#"{"const":"Read"}"#));
+}
+
+#[test]
 fn no_effort_on_a_model_that_always_thinks_is_the_lowest_that_it_takes() {
     for (model, field, lowest) in [
         ("anthropic/claude-fable-5-1", "/output_config/effort", "low"),

@@ -94,6 +94,14 @@ impl<'a> Conversation<'a> {
             return Err(error);
         }
         let (text, tool_calls, original) = self.format.finish(reply.content);
+        // A server that cannot make a model call a tool may still get it to spell the call.
+        if offer.forced
+            && tool_calls.is_empty()
+            && let Some(call) = formats::call_in_text(&text, &offer.tools)
+        {
+            let (text, tool_calls) = (String::new(), vec![call]);
+            return Ok((Message::Assistant { text, tool_calls, model: self.name.clone(), private: None }, usage));
+        }
         let is_plain = original == self.format.rebuild(request.model, &text, &formats::calls(&tool_calls));
         let is_blank = text.trim().is_empty() && tool_calls.is_empty();
         let private = (!is_plain && !is_blank).then(|| transcript.seal(original));

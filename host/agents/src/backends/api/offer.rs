@@ -55,8 +55,13 @@ impl<'a> Offer<'a> {
 
     /// What a model that answered in prose is told, in the place of a parser's error.
     pub fn reminder(&self) -> Option<String> {
-        let first = if self.tools.len() > 1 { " If the task needs another tool, call that first." } else { "" };
-        self.forced.then(|| format!("Text is not accepted. Give your answer by calling {OUTPUT_TOOL}.{first}"))
+        let reminder = if self.tools.len() > 1 {
+            "Text is not accepted, and you have not called any tool yet. Do not guess. Call the tool that finds out what \
+             the task asks, and wait for its result. If the task needs none, call StructuredOutput."
+        } else {
+            "Text is not accepted. Give your answer by calling StructuredOutput."
+        };
+        self.forced.then(|| reminder.into())
     }
 
     /// The call's answer, if `message` ends the work.

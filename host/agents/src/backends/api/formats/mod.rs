@@ -106,6 +106,13 @@ pub fn calls(tool_calls: &[ToolCall]) -> Vec<Call<'_>> {
     calls
 }
 
+/// The call that `text` spells, if it is nothing but a call of one of these tools.
+pub fn call_in_text(text: &str, tools: &[ToolSpec]) -> Option<ToolCall> {
+    let call: Value = serde_json::from_str(text).ok()?;
+    let is_call = call["arguments"].is_object() && tools.iter().any(|tool| call["name"] == tool.name);
+    is_call.then(|| tool_call(&Value::Null, &call["name"], &call["arguments"]))
+}
+
 /// Providers reject a history with malformed arguments in it, even their own.
 fn object(arguments: &Json) -> Value {
     arguments.decode().ok().filter(Value::is_object).unwrap_or_else(|| json!({}))

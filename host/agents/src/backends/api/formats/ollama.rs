@@ -9,6 +9,7 @@ use super::{
     Call, Exchange, Reply, Request, Turn, WireFormat, append, array, function, items, text, tool_call, without_thinking,
 };
 use crate::backends::provider_error::ErrorKind;
+use crate::tools::ToolSpec;
 
 /// The room for a reply that has no limit of its own, and for each picture.
 const REPLY_TOKENS: usize = 4096;
@@ -44,6 +45,9 @@ impl WireFormat for Ollama {
             body["format"] = schema.clone();
         } else if !request.tools.is_empty() {
             body["tools"] = request.tools.iter().map(function).collect();
+            if request.must_call_tool {
+                body["format"] = json!({"anyOf": request.tools.iter().map(schema_of_call).collect::<Value>()});
+            }
         }
         body["options"]["num_ctx"] = context(&body, request).into();
         if let Some(limit) = request.max_tokens {
@@ -118,6 +122,14 @@ impl Ollama {
             messages.push(json!({"role": "user", "content": "", "images": images}));
         }
     }
+}
+
+fn schema_of_call(tool: &ToolSpec) -> Value {
+    // A reference would lead astray inside another schema.
+    let has_references = tool.schema.to_string().contains("$ref");
+    let arguments = if has_references { json!({"type": "object"}) } else { tool.schema.clone() };
+    let properties = json!({"name": {"const": tool.name}, "arguments": arguments});
+    json!({"type": "object", "properties": properties, "required": ["name", "arguments"]})
 }
 
 /// A context that holds the request and its reply. The server lowers it to what the model has.
