@@ -61,3 +61,9 @@ pub struct ToolCall {
     pub name: String,
     pub arguments: Json,
 }
+
+impl Media {
+    pub fn is_picture(&self) -> bool {
+        self.media_type.starts_with("image/")
+    }
+}

@@ -38,7 +38,7 @@ impl Bridge<'_> {
                 let Reply { text, media, failed } = tools::call_for_agent(self.job, name, &arguments).await?;
                 let mut content = vec![json!({"type": "text", "text": text})];
                 for item in media {
-                    if item.media_type.starts_with("image/") {
+                    if item.is_picture() {
                         content.push(json!({"type": "image", "mimeType": item.media_type, "data": item.base64}));
                     } else {
                         documents.push(item);

@@ -145,7 +145,7 @@ async fn converse(
     let launch = Launch { input: user_message(json!(prompt)), more_input: true, ..command.into() };
     let mut process = driver.start(launch, prompt).await?;
     let (mut stream, mut lines) = (Stream::default(), Lines::default());
-    let (mut requests, mut documents) = (FuturesUnordered::new(), Vec::new());
+    let (mut requests, mut documents) = (FuturesUnordered::new(), Vec::<Media>::new());
     loop {
         let bytes = tokio::select! {
             biased;
@@ -156,7 +156,7 @@ async fn converse(
             Some(responded) = requests.next() => {
                 match responded {
                     Ok((line, more)) => {
-                        Vec::<Media>::extend(&mut documents, more);
+                        documents.extend(more);
                         process.write(line).await?;
                     }
                     Err(fault) => stream.end_with(fault)?,

@@ -3,9 +3,7 @@
 use serde_json::{Value, json};
 use wfx_core::ToolCall;
 
-use super::{
-    Call, Exchange, Reply, Request, Turn, WireFormat, append, array, is_picture, items, object, text, tool_call,
-};
+use super::{Call, Exchange, Reply, Request, Turn, WireFormat, append, array, items, object, text, tool_call};
 use crate::backends::provider_error::ErrorKind;
 
 const MIN_THINKING_TOKENS: u32 = 1024;
@@ -157,7 +155,7 @@ fn results(exchange: &Exchange) -> Vec<Value> {
     }
     for media in exchange.media() {
         let source = json!({"type": "base64", "media_type": media.media_type, "data": media.base64});
-        blocks.push(json!({"type": if is_picture(media) { "image" } else { "document" }, "source": source}));
+        blocks.push(json!({"type": if media.is_picture() { "image" } else { "document" }, "source": source}));
     }
     blocks
 }

@@ -4,8 +4,8 @@ use serde_json::{Map, Value, json};
 use wfx_core::{Media, ToolCall};
 
 use super::{
-    Call, Exchange, Reply, Request, Turn, WireFormat, append, array, data_url, function, is_picture, items,
-    mend_arguments, text, tool_call, without_thinking,
+    Call, Exchange, Reply, Request, Turn, WireFormat, append, array, data_url, function, items, mend_arguments, text,
+    tool_call, without_thinking,
 };
 use crate::backends::api::concessions::{TURN_WITHOUT_REASONING, USER_AFTER_TOOL};
 use crate::backends::provider_error::{ErrorKind, ProviderError};
@@ -158,7 +158,7 @@ impl Chat {
 }
 
 fn attachment(media: &Media) -> Value {
-    if is_picture(media) {
+    if media.is_picture() {
         json!({"type": "image_url", "image_url": {"url": data_url(media)}})
     } else {
         json!({"type": "file", "file": {"filename": "attachment.pdf", "file_data": data_url(media)}})

@@ -171,10 +171,6 @@ fn data_url(media: &Media) -> String {
     format!("data:{};base64,{}", media.media_type, media.base64)
 }
 
-fn is_picture(media: &Media) -> bool {
-    media.media_type.starts_with("image/")
-}
-
 /// A tool as Chat Completions and Ollama take it.
 fn function(tool: &ToolSpec) -> Value {
     json!({"type": "function", "function": {"name": tool.name, "description": tool.description, "parameters": tool.schema}})

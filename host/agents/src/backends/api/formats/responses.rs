@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 use wfx_core::{Media, ToolCall};
 
 use super::{
-    Call, Exchange, Reply, Request, Turn, WireFormat, array, data_url, is_picture, items, mend_arguments, text,
-    tool_call, without_thinking,
+    Call, Exchange, Reply, Request, Turn, WireFormat, array, data_url, items, mend_arguments, text, tool_call,
+    without_thinking,
 };
 use crate::backends::provider_error::{ErrorKind, ProviderError};
 
@@ -145,7 +145,7 @@ fn take_end(kind: &str, response: &Value, reply: &mut Reply) {
 }
 
 fn attachment(media: &Media) -> Value {
-    if is_picture(media) {
+    if media.is_picture() {
         json!({"type": "input_image", "image_url": data_url(media), "detail": "auto"})
     } else {
         json!({"type": "input_file", "filename": "attachment.pdf", "file_data": data_url(media)})
