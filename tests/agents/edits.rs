@@ -73,7 +73,8 @@ fn write_replaces_only_a_file_that_was_read_whole() {
 
 #[test]
 fn line_ends_marks_and_other_encodings_stay() {
-    let cases: [(&[u8], Call, &[u8]); 13] = [
+    let cases: [(&[u8], Call, &[u8]); 14] = [
+        (b"a\rb\r", edit("f", "b", "b\nc"), b"a\rb\rc\r"),
         (b"a\r\nb\r\n", write("f", "a\nc\nd\n"), b"a\r\nc\r\nd\r\n"),
         (b"\xef\xbb\xbfa\n", write("f", "b\n"), b"\xef\xbb\xbfb\n"),
         (b"a\nb\r\nc\n", write("f", "a\nB\nc\nd\n"), b"a\nB\r\nc\nd\n"),
@@ -95,6 +96,15 @@ fn line_ends_marks_and_other_encodings_stay() {
         assert_eq!(fs::read(project.dir().join("f")).unwrap(), after, "{results:?}");
         assert_eq!(results[1].contains("not UTF-8"), before == after, "{results:?}");
     }
+}
+
+#[test]
+fn a_script_that_rewrites_a_file_keeps_its_byte_order_mark() {
+    let project = Project::new();
+    project.write("f", "\u{feff}a\r\n");
+    let script = "await tool('Write', {file_path: 'f', content: (await tool('Read', {file_path: 'f'})) + 'b'})";
+    project.exec(script, "none", &["--allow", "write"]).exits(0);
+    assert_eq!(project.read("f"), "\u{feff}a\r\nb");
 }
 
 #[test]

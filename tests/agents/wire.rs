@@ -60,7 +60,12 @@ fn reasoning_in_the_text_is_no_part_of_the_answer() {
         let rig = Rig::new([Reply::text(text)]);
         assert_eq!(result(rig.exec(&format!("return await agent('x', {{schema: {COUNT}}})"), &[])), json!({"n": 3}));
     }
-    for (text, answer) in [("<think>hmm</think>\n\nyes", "yes"), ("Use <think>a</think>", "Use <think>a</think>")] {
+    for (text, answer) in [
+        ("<think>hmm</think>\n\nyes", "yes"),
+        ("hmm\n</think>\n\nyes", "yes"),
+        ("```\n</think>\n```", "```\n</think>\n```"),
+        ("Use <think>a</think>", "Use <think>a</think>"),
+    ] {
         assert_eq!(result(Rig::new([Reply::text(text)]).exec(ONE, &[])), answer);
     }
 }

@@ -41,7 +41,7 @@ fn overwrite(access: &FileAccess, path: &Path, content: &str) -> io::Result<()> 
     check_marks(access, &file.shown, content)?;
     // A script sees line ends, and means what it writes. Only what Read had to hide from it is put back.
     let new = if is_script && !content.contains(char::REPLACEMENT_CHARACTER) {
-        content.into()
+        file.with_own_mark(content)
     } else {
         let shown = file.as_shown(content);
         if !is_script && !old.is_empty() && shown != file.shown {

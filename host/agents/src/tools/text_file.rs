@@ -20,13 +20,22 @@ pub struct TextFile<'a> {
     anchors: Vec<(usize, usize)>,
     is_utf8: bool,
     has_crlf: bool,
+    ends_lines_with_cr: bool,
 }
 
 impl<'a> TextFile<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
         let body = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let mut at = bytes.len() - body.len();
-        let mut file = Self { bytes, shown: String::new(), anchors: vec![(0, at)], is_utf8: true, has_crlf: false };
+        let ends_lines_with_cr = !body.contains(&b'\n') && body.contains(&b'\r');
+        let mut file = Self {
+            bytes,
+            shown: String::new(),
+            anchors: vec![(0, at)],
+            is_utf8: true,
+            has_crlf: false,
+            ends_lines_with_cr,
+        };
         for chunk in body.utf8_chunks() {
             for (n, line) in chunk.valid().split("\r\n").enumerate() {
                 if n > 0 {
@@ -56,6 +65,12 @@ impl<'a> TextFile<'a> {
         let has_bom = self.anchors[0].1 > 0;
         let text = text.strip_prefix('\u{feff}').filter(|_| has_bom).unwrap_or(text);
         if self.has_crlf { text.replace("\r\n", "\n") } else { text.to_owned() }
+    }
+
+    /// `text` with this file's byte order mark, if it has one.
+    pub fn with_own_mark(&self, text: &str) -> Vec<u8> {
+        let mark = &self.bytes[..self.place(0)];
+        [mark, text.as_bytes().strip_prefix(mark).unwrap_or(text.as_bytes())].concat()
     }
 
     /// The file with `new` in the place of each of these ranges of `shown`, which are in order.
@@ -141,6 +156,9 @@ impl<'a> TextFile<'a> {
             && first != new.bytes().next();
         if !self.is_utf8 && (may_split || !new.is_ascii()) {
             return Err(not_utf8());
+        }
+        if self.ends_lines_with_cr {
+            return Ok(new.replace("\r\n", "\r").replace('\n', "\r").into());
         }
         if !self.has_crlf {
             return Ok(new.into());

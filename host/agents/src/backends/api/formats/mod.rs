@@ -183,5 +183,9 @@ fn without_thinking(text: &str) -> &str {
             return rest.split_once(closing).map_or("", |(_, answer)| answer.trim_start());
         }
     }
-    text
+    // Some templates put the opening tag in the prompt. A tag that an answer quotes has its opening, or is in a fence.
+    match text.split_once("\n</think>\n") {
+        Some((before, answer)) if !before.contains("<think>") && !before.contains("```") => answer.trim_start(),
+        _ => text,
+    }
 }
