@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use serde::Serialize;
+use sha2::Sha256;
 
 use crate::{
-    CallId, Cost, Decision, Fault, Hash, Issued, Json, Message, Reason, RunId, Seq, Settled, Usage, Verdict, Worktree,
+    CallId, Cost, Decision, Fault, Hash, Issued, Json, Message, Reason, RunId, Seq, Settled, Transcript, TranscriptId, Usage, Verdict, Worktree,
     is_default,
 };
 
@@ -18,7 +19,7 @@ pub struct Call {
     pub context: Option<Hash>,
     /// Where its attempts were made, if a fork copied them.
     pub origin: Option<CallId>,
-    pub attempts: Vec<Tried>,
+    pub attempts: Vec<AttemptRecord>,
     /// The opening of the run in which it was last dispatched.
     pub(crate) live_in: Option<u32>,
     /// Whether a slot or the run failed in the turn that its outcome began.
@@ -34,9 +35,9 @@ pub enum Stage {
     Settled(Arc<Settled>),
 }
 
-/// One attempt.
+/// What a journal says about one attempt.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Tried {
+pub struct AttemptRecord {
     pub started_at: u64,
     pub ended_at: Option<u64>,
     pub writes: bool,
@@ -45,7 +46,28 @@ pub struct Tried {
     pub fault: Option<Fault>,
     #[serde(flatten)]
     pub cost: Cost,
+    /// The messages in the journal, followed by those of the transcript once that has been loaded.
     pub messages: Vec<Arc<Message>>,
+    #[serde(skip)]
+    pub transcript: Option<Box<Transcript>>,
+    /// The digest of the transcript so far, for as long as that is open.
+    #[serde(skip)]
+    pub(crate) hasher: Option<Box<Sha256>>,
+}
+
+impl AttemptRecord {
+    pub fn has_open_transcript(&self) -> bool {
+        self.hasher.is_some()
+    }
+
+    fn has_messages(&self) -> bool {
+        !self.messages.is_empty() || self.transcript.as_ref().is_some_and(|transcript| transcript.messages > 0)
+    }
+
+    fn has_replies(&self) -> bool {
+        self.messages.iter().any(|message| message.is_reply())
+            || self.transcript.as_ref().is_some_and(|transcript| transcript.replies > 0)
+    }
 }
 
 impl Call {
@@ -110,14 +132,39 @@ impl Call {
         self.attempts.last()?.cost.worktree.as_ref()
     }
 
-    /// The messages since the last attempt that began afresh.
+    /// The messages of the current conversation that are in memory.
     pub fn messages(&self) -> impl Iterator<Item = &Arc<Message>> {
+        self.conversation().iter().flat_map(|attempt| &attempt.messages)
+    }
+
+    /// Whether the current conversation has any message, in memory or in a transcript.
+    pub fn has_messages(&self) -> bool {
+        self.conversation().iter().any(AttemptRecord::has_messages)
+    }
+
+    /// Whether the agent has done anything in the current conversation.
+    pub fn has_replies(&self) -> bool {
+        self.conversation().iter().any(AttemptRecord::has_replies)
+    }
+
+    /// The attempts since the last one that began afresh.
+    fn conversation(&self) -> &[AttemptRecord] {
         let first = self.attempts.iter().rposition(|attempt| !attempt.continues).unwrap_or_default();
-        self.attempts[first..].iter().flat_map(|attempt| &attempt.messages)
+        &self.attempts[first..]
+    }
+
+    /// The name of the transcript that its latest attempt has or would have.
+    pub fn latest_transcript(&self) -> TranscriptId {
+        TranscriptId { seq: self.seq(), attempt: self.attempts.len() as u32 }
+    }
+
+    pub fn transcripts(&self) -> impl Iterator<Item = (TranscriptId, &Transcript)> {
+        let numbered = (1..).zip(&self.attempts);
+        numbered.filter_map(|(attempt, it)| Some((TranscriptId { seq: self.seq(), attempt }, it.transcript.as_deref()?)))
     }
 
     /// Whether it changed files, or may have: a back end that saves no messages does not say.
     pub fn wrote(&self) -> bool {
-        self.attempts.iter().any(|attempt| attempt.cost.wrote || (attempt.writes && attempt.messages.is_empty()))
+        self.attempts.iter().any(|attempt| attempt.cost.wrote || (attempt.writes && !attempt.has_messages()))
     }
 }

@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use crate::{
     CallId, ChildLoaded, Cost, Decided, Decision, Ending, Entry, Fault, FaultKind, Faulted, Header, Loaded, Outcome,
-    Record, Replay, Seq, Settled, Setup, Stage, State, Text, Timer, Turn, Verdict,
+    MOST_INLINE_BYTES, Message, Record, Replay, Said, SharedTranscript, TranscriptClosed, TranscriptLine, Usage, Seq, Settled, Setup, Stage, State, Text, Timer, Turn, Verdict,
 };
+
+/// A script that catches rejections in a loop meets this cap, or its cap on calls if that is higher.
+const MOST_REJECTIONS: u32 = 10_000;
 
 #[derive(Debug)]
 pub struct Ledger {
@@ -15,6 +18,9 @@ pub struct Ledger {
     /// Timers set since this was last taken.
     pub(crate) new_timers: Vec<Timer>,
     batch: Vec<Entry>,
+    /// The transcripts that the batch takes over from other runs.
+    pub(crate) shared_transcripts: Vec<SharedTranscript>,
+    rejections: u32,
     now: u64,
 }
 
@@ -29,7 +35,7 @@ impl Ledger {
 
     /// Takes up a stored run that no process holds.
     pub fn reopen(state: State, now: u64) -> Self {
-        Self { state, ending: None, new_timers: Vec::new(), batch: Vec::new(), now }
+        Self { state, ending: None, new_timers: Vec::new(), batch: Vec::new(), shared_transcripts: Vec::new(), rejections: 0, now }
     }
 
     pub fn open(&mut self, setup: Setup) {
@@ -51,6 +57,10 @@ impl Ledger {
     /// The records to make durable, before anything that they caused leaves the process.
     pub fn take_batch(&mut self) -> Vec<Entry> {
         std::mem::take(&mut self.batch)
+    }
+
+    pub fn take_shared_transcripts(&mut self) -> Vec<SharedTranscript> {
+        std::mem::take(&mut self.shared_transcripts)
     }
 
     /// Records what the script did with its last outcome.
@@ -87,9 +97,46 @@ impl Ledger {
         self.push(Record::Decided(Decided { seq, decision }));
     }
 
-    /// Counts every pending timer as new. It runs in full again: time does not pass for a run that nobody holds.
-    pub(crate) fn rearm(&mut self) {
-        self.new_timers = self.state.timers.iter().map(|(&id, &ms)| Timer { id, ms }).collect();
+    /// Makes every pending timer new to the machine, with the time that it has left.
+    pub(crate) fn rearm_timers(&mut self) {
+        self.new_timers = self.state.timers.remaining(self.now);
+    }
+
+    /// Counts one more call that is rejected. The error is the cap, once that is reached.
+    pub(crate) fn count_rejection(&mut self) -> Result<(), u32> {
+        let cap = self.state.setup.max_calls.max(MOST_REJECTIONS);
+        if self.rejections >= cap {
+            return Err(cap);
+        }
+        self.rejections += 1;
+        Ok(())
+    }
+
+    /// Records a message of a running attempt: in the journal, or in a transcript if the conversation is long.
+    pub(crate) fn said(&mut self, seq: Seq, message: Arc<Message>, usage: Usage) {
+        let call = self.state.call(seq);
+        let transcript = call.latest_transcript();
+        let attempt = call.attempts.last().expect("a running attempt");
+        let inline_bytes: usize = attempt.messages.iter().chain([&message]).map(|message| message.size()).sum();
+        let offset = attempt.transcript.as_ref().map_or(0, |transcript| transcript.bytes);
+        let mut said = Said { seq, message, usage, line: None };
+        if attempt.transcript.is_none() {
+            if inline_bytes <= MOST_INLINE_BYTES {
+                return self.push(Record::Said(said));
+            }
+            self.push(Record::TranscriptOpened(transcript));
+        }
+        said.line = Some(TranscriptLine::new(transcript, offset, &said, self.now));
+        self.push(Record::Said(said));
+    }
+
+    fn close_transcript(&mut self, seq: Seq) {
+        if let Some(attempt) = self.state.call(seq).attempts.last()
+            && attempt.has_open_transcript()
+            && let Some(transcript) = attempt.transcript.as_deref().cloned()
+        {
+            self.push(Record::TranscriptClosed(TranscriptClosed { id: self.state.call(seq).latest_transcript(), transcript }.into()));
+        }
     }
 
     /// Ends the attempts that a dead process left open.
@@ -115,6 +162,11 @@ impl Ledger {
     }
 
     pub(crate) fn push(&mut self, record: Record) {
+        match &record {
+            Record::Settled(settled) => self.close_transcript(settled.seq),
+            Record::Faulted(faulted) => self.close_transcript(faulted.seq),
+            _ => {}
+        }
         let entry = Entry { record, at: self.now, signer: None };
         self.state.apply(&entry).expect("the core writes records in order");
         self.batch.push(entry);

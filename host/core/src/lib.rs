@@ -3,6 +3,7 @@
 //! A run is a list of [`Record`]s, and [`State`] is the one fold over them. Three things read or write that list:
 //! [`Machine`] carries a run forwards, [`Walk`] forks it, and [`Replay`] checks it.
 
+mod admission;
 mod attempt;
 mod call;
 mod grant;
@@ -10,19 +11,22 @@ mod ids;
 mod json;
 mod ledger;
 mod limits;
-mod lineup;
 mod machine;
-mod policy;
+mod options;
+mod pause;
 mod preview;
 mod record;
 mod replay;
-mod request;
+mod retry;
 mod session;
 mod state;
 mod summary;
+mod timers;
+mod transcript;
 mod turn;
 mod walk;
 
+pub use admission::{TermsOf, changed_context};
 pub use attempt::*;
 pub use call::*;
 pub use grant::*;
@@ -30,14 +34,16 @@ pub use ids::*;
 pub use json::*;
 pub use ledger::*;
 pub use limits::*;
-pub use lineup::{Judge, changed_context};
 pub use machine::*;
+pub use options::*;
+pub use pause::*;
 pub use preview::*;
 pub use record::*;
 pub use replay::*;
-pub use request::*;
 pub use session::*;
 pub use state::*;
 pub use summary::*;
+pub use timers::*;
+pub use transcript::*;
 pub use turn::*;
 pub use walk::*;

@@ -3,42 +3,61 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use crate::lineup::{Admitted, Lineup, Plan};
-use crate::policy::{Move, next_move};
+use crate::admission::{Admission, Admitted, AdmittedCall};
+use crate::retry::{Action, next_action};
 use crate::{
-    Attempt, ChildRef, Cost, Decision, Fault, FaultKind, Faulted, Held, Judge, Ledger, Message, Missing, Mode, Outcome,
-    Paused, Reason, Record, Report, Said, Seq, Stage, Started, Timer, TimerId, Usage, Verdict, grant_list,
+    Attempt, Call, ChildRef, Cost, Decided, Decision, Fault, FaultKind, Faulted, Held, Ledger, Message, Missing, Mode,
+    Needs, Outcome, Paused, Reason, Record, Report, Seq, Stage, Started, TermsOf, Timer, TimerId, Usage, Verdict,
+    grant_list,
 };
 
 /// A run that waits only for a person still waits for a timer this short, which is a pause between steps. A longer
 /// one is a deadline, and must not keep the process alive.
 const BRIEF_TIMER_MS: u64 = 10_000;
-const MANY_REJECTIONS: u32 = 10_000;
 /// Calls of `tool()` take no agent's slot, and have caps of their own.
 const TOOLS_AT_ONCE: u32 = 32;
 const TOOLS_FOR_EACH_CALL: u32 = 100;
 const LOWEST_TOOL_CAP: u32 = 10_000;
 
+/// What the engine is to do next.
 #[derive(Debug)]
 pub enum Step {
-    /// Run the turn, and give it to [`Ledger::turn`] before asking again.
+    /// Run the script's turn on this outcome, and give it to [`Ledger::turn`] before asking again.
     Deliver(Outcome),
-    /// Find the source, give it to [`Ledger::child_loaded`], and deliver that outcome.
-    Load {
-        id: u32,
-        child: ChildRef,
-    },
-    /// Dispatch this, once the batch is durable.
-    Start(Attempt),
+    /// Find the child's source, give it to [`Ledger::child_loaded`], and deliver the outcome that comes back.
+    Load { id: u32, child: ChildRef },
+    /// Dispatch this attempt, once the batch is durable.
+    Start(Box<Dispatch>),
+    /// Call [`Machine::timer_due`] when this timer's time has passed.
     Arm(Timer),
     /// Store the batch, and wait for something to happen.
     Wait,
-    /// The same, with every running attempt told to stop.
+    /// Store the batch, tell every running attempt to stop, and wait for them.
     Drain,
-    /// The run has ended or paused. Store the batch.
+    /// Store the batch and let the run go. It has ended, paused or been handed over.
     Done,
 }
 
+/// An attempt, and the calls whose messages it goes on from. The engine loads their transcripts.
+#[derive(Debug)]
+pub struct Dispatch {
+    attempt: Attempt,
+    /// The answered calls of its session, followed by the call itself unless it starts afresh.
+    pub history: Vec<Call>,
+}
+
+/// Whether the machine may start attempts. It only ever moves down this list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Handover {
+    No,
+    /// The process is going away. Nothing starts, running attempts may finish, and the run is then left unpaused for
+    /// another process to take up.
+    Finishing,
+    /// There is no more time, so running attempts are stopped.
+    Interrupting,
+}
+
+/// An outcome that the script has yet to be given.
 #[derive(Debug)]
 enum Due {
     Call(Seq, Verdict, Cost),
@@ -48,76 +67,98 @@ enum Due {
 /// The calls of one kind, `agent()` or `tool()`, that want an attempt or have one running.
 #[derive(Debug, Default)]
 struct Queue {
-    /// By whether it would be the call's first attempt. Later ones come first, since no cap on calls holds them back.
-    ready: BTreeMap<(bool, Seq), Mode>,
+    ready: BTreeMap<Ready, Mode>,
     running: u32,
+}
+
+/// A call's place in a queue. Repeated attempts come first, since no cap on calls holds them back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Ready {
+    is_first_attempt: bool,
+    seq: Seq,
 }
 
 #[derive(Debug)]
 pub struct Machine {
     pub ledger: Ledger,
-    lineup: Lineup,
-    /// Delivered ahead of what is due, as a walk delivers them, so that a fork sees the same order.
+    admission: Admission,
+    /// These are delivered ahead of what is due, as a walk delivers them, so that a fork sees the same order.
     rejected: VecDeque<Due>,
     due: VecDeque<Due>,
+    /// Timers that came due while a call was held back. They are due again once a person has decided on it.
+    postponed_timers: Vec<u32>,
     agents: Queue,
     tools: Queue,
-    rejections: u32,
-    in_review: Vec<Seq>,
-    with_a_person: Vec<Seq>,
-    /// Why nothing more may start. The message does not yet say how to go on.
-    halt: Option<Paused>,
+    needs_review: Vec<Seq>,
+    needs_answer: Vec<Seq>,
+    /// Why nothing more may start, and the message that says so.
+    halt: Option<(Reason, String)>,
+    handover: Handover,
     /// All that calls have asked for and not been granted.
     missing: Missing,
     retry_interrupted: bool,
 }
 
+impl Dispatch {
+    pub fn seq(&self) -> Seq {
+        self.attempt.call.seq
+    }
+
+    /// The attempt with its messages. Load the transcripts of `history` first.
+    pub fn into_attempt(mut self) -> Attempt {
+        for call in &self.history {
+            let messages = call.messages().map(Arc::clone).collect();
+            if call.seq() == self.seq() {
+                self.attempt.own = messages;
+            } else {
+                self.attempt.earlier.push(messages);
+            }
+        }
+        self.attempt
+    }
+}
+
 impl Queue {
     fn start(&mut self) -> (Seq, Mode) {
-        let ((_, seq), mode) = self.ready.pop_first().expect("a call that is ready");
+        let (ready, mode) = self.ready.pop_first().expect("a call that is ready");
         self.running += 1;
-        (seq, mode)
+        (ready.seq, mode)
     }
 }
 
 impl Machine {
     pub fn new(mut ledger: Ledger, retry_interrupted: bool) -> Self {
         ledger.close_attempts();
-        ledger.rearm();
+        ledger.rearm_timers();
         Self {
             ledger,
-            lineup: Lineup::default(),
+            admission: Admission::default(),
             rejected: VecDeque::new(),
             due: VecDeque::new(),
+            postponed_timers: Vec::new(),
             agents: Queue::default(),
             tools: Queue::default(),
-            rejections: 0,
-            in_review: Vec::new(),
-            with_a_person: Vec::new(),
+            needs_review: Vec::new(),
+            needs_answer: Vec::new(),
             halt: None,
+            handover: Handover::No,
             missing: Missing::default(),
             retry_interrupted,
         }
     }
 
     /// `take_slot` is asked before each agent's attempt starts, for hosts whose runs share agents.
-    pub fn step(&mut self, judge: Judge, take_slot: impl FnOnce() -> bool) -> Step {
+    pub fn step(&mut self, terms_of: TermsOf, take_slot: impl FnOnce() -> bool) -> Step {
         if self.ledger.ending.is_some() {
-            return self.wind_down();
+            return self.end_run();
         }
-        while let Some(admitted) = self.lineup.next(&self.ledger.state, judge) {
+        while let Some(admitted) = self.admission.next(&self.ledger.state, terms_of) {
             match admitted {
                 Admitted::Eligible(seq) => self.consider(seq),
-                // A script that catches rejections in a loop would otherwise meet no cap.
-                Admitted::Rejected(_, message)
-                    if self.rejections >= self.ledger.state.setup.max_calls.max(MANY_REJECTIONS) =>
-                {
-                    self.suspend(Reason::CallCap, &format!("calls were rejected {} times: {message}", self.rejections));
-                }
-                Admitted::Rejected(seq, message) => {
-                    self.rejections += 1;
-                    self.rejected.push_back(Due::Call(seq, Verdict::Rejected(message), Cost::default()));
-                }
+                Admitted::Rejected(seq, message) => match self.ledger.count_rejection() {
+                    Ok(()) => self.rejected.push_back(Due::Call(seq, Verdict::Rejected(message), Cost::default())),
+                    Err(cap) => self.suspend(Reason::CallCap, &format!("calls were rejected {cap} times: {message}")),
+                },
             }
         }
         // The flag covers what was in doubt when the run was opened, not what times out later.
@@ -132,43 +173,30 @@ impl Machine {
             return Step::Deliver(outcome);
         }
         if self.may_start_tool() {
-            let next = self.tools.start();
-            return Step::Start(self.attempt(next));
+            let (seq, mode) = self.tools.start();
+            return Step::Start(self.dispatch(seq, mode));
         }
         if self.wants_slot() && take_slot() {
-            let next = self.agents.start();
-            return Step::Start(self.attempt(next));
+            let (seq, mode) = self.agents.start();
+            return Step::Start(self.dispatch(seq, mode));
         }
-        self.rest()
+        self.wait_or_pause()
     }
 
-    /// Whether an attempt would start, given a slot.
+    /// Whether an agent's attempt would start, given a slot.
     pub fn wants_slot(&self) -> bool {
-        let next = self.agents.ready.keys().next().is_some_and(|next| self.cap(next).is_none());
-        next && self.halt.is_none()
-            && self.ledger.ending.is_none()
-            && self.agents.running < self.ledger.state.setup.concurrency
+        let is_ready = self.agents.ready.keys().next().is_some_and(|next| self.cap(next).is_none());
+        is_ready && self.may_start() && self.agents.running < self.ledger.state.setup.concurrency
     }
 
-    fn may_start_tool(&self) -> bool {
-        let next = self.tools.ready.keys().next().is_some_and(|next| !self.is_past_tool_cap(next));
-        next && self.halt.is_none() && self.tools.running < TOOLS_AT_ONCE
-    }
-
-    fn queue_of(&mut self, seq: Seq) -> &mut Queue {
-        if self.ledger.state.call(seq).is_tool() { &mut self.tools } else { &mut self.agents }
-    }
-
-    fn running(&self) -> u32 {
-        self.agents.running + self.tools.running
-    }
-
+    /// Adds a message to a running attempt's conversation.
     pub fn said(&mut self, seq: Seq, message: Message, usage: Usage) {
         if self.ledger.state.call(seq).stage == Stage::Running {
-            self.ledger.push(Record::Said(Said { seq, message: message.into(), usage }));
+            self.ledger.said(seq, message.into(), usage);
         }
     }
 
+    /// Takes the result of an attempt.
     pub fn report(&mut self, seq: Seq, Report { answer, cost }: Report) {
         self.queue_of(seq).running -= 1;
         let fault = match answer {
@@ -188,63 +216,99 @@ impl Machine {
             _ => {}
         }
         self.ledger.fault(seq, fault, cost);
-        if self.ledger.ending.is_none() && self.halt.is_none() {
+        // After a handover, the next process decides what becomes of a call that was cut short.
+        if self.ledger.ending.is_none() && self.halt.is_none() && self.handover != Handover::Interrupting {
             self.consider(seq);
         }
     }
 
-    /// Frees spare capacity, for a run that may wait for long. An emptied tree keeps its root until it is rebuilt.
-    pub fn shrink(&mut self) {
-        self.due.shrink_to_fit();
-        for queue in [&mut self.agents, &mut self.tools] {
-            queue.ready = std::mem::take(&mut queue.ready).into_iter().collect();
+    /// Takes a person's decision on a call that waits for one. A decision on any other call is ignored.
+    pub fn decide(&mut self, seq: Seq, decision: Decision) {
+        let is_waiting = self.needs_answer.contains(&seq) || self.needs_review.contains(&seq);
+        if is_waiting && self.ledger.ending.is_none() {
+            self.needs_answer.retain(|&waiting| waiting != seq);
+            self.needs_review.retain(|&waiting| waiting != seq);
+            self.ledger.push(Record::Decided(Decided { seq, decision }));
+            self.consider(seq);
+            self.due.extend(self.postponed_timers.drain(..).map(Due::Timer));
         }
-        self.ledger.state.calls.shrink_to_fit();
-        self.lineup.shrink();
     }
 
     pub fn timer_due(&mut self, id: u32) {
         self.due.push_back(Due::Timer(id));
     }
 
+    /// Stops the running attempts, and pauses the run once they have ended.
     pub fn stop(&mut self) {
-        self.halt = Some(Paused { reason: Reason::Stopped, message: "stopped".into() });
+        self.halt = Some((Reason::Stopped, "stopped".into()));
     }
 
     /// Starts nothing more, and suspends the run once its running attempts have ended.
     pub fn suspend(&mut self, reason: Reason, cause: &str) {
-        self.halt.get_or_insert(Paused { reason, message: cause.to_owned() });
+        self.halt.get_or_insert_with(|| (reason, cause.to_owned()));
     }
 
-    fn go_on(&self, flags: &str) -> String {
-        format!("To go on: wfx resume {}{flags}", self.ledger.state.id())
+    pub fn hand_over(&mut self, handover: Handover) {
+        self.handover = self.handover.max(handover);
     }
 
+    pub fn handover(&self) -> Handover {
+        self.handover
+    }
+
+    /// Frees spare capacity, for a run that may wait for long.
+    pub fn shrink(&mut self) {
+        self.due.shrink_to_fit();
+        for queue in [&mut self.agents, &mut self.tools] {
+            queue.ready = std::mem::take(&mut queue.ready).into_iter().collect();
+        }
+        self.ledger.state.calls.shrink_to_fit();
+        self.admission.shrink();
+    }
+
+    fn may_start(&self) -> bool {
+        self.halt.is_none() && self.handover == Handover::No && self.ledger.ending.is_none()
+    }
+
+    fn may_start_tool(&self) -> bool {
+        let is_ready = self.tools.ready.keys().next().is_some_and(|next| !self.is_past_tool_cap(next));
+        is_ready && self.may_start() && self.tools.running < TOOLS_AT_ONCE
+    }
+
+    fn queue_of(&mut self, seq: Seq) -> &mut Queue {
+        if self.ledger.state.call(seq).is_tool() { &mut self.tools } else { &mut self.agents }
+    }
+
+    fn running(&self) -> u32 {
+        self.agents.running + self.tools.running
+    }
+
+    /// Queues, settles or holds an eligible call that has no attempt running.
     fn consider(&mut self, seq: Seq) {
-        let Plan { options, terms, context } = self.lineup.plan(seq).expect("an eligible call");
+        let AdmittedCall { options, terms, context } = self.admission.get(seq).expect("an eligible call");
         let call = self.ledger.state.call(seq);
-        let reason = match next_move(call, options, terms.human) {
-            Move::Settle(verdict) => return self.due.push_back(Due::Call(seq, verdict, Cost::default())),
-            Move::Try(mode) if terms.missing.is_empty() => {
-                let is_first = call.attempts.is_empty();
-                self.queue_of(seq).ready.insert((is_first, seq), mode);
+        let reason = match next_action(call, options, terms.human) {
+            Action::Settle(verdict) => return self.due.push_back(Due::Call(seq, verdict, Cost::default())),
+            Action::Try(mode) if terms.missing.is_empty() => {
+                let ready = Ready { is_first_attempt: call.attempts.is_empty(), seq };
+                self.queue_of(seq).ready.insert(ready, mode);
                 return;
             }
-            Move::Try(_) => {
-                let message = format!("{} needs --allow {}", call.name(), grant_list(&terms.missing.grants));
-                self.halt.get_or_insert(Paused { reason: Reason::NeedsGrant, message });
+            Action::Try(_) => {
+                let message = format!("{} needs the grant {}", call.name(), grant_list(&terms.missing.grants));
+                self.halt.get_or_insert((Reason::NeedsGrant, message));
                 self.missing.add(&terms.missing);
                 Reason::NeedsGrant
             }
-            Move::Hold(Reason::NeedsReview) if self.retry_interrupted => {
-                self.ledger.decide(seq, Decision::Retry);
+            Action::Hold(Reason::NeedsReview) if self.retry_interrupted => {
+                self.ledger.push(Record::Decided(Decided { seq, decision: Decision::Retry }));
                 return self.consider(seq);
             }
-            Move::Hold(reason) => reason,
+            Action::Hold(reason) => reason,
         };
         match reason {
-            Reason::NeedsReview => self.in_review.push(seq),
-            Reason::NeedsAnswer => self.with_a_person.push(seq),
+            Reason::NeedsReview => self.needs_review.push(seq),
+            Reason::NeedsAnswer => self.needs_answer.push(seq),
             _ => {}
         }
         self.ledger.push(Record::Held(Held { seq, context: context.unwrap_or_default(), reason }));
@@ -254,53 +318,65 @@ impl Machine {
         while let Some(due) = self.rejected.pop_front().or_else(|| self.due.pop_front()) {
             match due {
                 Due::Call(seq, verdict, cost) => {
-                    let shared = self.lineup.plan(seq).is_some_and(|plan| plan.options.session.is_some());
+                    let has_session = self.admission.get(seq).is_some_and(|call| call.options.session.is_some());
                     let outcome = self.ledger.settle(seq, verdict, cost, None);
                     let state = &mut self.ledger.state;
-                    self.lineup.settled(state.call(seq), state);
-                    if !shared {
+                    self.admission.settled(state.call(seq), state);
+                    if !has_session {
                         state.forget_messages(seq);
                     }
                     return Some(outcome);
                 }
-                // A timeout that fired while the host held a call back would let the script see the suspension.
-                Due::Timer(id) if self.ledger.state.timers.contains_key(&id) && self.obstacle().is_none() => {
-                    return Some(self.ledger.deliver(Record::TimerFired(TimerId { id })));
-                }
-                Due::Timer(_) => {}
+                Due::Timer(id) if !self.ledger.state.timers.is_pending(id) => {}
+                Due::Timer(id) if self.holds_a_call_back() => self.postponed_timers.push(id),
+                Due::Timer(id) => return Some(self.ledger.deliver(Record::TimerFired(TimerId { id }))),
             }
         }
         None
     }
 
-    fn attempt(&mut self, (seq, mode): (Seq, Mode)) -> Attempt {
+    /// No timer fires while this is so. A timeout that won its race then would let the script see the interruption.
+    fn holds_a_call_back(&self) -> bool {
+        let is_any_ready = !self.agents.ready.is_empty() || !self.tools.ready.is_empty();
+        match self.handover {
+            Handover::Interrupting => true,
+            Handover::Finishing if is_any_ready => true,
+            _ => self.obstacle().is_some(),
+        }
+    }
+
+    fn dispatch(&mut self, seq: Seq, mode: Mode) -> Box<Dispatch> {
         let state = &self.ledger.state;
-        let (call, plan) = (state.call(seq), self.lineup.plan(seq).expect("an eligible call"));
-        let messages = |seq: Seq| state.call(seq).messages().map(Arc::clone).collect();
+        let call = state.call(seq);
+        let AdmittedCall { options, terms, context } = self.admission.get(seq).expect("an eligible call");
         let continues = mode != Mode::Start;
+        let mut history: Vec<_> = self.admission.earlier(options).iter().map(|&seq| state.call(seq).clone()).collect();
+        if continues {
+            history.push(call.clone());
+        }
         let attempt = Attempt {
             id: call.id(state.id()),
             call: call.issued.clone(),
-            options: plan.options.clone(),
+            options: options.clone(),
             number: call.attempts.len() as u32 + 1,
             mode,
-            earlier: self.lineup.earlier(&plan.options).iter().copied().map(messages).collect(),
-            own: if continues { messages(seq) } else { Vec::new() },
+            earlier: Vec::new(),
+            own: Vec::new(),
             max_answer: state.header.limits.text,
             dialect: state.header.dialect,
         };
-        let (context, writes) = (plan.context.unwrap_or_default(), plan.terms.writes);
-        let started = Started { seq, attempt: attempt.number, context, writes, continues, origin: None };
+        let context = context.unwrap_or_default();
+        let started = Started { seq, attempt: attempt.number, context, writes: terms.writes, continues, origin: None };
         self.ledger.push(Record::Started(started));
-        attempt
+        Box::new(Dispatch { attempt, history })
     }
 
     fn tool_cap(&self) -> u32 {
         self.ledger.state.setup.max_calls.saturating_mul(TOOLS_FOR_EACH_CALL).max(LOWEST_TOOL_CAP)
     }
 
-    fn is_past_tool_cap(&self, &(first_attempt, _): &(bool, Seq)) -> bool {
-        first_attempt && self.ledger.state.started_tools >= self.tool_cap()
+    fn is_past_tool_cap(&self, ready: &Ready) -> bool {
+        ready.is_first_attempt && self.ledger.state.started_tools >= self.tool_cap()
     }
 
     fn tools_wait_at_cap(&self) -> bool {
@@ -308,88 +384,97 @@ impl Machine {
     }
 
     /// The cap that holds back an agent's call that is ready.
-    fn cap(&self, &(first_attempt, _): &(bool, Seq)) -> Option<Reason> {
+    fn cap(&self, ready: &Ready) -> Option<Reason> {
         let state = &self.ledger.state;
         if state.header.budget.is_some_and(|budget| state.usage.output_tokens >= budget) {
-            return Some(Reason::Budget);
+            Some(Reason::Budget)
+        } else if ready.is_first_attempt && state.started >= state.setup.max_calls {
+            Some(Reason::CallCap)
+        } else {
+            None
         }
-        (first_attempt && state.started >= state.setup.max_calls).then_some(Reason::CallCap)
     }
 
     /// What keeps the run from finishing, other than a person's answer.
     fn obstacle(&self) -> Option<Reason> {
-        let review = self.in_review.first().map(|_| Reason::NeedsReview);
-        let cap = || match self.agents.ready.keys().next_back().and_then(|last| self.cap(last)) {
+        if let Some((reason, _)) = self.halt {
+            return Some(reason);
+        }
+        if !self.needs_review.is_empty() {
+            return Some(Reason::NeedsReview);
+        }
+        match self.agents.ready.keys().next_back().and_then(|last| self.cap(last)) {
             None if self.tools_wait_at_cap() => Some(Reason::CallCap),
             cap => cap,
-        };
-        self.halt.as_ref().map(|halt| halt.reason).or(review).or_else(cap)
+        }
     }
 
-    fn rest(&mut self) -> Step {
+    /// There is nothing to deliver or to start.
+    fn wait_or_pause(&mut self) -> Step {
         let obstacle = self.obstacle();
         if self.running() > 0 || self.wants_slot() {
-            return if obstacle == Some(Reason::Stopped) { Step::Drain } else { Step::Wait };
+            let must_stop = obstacle == Some(Reason::Stopped) || self.handover == Handover::Interrupting;
+            return if must_stop { Step::Drain } else { Step::Wait };
         }
-        let mut timers = self.ledger.state.timers.values();
+        if self.handover != Handover::No && self.halt.is_none() {
+            return Step::Done;
+        }
         let reason = match obstacle {
             Some(reason) => reason,
-            None if self.with_a_person.is_empty() || timers.any(|&ms| ms <= BRIEF_TIMER_MS) => return Step::Wait,
+            None if self.needs_answer.is_empty() || self.ledger.state.timers.any_within(BRIEF_TIMER_MS) => {
+                return Step::Wait;
+            }
             None => Reason::NeedsAnswer,
         };
-        let message = match self.halt.take() {
-            Some(halt) if self.missing.is_empty() => format!("{}\n{}", halt.message, self.go_on("")),
-            Some(halt) => {
-                let flags = self.missing.as_flags(&self.ledger.state.setup.grants);
-                format!("{}\n{}", halt.message, self.go_on(&format!(" {flags}")))
-            }
-            None => self.explain(reason),
-        };
-        self.ledger.push(Record::Paused(Paused { reason, message }));
+        let paused = self.describe_pause(reason);
+        self.ledger.push(Record::Paused(paused.into()));
         Step::Done
     }
 
-    fn explain(&self, reason: Reason) -> String {
+    fn describe_pause(&self, reason: Reason) -> Paused {
         let state = &self.ledger.state;
-        let (id, waiting) = (state.id(), self.agents.ready.len());
-        let each = |calls: &[Seq], line: &dyn Fn(String, Seq) -> String| -> String {
-            calls.iter().map(|&seq| line(state.call(seq).name(), seq)).collect()
+        let mut needs = Needs::default();
+        let line_for_each = |calls: &[Seq], what: &str| {
+            let lines: Vec<_> = calls.iter().map(|&seq| format!("{} {what}", state.call(seq).name())).collect();
+            lines.join("\n")
         };
-        match reason {
-            Reason::Budget => {
-                let (spent, budget) = (state.usage.output_tokens, state.header.budget.unwrap_or_default());
-                let flag = format!(" --budget {}", spent.max(1).saturating_mul(2));
-                let over = if spent > budget { " (calls in flight may finish, and so overshoot it)" } else { "" };
-                format!("the budget is spent: {spent} of {budget} output tokens{over}\n{}", self.go_on(&flag))
+        let message = match (&self.halt, reason) {
+            (Some((_, message)), _) => {
+                if !self.missing.is_empty() {
+                    needs.grants = &state.setup.grants | &self.missing.grants;
+                    needs.mcp_configs = self.missing.flags.iter().cloned().collect();
+                }
+                message.clone()
             }
-            Reason::CallCap if self.tools_wait_at_cap() => {
-                let cap = self.tool_cap();
-                let flag = format!(" --max-calls {}", (cap / TOOLS_FOR_EACH_CALL).saturating_mul(2));
-                format!("the cap of {cap} calls of tool() is reached\n{}", self.go_on(&flag))
+            (None, Reason::Budget) => {
+                let spent = state.usage.output_tokens;
+                let budget = state.header.budget.unwrap_or_default();
+                needs.budget = Some(spent.max(1).saturating_mul(2));
+                let why_over = if spent > budget { " (calls in flight may finish, and so overshoot it)" } else { "" };
+                format!("the budget is spent: {spent} of {budget} output tokens{why_over}")
             }
-            Reason::CallCap => {
-                let flag = format!(" --max-calls {}", state.calls.len().max(2 * state.started as usize));
-                let cap = state.setup.max_calls;
-                format!("the call cap of {cap} is reached, with {waiting} waiting\n{}", self.go_on(&flag))
+            (None, Reason::CallCap) if self.tools_wait_at_cap() => {
+                needs.max_calls = Some((self.tool_cap() / TOOLS_FOR_EACH_CALL).saturating_mul(2));
+                format!("the cap of {} calls of tool() is reached", self.tool_cap())
             }
-            Reason::NeedsReview => {
-                let calls = each(&self.in_review, &|name, seq| {
-                    format!(
-                        "needs_review: {name} was cut short and may have changed something\n  \
-                         Look, then: wfx answer {id} {seq} --retry (or --fail, or its answer)\n"
-                    )
-                });
-                format!("{calls}With --retry-interrupted, resuming runs every such call again\n{}", self.go_on(""))
+            (None, Reason::CallCap) => {
+                needs.max_calls = Some(state.started.saturating_mul(2).max(state.calls.len() as u32));
+                format!("the call cap of {} is reached, with {} waiting", state.setup.max_calls, self.agents.ready.len())
             }
-            _ => {
-                let line = |name, seq| format!("{name} waits for a person: wfx answer {id} {seq} VALUE\n");
-                each(&self.with_a_person, &line) + &self.go_on("")
+            (None, Reason::NeedsReview) => {
+                needs.calls = self.needs_review.clone();
+                line_for_each(&needs.calls, "was cut short and may have changed something")
             }
-        }
+            (None, _) => {
+                needs.calls = self.needs_answer.clone();
+                line_for_each(&needs.calls, "waits for a person")
+            }
+        };
+        Paused::new(reason, message, needs)
     }
 
-    /// The script has ended: cancels what is still running, records its cost, and ends the run.
-    fn wind_down(&mut self) -> Step {
+    /// The script has ended. This stops what is still running, records its cost, and ends the run.
+    fn end_run(&mut self) -> Step {
         for due in std::mem::take(&mut self.due) {
             if let Due::Call(seq, verdict, cost) = due
                 && self.ledger.state.call(seq).stage == Stage::Running

@@ -5,13 +5,13 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::policy::{Move, next_move};
+use crate::retry::{Action, next_action};
 use crate::{Call, Hash, Reason, Seq, Verdict, Walk};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Preview {
     /// The calls that the new script makes before it needs a live answer.
-    pub calls: Vec<Foreseen>,
+    pub calls: Vec<PlannedCall>,
     /// The old calls that were started and have no place in the new run.
     pub left_out: Vec<LeftOut>,
     /// Whether the script ends on reused answers alone. If not, it may make more calls than are listed.
@@ -19,7 +19,7 @@ pub struct Preview {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Foreseen {
+pub struct PlannedCall {
     pub seq: Seq,
     pub title: String,
     pub reused: bool,
@@ -34,8 +34,7 @@ pub struct LeftOut {
     pub title: String,
     /// A fork does not roll files back.
     pub changed_files: bool,
-    /// For front ends, which cannot look `seq` up: the run that is walked need not be the one that they named.
-    #[serde(skip)]
+    #[serde(default)]
     pub why: Cow<'static, str>,
 }
 
@@ -57,7 +56,7 @@ impl Walk<'_> {
                 left_out.push(LeftOut { seq: old.seq(), title: old.title().into(), changed_files: old.wrote(), why });
             }
         }
-        let calls = self.ledger.state.calls.iter().map(|call| Foreseen {
+        let calls = self.ledger.state.calls.iter().map(|call| PlannedCall {
             seq: call.seq(),
             title: call.title().into(),
             reused: matches!(call.verdict(), Some(Verdict::Ok(_) | Verdict::Failed(_) | Verdict::ToolError(_))),
@@ -67,8 +66,8 @@ impl Walk<'_> {
         Preview { calls: calls.collect(), left_out, finishes: self.ledger.ending.is_some() }
     }
 
-    fn next_move(&self, call: &Call) -> Option<Move> {
-        self.lineup.plan(call.seq()).map(|plan| next_move(call, &plan.options, plan.terms.human))
+    fn next_action(&self, call: &Call) -> Option<Action> {
+        self.admission.get(call.seq()).map(|admitted| next_action(call, &admitted.options, admitted.terms.human))
     }
 
     fn why(&self, call: &Call, unbound: &HashMap<Hash, &Call>) -> &'static str {
@@ -79,11 +78,11 @@ impl Walk<'_> {
             _ if self.ledger.ending.is_some() => "the script ends without it",
             (None, Some(old)) if self.reuse.redo.contains(&old.seq()) => "--redo names it",
             (None, Some(old)) if old.verdict().is_some() => "it failed",
-            (None, Some(_)) => match self.next_move(call) {
-                Some(Move::Settle(_)) => "it has been decided",
-                Some(Move::Hold(Reason::NeedsAnswer)) => "it waits for a person",
-                Some(Move::Hold(_)) if self.reuse.retry_interrupted => "it is in doubt, and is retried as asked",
-                Some(Move::Hold(_)) => "it is in doubt, and needs review",
+            (None, Some(_)) => match self.next_action(call) {
+                Some(Action::Settle(_)) => "it has been decided",
+                Some(Action::Hold(Reason::NeedsAnswer)) => "it waits for a person",
+                Some(Action::Hold(_)) if self.reuse.retry_interrupted => "it is in doubt, and is retried as asked",
+                Some(Action::Hold(_)) => "it is in doubt, and needs review",
                 _ => "it did not finish",
             },
             (None, None) => match (unbound.get(&call.issued.key).map(|old| old.context), self.context(call.seq())) {

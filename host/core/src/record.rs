@@ -1,18 +1,19 @@
 //! The records of a journal. `docs/journal.md` describes them for other readers.
 
+use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     CallId, ChildRef, Command, Cost, Diagnostic, Dialect, Fault, Grants, Hash, Input, Issued, Json, Limit, Limits,
-    Message, Meta, RunId, Script, Seq, Signer, Status, ToolError, Usage, is_default, present,
+    Message, Meta, Paused, Reason, RunId, Script, Seq, Signer, ToolError, Transcript, TranscriptId, TranscriptLine, Usage, is_default, present,
 };
 
 /// The version of the journal format that this build writes.
 pub const FORMAT: u32 = 2;
 
-/// A record with its time, in milliseconds since 1970. The time is for people: no decision reads it.
+/// A record with its time, in milliseconds since 1970. Only timers read the time; no replay or reuse does.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Entry {
     #[serde(flatten)]
@@ -21,6 +22,21 @@ pub struct Entry {
     /// Set by the store, on a record whose signature it has made or verified.
     #[serde(skip_serializing_if = "is_default")]
     pub signer: Option<Signer>,
+}
+
+impl Entry {
+    /// Reads an entry as it serialises. Nothing is verified.
+    pub fn parse(text: &str) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Envelope<'a> {
+            #[serde(rename = "type")]
+            kind: &'a str,
+            at: u64,
+            signer: Option<Signer>,
+        }
+        let Envelope { kind, at, signer } = serde_json::from_str(text)?;
+        Ok(Self { record: Record::parse(kind, text)?, at, signer })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -49,11 +65,16 @@ pub enum Record {
     Bound(Bound),
     Started(Started),
     Said(Said),
+    /// The running attempt's further messages are in its transcript.
+    TranscriptOpened(TranscriptId),
+    TranscriptClosed(Arc<TranscriptClosed>),
     Faulted(Arc<Faulted>),
     Held(Held),
     Decided(Decided),
     Notice(Text),
-    Paused(Paused),
+    /// It has no content, and is there for its signature.
+    Checkpoint,
+    Paused(Arc<Paused>),
     Ended(Arc<Ended>),
 }
 
@@ -79,10 +100,13 @@ impl Record {
             "bound" => from_str(line).map(Self::Bound),
             "started" => from_str(line).map(Self::Started),
             "said" => from_str(line).map(Self::Said),
+            "transcript_opened" => from_str(line).map(Self::TranscriptOpened),
+            "transcript_closed" => from_str(line).map(Self::TranscriptClosed),
             "faulted" => from_str(line).map(Self::Faulted),
             "held" => from_str(line).map(Self::Held),
             "decided" => from_str(line).map(Self::Decided),
             "notice" => from_str(line).map(Self::Notice),
+            "checkpoint" => Ok(Self::Checkpoint),
             "paused" => from_str(line).map(Self::Paused),
             "ended" => from_str(line).map(Self::Ended),
             _ => Err(serde::de::Error::custom(format_args!("unknown record type {kind:?}"))),
@@ -92,7 +116,7 @@ impl Record {
     /// A run folder can come from anywhere, so records that name a back end, a grant, a decision or an ending say
     /// who wrote them.
     pub fn is_signed(&self) -> bool {
-        matches!(self, Self::Opened(_) | Self::Decided(_) | Self::Paused(_) | Self::Ended(_))
+        matches!(self, Self::Opened(_) | Self::Decided(_) | Self::Checkpoint | Self::Paused(_) | Self::Ended(_))
     }
 
     pub fn is_command(&self) -> bool {
@@ -121,7 +145,9 @@ impl Record {
             Self::Issued(issued) => Some(issued.seq),
             Self::Settled(settled) => Some(settled.seq),
             Self::Faulted(faulted) => Some(faulted.seq),
+            Self::TranscriptClosed(closed) => Some(closed.id.seq),
             Self::Bound(Bound { seq, .. })
+            | Self::TranscriptOpened(TranscriptId { seq, .. })
             | Self::Started(Started { seq, .. })
             | Self::Said(Said { seq, .. })
             | Self::Held(Held { seq, .. })
@@ -167,6 +193,10 @@ pub struct Header {
 }
 
 impl Header {
+    pub fn versions(&self) -> Versions {
+        Versions { format: self.format, runtime: self.runtime, engine: self.engine.clone() }
+    }
+
     pub fn input(&self, source: String) -> Input {
         let script = Script { file: self.file.clone(), source };
         Input { script, args: self.args.clone(), budget: self.budget, dialect: self.dialect, limits: self.limits }
@@ -196,6 +226,17 @@ pub struct Setup {
     pub max_calls: u32,
     /// Back end, model and grants in a sentence.
     pub description: String,
+    /// This is set if they differ from the header's, because wfx was upgraded since the run began.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub versions: Option<Versions>,
+}
+
+/// What writes a run's records and runs its script.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Versions {
+    pub format: u32,
+    pub runtime: Hash,
+    pub engine: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -289,6 +330,16 @@ pub struct Said {
     pub message: Arc<Message>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Usage,
+    /// This is set if the message is stored in a transcript, and so is no line of the journal.
+    #[serde(skip)]
+    pub line: Option<TranscriptLine>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TranscriptClosed {
+    #[serde(flatten)]
+    pub id: TranscriptId,
+    pub transcript: Transcript,
 }
 
 /// An attempt ended with no answer for the script.
@@ -326,26 +377,6 @@ pub enum Decision {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Paused {
-    pub reason: Reason,
-    /// Why, and how to go on.
-    pub message: String,
-}
-
-/// Why a run or a call waits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Reason {
-    Stopped,
-    Budget,
-    CallCap,
-    Quota,
-    NeedsGrant,
-    NeedsReview,
-    NeedsAnswer,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ended {
     pub status: Status,
     #[serde(default, skip_serializing_if = "is_default", deserialize_with = "present")]
@@ -354,4 +385,29 @@ pub struct Ended {
     pub error: Option<Diagnostic>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub limit: Option<Limit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, std::hash::Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Running,
+    /// The journal says `running`, and no process holds it.
+    Interrupted,
+    Suspended,
+    Stopped,
+    Completed,
+    Degraded,
+    Failed,
+}
+
+impl Status {
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Completed | Self::Degraded | Self::Failed)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&Json::of(self).to_text())
+    }
 }

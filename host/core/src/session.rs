@@ -1,4 +1,4 @@
-//! The messages of an agent session. They are journal records, so a session is as durable as its run.
+//! The messages of an agent session. They are stored with the run, so a session is as durable as its run.
 
 use serde::{Deserialize, Serialize};
 
@@ -40,6 +40,26 @@ pub enum Message {
 }
 
 impl Message {
+    /// Whether it shows that the agent has begun its work.
+    pub fn is_reply(&self) -> bool {
+        !matches!(self, Self::User { .. })
+    }
+
+    /// Roughly how many bytes it takes in a journal.
+    pub(crate) fn size(&self) -> usize {
+        const ENVELOPE: usize = 200;
+        let json = |json: &Option<Json>| json.as_ref().map_or(0, |json| json.as_str().len());
+        let content = match self {
+            Self::User { text } => text.len(),
+            Self::Assistant { text, tool_calls, private, .. } => {
+                text.len() + json(private) + tool_calls.iter().map(|call| call.arguments.as_str().len()).sum::<usize>()
+            }
+            Self::Tool { output, media, .. } => output.len() + media.iter().map(|it| it.base64.len()).sum::<usize>(),
+            Self::External { cursor, .. } => json(cursor),
+        };
+        ENVELOPE + content
+    }
+
     pub fn tool_calls(&self) -> &[ToolCall] {
         match self {
             Self::Assistant { tool_calls, .. } => tool_calls,

@@ -3,35 +3,41 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use sha2::Digest;
+
 use crate::{
-    Call, ChildRef, Cost, Diagnostic, Dialect, Ended, Entry, Header, Json, Loaded, Message, Meta, Options, Outcome,
-    Paused, Record, RunId, Seq, Setup, Signer, Stage, ToolError, Tried, Usage, Verdict,
+    AttemptRecord, Decision, Hash, Said, Settled, Timers, Transcript, Versions, Call, ChildRef, Cost, Diagnostic, Dialect, Ended, Entry, Header, Json, Loaded, Message, Meta, Options, Outcome,
+    Paused, Record, RunId, Seq, Setup, Signer, Stage, ToolError, Usage, Verdict,
 };
 
 #[derive(Clone, Debug)]
 pub struct State {
     pub header: Arc<Header>,
-    /// The latest opening's, and who signed it.
+    /// What the operator chose at the latest opening.
     pub setup: Arc<Setup>,
+    /// Who signed that opening.
     pub opener: Option<Signer>,
     pub meta: Arc<Meta>,
     pub calls: Vec<Call>,
-    /// Pending timers and their delays.
-    pub timers: BTreeMap<u32, u64>,
+    pub timers: Timers,
     /// Child workflows that wait for their source.
     pub children: BTreeMap<u32, ChildRef>,
     pub phase: Option<String>,
     pub failed_slots: Vec<Arc<Diagnostic>>,
-    /// Of every attempt, reused or failed ones included.
+    /// The usage of every attempt, reused or failed ones included.
     pub usage: Usage,
     /// Calls of `agent()`, and of `tool()`, with at least one attempt.
     pub started: u32,
     pub started_tools: u32,
-    pub paused: Option<Paused>,
+    pub paused: Option<Arc<Paused>>,
+    paused_at: u64,
     pub ended: Option<Arc<Ended>>,
     pub began_at: u64,
     pub last_at: u64,
+    /// The number of lines in the journal.
     pub records: u64,
+    /// The calls that were settled after the last signed record, other than by a person's signed decision.
+    pub settled_unsigned: Vec<Seq>,
     pub(crate) openings: u32,
     /// Calls that were settled before the latest opening or copied by it.
     pub(crate) reused: u32,
@@ -58,7 +64,7 @@ impl State {
             opener: None,
             meta: Meta { name: header.file.clone(), ..Meta::default() }.into(),
             calls: Vec::new(),
-            timers: BTreeMap::new(),
+            timers: Timers::default(),
             children: BTreeMap::new(),
             phase: None,
             failed_slots: Vec::new(),
@@ -66,10 +72,12 @@ impl State {
             started: 0,
             started_tools: 0,
             paused: None,
+            paused_at: 0,
             ended: None,
             began_at: first.at,
             last_at: first.at,
             records: 1,
+            settled_unsigned: Vec::new(),
             openings: 0,
             reused: 0,
             latest_settled: None,
@@ -87,6 +95,11 @@ impl State {
         &self.header.id
     }
 
+    /// What the run was last opened under. That runtime has replayed all that came before.
+    pub fn versions(&self) -> Versions {
+        self.setup.versions.clone().unwrap_or_else(|| self.header.versions())
+    }
+
     /// Panics unless the call was issued.
     pub fn call(&self, seq: Seq) -> &Call {
         &self.calls[seq.0 as usize]
@@ -94,14 +107,18 @@ impl State {
 
     pub fn apply(&mut self, entry: &Entry) -> Result<(), OutOfPlace> {
         self.fold(entry).map_err(|problem| OutOfPlace { line: self.records + 1, problem })?;
-        self.records += 1;
+        if !matches!(&entry.record, Record::Said(said) if said.line.is_some()) {
+            self.records += 1;
+        }
         self.last_at = entry.at;
         Ok(())
     }
 
     /// Frees a call's messages, which only a later call of its session or a transcript would need.
     pub fn forget_messages(&mut self, seq: Seq) {
-        self.calls[seq.0 as usize].attempts.iter_mut().for_each(|attempt| attempt.messages = Vec::new());
+        for attempt in &mut self.calls[seq.0 as usize].attempts {
+            attempt.messages = Vec::new();
+        }
     }
 
     /// What the script is told for a record that was just applied.
@@ -143,10 +160,15 @@ impl State {
     fn fold(&mut self, entry: &Entry) -> Result<(), &'static str> {
         require(self.ended.is_none(), "the run has already ended")?;
         require(self.openings > 0 || matches!(entry.record, Record::Opened(_)), "the run has not been opened")?;
+        if entry.record.is_signed() {
+            self.settled_unsigned = Vec::new();
+        } else {
+            require(self.paused.is_none(), "the run is paused, and only a signed record can follow a pause")?;
+        }
         self.trace_failure(&entry.record);
         match &entry.record {
             Record::Run(_) => return Err("a second `run` record"),
-            Record::Opened(setup) => self.open(setup, entry.signer),
+            Record::Opened(setup) => self.open(setup, entry),
             Record::Meta(meta) => self.meta = meta.clone(),
             Record::Issued(issued) => {
                 require(issued.seq.0 as usize == self.calls.len(), "calls are not numbered in order")?;
@@ -161,16 +183,19 @@ impl State {
                     led_to_failure: false,
                 });
             }
-            Record::TimerSet(timer) => _ = self.timers.insert(timer.id, timer.ms),
+            Record::TimerSet(timer) => self.timers.set(*timer, entry.at),
             Record::TimerCleared(timer) | Record::TimerFired(timer) => {
-                self.timers.remove(&timer.id).ok_or("no such timer is pending")?;
+                require(self.timers.remove(timer.id), "no such timer is pending")?;
             }
             Record::ChildAsked(asked) => _ = self.children.insert(asked.id, asked.child.clone()),
             Record::ChildLoaded(child) => _ = self.children.remove(&child.id).ok_or("no such child is awaited")?,
             Record::Phase(phase) => self.phase = Some(phase.text.clone()),
             Record::SlotFailed(cause) => self.failed_slots.push(cause.clone()),
-            Record::Log(_) | Record::Warning(_) | Record::Notice(_) => {}
-            Record::Paused(paused) => self.paused = Some(paused.clone()),
+            Record::Log(_) | Record::Warning(_) | Record::Notice(_) | Record::Checkpoint => {}
+            Record::Paused(paused) => {
+ self.paused = Some(paused.clone());
+ self.paused_at = entry.at;
+}
             Record::Ended(ended) => self.ended = Some(ended.clone()),
             _ => self.fold_call(entry)?,
         }
@@ -191,8 +216,13 @@ impl State {
         }
     }
 
-    fn open(&mut self, setup: &Arc<Setup>, opener: Option<Signer>) {
-        (self.setup, self.opener, self.paused) = (setup.clone(), opener, None);
+    fn open(&mut self, setup: &Arc<Setup>, entry: &Entry) {
+        if let Some(since) = self.standing_still_since() {
+            self.timers.exclude(since, entry.at);
+        }
+        self.setup = setup.clone();
+        self.opener = entry.signer;
+        self.paused = None;
         self.openings += 1;
         self.reused = self.calls.iter().filter(|call| call.verdict().is_some()).count() as u32;
         for call in self.calls.iter_mut().filter(|call| matches!(call.stage, Stage::Held(_))) {
@@ -200,29 +230,55 @@ impl State {
         }
     }
 
+    /// The time from which the run's work was lost or held up, for a run that is being opened again.
+    ///
+    /// A timer may be racing any unfinished call, and must not gain on it while the call cannot run. Where nothing was
+    /// held up, as when a script sleeps through a restart, timers keep their deadlines.
+    fn standing_still_since(&self) -> Option<u64> {
+        let unfinished = self.calls.iter().filter(|call| call.verdict().is_none());
+        let held_up = unfinished.map(|call| call.attempts.last().map_or(call.issued_at, |last| last.started_at));
+        held_up.chain(self.paused.as_ref().map(|_| self.paused_at)).min()
+    }
+
     fn fold_call(&mut self, entry: &Entry) -> Result<(), &'static str> {
         let call = entry.record.seq().and_then(|seq| self.calls.get_mut(seq.0 as usize));
         let call = call.ok_or("no such call was issued")?;
         require(call.verdict().is_none(), "the call is already settled")?;
+        let is_held = matches!(call.stage, Stage::Held(_));
+        require(!is_held || matches!(entry.record, Record::Decided(_)), "the call waits for a person's decision")?;
+        let own_transcript = call.latest_transcript();
         let running = call.attempts.last_mut().filter(|attempt| attempt.ended_at.is_none());
         match (&entry.record, running) {
             (Record::Said(said), Some(attempt)) => {
-                attempt.messages.push(said.message.clone());
-                attempt.cost.usage += said.usage;
+                add_message(attempt, said);
                 self.usage += said.usage;
-                if let Message::Assistant { model, .. } = &*said.message {
-                    attempt.cost.model = Some(model.clone());
-                }
+            }
+            (Record::TranscriptOpened(id), Some(attempt)) => {
+ require(*id == own_transcript, "the transcript is not the running attempt's")?;
+                require(attempt.transcript.is_none(), "the attempt already has a transcript")?;
+                attempt.transcript = Some(Transcript { hash: Hash::of(""), ..Transcript::default() }.into());
+                attempt.hasher = Some(Box::default());
+            }
+            (Record::TranscriptClosed(closed), Some(attempt)) => {
+ require(closed.id == own_transcript, "the transcript is not the running attempt's")?;
+                require(attempt.hasher.take().is_some(), "the attempt has no open transcript")?;
+                self.usage += close_transcript(attempt, &closed.transcript);
             }
             (Record::Faulted(faulted), Some(attempt)) => {
-                self.usage += close(attempt, &faulted.cost, entry.at);
+                self.usage += close_attempt(attempt, &faulted.cost, entry.at)?;
                 attempt.fault = Some(faulted.fault.clone());
                 call.stage = Stage::Queued;
             }
             (Record::Settled(settled), attempt) => {
                 require(settled.key == call.issued.key, "the key is not the call's")?;
-                if let Some(attempt) = attempt {
-                    self.usage += close(attempt, &settled.cost, entry.at);
+                let is_decided = is_as_decided(settled, &call.stage);
+                match attempt {
+                    Some(attempt) => self.usage += close_attempt(attempt, &settled.cost, entry.at)?,
+                    None if is_decided || settled.origin.is_some() => {}
+                    None => require(!matches!(settled.result, Verdict::Ok(_)), "nobody gave the call this answer")?,
+                }
+                if !is_decided {
+                    self.settled_unsigned.push(settled.seq);
                 }
                 self.reused += u32::from(settled.origin.is_some());
                 call.stage = Stage::Settled(settled.clone());
@@ -231,17 +287,25 @@ impl State {
                 require(started.attempt as usize == call.attempts.len() + 1, "attempts are not numbered in order")?;
                 let count = if call.issued.tool.is_some() { &mut self.started_tools } else { &mut self.started };
                 *count += u32::from(call.attempts.is_empty());
-                let (writes, continues) = (started.writes, started.continues);
                 call.attempts.reserve_exact(1);
-                call.attempts.push(Tried { started_at: entry.at, writes, continues, ..Tried::default() });
-                (call.stage, call.context) = (Stage::Running, Some(started.context));
+                call.attempts.push(AttemptRecord {
+                    started_at: entry.at,
+                    writes: started.writes,
+                    continues: started.continues,
+                    ..AttemptRecord::default()
+                });
+                call.stage = Stage::Running;
+                call.context = Some(started.context);
                 match &started.origin {
                     Some(origin) => call.origin = Some(origin.clone()),
                     None => call.live_in = Some(self.openings),
                 }
             }
             (Record::Bound(bound), None) => call.context = Some(bound.context),
-            (Record::Held(held), None) => (call.stage, call.context) = (Stage::Held(held.reason), Some(held.context)),
+            (Record::Held(held), None) => {
+                call.stage = Stage::Held(held.reason);
+                call.context = Some(held.context);
+            }
             (Record::Decided(decided), None) => call.stage = Stage::Decided(decided.decision.clone()),
             (_, Some(_)) => return Err("an attempt at the call is still running"),
             (_, None) => return Err("no attempt at the call is running"),
@@ -250,20 +314,59 @@ impl State {
     }
 }
 
+fn is_as_decided(settled: &Settled, stage: &Stage) -> bool {
+    match (stage, &settled.result) {
+        (Stage::Decided(Decision::Answer(decided)), Verdict::Ok(answer)) => decided == answer,
+        (Stage::Decided(Decision::Fail), Verdict::Failed(_) | Verdict::ToolError(_)) => true,
+        _ => false,
+    }
+}
+
+fn add_message(attempt: &mut AttemptRecord, said: &Said) {
+    attempt.cost.usage += said.usage;
+    if let Message::Assistant { model, .. } = &*said.message {
+        attempt.cost.model = Some(model.clone());
+    }
+    let (Some(transcript), Some(hasher)) = (&mut attempt.transcript, &mut attempt.hasher) else {
+        return attempt.messages.push(said.message.clone());
+    };
+    transcript.messages += 1;
+    transcript.replies += u64::from(said.message.is_reply());
+    transcript.usage += said.usage;
+    transcript.model.clone_from(&attempt.cost.model);
+    if let Some(line) = &said.line {
+        hasher.update(line.text.as_bytes());
+        transcript.bytes += line.text.len() as u64;
+        transcript.hash = Hash(hasher.as_ref().clone().finalize().into());
+    }
+}
+
+/// Returns the usage of the transcript's messages that were not read one by one.
+fn close_transcript(attempt: &mut AttemptRecord, transcript: &Transcript) -> Usage {
+    let so_far = attempt.transcript.replace(transcript.clone().into()).unwrap_or_default();
+    let uncounted = transcript.usage.beyond(so_far.usage);
+    attempt.cost.usage += uncounted;
+    if transcript.model.is_some() {
+        attempt.cost.model.clone_from(&transcript.model);
+    }
+    uncounted
+}
+
 fn tool_rejection(seq: Seq, error: &ToolError) -> Outcome {
     Outcome::Rejection { seq, message: Json::of(error).to_string() }
 }
 
 /// Ends an attempt, and returns the usage that its messages had not yet counted.
-fn close(attempt: &mut Tried, cost: &Cost, at: u64) -> Usage {
+fn close_attempt(attempt: &mut AttemptRecord, cost: &Cost, at: u64) -> Result<Usage, &'static str> {
+    require(!attempt.has_open_transcript(), "the attempt's transcript is still open")?;
     let uncounted = cost.usage.beyond(attempt.cost.usage);
     attempt.cost.usage += uncounted;
     let model = cost.model.clone().or(attempt.cost.model.take());
     attempt.cost = Cost { usage: attempt.cost.usage, model, ..cost.clone() };
     attempt.ended_at = Some(at);
-    uncounted
+    Ok(uncounted)
 }
 
 fn require(holds: bool, problem: &'static str) -> Result<(), &'static str> {
-    holds.then_some(()).ok_or(problem)
+    if holds { Ok(()) } else { Err(problem) }
 }

@@ -1,35 +1,8 @@
 //! A run in one object: what `--json` prints and `state.json` holds.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
-use crate::{Call, Ended, Ending, Json, Reason, RunId, State, Usage, Worktree, is_default, present};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    Running,
-    /// The journal says `running`, and no process holds it.
-    Interrupted,
-    Suspended,
-    Stopped,
-    Completed,
-    Degraded,
-    Failed,
-}
-
-impl Status {
-    pub fn is_finished(self) -> bool {
-        matches!(self, Self::Completed | Self::Degraded | Self::Failed)
-    }
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(&Json::of(self).to_text())
-    }
-}
+use crate::{Call, Ended, Ending, Json, Paused, Reason, RunId, State, Status, Usage, Worktree, is_default, present};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Summary {
@@ -42,6 +15,9 @@ pub struct Summary {
     pub error: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub reason: Option<Reason>,
+    /// Why a paused run waits, and what it needs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pause: Option<Paused>,
     pub calls: Counts,
     pub usage: Usage,
     /// Each call that failed and each slot that threw.
@@ -52,6 +28,9 @@ pub struct Summary {
     pub simulated: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub forked_from: Option<RunId>,
+    /// The fork that took the place of this unfinished run. The engine sets this, since the journal does not say.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub continued_as: Option<RunId>,
     pub started_at: u64,
     pub updated_at: u64,
 }
@@ -95,6 +74,7 @@ impl State {
             result: Some(self.ended.as_ref().and_then(|ended| ended.result.clone()).unwrap_or_else(Json::null)),
             error,
             reason: self.paused.as_ref().map(|paused| paused.reason),
+            pause: self.paused.as_deref().cloned(),
             calls: Counts {
                 total: self.calls.len() as u32,
                 live: count(&|call| call.live_in == Some(self.openings)),
@@ -106,6 +86,7 @@ impl State {
             worktrees: self.calls.iter().filter_map(Call::worktree).cloned().collect(),
             simulated: self.is_simulated(),
             forked_from: self.header.forked_from.clone(),
+            continued_as: None,
             started_at: self.began_at,
             updated_at: self.last_at,
         }

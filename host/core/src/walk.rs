@@ -4,10 +4,10 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
-use crate::lineup::{Admitted, Lineup};
+use crate::admission::{Admission, Admitted};
 use crate::{
-    Bound, Call, CallId, Cost, Decided, Entry, Faulted, Hash, Judge, Ledger, Outcome, Record, Said, Seq, Stage,
-    Started, State, Step, TimerId, Verdict,
+    Bound, Call, CallId, Cost, Decided, Entry, Faulted, Hash, TermsOf, Ledger, Outcome, Record, Said, Seq, Stage,
+    SharedTranscript, Started, State, Step, TranscriptClosed, TranscriptId, TimerId, Verdict,
 };
 
 /// What a fork may take from the old run besides its answers.
@@ -29,7 +29,7 @@ pub struct Walk<'a> {
     pub(crate) old: &'a State,
     pub(crate) reuse: &'a Reuse,
     records: std::slice::Iter<'a, Entry>,
-    pub(crate) lineup: Lineup,
+    pub(crate) admission: Admission,
     /// New calls that are not bound yet, oldest first, by key. Only the oldest can be next: the others have its context,
     /// or wait for it in its session.
     waiting: HashMap<Hash, VecDeque<Seq>>,
@@ -61,7 +61,7 @@ impl<'a> Walk<'a> {
             old,
             reuse,
             records: records.iter(),
-            lineup: Lineup::default(),
+            admission: Admission::default(),
             waiting: HashMap::new(),
             seen: 0,
             reached: HashMap::new(),
@@ -75,24 +75,27 @@ impl<'a> Walk<'a> {
     }
 
     /// Gives only [`Step::Deliver`], [`Step::Load`] and, when the rest must run live, [`Step::Done`].
-    pub fn step(&mut self, judge: Judge) -> Step {
+    pub fn step(&mut self, terms_of: TermsOf) -> Step {
         if self.ledger.ending.is_some() {
-            return Step::Done;
+            return self.finish();
         }
         // Sources and rejections come before any old answer, as they do in a live run.
         if let Some((&id, child)) = self.ledger.state.children.first_key_value() {
             return Step::Load { id, child: child.clone() };
         }
-        while let Some(admitted) = self.lineup.next(&self.ledger.state, judge) {
+        while let Some(admitted) = self.admission.next(&self.ledger.state, terms_of) {
             match admitted {
                 Admitted::Eligible(seq) => _ = self.unchecked.insert(self.ledger.state.call(seq).issued.key),
+                // The live run will meet the same cap, and pause.
+                Admitted::Rejected(..) if self.ledger.count_rejection().is_err() => return self.finish(),
                 Admitted::Rejected(seq, message) => {
                     return Step::Deliver(self.ledger.settle(seq, Verdict::Rejected(message), Cost::default(), None));
                 }
             }
         }
-        let calls = &self.ledger.state.calls;
-        for call in calls[std::mem::replace(&mut self.seen, calls.len())..].iter().filter(|it| it.verdict().is_none()) {
+        let new_calls = &self.ledger.state.calls[self.seen..];
+        self.seen += new_calls.len();
+        for call in new_calls.iter().filter(|call| call.verdict().is_none()) {
             self.waiting.entry(call.issued.key).or_default().push_back(call.seq());
             self.unchecked.insert(call.issued.key);
         }
@@ -104,12 +107,35 @@ impl<'a> Walk<'a> {
                 return Step::Deliver(outcome);
             }
         }
+        self.finish()
+    }
+
+    /// Ends the copied attempts that have no end yet, and signs any copy of a person's answer.
+    fn finish(&mut self) -> Step {
+        for seq in (0..self.ledger.state.calls.len() as u32).map(Seq) {
+            let attempts = &self.ledger.state.call(seq).attempts;
+            if attempts.last().is_some_and(|last| last.has_open_transcript())
+                && let Some(transcript) = self.bound[&seq].attempts[attempts.len() - 1].transcript.as_deref().cloned()
+            {
+                let id = self.ledger.state.call(seq).latest_transcript();
+                self.ledger.push(Record::TranscriptClosed(TranscriptClosed { id, transcript }.into()));
+            }
+        }
         self.ledger.close_attempts();
+        let is_a_persons = |call: &Call| {
+            call.attempts.is_empty() && matches!(&call.stage, Stage::Settled(settled) if settled.origin.is_some())
+        };
+        if self.ledger.state.calls.iter().any(is_a_persons) {
+            self.ledger.push(Record::Checkpoint);
+        }
         Step::Done
     }
 
     pub(crate) fn context(&self, seq: Seq) -> Option<Hash> {
-        self.lineup.plan(seq)?.context.filter(|_| !self.reuse.any_context)
+        if self.reuse.any_context {
+ return None;
+}
+self.admission.get(seq)?.context
     }
 
     fn visit(&mut self, record: &Record) -> Option<Outcome> {
@@ -121,15 +147,17 @@ impl<'a> Walk<'a> {
             }
             Record::TimerFired(timer) => {
                 let id = self.timers.remove(&timer.id)?;
-                let fair = self.ledger.state.timers.contains_key(&id) && self.every_waiting_call_is_recorded();
-                fair.then(|| self.ledger.deliver(Record::TimerFired(TimerId { id })))
+                if !self.ledger.state.timers.is_pending(id) || !self.every_waiting_call_is_recorded() {
+                    return None;
+                }
+                Some(self.ledger.deliver(Record::TimerFired(TimerId { id })))
             }
             Record::Issued(_) => None,
             _ => {
                 let old = self.old.call(record.seq()?);
                 // An unclaimed answer settles the new call, though an edited journal may go on about the old one.
                 let seq = self.bind(old, record).filter(|&seq| self.ledger.state.call(seq).verdict().is_none())?;
-                self.reuse.takes_over(old).then(|| self.copy(record, old, seq))?
+                if self.reuse.takes_over(old) { self.copy(record, old, seq) } else { None }
             }
         }
     }
@@ -141,16 +169,20 @@ impl<'a> Walk<'a> {
         }
         let (key, context) = (old.issued.key, old.context?);
         let fits = |seq: &mut Seq| {
-            let own = self.lineup.plan(*seq).and_then(|plan| plan.context);
+            let own = self.admission.get(*seq).and_then(|admitted| admitted.context);
             own.is_some_and(|own| own == context || self.reuse.any_context)
         };
         let bound = self.waiting.get_mut(&key).and_then(|waiting| waiting.pop_front_if(fits));
         self.reached.insert(old.seq(), bound);
-        self.ahead.get_mut(&key).map(|ahead| ahead.remove(&old.seq()));
+        if let Some(ahead) = self.ahead.get_mut(&key) {
+ ahead.remove(&old.seq());
+}
         self.unchecked.insert(key);
         let seq = bound?;
         self.bound.insert(seq, old);
-        self.unbeatable.extend((!self.reuse.may_lose_to_a_timer(old)).then_some(seq));
+        if !self.reuse.may_lose_to_a_timer(old) {
+ self.unbeatable.push(seq);
+}
         if !(self.reuse.takes_over(old) && matches!(record, Record::Started(_))) {
             self.ledger.push(Record::Bound(Bound { seq, context }));
         }
@@ -161,7 +193,20 @@ impl<'a> Walk<'a> {
         let origin = Some(old.id(self.old.id()));
         let copy = match record {
             Record::Started(started) => Record::Started(Started { seq, origin, ..started.clone() }),
+            // A journal of format 1 holds long conversations itself, and the copy gives each a transcript.
+            Record::Said(said) if old.transcripts().next().is_none() => {
+                self.ledger.said(seq, said.message.clone(), said.usage);
+                return None;
+            }
             Record::Said(said) => Record::Said(Said { seq, ..said.clone() }),
+            &Record::TranscriptOpened(old) => {
+                let new = TranscriptId { seq, ..old };
+                self.ledger.shared_transcripts.push(SharedTranscript { old_run: self.old.id().clone(), old, new });
+                Record::TranscriptOpened(new)
+            }
+            Record::TranscriptClosed(closed) => {
+                Record::TranscriptClosed(TranscriptClosed { id: TranscriptId { seq, ..closed.id }, transcript: closed.transcript.clone() }.into())
+            }
             Record::Faulted(faulted) => match &faulted.unclaimed {
                 Some(answer) => return Some(self.settle(seq, Verdict::Ok(answer.clone()), &faulted.cost, origin)),
                 None => Record::Faulted(Faulted { seq, ..Faulted::clone(faulted) }.into()),
@@ -186,7 +231,7 @@ impl<'a> Walk<'a> {
 
     fn settle(&mut self, seq: Seq, verdict: Verdict, cost: &Cost, origin: Option<CallId>) -> Outcome {
         let outcome = self.ledger.settle(seq, verdict, cost.clone(), origin);
-        self.lineup.settled(self.ledger.state.call(seq), &self.ledger.state);
+        self.admission.settled(self.ledger.state.call(seq), &self.ledger.state);
         outcome
     }
 

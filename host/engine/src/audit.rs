@@ -4,15 +4,18 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 use wfx_core::{
-    Ended, Hash, Json, Ledger, Limits, Mismatch, Preview, Reuse, RunId, Setup, Signer, State, Summary, Terms, Verdict,
+    Dialect, Ended, Hash, Input, Issued, Limit, Json, Ledger, Limits, Mismatch, Preview, Reuse, RunId, Setup, Signer, State, Summary, Terms, Verdict,
 };
 use wfx_sandbox::{ENGINE, Sealed};
 use wfx_store::{Archive, Journal};
 
-use crate::graph::Graph;
 use crate::library::Children;
+use crate::resume::Walked;
 use crate::start::begin;
-use crate::{Choices, Engine, Error, Source};
+use crate::{Engine, Error, Source, graph};
+
+/// Fuel costs vary between versions of wasmtime, so a replay under another gets this many times the fuel.
+const FUEL_HEADROOM: u64 = 4;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Audit {
@@ -62,13 +65,16 @@ impl Audit {
 }
 
 impl Engine {
-    /// A run's files with its runtime, as an audit or a bundle needs them.
-    pub async fn archive(&self, id: &RunId) -> Result<Archive, Error> {
+    /// Writes a run as a bundle, with its runtime and its transcripts.
+    pub async fn export(&self, id: &RunId, out: impl std::io::Write) -> Result<(), Error> {
         let mut archive = self.store.read(id).await?;
-        let (hash, current) = (archive.decode()?.state.header.runtime, Sealed::current());
+        let mut journal = archive.decode()?;
+        journal.read_open_transcripts().await?;
+        let hash = journal.state.versions().runtime;
+        let current = Sealed::current();
         archive.runtime =
             if hash == current.hash() { Some(current.bytes().into()) } else { self.store.runtime(hash).await? };
-        Ok(archive)
+        Ok(archive.write_bundle(Some(&journal.state), out).await?)
     }
 
     pub async fn audit_run(&self, id: &RunId, trusted: &[Signer]) -> Result<Audit, Error> {
@@ -106,7 +112,9 @@ impl Engine {
 
     async fn verify(&self, archive: Archive, journal: &Journal, notes: &mut Vec<String>) -> Result<(), Error> {
         archive.check_files(journal)?;
-        let State { header, opener, .. } = &journal.state;
+        journal.verify_transcripts().await?;
+        let State { header, opener, ended, .. } = &journal.state;
+        let versions = journal.state.versions();
         if exceeds(&header.limits, &self.settings.limits) && !self.installation.is_own(*opener)? {
             let advice =
                 "it was recorded under higher limits than yours; to replay it, raise [limits] in your settings";
@@ -114,20 +122,24 @@ impl Engine {
         }
         let Archive { runtime, .. } = archive;
         let mut sealed = Sealed::current();
-        if header.runtime != sealed.hash() {
-            let kept = if runtime.is_some() { runtime } else { self.store.runtime(header.runtime).await? };
-            match kept.and_then(Sealed::released).filter(|kept| kept.hash() == header.runtime) {
+        if versions.runtime != sealed.hash() {
+            let kept = if runtime.is_some() { runtime } else { self.store.runtime(versions.runtime).await? };
+            match kept.and_then(Sealed::released).filter(|kept| kept.hash() == versions.runtime) {
                 Some(recorded) => sealed = recorded,
                 None => notes.push(format!(
                     "runtime {:.12} is not at hand or not a released one, so the current one was used",
-                    header.runtime
+                    versions.runtime
                 )),
             }
         }
-        if header.engine != ENGINE {
+        let mut input = header.input(journal.source.clone());
+        let ran_out_of_fuel = ended.as_ref().is_some_and(|ended| ended.limit == Some(Limit::Fuel));
+        if versions.engine != ENGINE && !ran_out_of_fuel {
+            input.limits.turn_fuel = input.limits.turn_fuel.saturating_mul(FUEL_HEADROOM);
+            input.limits.run_fuel = input.limits.run_fuel.saturating_mul(FUEL_HEADROOM);
             notes.push(format!("recorded under another engine than {ENGINE}, so fuel was given headroom"));
         }
-        self.rebuild(&sealed, journal).await.map(drop)
+        self.rebuild(&sealed, &input, journal).await.map(drop)
     }
 
     /// Gives an edited script a recorded run's answers. It holds if the script makes the same calls and ends the same.
@@ -135,17 +147,18 @@ impl Engine {
         let old = archive.decode()?;
         let mut audit = self.audit_journal(archive, &old, trusted).await?;
         let header = &old.state.header;
-        let args = header.args.clone().filter(|_| source.graph.is_none() && Graph::of(header).is_none());
-        let choices = Choices { args, budget: header.budget, dialect: Some(header.dialect), ..Choices::default() };
-        let input = self.input(source, &choices)?;
+        let mut input = Input { script: source.script.clone(), limits: self.settings.limits, ..header.input(String::new()) };
+        if source.graph.is_some() || graph::Graph::of(header).is_some() {
+            input.args = self.args_of(&source, None)?;
+            input.dialect = Dialect::Claude;
+        }
 
         let terms = recorded_terms(&old.state);
-        let judge =
-            |call: &wfx_core::Issued, _: &_| terms.get(&call.key).cloned().unwrap_or_else(|| Ok(Terms::default()));
+        let terms_of = |call: &Issued, _: &_| terms.get(&call.key).cloned().unwrap_or_else(|| Ok(Terms::default()));
         let reuse = Reuse { keep_failures: true, any_context: true, ..Reuse::default() };
-        let (ledger, mut children) =
-            (begin(&input, Setup::clone(&old.state.setup), None), Children::recorded(&old.entries, true));
-        let (_, ledger, preview) = self.walk(&old, &input, ledger, &reuse, &mut children, &judge).await?;
+        let ledger = begin(wfx_store::random_id(), &input, Setup::clone(&old.state.setup), None);
+        let mut children = Children::recorded(&old.entries, true);
+        let Walked { ledger, preview, .. } = self.walk(&old, &input, ledger, &reuse, &mut children, &terms_of).await?;
 
         audit.finding = audit.finding.or_else(|| difference(&preview, &old.state, &ledger));
         audit.holds &= audit.finding.is_none();
@@ -159,11 +172,14 @@ impl Engine {
 /// What a verdict of "holds" would otherwise be taken to cover.
 fn caveats(Journal { entries, state, .. }: &Journal) -> Vec<String> {
     let unsigned = entries.iter().rev().take_while(|entry| entry.signer.is_none()).count();
-    let tail =
-        (unsigned > 0).then(|| format!("no signature covers line {} and those after it", entries.len() - unsigned + 1));
-    let fork =
-        state.header.forked_from.as_ref().map(|old| format!("a fork of run {old}, which is not audited with it"));
-    tail.into_iter().chain(fork).collect()
+    let mut caveats = Vec::new();
+    if unsigned > 0 {
+        caveats.push(format!("no signature covers line {} and those after it", entries.len() - unsigned + 1));
+    }
+    if let Some(old) = &state.header.forked_from {
+        caveats.push(format!("a fork of run {old}, which is not audited with it"));
+    }
+    caveats
 }
 
 /// A stranger's run could name limits under which a replay never ends.
@@ -188,21 +204,23 @@ fn difference(preview: &Preview, old: &State, new: &Ledger) -> Option<Finding> {
     // A script can end without waiting for a call, which is still made and paid for.
     let added = new.state().calls.iter().position(|call| {
         let left = recorded.entry(call.issued.key).or_default();
-        std::mem::replace(left, left.saturating_sub(1)) == 0
+        let is_added = *left == 0;
+ *left = left.saturating_sub(1);
+ is_added
     });
     let awaited = || preview.calls.iter().find(|call| !call.reused && call.old_seq.is_none() && !preview.finishes);
-    if let Some(call) = added.map(|at| &preview.calls[at]).or_else(awaited).filter(|_| old.ended.is_some()) {
+    if old.ended.is_some() && let Some(call) = added.map(|at| &preview.calls[at]).or_else(awaited) {
         return Some(format!("call {} ({}) has no recorded answer: {}", call.seq, call.title, call.why).into());
     }
     if let Some(call) = preview.left_out.first() {
         return Some(format!("the script no longer makes recorded call {} ({})", call.seq, call.title).into());
     }
     // An edit moves positions, so only an error's message counts.
-    let gist = |ended: &Ended| {
+    let without_position = |ended: &Ended| {
         let error = ended.error.as_ref().map(|error| error.message.clone().into());
         Json::of(&Ended { error, ..ended.clone() })
     };
     let (recorded, replayed) =
-        (Some(gist(old.ended.as_ref()?)), new.ending().map(|ending| gist(&new.state().ending(ending))));
+        (Some(without_position(old.ended.as_ref()?)), new.ending().map(|ending| without_position(&new.state().ending(ending))));
     (recorded != replayed).then(|| Finding { message: "the script ends differently".into(), recorded, replayed })
 }

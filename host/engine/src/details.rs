@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use wfx_core::{
     Call, CallId, Counts, Fault, FaultKind, Hash, Json, Message, Options, Reason, Seq, Stage, State, Status, Summary,
-    Tried, Usage, Verdict, Worktree,
+    AttemptRecord, Usage, Verdict, Worktree,
 };
 
 use crate::graph::{Graph, NodeRow};
@@ -99,7 +99,10 @@ pub struct CallDetails {
     pub continued: bool,
     pub latest_message: Option<Arc<Message>>,
     pub worktree: Option<Worktree>,
-    pub attempts: Vec<Tried>,
+    pub attempts: Vec<AttemptRecord>,
+    /// Whether the attempts' messages were left out, as a large report does.
+    #[serde(skip_serializing_if = "wfx_core::is_default")]
+    pub transcript_omitted: bool,
 }
 
 impl std::fmt::Display for CallState {
@@ -181,15 +184,15 @@ impl Details {
 }
 
 impl CallDetails {
+    /// `call` is one of the state's, as [`Journal::load_call`](wfx_store::Journal::load_call) gives it.
     pub fn of(state: &State, call: &Call, status: Status) -> Self {
         let session = |call: &Call| Options::of(&call.issued).ok()?.session;
         let earlier = &state.calls[..call.seq().0 as usize];
-        let saved = |call: &&Call| call.messages().next().is_some();
         let shared = session(call).and_then(|name| {
             earlier.iter().find(|earlier| earlier.answer().is_some() && session(earlier).as_ref() == Some(&name))
         });
         // A back end that saves no messages has no session, whatever the call asked for.
-        let first = Some(call).filter(saved).map(|call| shared.unwrap_or(call));
+        let first = if call.has_messages() { Some(shared.unwrap_or(call)) } else { None };
         let spoken = call.messages().filter(|message| !matches!(***message, Message::External { .. }));
         Self {
             row: CallRow::of(call, status),
@@ -203,7 +206,16 @@ impl CallDetails {
             latest_message: spoken.last().cloned(),
             worktree: call.worktree().cloned(),
             attempts: call.attempts.clone(),
+            transcript_omitted: false,
         }
+    }
+
+    pub fn without_messages(state: &State, call: &Call, status: Status) -> Self {
+        let mut details = Self { latest_message: None, transcript_omitted: true, ..Self::of(state, call, status) };
+        for attempt in &mut details.attempts {
+            attempt.messages.clear();
+        }
+        details
     }
 }
 

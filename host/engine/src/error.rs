@@ -1,12 +1,27 @@
 //! Why the engine could not do what it was asked. A script's own failure is not among these: that is an ending.
 
-use wfx_core::{Diagnostic, Mismatch};
+use wfx_core::{Diagnostic, Mismatch, RunId};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The request cannot be met as it stands. The message says how to mend it.
     #[error("{0}")]
     Refused(String),
+    /// The request makes no sense, whatever the state of things.
+    #[error("{0}")]
+    Malformed(String),
+    /// The request asks for more than the policy allows.
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("run {0} is running with just what was asked for, so there is nothing to do")]
+    Unchanged(RunId),
+    #[error("stopped before the run began")]
+    Stopped,
+    /// The process that was to hold the run could not open it. `is_usage` says that the request was at fault.
+    #[error("{message}")]
+    Elsewhere { message: String, is_usage: bool },
+    #[error("wfx failed while it held the run; please report this")]
+    Panicked,
     #[error("{0}")]
     NotFound(String),
     /// The script or its args cannot be loaded.
@@ -25,5 +40,16 @@ pub enum Error {
 impl From<Diagnostic> for Error {
     fn from(diagnostic: Diagnostic) -> Self {
         Self::Invalid(vec![diagnostic])
+    }
+}
+
+impl Error {
+    /// Whether the request was at fault, and not the machine.
+    pub fn is_usage(&self) -> bool {
+        match self {
+            Self::Store(wfx_store::Error::Io { .. } | wfx_store::Error::TooLarge) | Self::Sandbox(_) | Self::Panicked => false,
+            Self::Elsewhere { is_usage, .. } => *is_usage,
+            _ => true,
+        }
     }
 }

@@ -1,22 +1,12 @@
 //! Finds runs and reads them, from any process.
 
-use std::time::Duration;
-
-use wfx_core::{Call, Entry, RunId, Setup, State, Status, Summary};
-use wfx_store::{Chain, Journal};
+use wfx_core::{Call, RunId, Setup, State, Status, Summary};
+use wfx_store::Journal;
 
 use crate::graph::Graph;
 use crate::{Engine, Error};
 
-pub(crate) const POLL: Duration = Duration::from_millis(50);
 const PAGE: usize = 200;
-
-/// Reads a run's records as they become durable.
-pub struct Follower {
-    engine: Engine,
-    chain: Chain,
-    over: bool,
-}
 
 impl Engine {
     /// The run that `name` means: an id, a unique prefix of one, or `latest`.
@@ -35,9 +25,6 @@ impl Engine {
 
     /// The run whose results a new run of `graph` may reuse.
     pub(crate) async fn latest_of_graph(&self, graph: &Graph, setup: &Setup) -> Result<Option<RunId>, Error> {
-        if self.share.is_some() {
-            return Ok(None);
-        }
         let simulated = setup.backend == "simulate";
         let same = |id: RunId| async move {
             if !self.summary(&id).await.is_ok_and(|run| run.name == graph.id && run.simulated == simulated) {
@@ -54,7 +41,8 @@ impl Engine {
     where
         F: Future<Output = Result<bool, Error>>,
     {
-        let (mut before, mut page) = (None, PAGE);
+        let mut before = None;
+let mut page = PAGE;
         loop {
             let ids = self.store.ids("", before.as_ref(), page).await?;
             for id in &ids {
@@ -65,7 +53,8 @@ impl Engine {
             if ids.len() < page {
                 return Ok(None);
             }
-            (before, page) = (ids.last().cloned(), page * 8);
+            before = ids.last().cloned();
+page *= 8;
         }
     }
 
@@ -79,25 +68,23 @@ impl Engine {
 
     pub async fn summary(&self, id: &RunId) -> Result<Summary, Error> {
         match self.store.summary(id).await? {
-            Some(summary) if summary.status != Status::Running => Ok(summary),
+            Some(summary) if summary.status != Status::Running => self.with_successor(summary).await,
             _ => Ok(self.read(id).await?.1),
         }
     }
 
     /// A run's journal and its summary, which tells a live run from one whose process has died.
     pub async fn read(&self, id: &RunId) -> Result<(Journal, Summary), Error> {
-        // Asked first, so that a run which ends in between is seen as ended and not as dead.
+        // This is asked first, so that a run which ends in between is seen as ended and not as dead.
         let live = self.store.is_live(id).await?;
-        let journal = self.journal(id).await?;
+        let mut journal = self.journal(id).await?;
+        journal.read_open_transcripts().await?;
         let mut summary = journal.state.summary();
         if summary.status == Status::Running && !live && !self.store.is_live(id).await? {
             summary.status = Status::Interrupted;
-            // A server knows why it set a run aside.
-            let told = self.store.summary(id).await?.filter(|run| run.status == Status::Interrupted);
-            let unknown = || format!("its process ended without a word\nTo go on: wfx resume {id}");
-            summary.error = Some(told.and_then(|run| run.error).unwrap_or_else(unknown));
+            summary.error = Some(self.store.failure(id).await?.unwrap_or("its process ended without a word".into()));
         }
-        Ok((journal, summary))
+        Ok((journal, self.with_successor(summary).await?))
     }
 
     /// The newest runs, each with its summary or the reason why it has none.
@@ -114,26 +101,19 @@ impl Engine {
         Ok(runs)
     }
 
-    pub fn follow(&self, id: RunId) -> Follower {
-        Follower { engine: self.clone(), chain: Chain::new(id), over: false }
-    }
-}
-
-impl Follower {
-    /// The next records, or `None` once nobody holds the run and all have been read.
-    pub async fn next(&mut self) -> Result<Option<Vec<Entry>>, Error> {
-        let store = &self.engine.store;
-        while !self.over {
-            self.over = !store.is_live(&self.chain.id).await?;
-            let entries = store.read_after(&self.chain.id, self.chain.bytes).await?.read_on(&mut self.chain)?;
-            if !entries.is_empty() {
-                return Ok(Some(entries));
-            }
-            if !self.over {
-                tokio::time::sleep(POLL).await;
-            }
+    pub(crate) async fn wait_until_released(&self, id: &RunId) -> Result<(), Error> {
+        let mut watcher = self.store.watch(id).await?;
+        while self.store.is_live(id).await? {
+            watcher.changed().await;
         }
-        Ok(None)
+        Ok(())
+    }
+
+    async fn with_successor(&self, mut summary: Summary) -> Result<Summary, Error> {
+        if !summary.status.is_finished() && summary.status != Status::Running && summary.continued_as.is_none() {
+            summary.continued_as = self.successor(&summary.run_id).await?.map(|fork| fork.run);
+        }
+        Ok(summary)
     }
 }
 
@@ -142,7 +122,7 @@ pub fn find_call<'a>(state: &'a State, name: &str) -> Result<&'a Call, Error> {
     let labelled: Vec<_> = state.calls.iter().filter(|call| call.issued.label.as_deref() == Some(name)).collect();
     // Messages name a script's calls by number and a graph's by id, so that is what wins where the two clash.
     let is_node = !labelled.is_empty() && Graph::of(&state.header).is_some();
-    let numbered = name.parse().ok().and_then(|seq: usize| state.calls.get(seq)).filter(|_| !is_node);
+    let numbered = if is_node { None } else { name.parse().ok().and_then(|seq: usize| state.calls.get(seq)) };
     match (numbered, labelled.as_slice()) {
         (Some(call), _) | (None, &[call]) => Ok(call),
         (None, []) => {

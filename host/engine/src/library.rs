@@ -34,7 +34,8 @@ pub(crate) struct Children {
 impl Children {
     /// Starts from the sources in a journal. With `reread`, the files on disk come first.
     pub fn recorded(entries: &[Entry], reread: bool) -> Self {
-        let (mut asked, mut found) = (HashMap::new(), HashMap::new());
+        let mut asked = HashMap::new();
+let mut found = HashMap::new();
         for entry in entries {
             match &entry.record {
                 Record::ChildAsked(child) => _ = asked.insert(child.id, &child.child),
@@ -68,9 +69,14 @@ impl Children {
         Loaded::Script(script.clone())
     }
 
-    /// Whether a child that has already been loaded would be read again.
-    pub fn may_differ(&self) -> bool {
-        !self.spare.is_empty()
+    /// Whether this would load each child as the journal has it.
+    pub async fn are_as_recorded(&mut self, engine: &Engine, entries: &[Entry]) -> bool {
+        for (child, recorded) in Self::recorded(entries, false).loaded {
+            if self.load(engine, child).await != Loaded::Script(recorded) {
+                return false;
+            }
+        }
+        true
     }
 
     /// The files whose recorded copies are in use and out of date.
@@ -158,7 +164,7 @@ impl Engine {
 
     /// The folders of the workspace's repository that are above it, the root first.
     fn folders_above(&self) -> Vec<PathBuf> {
-        if self.share.is_some() {
+        if self.policy.is_for_tenant() {
             return Vec::new();
         }
         let mut levels = wfx_agents::levels(&self.workspace, self.home.as_deref());

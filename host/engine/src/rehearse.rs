@@ -1,16 +1,18 @@
 //! Tries a workflow on simulated answers, in memory: nothing is stored, no agent runs and no timer is waited for.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
 
+use async_trait::async_trait;
+use futures_util::TryStreamExt;
 use serde::Serialize;
-use tokio::sync::mpsc;
 use wfx_agents::{Agents, BackendChoice, Link};
-use wfx_core::{Grants, Issued, Machine, Meta, Missing, Options, Reason, Record, State, Step, Terms};
+use wfx_core::{Attempt, Grants, Meta, Missing, Options, Reason, Record, Report, State, Terms};
 use wfx_sandbox::Sealed;
 
-use crate::library::Children;
+use crate::policy::{OldRun, RunOptions};
+use crate::run::{Destination, Run};
 use crate::start::{begin, loaded};
-use crate::{Choices, Details, Engine, Error, Source};
+use crate::{Details, Engine, Error, Event, Executor, Request, subscription};
 
 /// Several times what a heavy script uses, and soon spent by an endless loop.
 const FUEL: u64 = 5_000_000_000;
@@ -37,60 +39,63 @@ pub struct PhaseCalls {
     pub calls: u32,
 }
 
+/// Simulated agents that pretend to have every grant, so that a rehearsal gets past what a real run would wait for.
+struct AllGranted(Arc<Agents>);
+
+#[async_trait]
+impl Executor for AllGranted {
+    fn terms(&self, options: &Options) -> Result<Terms, String> {
+        Ok(Terms { missing: Missing::default(), ..self.0.terms(options)? })
+    }
+
+    async fn attempt(&self, attempt: Attempt, link: Link) -> Report {
+        self.0.attempt(attempt, link).await
+    }
+}
+
 impl Engine {
-    pub async fn rehearse(&self, source: Source, choices: &Choices) -> Result<Rehearsal, Error> {
-        let choices = Choices { backend: Some(BackendChoice::SIMULATE), ..choices.clone() };
-        let (agents, setup) = self.set_up(&source, &choices)?;
-        let mut input = self.input(source, &choices)?;
-        input.limits.run_fuel = input.limits.run_fuel.min(FUEL);
-        let (mut guest, first) = self.boot(&Sealed::current(), &input).await?;
-        let mut ledger = begin(&input, setup, None);
-        ledger.turn(loaded(first)?);
-
-        let mut machine = Machine::new(ledger, false);
-        let granted = |_: &Issued, options: &Options| {
-            agents.terms(options).map(|terms| Terms { missing: Missing::default(), ..terms })
+    /// Tries the request's workflow with the options that it would run with. If the request is a resume, those include
+    /// the old run's, but nothing is reused.
+    pub async fn rehearse(&self, request: &Request) -> Result<Rehearsal, Error> {
+        let source = self.required_source(request).await?;
+        let old = match &request.resume {
+            Some(id) => Some(self.journal(id).await?.state),
+            None => None,
         };
-        let link = Link { stop: Default::default(), notes: mpsc::unbounded_channel().0 };
-        let (mut attempts, mut timers, mut clock) = (VecDeque::new(), BTreeSet::new(), 0);
-        let mut children = Children::default();
-        loop {
-            let outcome = match machine.step(&granted, || true) {
-                Step::Deliver(outcome) => outcome,
-                Step::Load { id, child } => machine.ledger.child_loaded(id, children.load(self, child).await),
-                Step::Start(attempt) => {
-                    attempts.push_back(attempt);
-                    continue;
-                }
-                Step::Arm(timer) => {
-                    timers.insert((clock + timer.ms, timer.id));
-                    continue;
-                }
-                // Answers take no time, and the clock jumps to the next timer once there are none to give.
-                Step::Wait | Step::Drain if let Some(attempt) = attempts.pop_front() => {
-                    machine.report(attempt.call.seq, agents.attempt(attempt, link.clone()).await);
-                    continue;
-                }
-                Step::Wait if let Some((due, id)) = timers.pop_first() => {
-                    clock = due;
-                    machine.timer_due(id);
-                    continue;
-                }
-                _ => break,
-            };
-            machine.ledger.turn(self.turn(&mut guest, &outcome).await?);
-        }
+        // No agent runs, so it does no harm to take a stranger's grants.
+        let old = old.as_ref().map(|state| OldRun { state, is_own: true, is_in_its_workspace: true });
+        let options = self.policy.resolve(&self.settings, request, source.graph.as_ref(), old)?;
+        let mut spec = self.specify(&source, &RunOptions { backend: BackendChoice::SIMULATE, ..options })?;
+        let agents = spec.agents.clone();
+        spec.executor = Arc::new(AllGranted(agents.clone()));
+        spec.input.limits.run_fuel = spec.input.limits.run_fuel.min(FUEL);
 
-        let warnings = machine.ledger.take_batch().into_iter().filter_map(|entry| match entry.record {
-            Record::Warning(warning) => Some(warning),
-            _ => None,
-        });
-        Ok(Rehearsal::of(machine.ledger.state(), &agents, briefly(warnings)))
+        let (guest, first) = self.boot(&Sealed::current(), &spec.input).await?;
+        let id = wfx_store::random_id();
+        let mut ledger = begin(id.clone(), &spec.input, spec.setup.clone(), None);
+        ledger.turn(loaded(first)?);
+        let (publisher, pushed) = subscription::channel();
+        let mut run = Run::open(spec.prepared(ledger, Some(guest), Destination::Nowhere), Some(publisher)).await?;
+        run.run_to_end().await?;
+        let mut rehearsal = Rehearsal::of(run.state(), &agents);
+        drop(run);
+
+        let mut warnings = Vec::new();
+        let mut events = pushed.into_stream(self.clone(), id);
+        while let Some(Event::Records(records)) = events.try_next().await? {
+            for entry in records.entries {
+                if let Record::Warning(warning) = entry.record {
+                    warnings.push(warning);
+                }
+            }
+        }
+        rehearsal.warnings = briefly(warnings.into_iter());
+        Ok(rehearsal)
     }
 }
 
 impl Rehearsal {
-    fn of(state: &State, agents: &Agents, warnings: Vec<String>) -> Self {
+    fn of(state: &State, agents: &Agents) -> Self {
         let thrown = state.ended.iter().filter_map(|ended| ended.error.as_ref());
         let slots = state.failed_slots.iter().map(|cause| &**cause);
         let mut errors = briefly(thrown.chain(slots));
@@ -106,7 +111,7 @@ impl Rehearsal {
             phases: phases.map(|phase| PhaseCalls { title: phase.name, calls: phase.calls.total }).collect(),
             needs: options.flat_map(|options| agents.lacking(&options)).collect(),
             errors,
-            warnings,
+            warnings: Vec::new(),
         }
     }
 }

@@ -1,37 +1,27 @@
 //! Goes on from a stored run: in the same journal if the script would see no difference, and otherwise as a fork.
 
-use std::path::Path;
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use tokio::sync::mpsc::UnboundedSender;
-use wfx_agents::Agents;
-use wfx_core::{Entry, Input, Judge, Ledger, Preview, Reuse, RunId, Setup, State, Step, Walk, changed_context};
-use wfx_sandbox::{ENGINE, Sealed};
-use wfx_store::{Archive, Journal, Writer};
+use wfx_core::{
+    Call, Input, Ledger, Preview, Replay, Reuse, RunId, Setup, State, Step, TermsOf, Walk, changed_context,
+};
+use wfx_sandbox::Sealed;
+use wfx_store::{Journal, Signal, Writer};
 
-use crate::drive::Prepared;
 use crate::graph::Graph;
-use crate::kin::Haul;
+use crate::guest::{Guest, current_versions};
 use crate::library::Children;
-use crate::pen::Home;
-use crate::rebuild::Guest;
-use crate::start::{begin, loaded};
-use crate::{Choices, Engine, Error, Run, Source, find_call, now};
-
-#[derive(Clone, Default)]
-pub struct Resume {
-    /// The edited script. The default is the run's own copy.
-    pub source: Option<Source>,
-    /// Calls to run again, by label or number.
-    pub redo: Vec<String>,
-    pub keep_failures: bool,
-    pub retry_interrupted: bool,
-}
+use crate::lineage::{Lineage, Predecessor, Progress, fingerprint};
+use crate::policy::OldRun;
+use crate::run::{Destination, Prepared};
+use crate::start::{RunSpec, begin, loaded};
+use crate::{Engine, Error, RUNS_DIR, Request, Source, find_call, now};
 
 /// What a resume would do.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Foresight {
+pub struct ResumePreview {
     /// Whether it would make a new run.
     pub forks: bool,
     #[serde(flatten)]
@@ -39,155 +29,185 @@ pub struct Foresight {
     pub notices: Vec<String>,
 }
 
+/// What a request comes to, before anything is stored.
+pub(crate) struct Opening {
+    pub prepared: Prepared,
+    pub predecessor: Option<Predecessor>,
+    pub reuse: Option<ResumePreview>,
+    pub notes: Vec<String>,
+}
+
+/// A new script that has been given all that it can take from an old run.
+pub(crate) struct Walked {
+    pub guest: Guest,
+    pub ledger: Ledger,
+    pub preview: Preview,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Access {
+    /// For a preview.
+    Read,
+    Hold,
+}
+
+/// A stored run, with its writer if it is held.
+struct Stored {
+    journal: Journal,
+    writer: Option<Box<dyn Writer>>,
+    /// How its other files disagree with its journal, if they do.
+    disagreement: Option<String>,
+}
+
 /// A resume with every choice made.
-pub(crate) struct Plan {
-    engine: Engine,
-    agents: Arc<Agents>,
-    setup: Setup,
-    input: Input,
+struct Resume {
+    spec: RunSpec,
     reuse: Reuse,
-    children: Children,
-    notices: Vec<String>,
+    notes: Vec<String>,
+    /// The run that the request names.
+    named: Stored,
+    lineage: Lineage,
+    /// The latest run of the lineage, if that is not the named one.
+    latest: Option<Stored>,
 }
 
 impl Engine {
-    /// With a new script, args or model, it first stops a live run. Nothing is dispatched until the run is driven.
-    pub async fn resume(&self, id: &RunId, resume: Resume, choices: Choices) -> Result<Run, Error> {
-        let revises = resume.source.is_some() || choices.args.is_some() || choices.model.is_some();
-        if revises && self.store.is_live(id).await? {
-            // A revision that cannot start must not cost the running agents their work.
-            self.preview(id, resume.clone(), choices.clone()).await?;
-            self.stop(id).await?;
-        }
-        let (writer, archive) = self.store.open(id).await?;
-        let events = choices.events.clone();
-        let (old, mut plan) = self.plan(archive, resume, choices).await?;
-        match plan.donor(&old, None).await? {
-            None => plan.open(old, writer, events).await,
-            Some(donor) => {
-                let (_held, donor) = self.hold(&donor).await?;
-                plan.outlast(&old.state).await;
-                Run::open(plan.engine.clone(), plan.fork(&donor).await?, events).await
+    /// Works out what a request comes to. With a new script, args or model, it first stops a live run.
+    pub(crate) async fn prepare(&self, request: &Request) -> Result<Opening, Error> {
+        let Some(id) = &request.resume else { return self.prepare_start(request).await };
+        if request.revises() && self.store.is_live(id).await? {
+            // A revision that changes nothing, or that cannot start, must not cost the running agents their work.
+            let mut trial = self.resolve_resume(request, id, Access::Read).await?;
+            let chosen = |setup: &Setup| Setup { path: None, versions: None, description: String::new(), ..setup.clone() };
+            if chosen(&trial.spec.setup) == chosen(&trial.named.journal.state.setup) && trial.can_continue().await {
+                return Err(Error::Unchanged(id.clone()));
             }
+            trial.preview().await?;
+            self.store.signal(id, Signal::Stop).await?;
+            self.wait_until_released(id).await?;
         }
+        self.resolve_resume(request, id, Access::Hold).await?.open().await
     }
 
-    /// Goes on from a run whose server has gone, and looks at no other run.
-    pub async fn take_over(&self, id: &RunId, choices: Choices) -> Result<Run, Error> {
-        let ((writer, archive), events) = (self.store.open(id).await?, choices.events.clone());
-        let (old, plan) = self.plan(archive, Resume::default(), choices).await?;
-        plan.open(old, writer, events).await
+    pub(crate) async fn preview_resume(&self, request: &Request) -> Result<ResumePreview, Error> {
+        let id = request.resume.as_ref().ok_or_else(|| Error::Malformed("only a resume has a preview".into()))?;
+        self.resolve_resume(request, id, Access::Read).await?.preview().await
     }
 
-    /// What [`Engine::resume`] would reuse and run. Changes nothing.
-    pub async fn preview(&self, id: &RunId, resume: Resume, choices: Choices) -> Result<Foresight, Error> {
-        self.foresee(id, None, resume, choices).await
-    }
-
-    /// What the resume that made `fork` found.
-    pub async fn hindsight(
-        &self,
-        id: &RunId,
-        fork: &RunId,
-        resume: Resume,
-        choices: Choices,
-    ) -> Result<Foresight, Error> {
-        self.foresee(id, Some(fork), resume, choices).await
-    }
-
-    async fn foresee(
-        &self,
-        id: &RunId,
-        before: Option<&RunId>,
-        resume: Resume,
-        choices: Choices,
-    ) -> Result<Foresight, Error> {
-        let (old, mut plan) = self.plan(self.store.read(id).await?, resume, choices).await?;
-        let (forks, walked) = match plan.donor(&old, before).await? {
-            None => (!plan.continues(&old), old),
-            Some(donor) => (true, self.journal(&donor).await?),
-        };
-        let (.., preview) = plan.walk(&walked).await?;
-        Ok(Foresight { forks, preview, notices: plan.notices })
-    }
-
-    /// Starts a JSON workflow as a fork of its latest run, with none of that run's choices.
-    pub(crate) async fn rerun_graph(&self, id: &RunId, source: Source, choices: Choices) -> Result<Run, Error> {
-        let (_held, old) = self.hold(id).await?;
-        let mut plan = self.plan_with(&old, source, &choices, Reuse::default(), Children::default()).await?;
-        plan.notices.push(format!("reusing what still holds from run {id}; --fresh reuses nothing"));
-        Run::open(self.clone(), plan.fork(&old).await?, choices.events).await
-    }
-
-    pub(crate) async fn hold(&self, id: &RunId) -> Result<(Box<dyn Writer>, Journal), Error> {
-        let (writer, archive) = self.store.open(id).await?;
-        Ok((writer, archive.decode()?))
-    }
-
-    async fn plan(&self, archive: Archive, resume: Resume, mut choices: Choices) -> Result<(Journal, Plan), Error> {
-        let old = archive.decode()?;
-        let disagreement = archive.check_files(&old).err();
-        drop(archive);
-        let engine = self.inherit(&old.state, &mut choices)?;
-        let children = Children::recorded(&old.entries, resume.source.is_some());
-        let mut changed = children.changed(&engine).await;
-        let source = match resume.source {
-            Some(edited) => edited,
-            None => {
-                let own = engine.own_source(&old)?;
-                let limits = &self.settings.limits;
-                let original =
-                    own.path.as_deref().filter(|path| path.is_file()).map(|path| Source::from_file(path, limits));
-                if original.is_some_and(|original| original.ok().as_ref() != Some(&own)) {
-                    changed.push(own.script.file.clone());
-                }
-                own
-            }
-        };
-        if source.graph.is_none() && Graph::of(&old.state.header).is_none() {
-            choices.args = choices.args.or_else(|| old.state.header.args.clone());
-        }
-        let redo = resume.redo.iter().map(|call| find_call(&old.state, call).map(|call| call.seq()));
-        // Going on after a raised budget must not pay again for all that followed a failure.
-        let keep_failures = resume.keep_failures || old.state.ended.is_none();
-        let (redo, retry_interrupted) = (redo.collect::<Result<_, _>>()?, resume.retry_interrupted);
-        let reuse = Reuse { keep_failures, redo, retry_interrupted, any_context: false };
-        let mut plan = engine.plan_with(&old, source, &choices, reuse, children).await?;
-        let notice =
-            |file| format!("{file} has changed, and the run's own copy is used; pass --script to use the edit");
-        plan.notices.extend(changed.into_iter().map(notice));
-        plan.notices.extend(disagreement.map(|problem| format!("{problem}; the journal counts")));
-        // Whoever goes on signs the ending, and with it answers that somebody else recorded.
-        if let Some(stranger) = old.state.opener
-            && !self.installation.is_own(Some(stranger))?
+    /// A JSON workflow starts as a fork of its latest run, with none of that run's options.
+    async fn prepare_start(&self, request: &Request) -> Result<Opening, Error> {
+        let source = self.required_source(request).await?;
+        let options = self.policy.resolve(&self.settings, request, source.graph.as_ref(), None)?;
+        let mut spec = self.specify(&source, &options)?;
+        spec.notices = Box::pin(self.shortfalls(&source, &spec.agents)).await?;
+        if let Some(graph) = &source.graph
+            && !options.fresh
+            && let Some(id) = self.latest_of_graph(graph, &spec.setup).await?
         {
-            plan.notices.push(format!("the answers in run {} were recorded by {stranger}", old.state.id()));
+            let named = self.take(&id, Access::Hold).await?;
+            graph.check_history(&named.journal.state).map_err(Error::Refused)?;
+            self.check_decisions(&named.journal, &*spec.executor)?;
+            spec.notices.push(format!("reusing what still holds from run {id}; --fresh reuses nothing"));
+            let (reuse, lineage) = (Reuse::default(), Lineage::alone(id));
+            let resume = Resume { spec, reuse, notes: options.notes, named, lineage, latest: None };
+            return Box::pin(resume.fork()).await;
         }
-        Ok((old, plan))
+        Ok(Opening { prepared: spec.start().await?, predecessor: None, reuse: None, notes: options.notes })
     }
 
-    async fn plan_with(
-        &self,
-        old: &Journal,
-        source: Source,
-        choices: &Choices,
-        reuse: Reuse,
-        children: Children,
-    ) -> Result<Plan, Error> {
+    async fn take(&self, id: &RunId, access: Access) -> Result<Stored, Error> {
+        let (writer, archive) = match access {
+            Access::Read => (None, self.store.read(id).await?),
+            Access::Hold => self.store.open(id).await.map(|(writer, archive)| (Some(writer), archive))?,
+        };
+        let mut journal = archive.decode()?;
+        let disagreement = archive.check_files(&journal).err().map(|problem| problem.to_string());
+        journal.read_open_transcripts().await?;
+        Ok(Stored { journal, writer, disagreement })
+    }
+
+    async fn resolve_resume(&self, request: &Request, id: &RunId, access: Access) -> Result<Resume, Error> {
+        let named = self.take(id, access).await?;
+        let old = &named.journal.state;
+        let is_own = self.installation.is_own(old.opener)?;
+        let recorded_workspace = old.setup.workspace.as_ref().map(PathBuf::from);
+        let mut engine = self.clone();
+        if let Some(recorded) = &recorded_workspace
+            && is_own
+            && self.uses_recorded_workspace
+            && recorded.is_dir()
+        {
+            engine.workspace.clone_from(recorded);
+        }
+        let is_in_its_workspace = recorded_workspace.as_ref().is_none_or(|recorded| *recorded == engine.workspace);
+
+        let edited = self.source_of(request).await?;
+        let children = Children::recorded(&named.journal.entries, edited.is_some());
+        let mut outdated = children.changed(&engine).await;
+        let source = edited.unwrap_or_else(|| {
+            let (source, is_outdated) = self.own_source(&named.journal, is_own);
+            if is_outdated {
+                outdated.push(source.script.file.clone());
+            }
+            source
+        });
+        let old_run = OldRun { state: old, is_own, is_in_its_workspace };
+        let options = self.policy.resolve(&self.settings, request, source.graph.as_ref(), Some(old_run))?;
         if let Some(graph) = &source.graph {
-            graph.check_history(&old.state).map_err(Error::Refused)?;
+            graph.check_history(old).map_err(Error::Refused)?;
         }
-        let (agents, setup) = self.set_up(&source, choices)?;
-        let notices = Box::pin(self.shortfalls(&source, &agents)).await?;
-        let input = self.input(source, choices)?;
-        Ok(Plan { engine: self.clone(), agents, setup, input, reuse, children, notices })
+        let mut spec = RunSpec { children, ..engine.specify(&source, &options)? };
+        spec.notices = Box::pin(engine.shortfalls(&source, &spec.agents)).await?;
+        for file in outdated {
+            spec.notices.push(format!("{file} has changed, and the run's own copy is used; pass --script to use the edit"));
+        }
+        if let Some(problem) = &named.disagreement {
+            spec.notices.push(format!("{problem}; the journal counts"));
+        }
+        // Whoever goes on signs the ending, and with it answers that somebody else recorded.
+        if !is_own && let Some(stranger) = old.opener {
+            spec.notices.push(format!("the answers in run {id} were recorded by {stranger}"));
+        }
+        let reuse = Reuse {
+            // Going on after a raised budget must not pay again for all that followed a failure.
+            keep_failures: request.keep_failures || old.ended.is_none(),
+            redo: request.redo.iter().map(|name| find_call(old, name).map(Call::seq)).collect::<Result<_, _>>()?,
+            retry_interrupted: request.retry_interrupted,
+            any_context: false,
+        };
+
+        let mut lineage = Lineage::alone(id.clone());
+        if !engine.is_another_workspaces(old) {
+            lineage = self.lineage(&named.journal).await?;
+        }
+        let latest = match lineage.latest() {
+            latest if latest == id => None,
+            latest => Some(self.take(latest, access).await?),
+        };
+        for run in latest.iter().chain([&named]) {
+            self.check_decisions(&run.journal, &*spec.executor)?;
+        }
+        Ok(Resume { spec, reuse, notes: options.notes, named, lineage, latest })
     }
 
-    fn own_source(&self, old: &Journal) -> Result<Source, Error> {
-        let State { header, setup, opener, .. } = &old.state;
-        let path = setup.path.as_deref().map(Path::new).map(Into::into);
-        let path = if self.installation.is_own(*opener)? { path } else { None };
-        Ok(Source { script: header.input(old.source.clone()).script, graph: Graph::of(header), path })
+    /// Whether the run is in a runs folder that several workspaces share, and is about another one's files. The run of a
+    /// workspace that was moved or copied is not.
+    fn is_another_workspaces(&self, old: &State) -> bool {
+        let has_own_runs_folder = self.runs_dir.as_ref().is_none_or(|runs| *runs == self.workspace.join(RUNS_DIR));
+        let recorded = old.setup.workspace.as_deref().map(Path::new);
+        !has_own_runs_folder && recorded.is_some_and(|recorded| recorded != self.workspace && recorded.is_dir())
+    }
+
+    /// The run's own copy of its workflow, and whether the file that it came from has changed since.
+    fn own_source(&self, old: &Journal, is_own: bool) -> (Source, bool) {
+        let State { header, setup, .. } = &old.state;
+        // A stranger's journal must not make wfx read a file of their choice.
+        let path = if is_own { setup.path.as_ref().map(PathBuf::from) } else { None };
+        let source = Source { script: header.input(old.source.clone()).script, graph: Graph::of(header), path };
+        let is_outdated = source.path.as_deref().is_some_and(|path| {
+            path.is_file() && Source::from_file(path, &self.settings.limits).ok().as_ref() != Some(&source)
+        });
+        (source, is_outdated)
     }
 
     /// Starts the script of `input` and gives it what it can take from `old`.
@@ -198,13 +218,13 @@ impl Engine {
         mut ledger: Ledger,
         reuse: &Reuse,
         children: &mut Children,
-        judge: Judge<'_>,
-    ) -> Result<(Guest, Ledger, Preview), Error> {
+        terms_of: TermsOf<'_>,
+    ) -> Result<Walked, Error> {
         let (mut guest, first) = self.boot(&Sealed::current(), input).await?;
         ledger.turn(loaded(first)?);
         let mut walk = Walk::new(ledger, &old.state, &old.entries, reuse);
         loop {
-            let outcome = match walk.step(judge) {
+            let outcome = match walk.step(terms_of) {
                 Step::Deliver(outcome) => outcome,
                 Step::Load { id, child } => walk.ledger.child_loaded(id, children.load(self, child).await),
                 _ => break,
@@ -212,124 +232,174 @@ impl Engine {
             walk.ledger.turn(self.turn(&mut guest, &outcome).await?);
         }
         let preview = walk.preview();
-        Ok((guest, walk.ledger, preview))
+        Ok(Walked { guest, ledger: walk.ledger, preview })
     }
 }
 
-impl Plan {
-    /// The run to walk in place of `named`, if that saves paying for work again. Only runs before `before` count.
-    async fn donor(&mut self, named: &Journal, before: Option<&RunId>) -> Result<Option<RunId>, Error> {
-        if !self.reuse.redo.is_empty() {
-            return Ok(None);
-        }
-        let (id, parent) = (named.state.id(), self.engine.fuller_parent(named).await);
-        if let Some(fork) = self.fullest_fork(parent.as_ref().unwrap_or(named), before).await? {
-            self.notices
-                .push(format!("run {fork} has done more of this work than run {id}, so it is forked in its place"));
-            return Ok(Some(fork));
-        }
-        let Some(parent) = parent.map(|parent| parent.state.id().clone()) else { return Ok(None) };
-        self.notices.push(format!("run {id} ended early and did no work, so run {parent} is forked again"));
-        Ok(Some(parent))
-    }
-
-    /// The fork of `old` that gives this script all that `old` gives it, and the most besides.
-    async fn fullest_fork(&mut self, old: &Journal, before: Option<&RunId>) -> Result<Option<RunId>, Error> {
-        let forks = self.engine.forks_of(old.state.id(), before).await?;
-        if forks.is_empty() {
-            return Ok(None);
-        }
-        let (least, mut finishes) = self.haul(old).await?;
-        let (mut fullest, mut size) = (None, least.size());
-        for id in forks {
-            if finishes {
-                break;
-            }
-            let Ok(fork) = self.engine.journal(&id).await else { continue };
-            // Answers from another folder are about other files.
-            if fork.state.setup.workspace != self.setup.workspace {
-                continue;
-            }
-            let (haul, ends) = self.haul(&fork).await?;
-            if haul.covers(&least) && haul.size() > size {
-                (fullest, size, finishes) = (Some(id), haul.size(), ends);
-            }
-        }
-        Ok(fullest)
-    }
-
-    /// What the script takes from `old`, and whether it needs no more.
-    async fn haul(&mut self, old: &Journal) -> Result<(Haul, bool), Error> {
-        let (_, ledger, preview) = self.walk(old).await?;
-        Ok((Haul::of(ledger.state()), preview.finishes))
-    }
-
-    async fn open(
-        self,
-        old: Journal,
-        writer: Box<dyn Writer>,
-        events: Option<UnboundedSender<Vec<Entry>>>,
-    ) -> Result<Run, Error> {
-        let engine = self.engine.clone();
-        let prepared = if self.continues(&old) { self.carry_on(old, writer).await? } else { self.fork(&old).await? };
-        Run::open(engine, prepared, events).await
-    }
-
-    fn continues(&self, old: &Journal) -> bool {
-        let State { header, ended, .. } = &old.state;
-        ended.is_none()
-            && self.reuse.redo.is_empty()
-            && header.runtime == Sealed::current().hash()
-            && header.engine == ENGINE
-            && header.input(old.source.clone()) == self.input
-            && !self.children.may_differ()
-            && changed_context(&old.state, &|_, options| self.agents.terms(options)).is_none()
-    }
-
-    async fn carry_on(self, old: Journal, writer: Box<dyn Writer>) -> Result<Prepared, Error> {
-        let (guest, replay) = self.engine.rebuild(&Sealed::current(), &old).await?;
-        self.outlast(&old.state).await;
-        let mut ledger = Ledger::reopen(old.state, now());
-        ledger.open(self.setup.clone());
-        ledger.catch_up(replay);
-        Ok(self.prepared(ledger, guest, Home::Stored { writer, chain: old.chain, entries: old.entries }))
-    }
-
-    async fn fork(mut self, old: &Journal) -> Result<Prepared, Error> {
-        let (guest, ledger, preview) = self.walk(old).await?;
-        self.outlast(&old.state).await;
-        let wrote = preview.left_out.iter().filter(|call| call.changed_files).count();
-        if wrote > 0 {
-            let calls = if wrote == 1 { "1 old call that is".into() } else { format!("{wrote} old calls that are") };
-            self.notices.push(format!("{calls} not reused may have changed files, which are not rolled back"));
-        }
-        let script = std::mem::take(&mut self.input.script.source);
-        Ok(self.prepared(ledger, guest, Home::New(script)))
-    }
-
-    async fn walk(&mut self, old: &Journal) -> Result<(Guest, Ledger, Preview), Error> {
-        let ledger = begin(&self.input, self.setup.clone(), Some(old.state.id().clone()));
-        let judge: Judge = &|_, options| self.agents.terms(options);
-        self.engine.walk(old, &self.input, ledger, &self.reuse, &mut self.children, judge).await
+impl RunSpec {
+    async fn walk(&mut self, old: &Journal, reuse: &Reuse) -> Result<Walked, Error> {
+        let id = self.engine.store.next_id().await?;
+        let ledger = begin(id, &self.input, self.setup.clone(), Some(old.state.id().clone()));
+        let terms_of: TermsOf = &|_, options| self.executor.terms(options);
+        self.engine.walk(old, &self.input, ledger, reuse, &mut self.children, terms_of).await
     }
 
     /// Makes sure that no agent of a killed wfx is still at work. `wfx answer` may have closed its attempt since.
-    async fn outlast(&self, old: &State) {
+    async fn wait_for_orphans(&self, old: &State) {
         for call in old.calls.iter().filter(|call| call.verdict().is_none() && !call.attempts.is_empty()) {
             self.agents.wait_for_orphans(&call.id(old.id())).await;
         }
     }
+}
 
-    fn prepared(self, ledger: Ledger, guest: Guest, home: Home) -> Prepared {
-        let Self { agents, children, notices, reuse, .. } = self;
-        Prepared {
-            ledger,
-            guest: Some(guest),
-            agents,
-            children,
-            home,
-            retry_interrupted: reuse.retry_interrupted,
-            notices,
+impl Resume {
+    fn latest(&self) -> &Journal {
+        &self.latest.as_ref().unwrap_or(&self.named).journal
+    }
+
+    async fn open(mut self) -> Result<Opening, Error> {
+        match self.replay().await? {
+            Some((guest, replay)) => self.continue_in_place(guest, replay).await,
+            None => self.fork().await,
         }
     }
+
+    async fn preview(mut self) -> Result<ResumePreview, Error> {
+        let is_upgraded = self.latest().state.versions() != current_versions();
+        let continues = if is_upgraded { self.replay().await?.is_some() } else { self.can_continue().await };
+        let preview = self.best_walk().await?.preview;
+        Ok(ResumePreview { forks: !continues, preview, notices: self.spec.notices })
+    }
+
+    /// Whether the latest run's script would see no difference.
+    async fn can_continue(&mut self) -> bool {
+        let old = &self.latest.as_ref().unwrap_or(&self.named).journal;
+        let spec = &mut self.spec;
+        old.state.ended.is_none()
+            && self.reuse.redo.is_empty()
+            && !self.lineage.ends_in_deleted_run
+            && old.state.header.input(old.source.clone()) == spec.input
+            && changed_context(&old.state, &|_, options| spec.executor.terms(options)).is_none()
+            && spec.children.are_as_recorded(&spec.engine, &old.entries).await
+    }
+
+    /// A sandbox at the end of the latest run, if that run can go on in its own journal.
+    async fn replay(&mut self) -> Result<Option<(Guest, Replay)>, Error> {
+        if !self.can_continue().await {
+            return Ok(None);
+        }
+        let old = self.latest();
+        match self.spec.engine.rebuild(&Sealed::current(), &self.spec.input, old).await {
+            Ok(rebuilt) => Ok(Some(rebuilt)),
+            // After an upgrade the script may do something else, and a fork then keeps what still holds.
+            Err(Error::Mismatch(_)) if old.state.versions() != current_versions() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn continue_in_place(mut self, guest: Guest, replay: Replay) -> Result<Opening, Error> {
+        if let Some(latest) = &self.latest {
+            let (named, latest) = (self.named.journal.state.id(), latest.journal.state.id());
+            self.spec.notices.push(format!("run {latest} goes on in place of run {named}"));
+        }
+        let Stored { journal: old, writer, .. } = self.latest.unwrap_or(self.named);
+        self.spec.wait_for_orphans(&old.state).await;
+        let mut setup = self.spec.setup.clone();
+        if old.state.header.versions() != current_versions() {
+            self.spec.engine.keep_current_runtime().await?;
+            setup.versions = Some(current_versions());
+        }
+        let mut ledger = Ledger::reopen(old.state, now());
+        ledger.open(setup);
+        ledger.catch_up(replay);
+        let writer = writer.expect("a run that goes on is held");
+        let destination = Destination::Stored { writer, chain: old.chain, entries: old.entries };
+        let prepared = self.spec.prepared(ledger, Some(guest), destination);
+        let prepared = Prepared { retry_interrupted: self.reuse.retry_interrupted, ..prepared };
+        Ok(Opening { prepared, predecessor: None, reuse: None, notes: self.notes })
+    }
+
+    async fn fork(mut self) -> Result<Opening, Error> {
+        let Walked { guest, ledger, preview } = self.best_walk().await?;
+        for run in self.latest.iter().chain([&self.named]) {
+            self.spec.wait_for_orphans(&run.journal.state).await;
+        }
+        let wrote = preview.left_out.iter().filter(|call| call.changed_files).count();
+        if wrote > 0 {
+            let calls = if wrote == 1 { "1 old call that is".into() } else { format!("{wrote} old calls that are") };
+            self.spec.notices.push(format!("{calls} not reused may have changed files, which are not rolled back"));
+        }
+        let predecessor = Predecessor {
+            id: self.lineage.latest().clone(),
+            is_replaced: !is_abortive(&preview) && !self.spec.engine.is_another_workspaces(&self.named.journal.state),
+            _held: self.latest.into_iter().chain([self.named]).filter_map(|run| run.writer).collect(),
+        };
+        let reuse = ResumePreview { forks: true, preview, notices: self.spec.notices.clone() };
+        let destination = Destination::New(self.spec.input.script.source.clone());
+        let prepared = self.spec.prepared(ledger, Some(guest), destination);
+        let prepared = Prepared { retry_interrupted: self.reuse.retry_interrupted, ..prepared };
+        Ok(Opening { prepared, predecessor: Some(predecessor), reuse: Some(reuse), notes: self.notes })
+    }
+
+    /// Walks the run of the lineage that gives the script the most.
+    ///
+    /// That is nearly always the latest. When an edit has been taken back it is the last run of this very script, or the
+    /// named one. Only those are tried, so that the twentieth fork takes as long as the first.
+    async fn best_walk(&mut self) -> Result<Walked, Error> {
+        let named = &self.named.journal;
+        // The numbers and labels of `redo` are those of the named run.
+        let Some(latest) = self.latest.as_ref().filter(|_| self.reuse.redo.is_empty()) else {
+            return self.spec.walk(named, &self.reuse).await;
+        };
+        let mut best = self.spec.walk(&latest.journal, &self.reuse).await?;
+        let mut same_script = None;
+        let input = fingerprint(&self.spec.input);
+        if !best.preview.finishes
+            && let Some(fork) = self.lineage.forks.iter().rev().skip(1).find(|fork| fork.input == input)
+        {
+            let journal = self.spec.engine.take(&fork.run, Access::Read).await?.journal;
+            self.spec.engine.check_decisions(&journal, &*self.spec.executor)?;
+            same_script = Some(journal);
+        }
+        for other in same_script.iter().chain([named]) {
+            // An abortive fork is made from the named run, so that resuming it finds the whole lineage again.
+            let is_dead_end = is_abortive(&best.preview) && self.lineage.first == *named.state.id();
+            if !is_dead_end && !has_more_for(&other.state, &best) {
+                continue;
+            }
+            // A tenant may have room for one sandbox only, so the first walk is done again if it stays the best.
+            let (progress, donor) = (Progress::of(best.ledger.state()), donor_of(&best).clone());
+            drop(best);
+            best = self.spec.walk(other, &self.reuse).await?;
+            if !(Progress::of(best.ledger.state()).exceeds(&progress) || is_dead_end && best.preview.finishes) {
+                drop(best);
+                let previous = same_script.iter().find(|run| *run.state.id() == donor).unwrap_or(&latest.journal);
+                best = self.spec.walk(previous, &self.reuse).await?;
+            }
+        }
+        let (id, donor) = (named.state.id(), donor_of(&best));
+        if donor == &self.lineage.first && donor != id {
+            self.spec.notices.push(format!("run {id} ended early and did no work, so run {donor} is forked again"));
+        } else if donor != id {
+            let notice = format!("run {donor} has done more of this work than run {id}, so it is forked in its place");
+            self.spec.notices.push(notice);
+        }
+        Ok(best)
+    }
+}
+
+/// Whether the script ended during the walk and left answers of the old run unused.
+fn is_abortive(preview: &Preview) -> bool {
+    preview.finishes && !preview.left_out.is_empty()
+}
+
+fn donor_of(walked: &Walked) -> &RunId {
+    walked.ledger.state().header.forked_from.as_ref().expect("a walk makes a fork")
+}
+
+/// Whether `other` has an answer to a call that the walk leaves waiting.
+fn has_more_for(other: &State, walked: &Walked) -> bool {
+    let unsettled = walked.ledger.state().calls.iter().filter(|call| call.verdict().is_none());
+    let keys: HashSet<_> = unsettled.map(|call| call.issued.key).collect();
+    !walked.preview.finishes && other.calls.iter().any(|call| call.answer().is_some() && keys.contains(&call.issued.key))
 }

@@ -6,16 +6,16 @@ use std::path::{Path, PathBuf};
 
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
-use futures_util::future::OptionFuture;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use wfx_core::{Checked, Diagnostic, Hash, Json, Limits, Script};
 use wfx_sandbox::Sealed;
 
 use crate::graph::{self, Graph};
-use crate::{Engine, Error};
+use crate::{Engine, Error, Request, Requester};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+const ONE_WORKFLOW: &str = "give either `script`, the workflow's text, or `name`, a saved workflow";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Source {
     pub script: Script,
     /// For a JSON workflow: `script` is the built-in one, and this is its `args`.
@@ -51,18 +51,51 @@ impl Source {
     }
 
     pub fn from_file(path: &Path, limits: &Limits) -> Result<Self, Error> {
-        let text = File::open(path).and_then(|file| read_text(file, limits.source));
-        let text = text.map_err(|error| unreadable(&path.display().to_string(), &error))?;
-        Ok(Self { path: std::path::absolute(path).ok(), ..Self::new(&file_name(path), text)? })
+        Ok(Self { path: std::path::absolute(path).ok(), ..Self::new(&file_name(path), read_workflow(path, limits)?)? })
     }
 }
 
+impl Request {
+    /// The request, with the workflow in a file that the operator names.
+    pub fn with_file(self, path: &Path, limits: &Limits) -> Result<Self, Error> {
+        let request = self.with_script(&file_name(path), read_workflow(path, limits)?);
+        Ok(Self { path: std::path::absolute(path).ok(), ..request })
+    }
+
+    /// The request, with the workflow that `reader` gives. Errors call it `file`.
+    pub fn with_reader(self, file: &str, reader: impl Read, limits: &Limits) -> Result<Self, Error> {
+        Ok(self.with_script(file, read_text(reader, limits.source).map_err(|error| unreadable(file, &error))?))
+    }
+}
+
+fn read_workflow(path: &Path, limits: &Limits) -> Result<String, Error> {
+    let text = File::open(path).and_then(|file| read_text(file, limits.source));
+    text.map_err(|error| unreadable(&path.display().to_string(), &error))
+}
+
 impl Engine {
-    /// The workflow in the file at `name`, or else the saved one of that name.
-    pub async fn source(&self, name: &str) -> Result<Source, Error> {
-        let path = Path::new(name);
-        let is_path = name.contains('/') || path.is_file();
-        if is_path { Source::from_file(path, &self.settings.limits) } else { self.saved_source(name).await }
+    /// The workflow that a request names, if it names one.
+    pub async fn source_of(&self, request: &Request) -> Result<Option<Source>, Error> {
+        let requester = self.policy.requester;
+        let source = match (&request.script, &request.name, &request.path) {
+            (None, None, None) => return Ok(None),
+            (Some(script), None, path) if path.is_none() || requester == Requester::Operator => {
+                let file = request.file.as_deref().unwrap_or("script.js");
+                let is_name = (1..=255).contains(&file.len()) && !file.contains(|c: char| c == '/' || c.is_control());
+                if !is_name && requester != Requester::Operator {
+                    return Err(Error::Malformed("`file` is a file's name, with no folder".into()));
+                }
+                Source { path: path.clone(), ..Source::from_reader(file, script.as_bytes(), &self.settings.limits)? }
+            }
+            (None, Some(name), None) => Box::pin(self.saved_source(name)).await?,
+            (None, None, Some(path)) if requester != Requester::Tenant => self.workspace_source(path)?,
+            _ => return Err(Error::Malformed(ONE_WORKFLOW.into())),
+        };
+        Ok(Some(source))
+    }
+
+    pub async fn required_source(&self, request: &Request) -> Result<Source, Error> {
+        self.source_of(request).await?.ok_or_else(|| Error::Malformed(ONE_WORKFLOW.into()))
     }
 
     /// The script's `args`. A JSON workflow's hold the hash of each input file, so no result outlives a change to one.
@@ -90,8 +123,8 @@ impl Engine {
     /// Finds a script's errors and lints without running it.
     pub async fn check(&self, script: &Script) -> Result<Checked, Error> {
         let runtime = self.installation.runtime(&Sealed::current())?;
-        let _turn = OptionFuture::from(self.share.as_ref().map(|share| share.checker())).await;
-        Ok(self.paced(runtime.check(script, &self.settings.limits)).await?)
+        let _permit = self.scheduler.check().await;
+        Ok(self.in_slices(runtime.check(script, &self.settings.limits)).await?)
     }
 }
 

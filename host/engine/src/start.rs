@@ -1,68 +1,125 @@
-//! Starts a run.
+//! Gets ready all that a run needs, and begins a new run's journal.
 
-use std::time::Duration;
+use std::sync::Arc;
 
-use wfx_core::{Ending, FORMAT, Hash, Header, Input, Ledger, RunId, Setup, Turn};
-use wfx_sandbox::{ENGINE, Sealed};
+use wfx_agents::{Agents, BackendChoice, Config};
+use wfx_core::{Ending, Hash, Header, Input, Ledger, RunId, Setup, Turn};
+use wfx_sandbox::Sealed;
 
-use crate::drive::Prepared;
+use crate::guest::{Guest, current_versions};
 use crate::library::Children;
-use crate::pen::Home;
-use crate::{Choices, Engine, Error, Run, Source, now};
+use crate::policy::RunOptions;
+use crate::run::{Destination, Prepared};
+use crate::{Engine, Error, Executor, Request, Requester, Source, now};
 
-/// How long a server waits for a first turn before it accepts the run without one.
-const PATIENCE: Duration = Duration::from_millis(50);
+/// All that a run is made from.
+pub(crate) struct RunSpec {
+    pub engine: Engine,
+    pub agents: Arc<Agents>,
+    pub executor: Arc<dyn Executor>,
+    pub setup: Setup,
+    pub input: Input,
+    pub children: Children,
+    /// What the operator is told before any call starts.
+    pub notices: Vec<String>,
+}
 
 impl Engine {
-    /// Returns once the run is durable. Nothing is dispatched until it is driven.
-    pub async fn start(&self, source: Source, choices: Choices) -> Result<Run, Error> {
-        let (agents, setup) = self.set_up(&source, &choices)?;
-        if let Some(graph) = source.graph.as_ref().filter(|_| !choices.fresh)
-            && let Some(latest) = self.latest_of_graph(graph, &setup).await?
-        {
-            return Box::pin(self.rerun_graph(&latest, source, choices)).await;
+    /// The agents of a new run that asks for nothing.
+    pub fn default_agents(&self) -> Result<Agents, Error> {
+        self.agents(&self.policy.resolve(&self.settings, &Request::default(), None, None)?)
+    }
+
+    fn agents(&self, options: &RunOptions) -> Result<Agents, Error> {
+        let machine = Config {
+            workspace: self.workspace.clone(),
+            is_tenant: self.policy.is_for_tenant(),
+            protected: self.protected.clone(),
+            home: self.home.clone(),
+            settings: self.settings.clone(),
+            ..Config::default()
+        };
+        let mut config = options.agent_config(machine);
+        // A run's model sways what `auto` stands for, and an assistant must not choose the back end in that way.
+        if self.policy.requester == Requester::Assistant && matches!(config.backend, BackendChoice::Auto) {
+            let operators = Config { model: self.policy.model.clone(), ..config.clone() };
+            config.backend = Agents::new(operators)?.backend().clone();
         }
-        let notices = Box::pin(self.shortfalls(&source, &agents)).await?;
-        let input = self.input(source, &choices)?;
+        Ok(self.scheduler.agents(config)?)
+    }
+
+    pub(crate) fn specify(&self, source: &Source, options: &RunOptions) -> Result<RunSpec, Error> {
+        let agents = Arc::new(match self.agents(options) {
+            Err(Error::Agents(wfx_agents::Error::NoBackend)) if source.only_calls_tools() => {
+                self.agents(&RunOptions { backend: BackendChoice::NONE, ..options.clone() })?
+            }
+            agents => agents?,
+        });
+        if options.budget.is_some() && !agents.reports_usage() {
+            let why =
+                "this back end reports no token usage, so --budget could not be kept; cap the run with --max-calls";
+            return Err(Error::Refused(why.into()));
+        }
+        let mut setup = options.setup(&agents);
+        if self.policy.is_for_tenant() {
+            // A tenant's journal says nothing of the server's folders or commands.
+            setup.backend.truncate(setup.backend.find(':').unwrap_or(setup.backend.len()));
+            setup.description = setup.backend.clone();
+        } else {
+            setup.workspace = Some(self.workspace.display().to_string());
+            setup.path = source.path.as_ref().map(|path| path.display().to_string());
+        }
+        Ok(RunSpec {
+            engine: self.clone(),
+            executor: self.executor.clone().unwrap_or_else(|| agents.clone()),
+            agents,
+            setup,
+            input: options.input(source.script.clone(), self.args_of(source, options.args.clone())?, &self.settings),
+            children: Children::default(),
+            notices: Vec::new(),
+        })
+    }
+}
+
+impl RunSpec {
+    /// Begins a run that takes nothing from another.
+    pub async fn start(self) -> Result<Prepared, Error> {
+        let engine = &self.engine;
         let sealed = Sealed::current();
-        let boot = self.boot(&sealed, &input);
-        let booted = match self.share {
-            Some(_) => tokio::time::timeout(PATIENCE, boot).await.ok(),
+        let boot = engine.boot(&sealed, &self.input);
+        let booted = match engine.scheduler.first_turn_timeout() {
+            Some(limit) => tokio::time::timeout(limit, boot).await.ok(),
             None => Some(boot.await),
         };
-        let mut ledger = begin(&input, setup, None);
+        let mut ledger = begin(engine.store.next_id().await?, &self.input, self.setup.clone(), None);
         let guest = match booted.transpose()? {
             Some((guest, turn)) => {
                 ledger.turn(loaded(turn)?);
                 Some(guest)
             }
-            None => match Box::pin(self.check(&input.script)).await?.errors {
+            // The run is accepted without its first turn, but only if its script can be loaded.
+            None => match Box::pin(engine.check(&self.input.script)).await?.errors {
                 errors if errors.is_empty() => None,
                 errors => return Err(Error::Invalid(errors)),
             },
         };
-        let (home, children) = (Home::New(input.script.source), Children::default());
-        let prepared = Prepared { ledger, guest, agents, children, home, retry_interrupted: false, notices };
-        Run::open(self.clone(), prepared, choices.events).await
+        let destination = Destination::New(self.input.script.source.clone());
+        Ok(self.prepared(ledger, guest, destination))
     }
 
-    pub(crate) fn input(&self, source: Source, choices: &Choices) -> Result<Input, Error> {
-        Ok(Input {
-            args: self.args_of(&source, choices.args.clone())?,
-            script: source.script,
-            budget: choices.budget,
-            dialect: choices.dialect.filter(|_| source.graph.is_none()).unwrap_or_default(),
-            limits: self.settings.limits,
-        })
+    pub fn prepared(self, ledger: Ledger, guest: Option<Guest>, destination: Destination) -> Prepared {
+        let Self { engine, executor, children, notices, .. } = self;
+        Prepared { engine, ledger, guest, executor, children, destination, retry_interrupted: false, notices }
     }
 }
 
-pub(crate) fn begin(input: &Input, setup: Setup, forked_from: Option<RunId>) -> Ledger {
+pub(crate) fn begin(id: RunId, input: &Input, setup: Setup, forked_from: Option<RunId>) -> Ledger {
+    let versions = current_versions();
     let header = Header {
-        format: FORMAT,
-        id: wfx_store::new_run_id(),
-        runtime: Sealed::current().hash(),
-        engine: ENGINE.into(),
+        format: versions.format,
+        id,
+        runtime: versions.runtime,
+        engine: versions.engine,
         script: Hash::of(&input.script.source),
         file: input.script.file.clone(),
         args: input.args.clone(),

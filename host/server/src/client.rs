@@ -1,20 +1,46 @@
-//! A client of the API. It is also a read-only [`Store`], so that commands which read runs work on a server unchanged.
+//! A client of the API. It acts on a server's runs as [`Runs`], and reads them as a read-only [`Store`], so that
+//! commands work on a server unchanged.
+
+use std::time::Duration;
 
 use async_trait::async_trait;
-use reqwest::{Method, RequestBuilder, StatusCode, Url};
-use serde::Serialize;
+use futures_util::{StreamExt, stream};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
-use wfx_core::{Hash, RunId, Summary};
+use wfx_core::{Entry, Hash, Json, RunId, Summary, TranscriptId};
 use wfx_engine::agents::http;
-use wfx_engine::store::{Archive, Batch, Error, Store, Writer};
+use wfx_engine::store::{
+    Archive, Batch, Error, Signal, Store, Successor, TranscriptFiles, Transcripts, Watcher, Writer, random_id,
+};
+use wfx_engine::{Answer, Event, Records, Request, ResumePreview, Runs, Submitted, Subscription};
 
 use crate::problem::ProblemBody;
-use crate::routes::{Liveness, Page};
+use crate::wire::{AnswerRequest, Liveness, Page};
 
+const RECONNECT_DELAY: Duration = Duration::from_millis(100);
+
+#[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
     base: String,
     token: String,
+}
+
+struct RemoteTranscripts {
+    client: Client,
+    run: RunId,
+}
+
+/// Reads the server-sent events of one run, and connects again if the stream ends early.
+struct EventReader {
+    client: Client,
+    run: RunId,
+    response: Option<Response>,
+    /// What has come of an event that is not complete yet.
+    buffer: Vec<u8>,
+    /// The number of journal lines that have been read.
+    lines: u64,
+    summary: Option<Summary>,
 }
 
 impl Client {
@@ -27,11 +53,7 @@ impl Client {
         Ok(Self { http, base: base.as_str().trim_end_matches('/').into(), token })
     }
 
-    /// Posts to a route under `/v1`.
-    pub async fn post<T: DeserializeOwned>(&self, route: &str, body: &impl Serialize) -> Result<T, Error> {
-        json(self.request(Method::POST, route).json(body)).await
-    }
-
+    /// Gets a route under `/v1`.
     pub async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T, Error> {
         json(self.request(Method::GET, route)).await
     }
@@ -39,24 +61,41 @@ impl Client {
     fn request(&self, method: Method, route: &str) -> RequestBuilder {
         self.http.request(method, format!("{}/v1/{route}", self.base)).bearer_auth(&self.token)
     }
+
+    /// `action` is the last part of the route if the request is a resume.
+    fn post_request(&self, action: &str, mut request: Request) -> RequestBuilder {
+        // The path is of this machine, and means nothing to the server.
+        request.path = None;
+        let route = request.resume.take().map_or("runs".into(), |id| format!("runs/{id}/{action}"));
+        self.request(Method::POST, &route).json(&request)
+    }
 }
 
-async fn send(request: RequestBuilder) -> Result<Vec<u8>, Error> {
+async fn send(request: RequestBuilder) -> Result<Response, Error> {
     let response = request.send().await.map_err(unreachable)?;
-    let (status, body) = (response.status(), response.bytes().await.map_err(unreachable)?);
+    let status = response.status();
     if status.is_success() {
-        return Ok(body.into());
+        return Ok(response);
     }
     if status == StatusCode::UNAUTHORIZED {
         return Err(Error::Remote("the server does not take the token in WFX_TOKEN".into()));
     }
-    let said = serde_json::from_slice(&body).map(|ProblemBody { error }| error);
-    Err(Error::Remote(said.unwrap_or_else(|_| format!("the server answered {status}; is it a wfx server?"))))
+    Err(Error::Remote(match response.json().await {
+        Ok(ProblemBody { error }) => error,
+        Err(_) => format!("the server answered {status}; is it a wfx server?"),
+    }))
+}
+
+async fn bytes(request: RequestBuilder) -> Result<Vec<u8>, Error> {
+    Ok(send(request).await?.bytes().await.map_err(unreachable)?.into())
 }
 
 async fn json<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, Error> {
-    serde_json::from_slice(&send(request).await?)
-        .map_err(|error| Error::Remote(format!("the answer is not wfx's: {error}")))
+    serde_json::from_slice(&bytes(request).await?).map_err(not_from_wfx)
+}
+
+fn not_from_wfx(error: impl std::fmt::Display) -> Error {
+    Error::Remote(format!("the answer is not wfx's: {error}"))
 }
 
 fn unreachable(error: reqwest::Error) -> Error {
@@ -69,7 +108,112 @@ fn read_only<T>() -> Result<T, Error> {
 }
 
 #[async_trait]
+impl Runs for Client {
+    async fn submit(&self, request: Request) -> Result<(Submitted, Subscription), wfx_engine::Error> {
+        let summary: Summary = json(self.post_request("resume", request)).await?;
+        let events = self.subscribe(&summary.run_id);
+        Ok((Submitted { summary, reuse: None, notes: Vec::new() }, events))
+    }
+
+    async fn preview(&self, request: Request) -> Result<ResumePreview, wfx_engine::Error> {
+        Ok(json(self.post_request("preview", request)).await?)
+    }
+
+    async fn stop(&self, id: &RunId) -> Result<Summary, wfx_engine::Error> {
+        Ok(json(self.request(Method::POST, &format!("runs/{id}/stop"))).await?)
+    }
+
+    async fn answer(&self, id: &RunId, call: &str, answer: Answer) -> Result<Summary, wfx_engine::Error> {
+        let mut body = AnswerRequest { call: Some(Json::of(call)), ..AnswerRequest::default() };
+        match answer {
+            Answer::Value(text) => body.value = Some(Json::of(&text)),
+            Answer::Retry => body.retry = true,
+            Answer::Fail => body.fail = true,
+        }
+        Ok(json(self.request(Method::POST, &format!("runs/{id}/answer")).json(&body)).await?)
+    }
+
+    fn subscribe(&self, id: &RunId) -> Subscription {
+        let reader =
+            EventReader { client: self.clone(), run: id.clone(), response: None, buffer: Vec::new(), lines: 0, summary: None };
+        let events = stream::try_unfold(Some(reader), async |reader| {
+            let Some(mut reader) = reader else { return Ok(None) };
+            Ok(Some(match reader.next().await? {
+                rested @ Event::Rested(_) => (rested, None),
+                records => (records, Some(reader)),
+            }))
+        });
+        events.boxed()
+    }
+
+    async fn wait(&self, id: &RunId) -> Result<Summary, wfx_engine::Error> {
+        let mut events = self.subscribe(id);
+        loop {
+            if let Event::Rested(summary) = events.next().await.expect("a subscription ends with a summary")? {
+                return Ok(*summary);
+            }
+        }
+    }
+}
+
+impl EventReader {
+    async fn next(&mut self) -> Result<Event, Error> {
+        loop {
+            if let Some(summary) = self.summary.take() {
+                return Ok(Event::Rested(summary.into()));
+            }
+            let response = match &mut self.response {
+                Some(response) => response,
+                None => {
+                    let request = self.client.request(Method::GET, &format!("runs/{}/events", self.run));
+                    self.response.insert(send(request.header("last-event-id", self.lines)).await?)
+                }
+            };
+            let Ok(Some(chunk)) = response.chunk().await else {
+                self.response = None;
+                self.buffer.clear();
+                tokio::time::sleep(RECONNECT_DELAY).await;
+                continue;
+            };
+            let searched = self.buffer.len().saturating_sub(1);
+            self.buffer.extend_from_slice(&chunk);
+            if let Some(end) = self.buffer[searched..].windows(2).rposition(|pair| pair == b"\n\n") {
+                let rest = self.buffer.split_off(searched + end + 2);
+                let complete = std::mem::replace(&mut self.buffer, rest);
+                return self.parse(str::from_utf8(&complete).map_err(not_from_wfx)?).map(Event::Records);
+            }
+        }
+    }
+
+    fn parse(&mut self, events: &str) -> Result<Records, Error> {
+        let mut records = Records { lines_before: self.lines, entries: Vec::new() };
+        let mut is_summary = false;
+        for (field, value) in events.lines().filter_map(|line| line.split_once(": ")) {
+            match field {
+                "id" => self.lines = value.parse().map_err(not_from_wfx)?,
+                "event" => is_summary = value == "summary",
+                "data" if is_summary => self.summary = Some(serde_json::from_str(value).map_err(not_from_wfx)?),
+                "data" => records.entries.push(Entry::parse(value).map_err(not_from_wfx)?),
+                _ => {}
+            }
+        }
+        Ok(records)
+    }
+}
+
+#[async_trait]
+impl TranscriptFiles for RemoteTranscripts {
+    async fn read(&self, id: TranscriptId, offset: u64) -> Result<Vec<u8>, Error> {
+        bytes(self.client.request(Method::GET, &format!("runs/{}/transcripts/{id}?offset={offset}", self.run))).await
+    }
+}
+
+#[async_trait]
 impl Store for Client {
+    async fn next_id(&self) -> Result<RunId, Error> {
+        Ok(random_id())
+    }
+
     async fn create(&self, _: &RunId, _: &str, _: Batch) -> Result<Box<dyn Writer>, Error> {
         read_only()
     }
@@ -83,11 +227,17 @@ impl Store for Client {
     }
 
     async fn read_after(&self, id: &RunId, offset: u64) -> Result<Archive, Error> {
-        Archive::read_bundle(&*send(self.request(Method::GET, &format!("runs/{id}/bundle?after={offset}"))).await?)
+        let bundle = bytes(self.request(Method::GET, &format!("runs/{id}/bundle?after={offset}"))).await?;
+        Ok(Archive { transcripts: self.transcripts(id), ..Archive::read_bundle(&*bundle)? })
+    }
+
+    fn transcripts(&self, id: &RunId) -> Transcripts {
+        Transcripts::new(RemoteTranscripts { client: self.clone(), run: id.clone() })
     }
 
     async fn ids(&self, prefix: &str, before: Option<&RunId>, limit: usize) -> Result<Vec<RunId>, Error> {
-        let (mut ids, mut before) = (Vec::new(), before.cloned());
+        let mut ids = Vec::new();
+        let mut before = before.cloned();
         loop {
             let query =
                 self.request(Method::GET, "runs").query(&[("prefix", prefix)]).query(&[("limit", limit - ids.len())]);
@@ -108,8 +258,25 @@ impl Store for Client {
         self.get(&format!("runs/{id}/live")).await.map(|Liveness { live }| live)
     }
 
-    async fn request_stop(&self, id: &RunId) -> Result<(), Error> {
-        send(self.request(Method::POST, &format!("runs/{id}/stop"))).await.map(drop)
+    async fn signal(&self, _: &RunId, _: Signal) -> Result<(), Error> {
+        read_only()
+    }
+
+    async fn watch(&self, _: &RunId) -> Result<Box<dyn Watcher>, Error> {
+        read_only()
+    }
+
+    /// The server's summary names the fork already.
+    async fn successors(&self, _: &RunId) -> Result<Vec<Successor>, Error> {
+        Ok(Vec::new())
+    }
+
+    async fn add_successor(&self, _: &RunId, _: &Successor) -> Result<(), Error> {
+        read_only()
+    }
+
+    async fn failure(&self, id: &RunId) -> Result<Option<String>, Error> {
+        Ok(self.summary(id).await?.and_then(|summary| summary.error))
     }
 
     async fn remove(&self, id: &RunId) -> Result<(), Error> {

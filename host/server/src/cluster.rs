@@ -8,18 +8,19 @@ use std::time::{Duration, Instant};
 use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use wfx_core::Hash;
 use wfx_engine::agents::{self, Agents, BackendChoice, Dirs, Settings};
 use wfx_engine::sandbox::{Config, Sealed};
 use wfx_engine::store::database::{Database, Lease, TenantRow, TenantRuns};
-use wfx_engine::{Allowance, Capacity, Choices, Engine, Error, Handover, Installation, Share, store};
+use wfx_engine::{Caps, Engine, Error, Installation, Policy, Reach, Requester, Shutdown, store};
 
-use crate::access::Caller;
+use crate::caller::Caller;
+use crate::scheduler::{Allowance, Capacity, TenantScheduler};
 use crate::tenant::{Account, Tenant, TenantConfig, make_workspace};
 
 /// How long a revoked token or an old configuration can still be in use.
-const FRESH: Duration = Duration::from_secs(1);
+const TOKEN_CACHE_TIME: Duration = Duration::from_secs(1);
 /// Sandboxes that only check a script take no place in the capacity.
 const CHECKERS: u32 = 8;
 
@@ -43,6 +44,8 @@ pub struct Options {
 pub(crate) struct Cluster {
     pub options: Options,
     pub capacity: Arc<Capacity>,
+    /// The runs that this server drives, under any lease.
+    pub runs: TaskTracker,
     installation: Arc<Installation>,
     settings: Settings,
     protected: Vec<PathBuf>,
@@ -52,10 +55,10 @@ pub(crate) struct Cluster {
     strangers: Semaphore,
 }
 
-/// What is good for one lease.
+/// What lasts for as long as one lease does.
 pub(crate) struct Term {
     pub lease: Arc<Lease>,
-    pub handover: Handover,
+    pub shutdown: Arc<Shutdown>,
     callers: Mutex<HashMap<String, (TenantRow, Arc<Caller>)>>,
     tokens: Mutex<HashMap<Hash, Arc<Checked>>>,
 }
@@ -64,10 +67,11 @@ pub(crate) struct Term {
 type Checked = tokio::sync::Mutex<(Instant, Option<Arc<Caller>>)>;
 
 impl Term {
-    async fn begin(options: &Options) -> Result<Arc<Self>, store::Error> {
+    async fn begin(options: &Options, runs: TaskTracker) -> Result<Arc<Self>, store::Error> {
         let lease = options.database.lease(options.lease).await?;
-        let handover = Handover { begin: lease.lost().child_token(), hurry: lease.lost().child_token() };
-        Ok(Arc::new(Self { lease, handover, callers: Mutex::default(), tokens: Mutex::default() }))
+        let lost = lease.lost();
+let shutdown = Arc::new(Shutdown { hand_over: lost.child_token(), interrupt: lost.child_token(), runs, ..Shutdown::default() });
+        Ok(Arc::new(Self { lease, shutdown, callers: Mutex::default(), tokens: Mutex::default() }))
     }
 }
 
@@ -88,18 +92,21 @@ impl Cluster {
             settings: settings.clone().into(),
             ..agents::Config::default()
         })?;
-        (options.backend, options.model) = (agents.backend().clone(), agents.model().map(Into::into));
+        options.backend = agents.backend().clone();
+options.model = agents.model().map(Into::into);
         if options.backend.is("codex") {
             return Err(Error::Refused(
                 "Codex brings the operator's own instructions to each call, so it cannot serve tenants; use --agent api".into(),
             ));
         }
+        let runs = TaskTracker::new();
         Ok(Arc::new(Self {
             capacity: Capacity::new(options.slots as usize, options.sandboxes as usize).into(),
             installation,
             settings,
             protected: vec![options.data_dir.clone(), dirs.config, dirs.data, dirs.cache],
-            term: Term::begin(&options).await?.into(),
+            term: Term::begin(&options, runs.clone()).await?.into(),
+runs,
             accounts: Mutex::default(),
             strangers: Semaphore::new(1),
             options,
@@ -112,7 +119,7 @@ impl Cluster {
 
     /// Joins again under a new lease, after losing one.
     pub async fn rejoin(&self) -> Result<(), store::Error> {
-        let term = Term::begin(&self.options).await?;
+        let term = Term::begin(&self.options, self.runs.clone()).await?;
         *self.term.lock() = term;
         Ok(())
     }
@@ -132,11 +139,13 @@ impl Cluster {
         let Some(known) = known else {
             let _turn = self.strangers.acquire().await;
             let (asked, caller) = look_up().await?;
-            term.tokens.lock().extend(caller.is_some().then(|| (token, Checked::new((asked, caller.clone())).into())));
+if caller.is_some() {
+term.tokens.lock().insert(token, Checked::new((asked, caller.clone())).into());
+}
             return Ok(caller);
         };
         let mut checked = known.lock().await;
-        if checked.0.elapsed() >= FRESH {
+        if checked.0.elapsed() >= TOKEN_CACHE_TIME {
             *checked = look_up().await?;
         }
         Ok(checked.1.clone())
@@ -173,37 +182,38 @@ impl Cluster {
             tokens: config.tokens.try_into().unwrap_or(i64::MAX),
             bytes: config.storage.try_into().unwrap_or(i64::MAX),
         };
-        let share =
-            Arc::new(Share::new(self.capacity.clone(), allowance, account.tokens.clone(), account.bytes.clone()));
+        let scheduler = Arc::new(TenantScheduler::new(self.capacity.clone(), allowance, account.tokens.clone(), account.bytes.clone(), account.readers.clone()));
         let runs = TenantRuns::new(term.lease.clone(), &account.name, account.bytes.unsaved.clone());
         let model = config.models.first().or(self.options.model.as_ref()).cloned();
         let settings = Settings {
             limits: config.limits(self.settings.limits),
-            max_calls: Some(config.calls_per_run),
+            keep: None,
             // A route is one of the operator's commands.
             routes: Default::default(),
             model: model.clone(),
             models: Some(config.models.clone()),
             ..self.settings.clone()
         };
+        let policy = Policy {
+            requester: Requester::Tenant,
+            reach: Reach { backend: Some(self.options.backend.clone()), grants: Some(config.grants.clone()), ..Reach::default() },
+            model,
+            caps: Caps { max_calls: Some(config.calls_per_run), ..Caps::default() },
+        };
         let engine = Engine {
+            policy: policy.into(),
+            scheduler: scheduler.clone(),
+            executor: None,
+            shutdown: term.shutdown.clone(),
             installation: self.installation.clone(),
             settings: settings.into(),
             store: Arc::new(runs.clone()),
             workspace,
             runs_dir: None,
-            roaming: false,
+            uses_recorded_workspace: false,
             home: None,
             protected: self.protected.clone(),
-            share: Some(share.clone()),
         };
-        let choices = Choices {
-            backend: Some(self.options.backend.clone()),
-            model,
-            grants: Some(config.grants.clone()),
-            ..Choices::default()
-        };
-        let tenant = Some(Tenant { config, runs, share, account });
-        Ok(Caller { engine, choices, tenant, handover: term.handover.clone(), stop: CancellationToken::new() })
+        Ok(Caller { engine, tenant: Some(Tenant { config, runs, scheduler, account }) })
     }
 }

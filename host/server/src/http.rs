@@ -16,11 +16,10 @@ use tokio::net::TcpListener;
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 
-use crate::access::Access;
-use crate::{App, routes};
+use crate::app::{Access, App};
+use crate::extract::READ_TIMEOUT;
+use crate::routes;
 
-/// How long a client may take over a request's head, or sit idle between requests; and again over the body.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
 /// How long a client may take none of its response, which meanwhile stays in memory.
 const STALL: Duration = Duration::from_secs(60);
 const LARGEST_HEAD: usize = 64 * 1024;
@@ -35,7 +34,7 @@ async fn accept(listener: TcpListener, router: Router, stall: Duration, closing:
     let connections = GracefulShutdown::new();
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new())
-        .header_read_timeout(PATIENCE)
+        .header_read_timeout(READ_TIMEOUT)
         .max_buf_size(LARGEST_HEAD)
         .max_header_size(LARGEST_HEAD);
     while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
@@ -56,11 +55,12 @@ async fn accept(listener: TcpListener, router: Router, stall: Duration, closing:
         }
     }
     drop(listener);
-    _ = tokio::time::timeout(PATIENCE, connections.shutdown()).await;
+    _ = tokio::time::timeout(READ_TIMEOUT, connections.shutdown()).await;
 }
 
 async fn around(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
-    let (began, method) = (Instant::now(), request.method().clone());
+    let began = Instant::now();
+let method = request.method().clone();
     let route = request.extensions().get::<MatchedPath>().cloned();
     let mut response = match &app.access {
         Access::Local(local) if let Err(refusal) = local.check_origin(request.headers()) => refusal.into_response(),
@@ -68,8 +68,9 @@ async fn around(State(app): State<Arc<App>>, request: Request, next: Next) -> Re
     };
     response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    let (route, status, took) =
-        (route.as_ref().map_or("", MatchedPath::as_str), response.status().as_u16(), began.elapsed());
+    let route = route.as_ref().map_or("", MatchedPath::as_str);
+let status = response.status().as_u16();
+let took = began.elapsed();
     app.metrics.request(route, status, took);
     tracing::info!(%method, route, status, micros = took.as_micros() as u64, "request");
     response

@@ -48,8 +48,11 @@ impl From<Error> for Problem {
             Error::Refused(_) | Error::Invalid(_) | Error::Agents(_) => {
                 Self::new(StatusCode::UNPROCESSABLE_ENTITY, error)
             }
-            Error::Mismatch(_) => Self::new(StatusCode::CONFLICT, error),
-            Error::Sandbox(_) => Self::internal(error),
+            Error::Malformed(_) => Self::bad(error),
+            Error::Forbidden(_) => Self::new(StatusCode::FORBIDDEN, error),
+            Error::Stopped => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
+            Error::Mismatch(_) | Error::Unchanged(_) => Self::new(StatusCode::CONFLICT, error),
+            Error::Sandbox(_) | Error::Elsewhere { .. } | Error::Panicked => Self::internal(error),
         }
     }
 }
@@ -59,7 +62,7 @@ impl From<store::Error> for Problem {
         use store::Error::*;
         match error {
             NoRun(_) => Self::no_run(),
-            Live(_) | Damaged(_) | NewerFormat(_) => Self::new(StatusCode::CONFLICT, error),
+            Live(_) | Damaged(_) | NewerFormat(_) | TooLarge => Self::new(StatusCode::CONFLICT, error),
             Database(_) | Fenced(_) => {
                 tracing::error!(%error, "the store failed");
                 Self::new(

@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use wfx_core::{Grants, Limits};
 use wfx_engine::store::database::{Database, TenantRuns, TenantUsage};
-use wfx_engine::{Meter, Share, store};
+use wfx_engine::{Scheduler, store};
 
 use crate::problem::Problem;
+use crate::scheduler::{Meter, TenantScheduler};
 
 const MIB: u64 = 1 << 20;
 
@@ -85,7 +86,7 @@ pub fn make_workspace(data_dir: &Path, tenant: &str) -> Result<PathBuf, store::E
 pub(crate) struct Tenant {
     pub config: TenantConfig,
     pub runs: TenantRuns,
-    pub share: Arc<Share>,
+    pub scheduler: Arc<TenantScheduler>,
     pub account: Arc<Account>,
 }
 
@@ -105,11 +106,17 @@ pub(crate) struct Account {
     pub rebuilding: Arc<Semaphore>,
     /// Bytes of large responses that it has yet to read.
     unread: AtomicUsize,
-    settling: Mutex<()>,
+    saving: Mutex<()>,
 }
 
-/// A large response, which counts against its tenant until the last of it is sent.
-struct Unread(Vec<u8>, Arc<Account>);
+/// The size of a large response, which counts against its tenant until the last of it is sent.
+pub(crate) struct Unread(usize, Arc<Account>);
+
+/// A large response in memory.
+struct Counted {
+ bytes: Vec<u8>,
+ _unread: Unread,
+}
 
 /// One run's place in its tenant's quota.
 pub(crate) struct Ticket(Arc<Account>);
@@ -120,10 +127,7 @@ impl Account {
     const MOST_UNREAD: usize = 128 << 20;
 
     pub fn new(name: String) -> Self {
-        let (tokens, bytes, here, elsewhere, unread, settling) = Default::default();
-        let (readers, requests) = (Semaphore::new(1).into(), Semaphore::new(Self::MOST_REQUESTS).into());
-        let rebuilding = Semaphore::new(Self::MOST_REBUILDING).into();
-        Self { name, tokens, bytes, here, elsewhere, readers, requests, rebuilding, unread, settling }
+        Self { name, tokens: Arc::default(), bytes: Arc::default(), here: AtomicI64::new(0), elsewhere: AtomicI64::new(0), readers: Semaphore::new(1).into(), requests: Semaphore::new(Self::MOST_REQUESTS).into(), rebuilding: Semaphore::new(Self::MOST_REBUILDING).into(), unread: AtomicUsize::new(0), saving: Mutex::default() }
     }
 
     pub fn open_request(&self) -> Result<OwnedSemaphorePermit, Problem> {
@@ -131,15 +135,19 @@ impl Account {
         self.requests.clone().try_acquire_owned().map_err(refuse)
     }
 
-    /// Refuses a response while earlier ones wait in memory for a slow reader.
-    pub fn send(self: &Arc<Self>, response: Vec<u8>) -> Result<Bytes, Problem> {
-        let before = self.unread.fetch_add(response.len(), Relaxed);
-        let response = Unread(response, self.clone());
+    pub fn send(self: &Arc<Self>, bytes: Vec<u8>) -> Result<Bytes, Problem> {
+        Ok(Bytes::from_owner(Counted { _unread: self.count_unread(bytes.len())?, bytes }))
+    }
+
+    /// Refuses a response while earlier ones wait for a slow reader.
+    pub fn count_unread(self: &Arc<Self>, size: usize) -> Result<Unread, Problem> {
+        let before = self.unread.fetch_add(size, Relaxed);
+        let unread = Unread(size, self.clone());
         if before >= Self::MOST_UNREAD {
             let mib = Self::MOST_UNREAD >> 20;
             return Err(Problem::over_quota(format!("{mib} MiB of your earlier responses are still unread")));
         }
-        Ok(Bytes::from_owner(response))
+        Ok(unread)
     }
 
     pub fn ticket(self: &Arc<Self>) -> Ticket {
@@ -148,8 +156,8 @@ impl Account {
     }
 
     /// Adds what was used here to the database's totals, and takes those.
-    pub async fn settle(&self, database: &Database) -> Result<(), store::Error> {
-        let settling = self.settling.lock().await;
+    pub async fn save_usage(&self, database: &Database) -> Result<(), store::Error> {
+        let saving = self.saving.lock().await;
         let more =
             TenantUsage { tokens_today: self.tokens.unsaved.load(Relaxed), bytes: self.bytes.unsaved.load(Relaxed) };
         if more.tokens_today != 0 || more.bytes != 0 {
@@ -162,12 +170,12 @@ impl Account {
             meter.saved.fetch_add(saved, Relaxed);
             meter.unsaved.fetch_sub(saved, Relaxed);
         }
-        drop(settling);
+        drop(saving);
         self.read(database).await
     }
 
     pub async fn read(&self, database: &Database) -> Result<(), store::Error> {
-        let _settling = self.settling.lock().await;
+        let _saving = self.saving.lock().await;
         let total = database.usage(&self.name).await?;
         self.tokens.saved.store(total.tokens_today, Relaxed);
         self.bytes.saved.store(total.bytes, Relaxed);
@@ -176,31 +184,43 @@ impl Account {
 }
 
 impl Tenant {
-    /// Leave to start or resume one more run.
+    /// Permission to start or resume one more run.
     pub fn admit(&self) -> Result<Ticket, Problem> {
-        let (ticket, Account { here, elsewhere, .. }) = (self.account.ticket(), &*self.account);
+        let ticket = self.account.ticket();
+let Account { here, elsewhere, .. } = &*self.account;
         if here.load(Relaxed) + elsewhere.load(Relaxed) > self.config.runs.into() {
             return Err(Problem::over_quota(format!("the quota of {} running runs is reached", self.config.runs)));
         }
-        self.share.exhausted().map_or(Ok(ticket), |cause| Err(Problem::over_quota(cause)))
+        match self.scheduler.exhausted_quota() {
+Some(quota) => Err(Problem::over_quota(quota)),
+None => Ok(ticket),
+}
     }
 
-    /// Leave to add to a run that is at rest.
+    /// Permission to add to a run that is at rest.
     pub fn admit_answer(&self) -> Result<(), Problem> {
-        let room = self.account.bytes.total() < self.config.storage.try_into().unwrap_or(i64::MAX);
-        room.then_some(()).ok_or_else(|| Problem::over_quota("the storage quota is used up; delete old runs"))
+        if self.account.bytes.total() >= self.config.storage.try_into().unwrap_or(i64::MAX) {
+return Err(Problem::over_quota("the storage quota is used up; delete old runs"));
+}
+Ok(())
     }
 }
 
-impl AsRef<[u8]> for Unread {
+impl Ticket {
+ pub fn tenant(&self) -> &str {
+ &self.0.name
+}
+}
+
+impl AsRef<[u8]> for Counted {
     fn as_ref(&self) -> &[u8] {
-        &self.0
+        &self.bytes
     }
 }
 
 impl Drop for Unread {
     fn drop(&mut self) {
-        self.1.unread.fetch_sub(self.0.len(), Relaxed);
+        self.1.unread.fetch_sub(self.0, Relaxed);
     }
 }
 

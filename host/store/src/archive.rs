@@ -1,11 +1,10 @@
 //! A run's stored bytes, wherever they came from, and the checks that turn them into records.
 
-use serde::{Deserialize, Serialize};
-use wfx_core::{Entry, Hash, State, Summary};
+use wfx_core::{Call, Entry, Hash, Seq, State, Summary};
 
-use crate::chain::{identify, whole_lines};
-use crate::spill::{Blobs, references};
-use crate::{Chain, Damage, Error};
+use crate::blobs::{Blobs, references};
+use crate::chain::{Extent, LARGEST_RUN, identify, whole_lines};
+use crate::{Chain, Damage, Error, Snapshot, Transcripts};
 
 pub(crate) const SCRIPT: &str = "script.js";
 pub(crate) const JOURNAL: &str = "journal.jsonl";
@@ -13,11 +12,8 @@ pub(crate) const STATE: &str = "state.json";
 pub(crate) const OUTPUTS: &str = "outputs";
 pub(crate) const RUNTIME: &str = "runtime.wasm.gz";
 
-/// The most that a run may come to in memory. A small hostile one can name a large blob many times.
-pub(crate) const LARGEST_RUN: u64 = 4 << 30;
-
-/// A run folder in memory. Nothing in it has been checked.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// A run's files in memory, but for its transcripts. Nothing in it has been checked.
+#[derive(Clone, Debug, Default)]
 pub struct Archive {
     pub script: Vec<u8>,
     pub journal: Vec<u8>,
@@ -25,6 +21,7 @@ pub struct Archive {
     pub blobs: Blobs,
     /// The sealed runtime, in a bundle.
     pub runtime: Option<Vec<u8>>,
+    pub transcripts: Transcripts,
 }
 
 /// A run whose chain, signatures, script and blobs hold, and whose records are in a possible order.
@@ -34,43 +31,46 @@ pub struct Journal {
     pub entries: Vec<Entry>,
     pub state: State,
     pub chain: Chain,
+    pub transcripts: Transcripts,
 }
 
-/// `state.json`: a summary, and the journal that it describes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Snapshot {
-    #[serde(flatten)]
-    pub summary: Summary,
-    pub journal: Extent,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Extent {
-    pub records: u64,
-    pub bytes: u64,
-    pub head: Hash,
-}
-
-impl Snapshot {
-    pub(crate) fn of(state: &State, chain: &Chain) -> Self {
-        Self {
-            summary: state.summary(),
-            journal: Extent { records: chain.records, bytes: chain.bytes, head: chain.head },
+impl Journal {
+    /// Brings the state up to date with the attempts that are running or were cut short, whose latest messages and
+    /// usage are only in their transcripts.
+    pub async fn read_open_transcripts(&mut self) -> Result<(), Error> {
+        let is_open = |call: &&Call| call.attempts.last().is_some_and(|last| last.has_open_transcript());
+        let open: Vec<_> = self.state.calls.iter().filter(is_open).map(Call::latest_transcript).collect();
+        let mut latest = self.state.last_at;
+        for id in open {
+            let mut offset = 0;
+            loop {
+                let entries = self.transcripts.read_messages(id, &mut offset).await?;
+                let Some(last) = entries.last() else { break };
+                latest = latest.max(last.at);
+                entries.iter().try_for_each(|entry| self.state.apply(entry))?;
+            }
         }
+        self.state.last_at = latest;
+        Ok(())
     }
 
-    pub(crate) fn parse(bytes: &[u8]) -> serde_json::Result<Self> {
-        #[derive(Deserialize)]
-        struct Rest {
-            journal: Extent,
-        }
-        Ok(Self { summary: serde_json::from_slice(bytes)?, journal: serde_json::from_slice::<Rest>(bytes)?.journal })
+    /// A call with all its messages.
+    pub async fn load_call(&self, seq: Seq) -> Result<Call, Error> {
+        let mut call = self.state.call(seq).clone();
+        self.transcripts.load(&mut call).await?;
+        Ok(call)
     }
 
-    pub(crate) fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes = serde_json::to_vec(self).expect("a snapshot serialises");
-        bytes.push(b'\n');
-        bytes
+    /// Checks each closed transcript against the hash that the journal has for it.
+    pub async fn verify_transcripts(&self) -> Result<(), Error> {
+        for call in &self.state.calls {
+            for (id, transcript) in call.transcripts() {
+                if !call.attempts[id.attempt as usize - 1].has_open_transcript() {
+                    self.transcripts.verify(id, transcript).await?;
+                }
+            }
+        }
+        Ok(())
     }
 }
 
@@ -84,7 +84,7 @@ impl Archive {
             return Err(Damage::file(SCRIPT, problem).into());
         }
         let source = String::from_utf8(self.script.clone()).map_err(|error| Damage::file(SCRIPT, error))?;
-        Ok(Journal { source, entries, state, chain })
+        Ok(Journal { source, entries, state, chain, transcripts: self.transcripts.clone() })
     }
 
     /// The records of an archive that begins where `chain` ends.
@@ -106,7 +106,7 @@ impl Archive {
             let line = journal.chain.records + 1;
             return Err(Damage::Line { line, problem: "text follows the end of the run".into() }.into());
         }
-        if self.runtime.as_ref().is_some_and(|runtime| Hash::of(runtime) != journal.state.header.runtime) {
+        if self.runtime.as_ref().is_some_and(|runtime| Hash::of(runtime) != journal.state.versions().runtime) {
             return Err(Damage::file(RUNTIME, "not the runtime that the journal names").into());
         }
         let Some(bytes) = &self.state else { return Ok(()) };
@@ -126,9 +126,14 @@ impl Archive {
             whole_lines(&self.journal).take(records as usize).for_each(|line| chain.advance(line));
             Snapshot::of(&State::of(&journal.entries[..records.max(1) as usize])?, &chain)
         };
-        if snapshot != described {
+        if snapshot.journal != described.journal || facts(snapshot.summary) != facts(described.summary) {
             return Err(Damage::file(STATE, "it disagrees with the journal").into());
         }
         Ok(())
     }
+}
+
+/// A summary without its sentences, which each release of wfx words in its own way.
+fn facts(summary: Summary) -> Summary {
+    Summary { error: None, pause: None, failures: vec![String::new(); summary.failures.len()], ..summary }
 }

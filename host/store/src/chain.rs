@@ -3,14 +3,18 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use serde::Deserialize;
-use wfx_core::{Entry, FORMAT, Hash, Json, Record, RunId, Signer, State};
+use serde::{Deserialize, Serialize};
+use wfx_core::{Entry, FORMAT, Hash, Json, Record, RunId, Said, SharedTranscript, Signer, State, Summary, TranscriptLine};
 
+use crate::blobs::{Blobs, move_to_blobs, restore_from_blobs};
 use crate::key::verify;
-use crate::spill::{Blobs, restore, spill};
-use crate::{Damage, Error, Key, Snapshot};
+use crate::{Damage, Error, Key};
 
 const SIGNATURE: &str = r#","signature":""#;
+
+/// The most that a run's records may come to, with their large fields in place. A reader holds them in memory, and a
+/// small hostile run can name one large blob many times.
+pub const LARGEST_RUN: u64 = 4 << 30;
 
 /// The end of a journal.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +24,8 @@ pub struct Chain {
     format: u32,
     pub records: u64,
     pub bytes: u64,
+    /// The size of the records with their large fields in place, which [`LARGEST_RUN`] bounds.
+    pub expanded_bytes: u64,
     /// The hash of the last line, without its line feed. All zeros before the first.
     pub head: Hash,
 }
@@ -31,8 +37,68 @@ pub struct Batch {
     pub after: Chain,
     pub lines: Vec<u8>,
     pub blobs: Blobs,
+    pub transcript_lines: Vec<TranscriptLine>,
+    pub shared_transcripts: Vec<SharedTranscript>,
+    /// The run that this one is a fork of, which may have the same large texts.
+    pub parent: Option<RunId>,
     /// `state.json`, when the batch ends or pauses the run.
     pub snapshot: Option<Snapshot>,
+}
+
+/// `state.json`: a summary, and the journal that it describes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Snapshot {
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub journal: Extent,
+    /// See [`Store::rested_at`](crate::Store::rested_at).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub order: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Extent {
+    pub records: u64,
+    pub bytes: u64,
+    pub head: Hash,
+}
+
+impl Snapshot {
+    pub(crate) fn of(state: &State, chain: &Chain) -> Self {
+        let journal = Extent { records: chain.records, bytes: chain.bytes, head: chain.head };
+        Self { summary: state.summary(), journal, order: None }
+    }
+
+    pub(crate) fn parse(bytes: &[u8]) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Rest {
+            journal: Extent,
+            order: Option<u64>,
+        }
+        let Rest { journal, order } = serde_json::from_slice(bytes)?;
+        Ok(Self { summary: serde_json::from_slice(bytes)?, journal, order })
+    }
+
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = serde_json::to_vec(self).expect("a snapshot serialises");
+        bytes.push(b'\n');
+        bytes
+    }
+}
+
+impl Batch {
+    /// A batch with nothing in it, to follow `after`.
+    pub fn new(after: Chain) -> Self {
+        Self {
+            after,
+            lines: Vec::new(),
+            blobs: Blobs::new(),
+            transcript_lines: Vec::new(),
+            shared_transcripts: Vec::new(),
+            parent: None,
+            snapshot: None,
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -46,16 +112,23 @@ struct Envelope<'a> {
 
 impl Chain {
     pub fn new(id: RunId) -> Self {
-        Self { id, format: FORMAT, records: 0, bytes: 0, head: Hash::default() }
+        Self { id, format: FORMAT, records: 0, bytes: 0, expanded_bytes: 0, head: Hash::default() }
     }
 
     /// Encodes the records that led to `state`, and marks those that it signs.
     pub fn write(&mut self, entries: &mut [Entry], state: &State, key: &Key) -> Batch {
-        let mut batch = Batch { after: self.clone(), lines: Vec::new(), blobs: Blobs::new(), snapshot: None };
+        let mut batch = Batch { parent: state.header.forked_from.clone(), ..Batch::new(self.clone()) };
         for entry in &mut *entries {
+            if let Record::Said(Said { line: Some(line), .. }) = &entry.record {
+                batch.transcript_lines.push(line.clone());
+                continue;
+            }
             self.note_format(&entry.record);
             entry.signer = entry.record.is_signed().then(|| key.signer());
-            let mut line = spill(serde_json::to_string(entry).expect("records serialise"), &mut batch.blobs);
+            let whole = serde_json::to_string(entry).expect("records serialise");
+            let whole_length = whole.len();
+            let mut line = move_to_blobs(whole, &mut batch.blobs);
+            let moved_out = whole_length.saturating_sub(line.len());
             line.pop();
             _ = write!(line, r#","prev":"{}""#, self.head);
             if entry.signer.is_some() {
@@ -64,13 +137,12 @@ impl Chain {
             }
             line.push('}');
             self.advance(line.as_bytes());
+            self.expanded_bytes += (line.len() + moved_out) as u64;
             batch.lines.extend_from_slice(line.as_bytes());
             batch.lines.push(b'\n');
         }
-        if entries
-            .last()
-            .is_some_and(|last| matches!(last.record, Record::Paused(_) | Record::Ended(_) | Record::Decided(_)))
-        {
+        let last = entries.last().map(|last| &last.record);
+        if matches!(last, Some(Record::Paused(_) | Record::Ended(_) | Record::Decided(_))) {
             batch.snapshot = Some(Snapshot::of(state, self));
         }
         batch
@@ -94,7 +166,11 @@ impl Chain {
             let problem = "it does not follow the line before: one of them was changed, or lines were moved or dropped";
             return Err(damaged(problem.into()).into());
         }
-        let whole = restore(line, blobs).map_err(damaged)?;
+        let whole = restore_from_blobs(line, blobs).map_err(damaged)?;
+        self.expanded_bytes += whole.len() as u64;
+        if self.expanded_bytes > LARGEST_RUN {
+            return Err(damaged("the records come to more than 4 GiB".into()).into());
+        }
         let record = Record::parse(&envelope.kind, &whole).map_err(|error| damaged(not_a_record(&error)))?;
         self.note_format(&record);
         match (record.is_signed(), envelope.signer) {

@@ -13,8 +13,10 @@ pub enum Error {
     Live(RunId),
     #[error(transparent)]
     Damaged(#[from] Damage),
-    #[error("the run has journal format {0}, and this wfx reads format {FORMAT}; upgrade wfx")]
+    #[error("the run has journal format {0}, and this wfx reads formats up to {FORMAT}; upgrade wfx")]
     NewerFormat(u32),
+    #[error("the run's records would come to more than 4 GiB, which is the most that wfx can open")]
+    TooLarge,
     #[error("the database: {0}")]
     Database(String),
     #[error("run {0} has been taken over, so this server may no longer write to it")]

@@ -4,19 +4,24 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
+use ulid::Ulid;
 use wfx_core::{Hash, RunId, Signer, Summary};
 
 use crate::archive::{JOURNAL, STATE};
 use crate::chain::{claimed_author, identify};
+use crate::doorbell::{FolderWatcher, address_of, ring_holder};
 use crate::error::failed_to;
-use crate::folder::{Folder, FolderWriter, STOP, create, keep, make_private_dir, sync_dir};
-use crate::{Archive, Batch, Damage, Error, Snapshot, Store, Writer};
+use crate::files::{create, make_private_dir, store_by_hash, sync_dir};
+use crate::folder::{Folder, FolderTranscripts};
+use crate::folder_writer::FolderWriter;
+use crate::ids::run_id;
+use crate::notes::Notes;
+use crate::{Archive, Batch, Damage, Error, Signal, Snapshot, Store, Successor, Transcripts, Watcher, Writer, now, time_of};
 
 const RUNTIMES: &str = ".runtimes";
 
@@ -35,13 +40,13 @@ impl Folders {
 
     /// These runs and also the one at `path`.
     pub fn with_folder(&self, path: &Path) -> Result<(Self, RunId), Error> {
-        let id = identify(&open_folder(path)?.opening()?)?;
+        let id = identify(&Folder::at(path)?.opening()?)?;
         Ok((Self { root: self.root.clone(), visitor: Some((id.clone(), path.into())) }, id))
     }
 
     /// The files of the folder at `path`, whatever they hold.
     pub fn read_folder(path: &Path) -> Result<Archive, Error> {
-        open_folder(path)?.archive()
+        Folder::at(path)?.archive()
     }
 
     pub fn root(&self) -> &Path {
@@ -56,7 +61,7 @@ impl Folders {
     }
 
     fn folder(&self, id: &RunId) -> Result<Folder, Error> {
-        open_folder(&self.path(id))
+        Folder::at(&self.path(id))
     }
 
     fn make_root(&self) -> io::Result<Dir> {
@@ -64,24 +69,52 @@ impl Folders {
         Dir::open_ambient_dir(&self.root, ambient_authority())
     }
 
-    fn make_run(&self, id: &RunId, script: &str, first: &Batch) -> io::Result<FolderWriter> {
-        let (root, draft) = (self.make_root()?, format!(".{id}"));
+    fn notes(&self) -> Notes {
+        Notes::new(&self.root)
+    }
+
+    fn make_run(&self, id: &RunId, script: &str, first: Batch) -> io::Result<FolderWriter> {
+        let root = self.make_root()?;
+        let draft = format!(".{id}");
         make_private_dir(&root, &draft)?;
         let make = || {
             let folder = Folder { dir: root.open_dir(&draft)?, path: self.path(id) };
             // Each run hides itself from git, so that the runs folder can be one that holds other things.
             create(&folder.dir, ".gitignore", b"*\n")?;
-            let journal = folder.fill(script, first)?;
+            let parent = first.parent.as_ref().and_then(|parent| self.folder(parent).ok());
+            folder.share_blobs(&first.blobs, parent.as_ref())?;
+            for shared in &first.shared_transcripts {
+                let parent = self.folder(&shared.old_run).map_err(io::Error::other)?;
+                folder.share_transcript(shared.new, &parent, shared.old)?;
+            }
+            let journal = folder.fill(script, &first)?;
+            let mut writer = FolderWriter::new(folder, journal, self.notes())?;
+            if let Some(time) = time_of(id).filter(|&time| Some(time) > self.notes().latest_time()) {
+                self.notes().set_latest_time(time);
+            }
+            writer.finish_batch(first.snapshot);
             root.rename(&draft, &root, id.as_str())?;
             sync_dir(&root)?;
-            Ok(FolderWriter { folder: folder.into(), journal, may_be_torn: false })
+            Ok(writer)
         };
         make().inspect_err(|_| _ = root.remove_dir_all(&draft))
     }
 
+    /// The snapshot, if it describes the whole journal.
+    fn snapshot(&self, id: &RunId) -> Result<Option<Snapshot>, Error> {
+        let folder = self.folder(id)?;
+        let snapshot = folder.read(STATE, 0)?.and_then(|bytes| Snapshot::parse(&bytes).ok());
+        let length = folder.dir.metadata(JOURNAL).ok().map(|journal| journal.len());
+        Ok(snapshot.filter(|snapshot| Some(snapshot.journal.bytes) == length && snapshot.summary.run_id == *id))
+    }
+
+    fn doorbell_address(&self, folder: &Folder) -> Result<String, Error> {
+        address_of(&folder.open_journal(false)?).map_err(failed_to("open", &folder.path))
+    }
+
     async fn lock(&self, id: &RunId, folder: &Folder) -> Result<File, Error> {
         let path = folder.path.join(JOURNAL);
-        let journal = folder.open(JOURNAL, true).map_err(failed_to("open", &path))?;
+        let journal = folder.open_journal(true)?;
         // A reader that asks whether the run is live holds the lock for an instant.
         for _ in 0..40 {
             match journal.try_lock() {
@@ -91,13 +124,6 @@ impl Folders {
             }
         }
         Err(Error::Live(id.clone()))
-    }
-}
-
-fn open_folder(path: &Path) -> Result<Folder, Error> {
-    match Dir::open_ambient_dir(path, ambient_authority()) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Error::NoRun(format!("at {}", path.display()))),
-        dir => Ok(Folder { dir: dir.map_err(failed_to("open", path))?, path: path.into() }),
     }
 }
 
@@ -111,17 +137,26 @@ fn of_run(id: &RunId, archive: Archive) -> Result<Archive, Error> {
 
 #[async_trait]
 impl Store for Folders {
+    async fn next_id(&self) -> Result<RunId, Error> {
+        let latest = match self.notes().latest_time() {
+            Some(time) => time,
+            None => self.ids("", None, usize::MAX).await?.iter().find_map(time_of).unwrap_or_default(),
+        };
+        Ok(run_id(Ulid::from_parts(now().max(latest + 1), Ulid::generate().random())))
+    }
+
     async fn create(&self, id: &RunId, script: &str, first: Batch) -> Result<Box<dyn Writer>, Error> {
-        Ok(Box::new(self.make_run(id, script, &first).map_err(failed_to("make a run in", &self.root))?))
+        Ok(Box::new(self.make_run(id, script, first).map_err(failed_to("make a run in", &self.root))?))
     }
 
     async fn open(&self, id: &RunId) -> Result<(Box<dyn Writer>, Archive), Error> {
         let folder = self.folder(id)?;
         let journal = self.lock(id, &folder).await?;
-        // A request that came too late for the last writer.
-        _ = folder.dir.remove_file(STOP);
+        // These came too late for the last holder.
+        folder.take_signals();
         let archive = of_run(id, folder.archive()?)?;
-        Ok((Box::new(FolderWriter { folder: Arc::new(folder), journal, may_be_torn: true }), archive))
+        let writer = FolderWriter::new(folder, journal, self.notes()).map_err(failed_to("open", &self.path(id)))?;
+        Ok((Box::new(writer), archive))
     }
 
     async fn read(&self, id: &RunId) -> Result<Archive, Error> {
@@ -130,6 +165,10 @@ impl Store for Folders {
 
     async fn read_after(&self, id: &RunId, offset: u64) -> Result<Archive, Error> {
         self.folder(id)?.archive_after(offset)
+    }
+
+    fn transcripts(&self, id: &RunId) -> Transcripts {
+        Transcripts::new(FolderTranscripts(self.path(id)))
     }
 
     async fn ids(&self, prefix: &str, before: Option<&RunId>, limit: usize) -> Result<Vec<RunId>, Error> {
@@ -146,12 +185,11 @@ impl Store for Folders {
     }
 
     async fn summary(&self, id: &RunId) -> Result<Option<Summary>, Error> {
-        let folder = self.folder(id)?;
-        let snapshot = folder.read(STATE, 0)?.and_then(|bytes| Snapshot::parse(&bytes).ok());
-        let length = folder.dir.metadata(JOURNAL).ok().map(|journal| journal.len());
-        let current =
-            snapshot.filter(|snapshot| Some(snapshot.journal.bytes) == length && snapshot.summary.run_id == *id);
-        Ok(current.map(|snapshot| snapshot.summary))
+        Ok(self.snapshot(id)?.map(|snapshot| snapshot.summary))
+    }
+
+    async fn rested_at(&self, id: &RunId) -> Option<u64> {
+        self.snapshot(id).ok()??.order
     }
 
     async fn is_by(&self, id: &RunId, user: Option<Signer>) -> bool {
@@ -160,18 +198,37 @@ impl Store for Folders {
     }
 
     async fn is_live(&self, id: &RunId) -> Result<bool, Error> {
-        let folder = self.folder(id)?;
-        let journal = folder.open(JOURNAL, false).map_err(failed_to("open", &folder.path.join(JOURNAL)))?;
+        let journal = self.folder(id)?.open_journal(false)?;
         Ok(matches!(journal.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
-    async fn request_stop(&self, id: &RunId) -> Result<(), Error> {
+    async fn signal(&self, id: &RunId, signal: Signal) -> Result<(), Error> {
         let folder = self.folder(id)?;
-        match create(&folder.dir, STOP, b"") {
-            Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => {
-                Err(failed_to("write to", &folder.path)(cause))
-            }
-            _ => Ok(()),
+        folder.put_signal(&signal)?;
+        ring_holder(&self.doorbell_address(&folder)?).await;
+        Ok(())
+    }
+
+    async fn watch(&self, id: &RunId) -> Result<Box<dyn Watcher>, Error> {
+        let address = self.doorbell_address(&self.folder(id)?)?;
+        Ok(Box::new(FolderWatcher::connect(address).await))
+    }
+
+    async fn successors(&self, id: &RunId) -> Result<Vec<Successor>, Error> {
+        Ok(self.notes().forks(id))
+    }
+
+    async fn add_successor(&self, id: &RunId, fork: &Successor) -> Result<(), Error> {
+        self.notes().add_fork(id, fork).map_err(failed_to("record a fork in", &self.root))
+    }
+
+    async fn failure(&self, id: &RunId) -> Result<Option<String>, Error> {
+        self.folder(id)?.failure()
+    }
+
+    async fn set_failure(&self, id: &RunId, text: &str) {
+        if let Ok(folder) = self.folder(id) {
+            _ = folder.set_failure(text);
         }
     }
 
@@ -182,7 +239,9 @@ impl Store for Folders {
         let hidden = self.root.join(format!(".{id}"));
         fs::rename(&folder.path, &hidden)
             .and_then(|()| fs::remove_dir_all(hidden))
-            .map_err(failed_to("delete", &folder.path))
+            .map_err(failed_to("delete", &folder.path))?;
+        self.notes().forget(id);
+        Ok(())
     }
 
     async fn keep_runtime(&self, hash: Hash, bytes: &[u8]) -> Result<(), Error> {
@@ -192,14 +251,14 @@ impl Store for Folders {
             root.create_dir_all(RUNTIMES)?;
             let runtimes = root.open_dir(RUNTIMES)?;
             runtimes.write(".gitignore", "*\n")?;
-            keep(&runtimes, hash, bytes)?;
+            store_by_hash(&runtimes, hash, bytes)?;
             sync_dir(&runtimes)
         };
         if path.join(hash.to_string()).exists() { Ok(()) } else { write().map_err(failed_to("write to", &path)) }
     }
 
     async fn runtime(&self, hash: Hash) -> Result<Option<Vec<u8>>, Error> {
-        match open_folder(&self.root.join(RUNTIMES)) {
+        match Folder::at(&self.root.join(RUNTIMES)) {
             Err(Error::NoRun(_)) => Ok(None),
             folder => folder?.read(&hash.to_string(), 0),
         }

@@ -3,22 +3,22 @@
 //! Each request is a one-call run, so it works on every back end. Those runs are kept in a temporary folder.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::sync::Arc;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
+use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 use wfx_core::{Json, Status, Usage};
 use wfx_engine::store::Folders;
-use wfx_engine::{Choices, Engine, Error, Rehearsal, Source};
+use wfx_engine::{Engine, Error, Event, Policy, Reach, Rehearsal, Request, Runs};
 
-use super::{cause, guide};
-use crate::args::RunFlags;
-use crate::exit::Exit;
-use crate::run::stop_on_signal;
-use crate::terminal::{self, indent, safe, safe_line};
+use super::guide;
+use crate::flags::RunFlags;
+use crate::output::exit::{Exit, ExitWith};
+use crate::signals::stop_on_signal;
+use crate::output::terminal::{self, indent, safe, safe_line};
 
 /// The first draft and its repairs.
 const DRAFTS: u32 = 4;
@@ -26,9 +26,10 @@ const MOST_NAMES: usize = 100;
 const ONE_CALL: &str = "export const meta = { name: 'answer' }\nreturn await agent(args.prompt, args.options)\n";
 
 pub struct Author {
+    /// The engine that the workflow is for.
     engine: Engine,
-    /// The user's back end and model, with no grant.
-    choices: Choices,
+    /// It has the user's back end and model, no grant, and a temporary folder for its runs.
+    writer: Engine,
     stop: CancellationToken,
     pub usage: Usage,
     _runs: TempDir,
@@ -37,57 +38,52 @@ pub struct Author {
 /// A workflow that loads and reaches its end on simulated answers.
 pub struct Draft {
     pub text: String,
-    pub source: Source,
+    /// The request that would run it.
+    pub request: Request,
     pub rehearsal: Rehearsal,
     /// From 1.
     pub number: u32,
 }
 
-/// The model did not do what was asked of it.
-#[derive(Debug)]
-pub struct GaveUp {
-    pub exit: Exit,
-    why: String,
+fn give_up(exit: Exit, message: String) -> anyhow::Error {
+    ExitWith { exit, message }.into()
 }
 
-impl fmt::Display for GaveUp {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.why)
-    }
-}
-
-impl std::error::Error for GaveUp {}
-
-fn give_up(exit: Exit, why: String) -> anyhow::Error {
-    GaveUp { exit, why }.into()
-}
-
-/// A workflow that makes one call, and its args.
-pub fn one_call(prompt: &str, options: Value) -> Result<(Source, Json), Error> {
-    Ok((Source::new("answer.js", ONE_CALL.into())?, Json::of(&json!({ "prompt": prompt, "options": options }))))
+/// `request`, with a workflow that makes one call.
+pub fn one_call(request: Request, prompt: &str, options: Value) -> Request {
+    let args = Some(Json::of(&json!({ "prompt": prompt, "options": options })));
+    Request { args, ..request.with_script("answer.js", ONE_CALL.into()) }
 }
 
 impl Author {
     pub fn new(engine: &Engine, flags: &RunFlags) -> anyhow::Result<Self> {
-        let Choices { backend, model, .. } = flags.agents.choices();
-        let choices = Choices { backend, model, ..Choices::default() };
-        let agents = engine.agents(&choices)?;
+        let reach = Reach { backend: flags.agents.agent.clone(), ..Reach::default() };
+        let writer = engine.clone().with_policy(Policy { reach, model: flags.agents.model.clone(), ..Policy::default() });
+        let agents = writer.default_agents()?;
         ensure!(
             !agents.backend().is("simulate"),
             "this takes a model, and `simulate` has none; choose another back end with --agent"
         );
         terminal::say(&format!("{}\n", safe_line(&agents.describe())));
         let runs = TempDir::with_prefix("wfx-plan-")?;
-        let engine = Engine { store: Arc::new(Folders::new(runs.path().join("runs"))), ..engine.clone() };
-        Ok(Self { engine, choices, stop: stop_on_signal()?, usage: Usage::default(), _runs: runs })
+        let stop = stop_on_signal()?;
+        let writer = Engine { store: Arc::new(Folders::new(runs.path().join("runs"))), ..writer }.with_stop(stop.clone());
+        let engine = engine.clone().with_policy(flags.agents.operator_policy());
+        Ok(Self { engine, writer, stop, usage: Usage::default(), _runs: runs })
     }
 
     pub async fn ask(&mut self, prompt: &str, options: Value) -> anyhow::Result<Json> {
-        let (source, args) = one_call(prompt, options)?;
-        let run = self.engine.start(source, Choices { args: Some(args), ..self.choices.clone() }).await?;
-        let summary = run.drive(self.stop.clone()).await?;
+        let mut events = match self.writer.submit(one_call(Request::default(), prompt, options)).await {
+            Err(Error::Stopped) => return Err(give_up(Exit::Stopped, "stopped".into())),
+            submitted => submitted?.1,
+        };
+        let summary = loop {
+            if let Event::Rested(summary) = events.try_next().await?.context("the run has no ending")? {
+                break *summary;
+            }
+        };
         self.usage += summary.usage;
-        let no_answer = format!("the model gave no answer: {}", cause(&summary));
+        let no_answer = format!("the model gave no answer: {}", summary.error.unwrap_or_default());
         match (summary.status, summary.result) {
             (Status::Completed, Some(answer)) => Ok(answer),
             (Status::Stopped, _) => Err(give_up(Exit::Stopped, "stopped".into())),
@@ -95,30 +91,31 @@ impl Author {
         }
     }
 
-    /// Asks for a workflow that is to run with `choices`, until it has one that works and that `vet` accepts.
+    /// Asks for a workflow to complete `request` with, until it has one that works.
     pub async fn draft(
         &mut self,
-        request: &str,
-        file: &str,
-        choices: &Choices,
-        vet: impl AsyncFn(Source) -> Result<(), Error>,
-    ) -> anyhow::Result<Draft> {
-        let brief = format!("{}\n# Your job\n\n{request}\n\n{}", guide::on_writing(), self.terms(choices).await);
-        let (mut prompt, mut text, mut problems) = (brief.clone(), String::new(), String::new());
+job: &str, file: &str, request: &Request,    ) -> anyhow::Result<Draft> {
+        let brief = format!("{}\n# Your job\n\n{job}\n\n{}", guide::on_writing(), self.terms(request).await);
+        let mut prompt = brief.clone();
+let mut text = String::new();
+let mut problems = String::new();
         for number in 1..=DRAFTS {
             terminal::say(&format!("writing draft {number} of at most {DRAFTS}\n"));
             // Given tools, a model sets about the task itself, and a draft is no longer one request.
             let answer = self.ask(&prompt, json!({ "allowedTools": [], "retrySafe": true })).await?.to_text();
             text = code_in(&answer);
             let trial = async {
-                let source = Source::from_reader(file, text.as_bytes(), &self.engine.settings.limits)?;
-                let rehearsal = self.engine.rehearse(source.clone(), choices).await?;
-                vet(source.clone()).await.map(|()| (source, rehearsal))
+                let request = request.clone().with_script(file, text.clone());
+                let rehearsal = self.engine.rehearse(&request).await?;
+                if request.resume.is_some() {
+                    self.engine.preview(request.clone()).await?;
+                }
+                Ok((request, rehearsal))
             };
             problems = match self.stop.run_until_cancelled(trial).await {
                 None => return Err(give_up(Exit::Stopped, "stopped".into())),
-                Some(Ok((source, rehearsal))) => match objections(&rehearsal, number) {
-                    None => return Ok(Draft { text, source, rehearsal, number }),
+                Some(Ok((request, rehearsal))) => match objections(&rehearsal, number) {
+                    None => return Ok(Draft { text, request, rehearsal, number }),
                     Some(objections) => objections,
                 },
                 Some(Err(error @ (Error::Invalid(_) | Error::Refused(_)))) => error.to_string(),
@@ -138,13 +135,18 @@ impl Author {
     }
 
     /// What the run will have, and how to reply.
-    async fn terms(&self, choices: &Choices) -> String {
-        let grants: String = choices.grants.iter().flatten().map(|grant| format!(", {grant}")).collect();
+    async fn terms(&self, request: &Request) -> String {
+        let old = match &request.resume {
+            Some(id) => self.engine.journal(id).await.ok().map(|journal| journal.state),
+            None => None,
+        };
+        let grants = self.engine.policy.reach.grants.as_ref().or(old.as_ref().map(|old| &old.setup.grants));
+        let grants: String = grants.into_iter().flatten().map(|grant| format!(", {grant}")).collect();
         let mut terms = format!("The user has granted the run's agents: read{grants}.\n");
-        terms += &choices.args.as_ref().map_or("`args` will be undefined.\n".into(), |args| {
+        terms += &request.args.as_ref().or(old.as_ref().and_then(|old| old.header.args.as_ref())).map_or("`args` will be undefined.\n".into(), |args| {
             format!("`args` will be (cut after 2000 characters): {:.2000}\n", args.as_str())
         });
-        let cap = choices.max_calls.or(self.engine.settings.max_calls);
+        let cap = request.max_calls.or(old.map(|old| old.setup.max_calls)).or(self.engine.settings.max_calls);
         terms.extend(cap.map(|cap| format!("It may make {cap} calls at most.\n")));
         let entries = std::fs::read_dir(&self.engine.workspace).into_iter().flatten().flatten();
         let names: BTreeSet<_> = entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
@@ -174,7 +176,7 @@ fn objections(rehearsal: &Rehearsal, draft: u32) -> Option<String> {
     if draft == 1 || !problems.is_empty() {
         problems.extend_from_slice(&rehearsal.warnings);
     }
-    (!problems.is_empty()).then(|| problems.join("\n\n"))
+    if problems.is_empty() { None } else { Some(problems.join("\n\n")) }
 }
 
 /// The fenced block of an answer that holds the workflow, or all of an answer that has none.

@@ -9,15 +9,15 @@ use serde_json::{Value, json};
 use wfx_core::{Preview, RunId, State, Summary};
 use wfx_engine::graph::Graph;
 use wfx_engine::store::Journal;
-use wfx_engine::{CallRow, Choices, Engine, Resume, Source};
+use wfx_engine::{CallRow, Engine, Request, Runs};
 
 use super::author::{Author, one_call};
-use super::plan::{self, Commission, Destination};
-use super::worker::{self, Work};
-use crate::args::RunFlags;
-use crate::exit::Exit;
-use crate::place::Place;
-use crate::terminal::{self, count, safe, safe_line};
+use super::plan::{self, Planning, Destination};
+use crate::submit::run_to_end;
+use crate::flags::RunFlags;
+use crate::output::exit::Exit;
+use crate::location::{Location, NamedRun};
+use crate::output::terminal::{self, count, safe, safe_line};
 
 /// How many of a run's calls a model or the user is shown.
 const MOST_CALLS: usize = 40;
@@ -49,39 +49,37 @@ enum Kind {
 
 /// The run that `--run` names.
 struct Subject {
-    /// As the user gave it if it is a path, and otherwise its id: `latest` may come to mean another.
-    name: String,
+    location: Location,
     engine: Engine,
     journal: Journal,
     summary: Summary,
 }
 
-pub async fn run(place: &Place, auto: Auto) -> anyhow::Result<Exit> {
+pub async fn run(location: &Location, auto: Auto) -> anyhow::Result<Exit> {
     let Auto { message, run, start, destination, flags } = &auto;
     ensure!(!message.trim().is_empty(), "the message is empty; say what you want");
     destination.check()?;
-    let engine = place.local()?;
-    let choices = flags.choices(&engine.settings.limits)?;
+    let engine = location.local()?;
+    let request = flags.added_to(Request::default(), &engine.settings.limits)?;
     let subject = match run {
-        Some(name) => Some(Subject::find(place, name).await?),
+        Some(name) => Some(Subject::find(location, name).await?),
         None => None,
     };
-    let mut author = Author::new(&engine, flags)?;
+    let mut author = Author::new(subject.as_ref().map_or(&engine, |subject| &subject.engine), flags)?;
     let background = subject.as_ref().map(Subject::describe).unwrap_or_default();
     let prompt = format!("{background}{message}");
     match (sort(&mut author, message, subject.is_some(), &background).await?, subject) {
-        (Kind::Revise, Some(subject)) => subject.revise(place, author, &auto, choices).await,
+        (Kind::Revise, Some(subject)) => subject.revise(author, &auto, request).await,
         (Kind::Answer, _) => answer(author, &prompt, json!({ "allowedTools": [] }), flags).await,
         // An agent that can change things does so in a run that is kept.
-        (Kind::Errand, _) if choices.grants.as_ref().is_some_and(|grants| !grants.is_empty()) => {
+        (Kind::Errand, _) if flags.agents.reach.allow.iter().any(|grants| !grants.is_empty()) => {
             drop(author);
-            let (source, args) = one_call(&prompt, json!({}))?;
-            worker::launch(place, Work::Start(source), Choices { args: Some(args), ..choices }, flags).await
+            run_to_end(location, engine, one_call(request, &prompt, json!({})), flags).await
         }
         (Kind::Errand, _) => answer(author, &prompt, json!({}), flags).await,
         _ => {
             terminal::say("This takes several steps, so it gets a plan.\n");
-            Commission { task: message, destination, run: *start, flags, choices }.fulfil(place, author).await
+            Planning { task: message, destination, run: *start, flags, request }.carry_out(location, author).await
         }
     }
 }
@@ -114,11 +112,10 @@ async fn answer(mut author: Author, prompt: &str, options: Value, flags: &RunFla
 }
 
 impl Subject {
-    async fn find(place: &Place, name: &str) -> anyhow::Result<Self> {
-        let (engine, id) = place.run(name).await?;
+    async fn find(location: &Location, name: &str) -> anyhow::Result<Self> {
+        let NamedRun { location, engine, id } = location.find_run(name).await?;
         let (journal, summary) = engine.read(&id).await?;
-        let name = if crate::place::is_path(name) { name.into() } else { id.to_string() };
-        Ok(Self { name, engine, journal, summary })
+        Ok(Self { location, engine, journal, summary })
     }
 
     fn id(&self) -> &RunId {
@@ -133,8 +130,7 @@ impl Subject {
             format!("The user has a workflow {name:?} ({about}). It is {status}, with {} calls:\n", calls.total);
         let rows = state.calls.iter().take(MOST_CALLS).map(|call| CallRow::of(call, *status));
         text.extend(rows.map(|row| format!("- {}: {}\n", row.title, row.state)));
-        let result = result.as_ref().filter(|_| status.is_finished());
-        text.extend(result.map(|result| format!("Its result begins: {:.2000}\n", result.as_str())));
+        if status.is_finished() && let Some(result) = result { text += &format!("Its result begins: {:.2000}\n", result.as_str()); }
         text + "\n"
     }
 
@@ -154,19 +150,21 @@ impl Subject {
         })
     }
 
-    async fn revise(self, place: &Place, mut author: Author, auto: &Auto, choices: Choices) -> anyhow::Result<Exit> {
-        let (engine, id, text) = (&self.engine, self.id(), self.text()?);
-        let edited = |source: Source| Resume { source: Some(source), ..Resume::default() };
+    async fn revise(self, mut author: Author, auto: &Auto, request: Request) -> anyhow::Result<Exit> {
+        let engine = self.engine.clone().with_policy(auto.flags.agents.operator_policy());
+        let id = self.id();
+        let text = self.text()?;
+        let request = Request { resume: Some(id.clone()), ..request };
         // A run that could not be resumed with these flags is not stopped.
-        engine.preview(id, Resume::default(), choices.clone()).await?;
+        engine.preview(request.clone()).await?;
         engine.stop(id).await?;
         terminal::say(&format!(
             "This changes the goal of run {id}, which now stands still. To undo: wfx resume {id}\n"
         ));
 
         let (journal, summary) = engine.read(id).await?;
-        let stopped = Self { name: self.name.clone(), engine: engine.clone(), journal, summary };
-        let request = format!(
+        let stopped = Self { location: self.location.clone(), engine: engine.clone(), journal, summary };
+        let job = format!(
             "{}This is the workflow:\n\n````\n{}\n````\n\nThe user now says:\n\n{}\n\n\
              Revise it, in the same format. Change as little as you can: a call whose prompt and options stay exactly \
              the same keeps its answer.",
@@ -174,28 +172,15 @@ impl Subject {
             text.trim_end(),
             auto.message
         );
-        let State { header, setup, .. } = &stopped.journal.state;
-        let as_it_would_run = Choices {
-            args: choices.args.clone().or(header.args.clone().filter(|_| Graph::of(header).is_none())),
-            budget: choices.budget.or(header.budget),
-            dialect: choices.dialect.or(Some(header.dialect)),
-            grants: choices.grants.clone().or(Some(setup.grants.clone())),
-            add_dirs: choices.add_dirs.clone(),
-            mcp_configs: choices.mcp_configs.clone().or(Some(setup.mcp_configs.iter().map(Into::into).collect())),
-            max_calls: choices.max_calls.or(Some(setup.max_calls)),
-            ..Choices::default()
-        };
-        let forks = async |source| engine.preview(id, edited(source), choices.clone()).await.map(drop);
-        let mut draft = author.draft(&request, &header.file, &as_it_would_run, forks).await?;
+        let mut draft = author.draft(&job, &stopped.journal.state.header.file, &request).await?;
         let diff =
             similar::TextDiff::from_lines(&text, &draft.text).unified_diff().header("before", "after").to_string();
         terminal::say(&(safe(&diff).into_owned() + &plan::describe(&draft, author.usage)));
         drop(author);
         auto.destination.save(&mut draft)?;
 
-        let foresight = engine.preview(id, edited(draft.source.clone()), choices.clone()).await?;
-        terminal::say(&explain(&foresight.preview));
-        worker::launch(place, Work::Resume(stopped.name, edited(draft.source)), choices, &auto.flags).await
+        terminal::say(&explain(&engine.preview(draft.request.clone()).await?.preview));
+        run_to_end(&self.location, engine, draft.request, &auto.flags).await
     }
 }
 
@@ -210,6 +195,6 @@ fn explain(Preview { calls, left_out, .. }: &Preview) -> String {
     let lines: Vec<_> = live.chain(left_out).collect();
     let mut text = format!("{} reused\n", count(reused.len() as u64, "call"));
     text.extend(lines.iter().take(MOST_CALLS).map(String::as_str));
-    text.extend((lines.len() > MOST_CALLS).then(|| format!("  and {} more\n", lines.len() - MOST_CALLS)));
+    if lines.len() > MOST_CALLS { text += &format!("  and {} more\n", lines.len() - MOST_CALLS); }
     text
 }

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use clap::Args;
 
-use crate::exit::Exit;
-use crate::place::Place;
-use crate::terminal;
+use crate::output::exit::Exit;
+use crate::location::Location;
+use crate::output::terminal;
 
 const SKILL: &str = include_str!("SKILL.md");
 
@@ -32,10 +32,10 @@ pub fn on_writing() -> &'static str {
     text().split_once("\n## Running").map_or(text(), |(writing, _)| writing)
 }
 
-pub fn run(place: &Place, Guide { install, force }: Guide) -> anyhow::Result<Exit> {
+pub fn run(location: &Location, Guide { install, force }: Guide) -> anyhow::Result<Exit> {
     let skills = match install {
         None => return terminal::out(SKILL).map(|()| Exit::Ok),
-        Some(None) => place.workspace.clone().unwrap_or_default().join(".claude/skills"),
+        Some(None) => location.workspace.clone().unwrap_or_default().join(".claude/skills"),
         Some(Some(dir)) => dir,
     };
     let (folder, path) = (skills.join("wfx"), skills.join("wfx/SKILL.md"));

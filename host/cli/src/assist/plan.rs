@@ -7,14 +7,14 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use serde::Serialize;
 use wfx_core::Usage;
-use wfx_engine::{Choices, Rehearsal, Source};
+use wfx_engine::{Rehearsal, Request};
 
 use super::author::{Author, Draft};
-use super::worker::{self, Work};
-use crate::args::RunFlags;
-use crate::exit::Exit;
-use crate::place::Place;
-use crate::terminal::{self, count, indent, safe, safe_line, tokens};
+use crate::submit::run_to_end;
+use crate::flags::RunFlags;
+use crate::output::exit::Exit;
+use crate::location::Location;
+use crate::output::terminal::{self, count, indent, safe, safe_line, tokens};
 
 #[derive(Args)]
 pub struct Plan {
@@ -52,31 +52,32 @@ struct Planned<'a> {
 }
 
 /// A task, and what to do with its plan.
-pub struct Commission<'a> {
+pub struct Planning<'a> {
     pub task: &'a str,
     pub destination: &'a Destination,
     pub run: bool,
     pub flags: &'a RunFlags,
-    pub choices: Choices,
+    /// All of the run's request but its workflow.
+    pub request: Request,
 }
 
-pub async fn run(place: &Place, Plan { task, run, destination, flags }: Plan) -> anyhow::Result<Exit> {
+pub async fn run(location: &Location, Plan { task, run, destination, flags }: Plan) -> anyhow::Result<Exit> {
     ensure!(!task.trim().is_empty(), "the task is empty; say what the workflow should do");
     ensure!(run || !flags.detach, "--detach needs --run");
     destination.check()?;
-    let engine = place.local()?;
-    let choices = flags.choices(&engine.settings.limits)?;
+    let engine = location.local()?;
+    let request = flags.added_to(Request::default(), &engine.settings.limits)?;
     let author = Author::new(&engine, &flags)?;
-    Commission { task: &task, destination: &destination, run, flags: &flags, choices }.fulfil(place, author).await
+    Planning { task: &task, destination: &destination, run, flags: &flags, request }.carry_out(location, author).await
 }
 
-impl Commission<'_> {
-    pub async fn fulfil(self, place: &Place, mut author: Author) -> anyhow::Result<Exit> {
-        let Self { task, destination, run, flags, choices } = self;
+impl Planning<'_> {
+    pub async fn carry_out(self, location: &Location, mut author: Author) -> anyhow::Result<Exit> {
+        let Self { task, destination, run, flags, request } = self;
         let is_json = |file: &PathBuf| file.extension().is_some_and(|it| it.eq_ignore_ascii_case("json"));
         ensure!(!destination.file.as_ref().is_some_and(is_json), "a plan is a script, so -o takes a .js file");
-        let request = format!("Write a workflow script for this task:\n\n{task}");
-        let mut draft = author.draft(&request, "plan.js", &choices, async |_| Ok(())).await?;
+        let job = format!("Write a workflow script for this task:\n\n{task}");
+        let mut draft = author.draft(&job, "plan.js", &request).await?;
         let usage = author.usage;
         drop(author);
 
@@ -90,7 +91,7 @@ impl Commission<'_> {
         terminal::say(&describe(&draft, usage));
         destination.save(&mut draft)?;
         if run {
-            return worker::launch(place, Work::Start(draft.source), choices, flags).await;
+            return run_to_end(location, location.local()?, draft.request, flags).await;
         }
         let file = destination.file.as_ref().map(|file| file.display().to_string());
         terminal::say(&match &file {
@@ -122,7 +123,8 @@ impl Destination {
             .and_then(|()| fs::write(file, &draft.text))
             .with_context(|| format!("cannot write {}", file.display()))?;
         let name = file.file_name().unwrap_or_default().to_string_lossy();
-        draft.source = Source { path: std::path::absolute(file).ok(), ..Source::new(&name, draft.text.clone())? };
+        draft.request.file = Some(name.into());
+ draft.request.path = std::path::absolute(file).ok();
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use axum::http::header::{CONTENT_SECURITY_POLICY, REFERRER_POLICY};
 use axum::response::Html;
 use axum::routing::get;
 
-pub use report::report;
+pub use report::{Rendered, report};
 
 /// The route that serves the page. It holds no data, so it needs no token.
 pub(crate) fn routes<S: Clone + Send + Sync + 'static>() -> axum::Router<S> {

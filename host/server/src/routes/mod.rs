@@ -14,15 +14,13 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, Ref, Response};
-use utoipa::{OpenApi, ToSchema};
+use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::access::Access;
+use crate::app::{Access, App};
 use crate::problem::{Problem, ProblemBody};
-use crate::{App, panel};
-
-pub(crate) use read::{Liveness, Page, Workflow};
+use crate::panel;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -34,28 +32,6 @@ pub(crate) use read::{Liveness, Page, Workflow};
 )]
 struct Api;
 
-/// The fields that every summary has. It may have more.
-#[derive(ToSchema)]
-#[schema(as = Summary)]
-#[expect(dead_code, reason = "it only describes `wfx_core::Summary`")]
-struct SummaryShape {
-    run_id: String,
-    name: String,
-    /// `running`, `interrupted`, `suspended`, `stopped`, `completed`, `degraded` or `failed`.
-    status: String,
-    result: serde_json::Value,
-    /// For a suspended run: why, and how to go on.
-    error: Option<String>,
-    /// `total`, `live`, `reused` and `failed`.
-    calls: std::collections::HashMap<String, u32>,
-    /// `input_tokens` and `output_tokens`, at least.
-    usage: std::collections::HashMap<String, u64>,
-    simulated: bool,
-    /// Milliseconds since 1970.
-    started_at: u64,
-    updated_at: u64,
-}
-
 pub(crate) fn router() -> Router<Arc<App>> {
     let (router, mut document) = OpenApiRouter::with_openapi(Api::openapi())
         .routes(routes!(act::start, read::list))
@@ -63,6 +39,7 @@ pub(crate) fn router() -> Router<Arc<App>> {
         .routes(routes!(read::live))
         .routes(routes!(read::details))
         .routes(routes!(read::call))
+        .routes(routes!(read::transcript))
         .routes(routes!(read::script))
         .routes(routes!(events::events))
         .routes(routes!(read::bundle))
@@ -109,7 +86,7 @@ fn describe_what_all_share(document: &mut utoipa::openapi::OpenApi) {
 /// Healthy means that it can take runs.
 async fn health(State(app): State<Arc<App>>) -> Result<&'static str, Problem> {
     match &app.access {
-        Access::Tenants(cluster) if cluster.term().handover.begin.is_cancelled() => {
+        Access::Tenants(cluster) if cluster.term().shutdown.hand_over.is_cancelled() => {
             Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "this server holds no lease"))
         }
         _ => Ok("ok\n"),

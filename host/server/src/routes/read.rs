@@ -1,30 +1,29 @@
 //! The routes that read runs.
 
+use std::io::Seek;
+
 use axum::Json;
+use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
-use wfx_core::{RunId, Status, Summary};
-use wfx_engine::store::Journal;
-use wfx_engine::{Audit, CallDetails, Details, find_call};
+use tokio_util::io::ReaderStream;
+use utoipa::IntoParams;
+use wfx_core::{RunId, Summary};
+use wfx_engine::{Audit, CallDetails, Details, Error, find_call, store};
 
-use super::SummaryShape;
-use crate::access::{Auth, Caller};
+use crate::advice::advise;
+use crate::app::Auth;
+use crate::caller::Caller;
+use crate::extract::{Named, Params};
 use crate::problem::Problem;
-use crate::requests::{Named, Params};
+use crate::wire::{Liveness, Page, RunPath, SummaryShape, Workflow};
 
+const GZIP: &str = "application/gzip";
 const JSON: &str = "application/json";
 const PAGE: usize = 50;
 const LARGEST_PAGE: usize = 500;
-
-#[derive(IntoParams)]
-#[into_params(parameter_in = Path)]
-#[expect(dead_code, reason = "it only describes the path")]
-pub(super) struct RunPath {
-    #[param(pattern = "^[0-9a-z]{26}$")]
-    id: String,
-}
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -39,39 +38,19 @@ pub(super) struct Paging {
     limit: Option<usize>,
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
-pub(crate) struct Page {
-    /// Newest first.
-    #[schema(value_type = Vec<SummaryShape>)]
-    pub runs: Vec<Summary>,
-    #[schema(value_type = Option<String>)]
-    pub next: Option<RunId>,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub(crate) struct Liveness {
-    pub live: bool,
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Part {
+    /// Leave out the runtime, the transcripts and the first this many bytes of the journal: 0, or where an earlier bundle's ended.
+    after: Option<u64>,
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Part {
-    /// Leave out the runtime, and the first this many bytes of the journal: 0, or where an earlier bundle's ended.
-    after: Option<u64>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub(crate) struct Workflow<'a> {
-    file: &'a str,
-    script: &'a str,
-    #[schema(value_type = Value)]
-    args: &'a Option<wfx_core::Json>,
-}
-
-impl<'a> Workflow<'a> {
-    pub fn of(Journal { source, state, .. }: &'a Journal) -> Self {
-        Self { file: &state.header.file, script: source, args: &state.header.args }
-    }
+pub(super) struct Offset {
+    /// 0, or where an earlier piece ended.
+    #[serde(default)]
+    offset: u64,
 }
 
 #[derive(Serialize)]
@@ -85,15 +64,14 @@ pub(super) struct Audited {
 #[utoipa::path(get, path = "/v1/runs", operation_id = "list_runs", params(Paging), responses((status = 200, body = Page)))]
 pub(super) async fn list(auth: Auth, Params(paging): Params<Paging>) -> Result<Response, Problem> {
     let limit = paging.limit.unwrap_or(PAGE).clamp(1, LARGEST_PAGE);
-    let caller = auth.caller.clone();
-    let page = auth.at_length(|engine| async move {
+    let page = auth.run_blocking(|engine| async move {
         let mut ids = engine.store.ids(&paging.prefix.unwrap_or_default(), paging.before.as_ref(), limit + 1).await?;
-        let next = ids.get(limit).and(ids.get(limit - 1)).cloned();
+        let next = if ids.len() > limit { Some(ids[limit - 1].clone()) } else { None };
         ids.truncate(limit);
         let mut runs = Vec::new();
         for id in ids {
             match engine.summary(&id).await.map_err(Problem::from) {
-                Ok(summary) => runs.push(in_brief(explained(&caller, summary).await?)),
+                Ok(summary) => runs.push(in_brief(advise(summary, &engine.policy))),
                 Err(problem) if problem.0.is_server_error() => return Err(problem),
                 Err(_) => {}
             }
@@ -106,29 +84,13 @@ pub(super) async fn list(auth: Auth, Params(paging): Params<Paging>) -> Result<R
 /// A result or an error can be megabytes, and a page has hundreds.
 fn in_brief(summary: Summary) -> Summary {
     let error = summary.error.map(|error| format!("{error:.1000}"));
-    Summary { result: Some(wfx_core::Json::null()), error, failures: Vec::new(), ..summary }
+    Summary { result: Some(wfx_core::Json::null()), error, failures: Vec::new(), pause: None, ..summary }
 }
 
 /// A run's summary
 #[utoipa::path(get, path = "/v1/runs/{id}", params(RunPath), responses((status = 200, body = SummaryShape)))]
 pub(super) async fn summary(auth: Auth, Named(id): Named) -> Result<Response, Problem> {
-    large(&auth, JSON, encode(&summarise(&auth, &id).await?)?)
-}
-
-pub(super) async fn summarise(caller: &Caller, id: &RunId) -> Result<Summary, Problem> {
-    if let Some(summary) = caller.engine.store.summary(id).await?.filter(|run| run.status != Status::Running) {
-        return Ok(summary);
-    }
-    let own = id.clone();
-    explained(caller, caller.at_length(|engine| async move { Ok(engine.read(&own).await?.1) }).await?).await
-}
-
-/// A journal does not say why its run was taken off the queue, or that it went on as another.
-pub(super) async fn explained(caller: &Caller, mut summary: Summary) -> Result<Summary, Problem> {
-    if let (Status::Interrupted, Some(tenant)) = (summary.status, &caller.tenant) {
-        summary.error = tenant.runs.aside(&summary.run_id).await?.or(summary.error);
-    }
-    Ok(summary)
+    large(&auth, JSON, encode(&auth.summary(&id).await?)?)
 }
 
 /// Whether a run is running, without reading it
@@ -140,10 +102,9 @@ pub(super) async fn live(auth: Auth, Named(id): Named) -> Result<Json<Liveness>,
 /// A run's phases, calls and nodes, as `wfx status --json` prints them
 #[utoipa::path(get, path = "/v1/runs/{id}/details", params(RunPath), responses((status = 200, body = SummaryShape)))]
 pub(super) async fn details(auth: Auth, Named(id): Named) -> Result<Response, Problem> {
-    let caller = auth.caller.clone();
-    let details = auth.at_length(|engine| async move {
+    let details = auth.run_blocking(|engine| async move {
         let (journal, summary) = engine.read(&id).await?;
-        encode(&Details::of(&journal.state, explained(&caller, summary).await?))
+        encode(&Details::of(&journal.state, advise(summary, &engine.policy)))
     });
     large(&auth, JSON, details.await?)
 }
@@ -152,24 +113,40 @@ pub(super) async fn details(auth: Auth, Named(id): Named) -> Result<Response, Pr
 #[utoipa::path(get, path = "/v1/runs/{id}/calls/{call}", responses((status = 200, body = Object)),
     params(RunPath, ("call" = String, Path, description = "A label, or a number")))]
 pub(super) async fn call(auth: Auth, Named((id, call)): Named<(RunId, String)>) -> Result<Response, Problem> {
-    let details = auth.at_length(|engine| async move {
+    let details = auth.run_blocking(|engine| async move {
         let (journal, summary) = engine.read(&id).await?;
-        encode(&CallDetails::of(&journal.state, find_call(&journal.state, &call)?, summary.status))
+        let call = journal.load_call(find_call(&journal.state, &call)?.seq()).await?;
+        encode(&CallDetails::of(&journal.state, &call, summary.status))
     });
     large(&auth, JSON, details.await?)
+}
+
+/// A piece of a transcript, as it is stored. It is empty at the end
+#[utoipa::path(get, path = "/v1/runs/{id}/transcripts/{name}", responses((status = 200, content_type = "application/jsonl")),
+    params(RunPath, Offset, ("name" = String, Path, pattern = "^[0-9]+-[0-9]+\\.jsonl$")))]
+pub(super) async fn transcript(
+    auth: Auth,
+    Named((id, name)): Named<(RunId, String)>,
+    Params(Offset { offset }): Params<Offset>,
+) -> Result<Response, Problem> {
+    auth.check_exists(&id).await?;
+    let name = name.parse().map_err(|why| Problem::new(StatusCode::NOT_FOUND, why))?;
+    let offset = offset.min(i64::MAX as u64);
+    let piece = auth.run_blocking(|engine| async move { Ok(engine.store.transcripts(&id).read(name, offset).await?) });
+    large(&auth, "application/jsonl", piece.await?)
 }
 
 /// A run's script and args. A JSON workflow's graph is the args of a built-in script
 #[utoipa::path(get, path = "/v1/runs/{id}/script", params(RunPath), responses((status = 200, body = Workflow)))]
 pub(super) async fn script(auth: Auth, Named(id): Named) -> Result<Response, Problem> {
-    let workflow = auth.at_length(|engine| async move { encode(&Workflow::of(&engine.journal(&id).await?)) });
+    let workflow = auth.run_blocking(|engine| async move { encode(&Workflow::of(&engine.journal(&id).await?)) });
     large(&auth, JSON, workflow.await?)
 }
 
 /// Audit a run
 #[utoipa::path(post, path = "/v1/runs/{id}/replay", params(RunPath), responses((status = 200, body = Object)))]
 pub(super) async fn replay(auth: Auth, Named(id): Named) -> Result<Json<Audited>, Problem> {
-    let audit = auth.at_length(|engine| async move { Ok(engine.audit_run(&id, &[]).await?) }).await?;
+    let audit = auth.run_blocking(|engine| async move { Ok(engine.audit_run(&id, &[]).await?) }).await?;
     Ok(Json(Audited { summary: audit.summary.clone(), audit }))
 }
 
@@ -177,17 +154,39 @@ pub(super) async fn replay(auth: Auth, Named(id): Named) -> Result<Json<Audited>
 #[utoipa::path(get, path = "/v1/runs/{id}/bundle", params(RunPath, Part),
     responses((status = 200, content_type = "application/gzip")))]
 pub(super) async fn bundle(auth: Auth, Named(id): Named, Params(part): Params<Part>) -> Result<Response, Problem> {
-    let bundle = auth.at_length(|engine| async move {
-        let archive = match part.after {
-            None => engine.archive(&id).await?,
-            Some(0) => engine.store.read(&id).await?,
-            Some(offset) => engine.store.read_after(&id, offset.min(i64::MAX as u64)).await?,
+    let Some(offset) = part.after else { return whole_bundle(&auth, id).await };
+    let bundle = auth.run_blocking(|engine| async move {
+        let archive = match offset {
+            0 => engine.store.read(&id).await?,
+            _ => engine.store.read_after(&id, offset.min(i64::MAX as u64)).await?,
         };
         let mut bundle = Vec::new();
-        archive.write_bundle(&mut bundle).map_err(|error| Problem::new(StatusCode::CONFLICT, error))?;
+        archive.write_bundle(None, &mut bundle).await.map_err(|error| unbundled(error.into()))?;
         Ok(bundle)
     });
-    large(&auth, "application/gzip", bundle.await?)
+    large(&auth, GZIP, bundle.await?)
+}
+
+/// With its transcripts a bundle can be gigabytes, so it waits for the client in a temporary file.
+async fn whole_bundle(caller: &Caller, id: RunId) -> Result<Response, Problem> {
+    let written = caller.run_blocking(|engine| async move {
+        let mut file = tempfile::tempfile().map_err(Problem::internal)?;
+        engine.export(&id, &file).await.map_err(unbundled)?;
+        let size = file.stream_position().and_then(|size| file.rewind().map(|()| size)).map_err(Problem::internal)?;
+        Ok((file, size))
+    });
+    let (file, size) = written.await?;
+    let unread = caller.tenant.as_ref().map(|tenant| tenant.account.count_unread(size as usize)).transpose()?;
+    let pieces = ReaderStream::with_capacity(tokio::fs::File::from_std(file), 256 << 10).inspect(move |_| _ = &unread);
+    let headers = [(header::CONTENT_TYPE, GZIP.to_owned()), (header::CONTENT_LENGTH, size.to_string())];
+    Ok((headers, Body::from_stream(pieces)).into_response())
+}
+
+fn unbundled(error: Error) -> Problem {
+    match error {
+        Error::Store(store::Error::Io { .. }) => Problem::new(StatusCode::CONFLICT, error),
+        error => error.into(),
+    }
 }
 
 fn encode(value: &impl Serialize) -> Result<Vec<u8>, Problem> {

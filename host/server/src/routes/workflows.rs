@@ -11,9 +11,10 @@ use serde_json::{Value, json};
 use utoipa::IntoParams;
 use wfx_engine::{Error, Saved, Source};
 
-use crate::access::{Auth, Caller};
+use crate::app::Auth;
+use crate::caller::Caller;
 use crate::problem::Problem;
-use crate::requests::Named;
+use crate::extract::Named;
 use crate::tenant::is_name;
 
 const SAVED: &str = ".claude/workflows";
@@ -30,7 +31,7 @@ struct FilePath {
 /// List saved workflows
 #[utoipa::path(get, path = "/v1/workflows", operation_id = "list_workflows", responses((status = 200, body = Vec<Object>)))]
 pub(super) async fn list(auth: Auth) -> Result<Json<Vec<Saved>>, Problem> {
-    auth.at_length(|engine| async move { Ok(Json(engine.saved().await)) }).await
+    auth.run_blocking(|engine| async move { Ok(Json(engine.saved().await)) }).await
 }
 
 /// Save a workflow, for `name` and `workflow()` to find
@@ -47,7 +48,7 @@ pub(super) async fn save(auth: Auth, Named(file): Named<String>, body: Body) -> 
     if !folder.exists(&file) && folder.entries().map_err(Problem::internal)?.count() >= MOST_SAVED {
         return Err(Problem::over_quota(format!("you have {MOST_SAVED} saved workflows; delete one")));
     }
-    let draft = format!(".{}", wfx_engine::store::new_run_id());
+    let draft = format!(".{}", wfx_engine::store::random_id());
     folder.write(&draft, text).and_then(|()| folder.rename(&draft, &folder, &file)).map_err(Problem::internal)?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -73,7 +74,7 @@ pub(super) async fn caller(auth: Auth) -> Result<Json<Value>, Problem> {
         json!({ "name": account.name, "quotas": tenant.config, "used": used })
     });
     let key = auth.engine.installation.signer()?;
-    Ok(Json(json!({ "tenant": tenant, "models": auth.models(), "grants": auth.choices.grants, "key": key })))
+    Ok(Json(json!({ "tenant": tenant, "models": auth.models(), "grants": auth.engine.policy.reach.grants, "key": key })))
 }
 
 /// A tenant's agents may have left links in its workspace, so nothing here follows one out of it.

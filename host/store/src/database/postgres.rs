@@ -4,16 +4,17 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use sqlx::pool::PoolConnection;
-use sqlx::postgres::{PgArguments, PgConnectOptions, PgPool, PgPoolOptions, PgRow};
+use sqlx::postgres::{PgArguments, PgConnectOptions, PgListener, PgPool, PgPoolOptions, PgRow};
 use sqlx::query::Query;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Row};
 use wfx_core::RunId;
 
-use super::commit::Append;
-use super::{Cell, migration, only_reads};
+use super::sql::{Append, Cell, migration, only_reads};
 use crate::Error;
 
-const READERS: u32 = 6;
+/// One of these listens for notifications.
+const READERS: u32 = 7;
+const CHANNEL: &str = "wfx";
 const WRITERS: u32 = 4;
 /// A connection that says nothing for this long is given up, since a broken network sends no error.
 const SILENCE: Duration = Duration::from_secs(30);
@@ -44,6 +45,15 @@ WITH sent AS (
   INSERT INTO blobs SELECT id, name, content
   FROM unnest($10::text[], $11::text[], $12::bytea[]) AS blob (id, name, content) JOIN allowed USING (id)
   ON CONFLICT DO NOTHING
+), names AS (
+  INSERT INTO transcripts
+  SELECT id, new_name, coalesce((SELECT file FROM transcripts WHERE run = old_run AND name = old_name), id || '/' || new_name)
+  FROM unnest($13::text[], $14::text[], $15::text[], $16::text[]) AS named (id, new_name, old_run, old_name)
+  JOIN allowed USING (id) ON CONFLICT DO NOTHING
+), messages AS (
+  INSERT INTO transcript_lines SELECT id || '/' || name, position, line
+  FROM unnest($17::text[], $18::text[], $19::bigint[], $20::bytea[]) AS message (id, name, position, line)
+  JOIN allowed USING (id) ON CONFLICT DO NOTHING
 )
 SELECT id FROM allowed";
 
@@ -133,6 +143,17 @@ impl Postgres {
         Ok(self.query(DELETE, vec![id.into(), fence.into()]).await?.concat().first().map(Cell::int))
     }
 
+    pub(super) async fn listen(&self) -> Result<PgListener, Error> {
+        let mut listener = PgListener::connect_with(&self.readers).await?;
+        listener.listen(CHANNEL).await?;
+        Ok(listener)
+    }
+
+    /// A notification that fails is dropped, since whoever waits for it also polls.
+    pub(super) async fn notify(self, payload: String) {
+        _ = self.query("SELECT 1::bigint FROM pg_notify($1, $2)", vec![CHANNEL.into(), Cell::Text(payload)]).await;
+    }
+
     /// Whether each append was allowed.
     pub(super) async fn append(&self, kept: &mut Kept, owner: &str, appends: &[Append]) -> Result<Vec<bool>, Error> {
         fn column<'a, T>(appends: &'a [Append], field: impl Fn(&'a Append) -> T) -> Vec<T> {
@@ -148,6 +169,15 @@ impl Postgres {
             append.blobs.iter().map(|(name, content)| (append.id.as_str(), name.as_str(), content.as_slice()))
         });
         let (runs, names, contents): (Vec<_>, Vec<_>, Vec<_>) = blobs.collect();
+        let named = appends.iter().flat_map(|append| {
+            append.new_transcripts().map(|(name, old_run, old_name)| (append.id.as_str(), name, old_run, old_name))
+        });
+        let named: (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = named.collect();
+        let messages = appends.iter().flat_map(|append| {
+            let lines = append.transcript_lines.iter();
+            lines.map(|line| (append.id.as_str(), line.transcript.to_string(), line.offset as i64, line.text.as_bytes()))
+        });
+        let messages: (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = messages.collect();
         let query = sqlx::query(APPEND)
             .bind(owner)
             .bind(column(appends, |append| append.id.as_str()))
@@ -160,7 +190,8 @@ impl Postgres {
             .bind(column(appends, |append| append.idempotency.as_ref().map(|(_, hash)| hash.as_str())))
             .bind(runs)
             .bind(names)
-            .bind(contents);
+            .bind(contents)
+.bind(named.0).bind(named.1).bind(named.2).bind(named.3).bind(messages.0).bind(messages.1).bind(messages.2).bind(messages.3);
         let rows = fetch(&self.writers, kept, query).await?;
         let allowed = rows.iter().map(|row| row.try_get(0)).collect::<Result<HashSet<&str>, _>>()?;
         Ok(column(appends, |append| allowed.contains(append.id.as_str())))
@@ -168,7 +199,10 @@ impl Postgres {
 }
 
 fn alone(owner: &str, append: &Append) -> Option<Query<'static, sqlx::Postgres, PgArguments>> {
-    let Append { id, tenant, fence, position, lines, blobs, snapshot, idempotency } = append;
+    let Append { id, tenant, fence, position, lines, blobs, snapshot, idempotency, .. } = append;
+    if !append.transcript_lines.is_empty() || !append.shared_transcripts.is_empty() {
+        return None;
+    }
     let owner = snapshot.is_none().then_some(owner);
     let query = |sql: &'static str| sqlx::query(sql).bind(id.as_str()).bind(lines).bind(snapshot).bind(owner);
     let (key, hash) = idempotency.as_ref().map(|(key, hash)| (key, hash)).unzip();

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use wfx_core::RunId;
 
-use super::{Cell, Lease};
+use super::lease::Lease;
+use super::sql::Cell;
 use crate::Error;
 
 /// A run that this server is now to take up. Whatever is done under a claim has no effect once another has the run.
@@ -40,7 +41,7 @@ impl Lease {
         // A claim whose reply was lost would leave its runs with a live server that knows nothing of them.
         let undo = "UPDATE runs SET owner = NULL WHERE active = 1 AND owner = $1 AND fence = $2";
         let rows = self.database.rows(sql, params).await;
-        let rows = rows.inspect_err(|_| self.insist(undo, [(*self.owner).into(), fence.into()]))?;
+        let rows = rows.inspect_err(|_| self.retry_in_background(undo, [(*self.owner).into(), fence.into()]))?;
         let claim = |[id, crashes, bytes]: [Cell; 3]| {
             Some(Claim { id: id.id()?, crashes: crashes.int() as u32, bytes: bytes.int(), fence })
         };
@@ -57,6 +58,7 @@ impl Lease {
         let sql = "UPDATE runs SET active = 0, owner = NULL, crashes = 0, aside = $3 \
                    WHERE id = $1 AND fence = $2 RETURNING stop";
         let row = self.database.row(sql, [id.into(), (*fence).into(), why.into()]).await?;
+        self.announce_change(id, true);
         Ok(row.is_some_and(|[stop]| stop.int() == 1))
     }
 
@@ -67,16 +69,7 @@ impl Lease {
 
     /// A run that is let go before it comes to rest is back in the queue.
     pub(super) fn release(self: &Arc<Self>, id: &RunId, fence: i64) {
-        self.insist("UPDATE runs SET owner = NULL WHERE id = $1 AND fence = $2", [id.into(), fence.into()]);
-    }
-
-    /// Passes on the requests to stop that other servers took.
-    pub async fn relay_stops(&self) -> Result<(), Error> {
-        let sql = "SELECT id FROM runs WHERE active = 1 AND owner = $1 AND stop = 1";
-        let rows = self.database.rows(sql, [(*self.owner).into()]).await?;
-        let held = self.held.lock();
-        rows.into_iter().filter_map(|[id]| held.get(&id.id()?)).for_each(|stop| stop.cancel());
-        Ok(())
+        self.retry_in_background("UPDATE runs SET owner = NULL WHERE id = $1 AND fence = $2", [id.into(), fence.into()]);
     }
 }
 

@@ -11,8 +11,7 @@ use rusqlite::types::{ToSqlOutput, Value, ValueRef};
 use rusqlite::{Connection, OptionalExtension, ToSql, TransactionBehavior, params, params_from_iter};
 use wfx_core::RunId;
 
-use super::commit::Append;
-use super::{Cell, migration, only_reads};
+use super::sql::{Append, Cell, migration, only_reads};
 use crate::Error;
 use crate::error::failed_to;
 
@@ -99,7 +98,7 @@ impl Sqlite {
 }
 
 fn write(change: &Connection, owner: &str, append: &Append) -> rusqlite::Result<bool> {
-    let Append { id, tenant, fence, position, lines, blobs, snapshot, idempotency } = append;
+    let Append { id, tenant, fence, position, lines, blobs, snapshot, idempotency, .. } = append;
     let (id, bytes) = (id.as_str(), position + lines.len() as i64);
     let (active, owner) = (snapshot.is_none(), snapshot.is_none().then_some(owner));
     let changed = if *position == 0 {
@@ -119,6 +118,15 @@ fn write(change: &Connection, owner: &str, append: &Append) -> rusqlite::Result<
             change
                 .prepare_cached("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)")?
                 .execute(params![id, name, content])?;
+        }
+        for (name, old_run, old_name) in append.new_transcripts() {
+            let sql = "INSERT INTO transcripts VALUES (?1, ?2,
+                         coalesce((SELECT file FROM transcripts WHERE run = ?3 AND name = ?4), ?1 || '/' || ?2))";
+            change.prepare_cached(sql)?.execute(params![id, name, old_run, old_name])?;
+        }
+        for line in &append.transcript_lines {
+            let row = params![id, line.transcript.to_string(), line.offset as i64, line.text.as_bytes()];
+            change.prepare_cached("INSERT INTO transcript_lines VALUES (?1 || '/' || ?2, ?3, ?4)")?.execute(row)?;
         }
     }
     Ok(changed == 1)

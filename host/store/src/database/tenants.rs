@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use wfx_core::Hash;
 
-use super::{Cell, Database, Lease};
+use super::connection::Database;
+use super::lease::Lease;
+use super::sql::Cell;
 use crate::Error;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

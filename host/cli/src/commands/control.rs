@@ -1,0 +1,73 @@
+//! `stop`, `answer`, `prune` and `key`.
+
+use clap::Args;
+use serde_json::json;
+use wfx_core::{Signer, Status};
+
+use crate::location::{Location, NamedRun};
+use crate::output::exit::Exit;
+use crate::output::terminal::{self, count};
+use crate::submit::runs_for;
+
+const DEFAULT_KEEP: usize = 50;
+
+#[derive(Args)]
+pub struct Answer {
+    pub run: String,
+    /// The call's label or number
+    pub call: String,
+    /// Its result: text, or JSON if the call has a schema
+    #[arg(allow_negative_numbers = true)]
+    #[arg(required_unless_present_any = ["retry", "fail"], conflicts_with_all = ["retry", "fail"])]
+    pub value: Option<String>,
+    /// Run it again
+    #[arg(long, conflicts_with = "fail")]
+    pub retry: bool,
+    /// Fail it, so that the script gets null
+    #[arg(long)]
+    pub fail: bool,
+    /// Print the run's summary
+    #[arg(long)]
+    pub json: bool,
+}
+
+pub async fn stop(location: &Location, run: &str, json: bool) -> anyhow::Result<Exit> {
+    let NamedRun { location, engine, id } = location.find_run(run).await?;
+    let summary = location.advice(&engine).added_to(runs_for(&location, &engine, false)?.stop(&id).await?);
+    report(json, &summary, format!("run {id} is {}", summary.status))
+}
+
+pub async fn answer(location: &Location, args: Answer) -> anyhow::Result<Exit> {
+    let NamedRun { location, engine, id } = location.find_run(&args.run).await?;
+    let answer = match args.value {
+        Some(value) => wfx_engine::Answer::Value(value),
+        None if args.retry => wfx_engine::Answer::Retry,
+        None => wfx_engine::Answer::Fail,
+    };
+    let advice = location.advice(&engine);
+    let summary = advice.added_to(runs_for(&location, &engine, false)?.answer(&id, &args.call, answer).await?);
+    let sentence = if summary.status == Status::Running || summary.status.is_finished() {
+        "recorded, and the run has taken it".into()
+    } else {
+        format!("recorded. To go on: {}", advice.command("resume", &id))
+    };
+    report(args.json, &summary, sentence)
+}
+
+pub async fn prune(location: &Location, keep: Option<usize>, json: bool) -> anyhow::Result<Exit> {
+    let engine = location.engine()?;
+    let deleted = engine.prune(keep.or(engine.settings.keep).unwrap_or(DEFAULT_KEEP)).await?;
+    report(json, &json!({ "deleted": deleted }), format!("deleted {}", count(deleted.len() as u64, "finished run")))
+}
+
+pub async fn key(location: &Location, json: bool) -> anyhow::Result<Exit> {
+    let key: Signer = match location.client()? {
+        Some(client) => serde_json::from_value(client.get::<serde_json::Value>("me").await?["key"].take())?,
+        None => location.engine()?.installation.key()?.signer(),
+    };
+    report(json, &json!({ "key": key }), key.to_string())
+}
+
+fn report(json: bool, value: &impl serde::Serialize, sentence: String) -> anyhow::Result<Exit> {
+    if json { terminal::out_json(value) } else { terminal::out(&(sentence + "\n")) }.map(|()| Exit::Ok)
+}

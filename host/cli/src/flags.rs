@@ -1,0 +1,183 @@
+//! The flags that several commands share, and the request and policy that they come to.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::Args;
+use wfx_core::{Dialect, Grant, Grants, Json, Limits};
+use wfx_engine::agents::BackendChoice;
+use wfx_engine::{Caps, Policy, Reach, Request, Requester};
+
+// The flags of `exec`, which `resume` takes too.
+#[derive(Args, Clone, Default)]
+pub struct RunFlags {
+    #[command(flatten)]
+    pub script_args: ScriptArgs,
+    #[command(flatten)]
+    pub agents: AgentFlags,
+    /// Whose conventions the script follows [default: claude]
+    #[arg(help_heading = "The script")]
+    #[arg(long, value_parser = PossibleValuesParser::new(["claude", "peri"]).map(|name| dialect(&name)))]
+    pub dialect: Option<Dialect>,
+    #[command(flatten)]
+    pub output: Output,
+    /// Print the run id and return at once
+    #[arg(long, conflicts_with = "events")]
+    pub detach: bool,
+}
+
+#[derive(Args, Clone, Default)]
+#[group(multiple = false)]
+#[command(next_help_heading = "The script")]
+pub struct ScriptArgs {
+    /// Its args, as JSON
+    #[arg(long, value_name = "JSON", allow_hyphen_values = true)]
+    args: Option<String>,
+    /// Its args, as a file of JSON, or - for stdin
+    #[arg(long, value_name = "FILE")]
+    args_file: Option<PathBuf>,
+    /// Its args, as one string
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    args_text: Option<String>,
+    /// Its args, as an object with this string field (repeatable)
+    #[arg(long, value_name = "KEY=VALUE")]
+    arg: Vec<String>,
+}
+
+// The back end, grants and caps.
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Agents")]
+pub struct AgentFlags {
+    /// The back end: auto, api, claude, codex, simulate, none or command:CMD [default: auto]
+    #[arg(long, env = "WFX_AGENT", value_name = "BACKEND", hide_env_values = true)]
+    pub agent: Option<BackendChoice>,
+    /// The default model
+    #[arg(long, value_name = "PROVIDER/MODEL")]
+    pub model: Option<String>,
+    #[command(flatten)]
+    pub reach: ReachFlags,
+    /// Calls at once [default: 3]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub concurrency: Option<u32>,
+    /// Calls in the run [default: 1000]
+    #[arg(long, value_name = "N")]
+    pub max_calls: Option<u32>,
+    /// Output tokens in the run
+    #[arg(long, value_name = "TOKENS")]
+    pub budget: Option<u64>,
+}
+
+// What agents and `tool()` may do.
+#[derive(Args, Clone, Default)]
+pub struct ReachFlags {
+    /// Grants besides reading: write, shell, net, git, github, mcp:NAME, secrets or all. `none` takes a resumed run's away
+    #[arg(long, value_name = "GRANT,…", value_parser = grants)]
+    pub allow: Vec<Grants>,
+    /// Open one more folder to all tools, under the same grants (repeatable)
+    #[arg(long, value_name = "DIR", value_parser = absolute)]
+    pub add_dir: Vec<PathBuf>,
+    /// Take MCP servers from this file too, such as a project's .mcp.json (repeatable)
+    #[arg(long, value_name = "FILE", value_parser = absolute)]
+    pub mcp_config: Vec<PathBuf>,
+}
+
+#[derive(Args, Clone, Copy, Default)]
+#[command(next_help_heading = "Output")]
+pub struct Output {
+    /// Print one summary object
+    #[arg(long)]
+    pub json: bool,
+    /// Print one JSON event a line, and the summary last
+    #[arg(long)]
+    pub events: bool,
+    /// Exit 0 when the run is degraded
+    #[arg(long)]
+    pub allow_failures: bool,
+}
+
+impl Output {
+    pub fn is_json(self) -> bool {
+        self.json || self.events
+    }
+}
+
+impl AgentFlags {
+    /// The policy of a command whose requests are the operator's own. The other flags go into those requests.
+    pub fn operator_policy(&self) -> Policy {
+        Policy { reach: Reach { backend: self.agent.clone(), ..self.reach.to_reach() }, ..Policy::default() }
+    }
+
+    /// The policy of a command that serves somebody's requests, in which the flags are defaults and caps.
+    pub fn policy_for(&self, requester: Requester) -> Policy {
+        let caps = Caps { concurrency: self.concurrency, max_calls: self.max_calls, budget: self.budget };
+        Policy { requester, model: self.model.clone(), caps, ..self.operator_policy() }
+    }
+}
+
+impl ReachFlags {
+    pub fn to_reach(&self) -> Reach {
+        let given = |paths: &Vec<PathBuf>| if paths.is_empty() { None } else { Some(paths.clone()) };
+        Reach {
+            backend: None,
+            grants: self.allow.iter().cloned().reduce(|all, more| &all | &more),
+            add_dirs: given(&self.add_dir),
+            mcp_configs: given(&self.mcp_config),
+        }
+    }
+}
+
+impl RunFlags {
+    /// The request, with what these flags ask for. It may read stdin, so call it once.
+    pub fn added_to(&self, request: Request, limits: &Limits) -> anyhow::Result<Request> {
+        Ok(Request {
+            args: self.script_args.json(limits)?,
+            dialect: self.dialect,
+            model: self.agents.model.clone(),
+            concurrency: self.agents.concurrency,
+            max_calls: self.agents.max_calls,
+            budget: self.agents.budget,
+            ..request
+        })
+    }
+}
+
+impl ScriptArgs {
+    fn json(&self, limits: &Limits) -> anyhow::Result<Option<Json>> {
+        if let Some(text) = &self.args {
+            return Json::parse(text).map(Some).context("--args is not JSON (for plain text, use --args-text)");
+        }
+        if let Some(path) = &self.args_file {
+            let text = read_args(path, limits.text).with_context(|| format!("cannot read {}", path.display()))?;
+            let json = Json::parse(text.trim_start_matches('\u{feff}'));
+            return json.map(Some).with_context(|| format!("{} is not JSON", path.display()));
+        }
+        let mut fields = serde_json::Map::new();
+        for field in &self.arg {
+            let Some((key, value)) = field.split_once('=') else { bail!("--arg takes KEY=VALUE, not {field:?}") };
+            if fields.insert(key.into(), value.into()).is_some() {
+                bail!("--arg gives {key:?} twice; for a list, use --args with JSON");
+            }
+        }
+        Ok(if fields.is_empty() { self.args_text.as_ref().map(Json::of) } else { Some(Json::of(&fields)) })
+    }
+}
+
+fn read_args(path: &Path, limit: u64) -> anyhow::Result<String> {
+    let file: Box<dyn Read> =
+        if path == "-" { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
+    Ok(wfx_engine::read_text(file, limit)?)
+}
+
+fn absolute(path: &str) -> std::io::Result<PathBuf> {
+    std::path::absolute(path)
+}
+
+pub fn grants(list: &str) -> Result<Grants, &'static str> {
+    list.split(',').filter(|name| !matches!(name.trim(), "" | "none" | "read")).map(str::parse::<Grant>).collect()
+}
+
+fn dialect(name: &str) -> Dialect {
+    if name == "peri" { Dialect::Peri } else { Dialect::Claude }
+}

@@ -1,0 +1,78 @@
+//! Prints how a run ended, and what a resume would do.
+
+use std::io::IsTerminal;
+
+use console::style;
+use serde::Serialize;
+use wfx_core::{Preview, Status, Summary};
+use wfx_engine::ResumePreview;
+
+use super::advice::Advice;
+use super::exit::Exit;
+use super::terminal::{self, coloured, indent, safe_line, totals};
+use crate::flags::Output;
+
+/// Prints the result on stdout, and how the run ended on stderr.
+pub fn print_ending(summary: Summary, advice: &Advice, output: Output) -> anyhow::Result<Exit> {
+    #[derive(Serialize)]
+    #[serde(tag = "type", rename = "summary")]
+    struct Event<'a> {
+        #[serde(flatten)]
+        summary: &'a Summary,
+    }
+    let summary = &advice.added_to(summary);
+    if output.events {
+        terminal::out_json(&Event { summary })?;
+    } else if output.json {
+        terminal::out_json(summary)?;
+    } else if let (Status::Completed | Status::Degraded, Some(result)) = (summary.status, &summary.result) {
+        let text = if std::io::stdout().is_terminal() { terminal::readable(result) } else { result.to_text() };
+        terminal::out_untrusted(&if text.ends_with('\n') { text } else { text + "\n" })?;
+    }
+    let status = coloured(summary.status).bold().for_stderr();
+    terminal::say(&format!("{status}: run {}, {}\n{}", summary.run_id, totals(summary), notes(summary, advice)));
+    Ok(Exit::of(summary.status, output.allow_failures))
+}
+
+/// Why a run did not simply complete, and what it left behind.
+pub fn notes(summary: &Summary, advice: &Advice) -> String {
+    let mut notes = summary.error.as_deref().map(indent).unwrap_or_default();
+    if summary.status == Status::Degraded {
+        notes += &format!("  To retry what failed: {}\n", advice.command("resume", &summary.run_id));
+    } else {
+        notes.extend(summary.failures.iter().map(|failure| indent(failure)));
+    }
+    for tree in &summary.worktrees {
+        notes += &indent(&format!("changes are in {} (branch {})", tree.path, tree.branch));
+    }
+    notes
+}
+
+pub fn print_preview(resume: &ResumePreview, json: bool) -> anyhow::Result<()> {
+    if json {
+        return terminal::out_json(resume);
+    }
+    let Preview { calls, left_out, finishes } = &resume.preview;
+    let rows = calls.iter().map(|call| {
+        let verdict = if call.reused { style("reuse").green() } else { style("run").yellow() };
+        [call.seq.to_string(), verdict.to_string(), safe_line(&call.title), call.why.to_string()]
+    });
+    let mut text = terminal::table(["CALL", "WOULD", "LABEL", "WHY"], rows);
+    if !left_out.is_empty() {
+        let rows = left_out.iter().map(|call| {
+            let files = if call.changed_files { "may have changed files, which are not rolled back" } else { "" };
+            [call.seq.to_string(), safe_line(&call.title), files.into()]
+        });
+        text += &format!("\nOld calls that are not reused:\n{}", terminal::table(["CALL", "LABEL", ""], rows));
+    }
+    let reused = calls.iter().filter(|call| call.reused).count();
+    let how = if resume.forks { "fork a new run" } else { "continue this run" };
+    let rest = if *finishes {
+        "nothing runs".into()
+    } else {
+        format!("{} run, with whatever follows them", calls.len() - reused)
+    };
+    text += &format!("\nResuming would {how}: {reused} reused, {rest}.\n");
+    text.extend(resume.notices.iter().map(|notice| format!("note: {}\n", safe_line(notice))));
+    terminal::out(&text)
+}

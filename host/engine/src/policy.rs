@@ -1,0 +1,339 @@
+//! What the operator allows, and the one place where that, a request and a resumed run decide a run's options.
+//!
+//! A value comes from the request, or else from the run that is resumed, the policy, the settings or the default.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use wfx_agents::{Agents, BackendChoice, Config, Settings};
+use wfx_core::{Dialect, Grants, Input, Json, Script, Setup, State};
+
+use crate::graph::{self, Graph};
+use crate::{Error, Request};
+
+const DEFAULT_CONCURRENCY: u32 = 3;
+const DEFAULT_MAX_CALLS: u32 = 1000;
+/// An assistant gets no more than this unless the operator says so, since each call may be a large process.
+const MOST_AT_ONCE_FOR_ASSISTANTS: u32 = 16;
+/// Each is looked for among all the calls of the run.
+const MOST_REDONE: usize = 1000;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Policy {
+    pub requester: Requester,
+    pub reach: Reach,
+    /// The model of a run whose request names none.
+    pub model: Option<String>,
+    pub caps: Caps,
+}
+
+/// Who makes the requests.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Requester {
+    /// The operator, on the command line. A resumed run fills in the reach that they leave open.
+    #[default]
+    Operator,
+    /// The operator, in a browser. The reach is for new runs, and a resumed run keeps its own.
+    Panel,
+    /// A model. Every run has exactly the policy's reach, and a value over a cap is lowered to it.
+    Assistant,
+    /// A stranger. Every run has exactly the policy's reach, and its journal says nothing of the machine.
+    Tenant,
+}
+
+/// What carries out calls, and what it may touch. No request can change this.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Reach {
+    #[serde(serialize_with = "by_name")]
+    pub backend: Option<BackendChoice>,
+    pub grants: Option<Grants>,
+    /// More folders for every tool, as absolute paths.
+    pub add_dirs: Option<Vec<PathBuf>>,
+    /// Files that define MCP servers, as absolute paths.
+    pub mcp_configs: Option<Vec<PathBuf>>,
+}
+
+/// The most that a request may ask for, and what a new run has if it asks for nothing.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Caps {
+    pub concurrency: Option<u32>,
+    pub max_calls: Option<u32>,
+    pub budget: Option<u64>,
+}
+
+/// A run that is being resumed, and how far it can be trusted.
+#[derive(Clone, Copy)]
+pub(crate) struct OldRun<'a> {
+    pub state: &'a State,
+    /// Whether this user's key signed its latest opening.
+    pub is_own: bool,
+    /// Whether it goes on in the workspace that it ran in.
+    pub is_in_its_workspace: bool,
+}
+
+/// A run's options, with nothing left open.
+#[derive(Clone)]
+pub(crate) struct RunOptions {
+    pub backend: BackendChoice,
+    pub model: Option<String>,
+    pub grants: Grants,
+    pub add_dirs: Vec<PathBuf>,
+    pub mcp_configs: Vec<PathBuf>,
+    pub args: Option<Json>,
+    pub dialect: Dialect,
+    pub concurrency: u32,
+    pub max_calls: u32,
+    pub budget: Option<u64>,
+    pub fresh: bool,
+    /// A sentence for each value that was lowered to its cap.
+    pub notes: Vec<String>,
+}
+
+fn by_name<S: serde::Serializer>(backend: &Option<BackendChoice>, serializer: S) -> Result<S::Ok, S::Error> {
+    backend.as_ref().map(ToString::to_string).serialize(serializer)
+}
+
+impl Policy {
+    pub fn is_for_tenant(&self) -> bool {
+        self.requester == Requester::Tenant
+    }
+
+    /// The caps that hold. An assistant has some even where the operator gave none.
+    pub fn caps(&self, settings: &Settings) -> Caps {
+        let mut caps = self.caps;
+        if self.requester == Requester::Assistant {
+            caps.concurrency = caps.concurrency.or(settings.concurrency);
+            if !self.reach.backend.as_ref().is_some_and(|backend| backend.is("simulate")) {
+                caps.concurrency.get_or_insert(MOST_AT_ONCE_FOR_ASSISTANTS);
+            }
+            caps.max_calls = Some(caps.max_calls.or(settings.max_calls).unwrap_or(DEFAULT_MAX_CALLS));
+        }
+        caps
+    }
+
+    /// The models that a request may name, or `None` if it may name any.
+    pub fn models(&self, settings: &Settings) -> Option<Vec<String>> {
+        let mut models = match self.requester {
+            Requester::Operator | Requester::Panel => return None,
+            Requester::Assistant => settings.models.clone()?,
+            Requester::Tenant => settings.models.clone().unwrap_or_default(),
+        };
+        if let Some(model) = &self.model
+            && !models.contains(model)
+        {
+            models.push(model.clone());
+        }
+        Some(models)
+    }
+
+    /// `graph` is the workflow, if that is a JSON one.
+    pub(crate) fn resolve(
+        &self,
+        settings: &Settings,
+        request: &Request,
+        graph: Option<&Graph>,
+        old: Option<OldRun>,
+    ) -> Result<RunOptions, Error> {
+        check_fields(request)?;
+        let reach = self.reach_for(old)?;
+        let backend = reach.backend.unwrap_or_default();
+        let old_header = old.map(|old| &old.state.header);
+        let own_setup = old.filter(|old| old.is_own).map(|old| &old.state.setup);
+
+        let caps = self.caps(settings);
+        let mut notes = Vec::new();
+        let inherited = own_setup.map(|setup| setup.concurrency).or(graph.and_then(|graph| graph.concurrency));
+        let concurrency = self.within("concurrency", request.concurrency, inherited, caps.concurrency, &mut notes)?;
+        let concurrency = match (concurrency.or(self.caps.concurrency), graph) {
+            (Some(0), _) => return Err(Error::Refused("concurrency must be at least 1".into())),
+            (_, Some(_)) => graph::concurrency(concurrency).map_err(Error::Refused)?,
+            (chosen, None) => chosen.or(settings.concurrency).unwrap_or(DEFAULT_CONCURRENCY),
+        };
+        // An assistant cannot ask for more calls, so its runs always have as many as the operator now allows.
+        let inherited = match self.requester {
+            Requester::Assistant => None,
+            _ => own_setup.map(|setup| setup.max_calls),
+        };
+        let max_calls = self.within("the cap on calls", request.max_calls, inherited, caps.max_calls, &mut notes)?;
+        let inherited = old_header.and_then(|header| header.budget);
+        let budget = self.within("the budget", request.budget, inherited, caps.budget, &mut notes)?;
+
+        // The args of a JSON workflow's run are its graph, which are of no use to another workflow.
+        let old_args = match old_header {
+            Some(header) if graph.is_none() && Graph::of(header).is_none() => header.args.clone(),
+            _ => None,
+        };
+        let dialect = request.dialect.or(old_header.map(|header| header.dialect));
+        Ok(RunOptions {
+            model: self.model_for(settings, request, &backend, old)?,
+            backend,
+            grants: reach.grants.unwrap_or_default(),
+            add_dirs: reach.add_dirs.unwrap_or_default(),
+            mcp_configs: reach.mcp_configs.unwrap_or_default(),
+            args: request.args.clone().or(old_args),
+            dialect: if graph.is_some() { Dialect::Claude } else { dialect.unwrap_or_default() },
+            concurrency,
+            max_calls: max_calls.or(caps.max_calls).or(settings.max_calls).unwrap_or(DEFAULT_MAX_CALLS),
+            budget: budget.or(caps.budget),
+            // A tenant can have millions of runs, which are not searched for the latest of a JSON workflow.
+            fresh: request.fresh || self.is_for_tenant(),
+            notes,
+        })
+    }
+
+    fn reach_for(&self, old: Option<OldRun>) -> Result<Reach, Error> {
+        match (self.requester, old) {
+            (Requester::Operator, Some(old)) => self.reach.clone().or_that_of(old),
+            (Requester::Panel, Some(old)) => Reach::default().or_that_of(old),
+            _ => Ok(self.reach.clone()),
+        }
+    }
+
+    fn model_for(
+        &self,
+        settings: &Settings,
+        request: &Request,
+        backend: &BackendChoice,
+        old: Option<OldRun>,
+    ) -> Result<Option<String>, Error> {
+        let allowed = self.models(settings);
+        let is_allowed = |model: &String| allowed.as_ref().is_none_or(|allowed| allowed.contains(model));
+        if let Some(model) = &request.model {
+            if !is_allowed(model) {
+                let models = allowed.unwrap_or_default().join(", ");
+                return Err(Error::Forbidden(format!("that is not one of your models, which are: [{models}]")));
+            }
+            return Ok(Some(model.clone()));
+        }
+        if let Some(old) = old.filter(OldRun::is_trusted) {
+            let setup = &old.state.setup;
+            let is_same_backend = matches!(backend, BackendChoice::Auto) || backend.without_credentials() == setup.backend;
+            if is_same_backend && setup.model.as_ref().is_some_and(is_allowed) {
+                return Ok(setup.model.clone());
+            }
+        }
+        if old.is_some() && self.requester == Requester::Panel {
+            return Ok(None);
+        }
+        Ok(self.model.clone())
+    }
+
+    /// The value that was asked for, or else the inherited one, held to the cap.
+    fn within<N: Ord + Copy + Display>(
+        &self,
+        name: &str,
+        asked: Option<N>,
+        inherited: Option<N>,
+        cap: Option<N>,
+        notes: &mut Vec<String>,
+    ) -> Result<Option<N>, Error> {
+        let (Some(value), Some(cap)) = (asked.or(inherited), cap) else { return Ok(asked.or(inherited)) };
+        match self.requester {
+            _ if value <= cap => Ok(Some(value)),
+            Requester::Panel | Requester::Tenant if asked.is_some() => {
+                Err(Error::Forbidden(format!("{name} may be at most {cap} here")))
+            }
+            // The operator chose this themselves, when they began the run.
+            Requester::Panel => Ok(Some(value)),
+            _ => {
+                notes.push(format!("{name} is {cap} and not {value}: that is this server's cap."));
+                Ok(Some(cap))
+            }
+        }
+    }
+}
+
+fn check_fields(request: &Request) -> Result<(), Error> {
+    let has_resume_fields = !request.redo.is_empty() || request.keep_failures || request.retry_interrupted;
+    if request.resume.is_none() && has_resume_fields {
+        return Err(Error::Malformed("`redo`, `keep_failures` and `retry_interrupted` are for a resume".into()));
+    }
+    if request.redo.len() > MOST_REDONE {
+        return Err(Error::Malformed(format!("`redo` names at most {MOST_REDONE} calls")));
+    }
+    Ok(())
+}
+
+impl OldRun<'_> {
+    /// A command or a grant was chosen by one user for one folder. A copy of the run must not take it elsewhere.
+    fn is_trusted(&self) -> bool {
+        self.is_own && self.is_in_its_workspace
+    }
+
+    /// The back end to go on with. `None` leaves it open, since a run that needed no agent may need one after an edit.
+    fn backend(&self) -> Result<Option<BackendChoice>, Error> {
+        let id = self.state.id();
+        let backend = match self.state.setup.backend.parse::<BackendChoice>() {
+            Ok(backend) if self.is_trusted() || self.state.is_simulated() => backend,
+            _ => {
+                let why = if self.is_own { "was made in another folder" } else { "was not signed by your wfx" };
+                return Err(Error::Refused(format!(
+                    "run {id} {why}, so its back end and grants are not reused; choose them with --agent and --allow"
+                )));
+            }
+        };
+        if backend.lacks_credentials() {
+            return Err(Error::Refused(format!(
+                "the command of run {id} holds a credential, which was not recorded; give it again with --agent, \
+                 best with a $VARIABLE in the credential's place"
+            )));
+        }
+        Ok(if backend.is("none") { None } else { Some(backend) })
+    }
+}
+
+impl Reach {
+    /// Whether anything at all is chosen.
+    pub fn is_given(&self) -> bool {
+        self.backend.is_some() || self.grants.is_some() || self.add_dirs.is_some() || self.mcp_configs.is_some()
+    }
+
+    fn or_that_of(mut self, old: OldRun) -> Result<Self, Error> {
+        if self.backend.is_none() {
+            self.backend = old.backend()?;
+        }
+        if old.is_trusted() {
+            let setup = &old.state.setup;
+            self.grants.get_or_insert_with(|| setup.grants.clone());
+            self.add_dirs.get_or_insert_with(|| setup.add_dirs.iter().map(PathBuf::from).collect());
+            self.mcp_configs.get_or_insert_with(|| setup.mcp_configs.iter().map(PathBuf::from).collect());
+        }
+        Ok(self)
+    }
+}
+
+impl RunOptions {
+    /// What the agents are given. `machine` has the fields that are the same for every run.
+    pub fn agent_config(&self, machine: Config) -> Config {
+        Config {
+            backend: self.backend.clone(),
+            model: self.model.clone(),
+            grants: self.grants.clone(),
+            add_dirs: self.add_dirs.clone(),
+            mcp_configs: self.mcp_configs.clone(),
+            ..machine
+        }
+    }
+
+    /// What the script sees.
+    pub fn input(&self, script: Script, args: Option<Json>, settings: &Settings) -> Input {
+        Input { script, args, budget: self.budget, dialect: self.dialect, limits: settings.limits }
+    }
+
+    /// What the journal records, but for the paths of the workspace and the script.
+    pub fn setup(&self, agents: &Agents) -> Setup {
+        let shown = |paths: &[PathBuf]| paths.iter().map(|path| path.display().to_string()).collect();
+        Setup {
+            description: agents.describe(),
+            backend: agents.backend().without_credentials(),
+            model: agents.model().map(Into::into),
+            grants: self.grants.clone(),
+            add_dirs: shown(&self.add_dirs),
+            mcp_configs: shown(&self.mcp_configs),
+            concurrency: self.concurrency,
+            max_calls: self.max_calls,
+            ..Setup::default()
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Deletes old runs.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use wfx_core::{RunId, Status};
+
+use crate::{Engine, Error};
+
+impl Engine {
+    /// Deletes this user's finished runs but the `keep` that finished last, and returns their ids.
+    pub async fn prune(&self, keep: usize) -> Result<Vec<RunId>, Error> {
+        let mut finished = Vec::new();
+        for (id, summary) in self.list(None, usize::MAX).await? {
+            if let Ok(run) = summary
+                && run.status.is_finished()
+                && self.is_own(&id).await?
+            {
+                // The id would not do as the order, since a run that was resumed just now can be the oldest.
+                let order = match self.store.rested_at(&id).await {
+                    Some(order) => order,
+                    None => run.updated_at.max(wfx_store::time_of(&id).unwrap_or_default()),
+                };
+                finished.push((order, run));
+            }
+        }
+        finished.sort_by_key(|(order, _)| Reverse(*order));
+        let (kept, old) = finished.split_at(keep.min(finished.len()));
+        // A fork that failed before any work, as on a typo, has yet to take its parent's answers.
+        let unstarted = kept.iter().filter(|(_, run)| run.status == Status::Failed && run.calls.live == 0);
+        let needed: HashSet<_> = unstarted.flat_map(|(_, run)| &run.forked_from).collect();
+        let mut deleted = Vec::new();
+        for id in old.iter().map(|(_, run)| &run.run_id).filter(|id| !needed.contains(id)) {
+            // A summary is only a view, and deleting cannot be undone.
+            if !self.journal(id).await.is_ok_and(|journal| journal.state.ended.is_some()) {
+                continue;
+            }
+            match self.store.remove(id).await {
+                Ok(()) => deleted.push(id.clone()),
+                // Another process is forking it, or has pruned it.
+                Err(wfx_store::Error::Live(_) | wfx_store::Error::NoRun(_)) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(deleted)
+    }
+}

@@ -1,0 +1,120 @@
+//! What every request can reach, and how a bearer token becomes a [`Caller`].
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, header};
+use tokio::sync::OwnedSemaphorePermit;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use wfx_core::Hash;
+
+use crate::caller::Caller;
+use crate::cluster::Cluster;
+use crate::metrics::Metrics;
+use crate::problem::Problem;
+
+pub(crate) struct App {
+    pub access: Access,
+    pub metrics: Metrics,
+    /// The runs that this process drives.
+    pub runs: TaskTracker,
+    /// This is cancelled when the process has been told to end.
+    pub closing: CancellationToken,
+}
+
+impl App {
+    pub fn new(access: Access, runs: TaskTracker, closing: CancellationToken) -> Arc<Self> {
+        Arc::new(Self { access, metrics: Metrics::new(), runs, closing })
+    }
+
+    /// Returns whether every run was let go within `limit`.
+    pub async fn wait_for_runs(&self, limit: Duration) -> bool {
+        self.runs.close();
+        tokio::time::timeout(limit, self.runs.wait()).await.is_ok()
+    }
+}
+
+pub(crate) enum Access {
+    Tenants(Arc<Cluster>),
+    Local(Local),
+}
+
+/// One user, on loopback.
+pub(crate) struct Local {
+    caller: Arc<Caller>,
+    token: Hash,
+    hosts: [String; 2],
+}
+
+/// A caller, for as long as its request lasts.
+pub(crate) struct Auth {
+    pub caller: Arc<Caller>,
+    pub token: Hash,
+    _in_flight: Option<OwnedSemaphorePermit>,
+}
+
+/// A token and the hash that is kept of it. With 256 random bits, a slow hash would add nothing.
+pub fn new_token() -> std::io::Result<(String, Hash)> {
+    let mut secret = [0; 32];
+    getrandom::fill(&mut secret).map_err(std::io::Error::other)?;
+    let token = format!("wfx_{}", hex::encode(secret));
+    let hash = Hash::of(&token);
+    Ok((token, hash))
+}
+
+impl Local {
+    pub fn new(caller: Caller, token: &str, port: u16) -> Self {
+        Self {
+            caller: caller.into(),
+            token: Hash::of(token),
+            hosts: ["127.0.0.1", "localhost"].map(|host| format!("{host}:{port}")),
+        }
+    }
+
+    /// Refuses a page of another site, which could reach loopback by rebinding its name.
+    pub fn check_origin(&self, headers: &HeaderMap) -> Result<(), Problem> {
+        let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+        let host = text(header::HOST);
+        let is_own_host = self.hosts.iter().any(|own| Some(own.as_str()) == host);
+        if is_own_host && text(header::ORIGIN).is_none_or(|origin| origin.strip_prefix("http://") == host) {
+            return Ok(());
+        }
+        Err(Problem::new(StatusCode::FORBIDDEN, "this server answers only its own page"))
+    }
+}
+
+impl Access {
+    pub async fn caller_of(&self, token: Hash) -> Result<Option<Arc<Caller>>, Problem> {
+        Ok(match self {
+            Self::Tenants(cluster) => cluster.authenticate(token).await?,
+            Self::Local(local) => (token == local.token).then(|| local.caller.clone()),
+        })
+    }
+}
+
+impl FromRequestParts<Arc<App>> for Auth {
+    type Rejection = Problem;
+
+    async fn from_request_parts(request: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
+        let refused = || Problem::new(StatusCode::UNAUTHORIZED, "send a valid token as `Authorization: Bearer TOKEN`");
+        let credentials =
+            request.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let (_, token) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or_else(refused)?;
+        let token = Hash::of(token.trim());
+        let caller = app.access.caller_of(token).await?.ok_or_else(refused)?;
+        let _in_flight = caller.tenant.as_ref().map(|tenant| tenant.account.open_request()).transpose()?;
+        Ok(Self { caller, token, _in_flight })
+    }
+}
+
+impl Deref for Auth {
+    type Target = Caller;
+
+    fn deref(&self) -> &Caller {
+        &self.caller
+    }
+}
