@@ -1,6 +1,6 @@
 # docs/development.md says what each target needs.
 
-.PHONY: test test-full test-install test-model check dist guest fuzz bench
+.PHONY: test test-full test-install test-model check dist guest panel fuzz bench
 
 test:
 	cargo test --locked
@@ -31,6 +31,10 @@ dist:
 # Rebuilds the sealed runtime, byte for byte.
 guest:
 	guest-runtime/build.sh
+
+# Rebuilds the panel's bundled script and style sheet, which are committed.
+panel:
+	host/server/src/panel/build.sh
 
 fuzz:
 	tests/fuzz/run.sh 600

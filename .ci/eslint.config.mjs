@@ -9,6 +9,8 @@ export default [
   // Workflows are linted through their wrapped copies, and frozen runs are data.
   { ignores: ['**/target/**', '!target/', '!target/tools/', '!target/tools/lint/', '!target/tools/lint/workflows/**'] },
   { ignores: ['scripts/', 'host/engine/', 'host/sandbox/**/scripts/', 'tests/fixtures/', '.claude/'] },
+  // The panel is linted through its sources.
+  { ignores: ['host/server/src/panel/generated/'] },
   js.configs.recommended,
   { files: ['**/*.mjs'], languageOptions: { globals: globals.node } },
   { files: ['host/server/**/*.js'], languageOptions: { globals: globals.browser } },

@@ -10,5 +10,7 @@ CHROMIUM=$(need "${CHROMIUM:-chromium}" chromium)
 export CHROMIUM
 provide npm target/tools/panel playwright-core@1.66.1
 
+# A stale bundle would have the tests pass or fail on old code.
+host/server/src/panel/build.sh --check
 cargo build --locked
 exec node --test-reporter=spec --test-name-pattern="${1:-.}" tests/outside/panel/main.mjs
