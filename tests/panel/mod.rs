@@ -1,4 +1,4 @@
-//! `wfx ui` and `wfx report`, as far as they show without a browser. `tests/outside/panel.sh` has the rest.
+//! Tests of `wfx ui` and `wfx report` that need no browser. `tests/outside/panel.sh` runs the ones that do.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -24,7 +24,7 @@ impl Ui {
         Self { process, host: host.into(), token: token.into() }
     }
 
-    /// The whole response.
+    /// Sends a GET request, and returns the raw response with its status line and headers.
     fn get(&self, path: &str, host: &str, header: &str) -> String {
         let mut socket = TcpStream::connect(&self.host).unwrap();
         write!(socket, "GET {path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n{header}\r\n\r\n").unwrap();
@@ -38,17 +38,18 @@ impl Ui {
     }
 }
 
-/// The run that `report.html` holds.
-fn reported(project: &Project) -> Value {
+/// Parses the JSON that is embedded in `report.html`.
+fn report_data(project: &Project) -> Value {
     let html = project.read("report.html");
     let (_, rest) = html.split_once(r#"id="report">"#).unwrap();
     serde_json::from_str(rest.split_once("</script>").unwrap().0).unwrap()
 }
 
 #[test]
-fn ui_opens_only_to_the_token_of_this_start() {
+fn ui_accepts_only_the_token_that_it_printed() {
     let project = Project::new();
-    let (ui, other) = (Ui::start(&project), Ui::start(&project));
+    let ui = Ui::start(&project);
+    let other = Ui::start(&project);
     assert!(ui.host.starts_with("127.0.0.1:"));
     let with = |token: &str| ui.status("/v1/runs", &ui.host, &format!("Authorization: Bearer {token}"));
     assert_eq!([with(&ui.token), with(&other.token), with("")], [200, 401, 401]);
@@ -56,7 +57,7 @@ fn ui_opens_only_to_the_token_of_this_start() {
 }
 
 #[test]
-fn ui_answers_only_its_own_page() {
+fn ui_refuses_other_hosts_and_origins() {
     let project = Project::new();
     let ui = Ui::start(&project);
     assert_eq!(ui.status("/", &ui.host, &format!("Origin: http://{}", ui.host)), 200);
@@ -87,7 +88,7 @@ fn a_report_holds_what_status_prints_and_the_verdict() {
     let project = Project::new();
     project.exec(GREET, "command:cat", &[]).exits(0);
     project.wfx(&["report", "latest", "-o", "report.html"]).exits(0);
-    let report = reported(&project);
+    let report = report_data(&project);
     assert_eq!(report["details"], project.wfx(&["status", "latest", "--json"]).json());
     assert_eq!(report["calls"][0], project.wfx(&["status", "latest", "--call", "greet", "--json"]).json());
     assert_eq!(report["workflow"]["script"], GREET);
@@ -97,21 +98,23 @@ fn a_report_holds_what_status_prints_and_the_verdict() {
 }
 
 #[test]
-fn no_text_can_end_the_data_of_a_report() {
-    let (project, markup) = (Project::new(), "</script><!--<script>{script}");
+fn markup_in_a_run_cannot_close_the_data_element_of_a_report() {
+    let project = Project::new();
+    let markup = "</script><!--<script>{script}";
     project.exec(GREET, "command:cat", &["--args-text", markup]).exits(0);
     project.wfx(&["report", "latest", "-o", "report.html"]).exits(0);
-    assert_eq!(reported(&project)["details"]["result"], markup);
+    assert_eq!(report_data(&project)["details"]["result"], markup);
     assert!(!project.read("report.html").contains("<!--"));
 }
 
 #[test]
 fn a_report_is_made_of_a_run_folder_from_elsewhere() {
-    let (theirs, ours) = (Project::new(), Project::new());
+    let theirs = Project::new();
+    let ours = Project::new();
     let run = theirs.exec(GREET, "command:cat", &[]).exits(0).json();
     ours.wfx(&["report", theirs.runs()[0].to_str().unwrap(), "-o", "report.html"]).exits(0);
-    assert_eq!(reported(&ours)["details"]["run_id"], run["run_id"]);
-    assert_eq!(reported(&ours)["audit"]["holds"], true);
+    assert_eq!(report_data(&ours)["details"]["run_id"], run["run_id"]);
+    assert_eq!(report_data(&ours)["audit"]["holds"], true);
 }
 
 #[test]
@@ -121,11 +124,11 @@ fn a_report_of_an_altered_run_says_that_the_audit_does_not_hold() {
     let state = project.runs()[0].join("state.json");
     project.write(&state, project.read(&state).replace("hello", "howdy"));
     project.wfx(&["report", "latest", "-o", "report.html"]).exits(5).says("the audit does not hold");
-    assert_eq!(reported(&project)["audit"]["holds"], false);
+    assert_eq!(report_data(&project)["audit"]["holds"], false);
 }
 
 #[test]
-fn a_report_of_no_run_leaves_the_file_alone() {
+fn a_report_of_a_missing_run_does_not_overwrite_the_file() {
     let project = Project::new();
     project.write("report.html", "earlier").wfx(&["report", "latest", "-o", "report.html"]).exits(2).says("no runs");
     assert_eq!(project.read("report.html"), "earlier");

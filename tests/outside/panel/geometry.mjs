@@ -10,10 +10,10 @@ const call = (seq, state, ...spans) => ({ seq, state, spans })
 
 test('a day’s pause takes little of the timeline, and counts as no work', () => {
   const resumed = call(0, 'done', [0, 10_000], [DAY, DAY + 10_000])
-  const { placeOf, timeAt, steps, mean } = scheduleOf([resumed], DAY + 10_000)
-  assert.ok(placeOf(10_000) > 0.45 && placeOf(DAY) < 0.55)
+  const { positionOf, timeAt, steps, mean } = scheduleOf([resumed], DAY + 10_000)
+  assert.ok(positionOf(10_000) > 0.45 && positionOf(DAY) < 0.55)
   assert.deepEqual([timeAt(0), timeAt(1), mean], [0, DAY + 10_000, 1])
-  assert.equal(steps.filter((step) => step.isCut).length, 1)
+  assert.equal(steps.filter((step) => step.isShortened).length, 1)
 })
 
 test('calls that follow each other are not counted as running at once', () => {
@@ -23,28 +23,28 @@ test('calls that follow each other are not counted as running at once', () => {
     call(2, 'running', [9, null]),
     call(3, 'reused', [1, 20]),
   ]
-  const { peak, slowest, placeOf } = scheduleOf(calls, 20)
+  const { peak, slowest, positionOf } = scheduleOf(calls, 20)
   assert.equal(peak, 1)
   assert.deepEqual(
     [...slowest].map(({ seq }) => seq),
     [2, 1, 0],
   )
-  assert.equal(placeOf(10), 0.5)
+  assert.equal(positionOf(10), 0.5)
 })
 
 test('calls that took no time have a place', () => {
-  const { placeOf, timeAt } = scheduleOf([call(0, 'done', [7, 7]), call(1, 'interrupted', [7, null])], 9)
-  assert.deepEqual([placeOf(7), timeAt(0.5)], [0, 7])
+  const { positionOf, timeAt } = scheduleOf([call(0, 'done', [7, 7]), call(1, 'interrupted', [7, null])], 9)
+  assert.deepEqual([positionOf(7), timeAt(0.5)], [0, 7])
 })
 
 test('in a graph of 100 nodes every edge runs rightwards, and no two nodes overlap', () => {
   const deps = (n) => [n >> 1, (n * 7) % 13, n - 9].filter((dep) => dep >= 0 && dep < n).map(String)
   const nodes = Array.from({ length: 100 }, (_, n) => ({ id: String(n), deps: deps(n), after: null }))
-  const { places, edges, height } = layOut(nodes)
+  const { positions, edges, height } = layOut(nodes)
   assert.ok(edges.length > 200)
-  for (const { from, to } of edges) assert.ok(places[from].x + NODE.width < places[to.id].x)
-  for (const a of places) {
+  for (const { from, to } of edges) assert.ok(positions[from].x + NODE.width < positions[to.id].x)
+  for (const a of positions) {
     assert.ok(a.y >= NODE.height / 2 && a.y <= height - NODE.height / 2)
-    assert.ok(places.every((b) => a === b || a.x !== b.x || Math.abs(a.y - b.y) > NODE.height))
+    assert.ok(positions.every((b) => a === b || a.x !== b.x || Math.abs(a.y - b.y) > NODE.height))
   }
 })

@@ -61,7 +61,8 @@ scenario('a graph gives each shared agent one colour, and names its current role
   await project.call('outline', 'running').waitFor()
   const agents = page.getByRole('list', { name: 'Shared agents' })
   await shows(agents, 'Author as planner')
-  const colours = () => page.locator('.node .who').evaluateAll((all) => all.map((who) => getComputedStyle(who).color))
+  const colours = () =>
+    page.locator('.node .agent-name').evaluateAll((all) => all.map((who) => getComputedStyle(who).color))
   const [outline, critic, final] = await colours()
   assert.ok(outline === final && outline !== critic)
   release()

@@ -1,4 +1,4 @@
-//! The panel: one page that reads the API when it is served, and the run inside it when it is a report.
+//! The web panel. It is one page, which gets its data from the API when served, and from embedded JSON in a report.
 
 mod page;
 mod report;
@@ -9,11 +9,11 @@ use axum::routing::get;
 
 pub use report::report;
 
-/// The route that serves the page. It holds no data, so it needs no token.
+/// The route that serves the page. The page holds no data, so it needs no token.
 pub(crate) fn routes<S: Clone + Send + Sync + 'static>() -> axum::Router<S> {
     let serve = async || {
         let page::Page { html, policy } = page::served();
-        // A policy inside a page cannot forbid framing.
+        // Browsers ignore `frame-ancestors` in a `<meta>` element, so only the header has it.
         let policy = format!("{policy}; frame-ancestors 'none'");
         ([(CONTENT_SECURITY_POLICY, policy), (REFERRER_POLICY, "no-referrer".into())], Html(html))
     };

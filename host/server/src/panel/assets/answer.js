@@ -1,14 +1,17 @@
-// The form that answers a call which waits for a person or a review.
+// The form for a call that is waiting for a person's answer or review.
 
-import { act } from './api.js'
+import { postAction } from './api.js'
 import { Action, checkField, field } from './dialog.js'
-import { h, memo } from './dom.js'
-import { nameOfCall } from './feed.js'
-import { go } from './route.js'
-import { hint, problem } from './widgets.js'
+import { h, memoize } from './dom.js'
+import { callReference } from './feed.js'
+import { navigate } from './route.js'
+import { errorCallout, hint } from './widgets.js'
 
-/** @type {(feed: Feed) => Map<number, Action>} */
-const answering = memo(() => new Map())
+/**
+ * Each call keeps its own action, so that an error is still shown after the call has stopped waiting.
+ * @type {(feed: Feed) => Map<number, Action>}
+ */
+const actionsByCall = memoize(() => new Map())
 
 /** @param {CallRow} call */
 export const needsAnswer = (call) => call.state === 'waiting' || call.state === 'needs_review'
@@ -19,22 +22,23 @@ export const needsAnswer = (call) => call.state === 'waiting' || call.state === 
  * @param {CallDetails} call
  */
 export function answerForm(feed, run, call) {
-  const action = answering(feed).get(call.seq) ?? new Action()
-  answering(feed).set(call.seq, action)
-  if (!needsAnswer(call)) return problem(action.error)
+  const action = actionsByCall(feed).get(call.seq) ?? new Action()
+  actionsByCall(feed).set(call.seq, action)
+  if (!needsAnswer(call)) return errorCallout(action.error)
 
   const submit = action.submit(async (form) => {
     const decision = form.get('decision')
     const answer = decision ? { [String(decision)]: true } : { value: form.get('value') }
-    await act(`runs/${feed.id}/answer`, { call: nameOfCall(feed, call), ...answer })
+    await postAction(`runs/${feed.id}/answer`, { call: callReference(feed, call), ...answer })
     if (!form.has('resume')) return
-    const { run_id } = await act(`runs/${feed.id}/resume`)
-    if (run_id !== feed.id) go({ run: run_id })
+    const { run_id } = await postAction(`runs/${feed.id}/resume`)
+    if (run_id !== feed.id) navigate({ run: run_id })
   })
   const isReview = call.state === 'needs_review'
   const disabled = run.status === 'running'
   /** @param {string} label @param {string} value */
-  const decide = (label, value) => h('button', { name: 'decision', value, formnovalidate: true, disabled }, label)
+  const decisionButton = (label, value) =>
+    h('button', { name: 'decision', value, formnovalidate: true, disabled }, label)
   return h(
     'form.callout.waiting',
     { on: { submit }, 'aria-label': 'Answer the call', 'aria-busy': String(action.isBusy) },
@@ -51,13 +55,13 @@ export function answerForm(feed, run, call) {
     ),
     checkField('Resume the run afterwards', 'resume', run.call_list.filter(needsAnswer).length === 1),
     disabled && hint('It can be answered once the run has paused, or been stopped.'),
-    problem(action.error),
+    errorCallout(action.error),
     h(
       'div.buttons',
       {},
       h('button.primary', { disabled }, 'Answer'),
-      isReview && decide('Retry', 'retry'),
-      decide('Fail', 'fail'),
+      isReview && decisionButton('Retry', 'retry'),
+      decisionButton('Fail', 'fail'),
     ),
   )
 }

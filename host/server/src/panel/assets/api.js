@@ -1,22 +1,28 @@
-// Requests to the server, with this tab's token.
+// Sends requests to the server with this tab's token, and caches their results for the views.
 
 import { redraw } from './dom.js'
-import { messageOf, parseJson } from './format.js'
+import { errorMessage, parseJson } from './format.js'
 
-/** The server sends something at least every 15 seconds, even on a stream with no news. */
-const LONGEST_SILENCE = 40_000
-const acted = new EventTarget()
+/** The server sends something at least every 15 seconds, even on an idle stream, so this much silence is a failure. */
+const IDLE_TIMEOUT_MS = 40_000
+export const RETRY_DELAY_MS = 1000
 
-/** The server said no, and would say so again. */
-export class Refusal extends Error {}
+/** Fires `finished` after each request that changes a run. */
+const actions = new EventTarget()
 
-export const session = { wasRefused: false, token: '' }
+/** The server rejected the request, and sending it again would not help. */
+export class RejectedRequest extends Error {}
 
-/** Takes the token out of the address, where it would be bookmarked and passed on, or else recalls this tab's. */
-export function recallToken() {
-  const given = new URLSearchParams(location.hash.slice(1)).get('token')
-  if (given) history.replaceState(null, '', '#')
-  setToken(given ?? sessionStorage.getItem('token') ?? '')
+export const session = { wasRejected: false, token: '' }
+
+/**
+ * Uses the token in the URL if there is one, and otherwise the one that this tab stored. The token is removed from the
+ * URL so that it is not bookmarked or shared.
+ */
+export function restoreToken() {
+  const fromUrl = new URLSearchParams(location.hash.slice(1)).get('token')
+  if (fromUrl) history.replaceState(null, '', '#')
+  setToken(fromUrl ?? sessionStorage.getItem('token') ?? '')
 }
 
 /** @param {string} token */
@@ -38,110 +44,154 @@ async function request(path, init) {
   })
   if (response.ok) return response
   if (response.status === 401 && token === session.token) {
-    session.wasRefused = true
+    session.wasRejected = true
     setToken('')
   }
-  const problem = await response.json().catch(() => ({}))
-  const mayPass = response.status >= 500 || response.status === 429
-  throw new (mayPass ? Error : Refusal)(problem.error ?? `The server answered ${response.status}.`)
+  const body = await response.json().catch(() => ({}))
+  const message = body.error ?? `The server answered ${response.status}.`
+  const isTemporary = response.status >= 500 || response.status === 429
+  if (isTemporary) throw new Error(message)
+  throw new RejectedRequest(message)
 }
 
 /** @param {string} path */
 export async function get(path) {
-  return parseJson(await (await request(path, { signal: AbortSignal.timeout(LONGEST_SILENCE) })).text())
+  const response = await request(path, { signal: AbortSignal.timeout(IDLE_TIMEOUT_MS) })
+  return parseJson(await response.text())
 }
 
 /**
  * @param {string} path
  * @param {object} [fields]
- * @param {string} [args]  JSON, which goes as it was typed, since its spelling ends up in prompts.
+ * @param {string} [args]  JSON text. It is sent exactly as typed, because its spelling can end up in prompts.
  */
 export async function post(path, fields = {}, args) {
-  const members = [JSON.stringify(fields).slice(1, -1), args && `"args":${args}`].filter(Boolean)
-  const init = { method: 'POST', headers: { 'content-type': 'application/json' }, body: `{${members.join()}}` }
-  return parseJson(await (await request(path, init)).text())
-}
-
-/** A `post` that changes a run. @type {typeof post} */
-export const act = (...given) => post(...given).finally(() => acted.dispatchEvent(new Event('acted')))
-
-/**
- * Waits between two looks at the server, but not past an action.
- * @param {number} ms
- * @returns {Promise<void>}
- */
-export function pause(ms) {
-  return new Promise((resolve) => {
-    const end = () => {
-      acted.removeEventListener('acted', end)
-      resolve()
-    }
-    acted.addEventListener('acted', end)
-    setTimeout(end, ms)
-  })
+  const members = []
+  const fieldsWithoutBraces = JSON.stringify(fields).slice(1, -1)
+  if (fieldsWithoutBraces) members.push(fieldsWithoutBraces)
+  if (args) members.push(`"args":${args}`)
+  const body = `{${members.join(',')}}`
+  const response = await request(path, { method: 'POST', headers: { 'content-type': 'application/json' }, body })
+  return parseJson(await response.text())
 }
 
 /**
- * Reads a run's records until it rests. `EventSource` cannot send a token.
- * @param {string} id
- * @param {number} after  The last line that has been read.
- * @param {AbortSignal} signal
- * @param {(entry: Entry, line: number) => void} receive
+ * Sends a request that changes a run, and then wakes every `sleep`, so that the change shows at once.
+ * @type {typeof post}
  */
-export async function readEvents(id, after, signal, receive) {
-  const silence = new AbortController()
-  const watch = () => setTimeout(() => silence.abort(), LONGEST_SILENCE)
-  let timer = watch()
-  const init = { headers: { 'last-event-id': String(after) }, signal: AbortSignal.any([signal, silence.signal]) }
-  const reader = (await request(`runs/${id}/events`, init)).body?.pipeThrough(new TextDecoderStream()).getReader()
-  for (let rest = ''; ;) {
-    const chunk = await reader?.read().catch(() => undefined)
-    clearTimeout(timer)
-    if (!chunk || chunk.done) throw new Error('The server stopped sending.')
-    timer = watch()
-    const events = (rest + chunk.value).split('\n\n')
-    rest = events.pop() ?? ''
-    for (const event of events) {
-      const fields = new Map(
-        event.split('\n').map((line) => [line.split(':', 1)[0], line.slice(line.indexOf(':') + 1).trim()]),
-      )
-      if (fields.get('event') === 'summary') return clearTimeout(timer)
-      if (fields.has('id')) receive(JSON.parse(fields.get('data') ?? ''), Number(fields.get('id')))
-    }
+export async function postAction(path, fields, args) {
+  try {
+    return await post(path, fields, args)
+  } finally {
+    actions.dispatchEvent(new Event('finished'))
   }
 }
 
 /**
- * Something that a view asks for whenever it is drawn. It is fetched when its version changes, one request at a time.
+ * Waits between two polls of the server. It returns early when a `postAction` finishes.
+ * @param {number} ms
+ * @returns {Promise<void>}
+ */
+export function sleep(ms) {
+  return new Promise((resolve) => {
+    const wake = () => {
+      actions.removeEventListener('finished', wake)
+      resolve()
+    }
+    actions.addEventListener('finished', wake)
+    setTimeout(wake, ms)
+  })
+}
+
+/**
+ * Streams a run's records until the run stops running. It uses `fetch` because `EventSource` cannot send a token.
+ * @param {string} id
+ * @param {number} lastLine  The last journal line that has already been read.
+ * @param {AbortSignal} signal
+ * @param {(entry: Entry, line: number) => void} onEntry
+ */
+export async function readEvents(id, lastLine, signal, onEntry) {
+  const idle = new AbortController()
+  const startIdleTimer = () => setTimeout(() => idle.abort(), IDLE_TIMEOUT_MS)
+  let idleTimer = startIdleTimer()
+  try {
+    const response = await request(`runs/${id}/events`, {
+      headers: { 'last-event-id': String(lastLine) },
+      signal: AbortSignal.any([signal, idle.signal]),
+    })
+    const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader()
+    let incomplete = ''
+    while (true) {
+      const chunk = await reader?.read().catch(() => undefined)
+      if (!chunk || chunk.done) throw new Error('The server stopped sending.')
+      clearTimeout(idleTimer)
+      idleTimer = startIdleTimer()
+
+      const events = (incomplete + chunk.value).split('\n\n')
+      incomplete = events.pop() ?? ''
+      for (const event of events) {
+        const fields = parseEvent(event)
+        // The server ends every complete stream with the run's summary.
+        if (fields.get('event') === 'summary') return
+        if (fields.has('id')) onEntry(JSON.parse(fields.get('data') ?? ''), Number(fields.get('id')))
+      }
+    }
+  } finally {
+    clearTimeout(idleTimer)
+  }
+}
+
+/**
+ * Splits one server-sent event into its `name: value` fields.
+ * @param {string} event
+ */
+function parseEvent(event) {
+  /** @type {Map<string, string>} */
+  const fields = new Map()
+  for (const line of event.split('\n')) {
+    const [name] = line.split(':', 1)
+    fields.set(name, line.slice(name.length + 1).trim())
+  }
+  return fields
+}
+
+/**
+ * Wraps `load` in a function that a view can call on every render. That function returns the latest result at once, and
+ * loads again in the background when the version passed to it changes. Only one request is in flight at a time.
  * @template T
  * @param {() => Promise<T>} load
  * @returns {(version?: unknown) => Fetched<T>}
  */
 export function resource(load) {
+  const NOT_LOADED = Symbol()
   /** @type {Fetched<T>} */
-  let known = {}
+  let latest = {}
   /** @type {unknown} */
-  let held = Symbol()
+  let loadedVersion = NOT_LOADED
   let isBusy = false
-  const renew = async () => {
-    const began = performance.now()
-    known = await load().then(
-      (value) => ({ value }),
-      (error) => {
-        if (!(error instanceof Refusal)) held = Symbol()
-        return { error: messageOf(error) }
-      },
-    )
+
+  const reload = async () => {
+    isBusy = true
+    const startedAt = performance.now()
+    try {
+      latest = { value: await load() }
+    } catch (error) {
+      latest = { error: errorMessage(error) }
+      // Forgetting the version makes a later render try again.
+      if (!(error instanceof RejectedRequest)) loadedVersion = NOT_LOADED
+    }
     redraw()
-    await pause(known.error ? 1000 : performance.now() - began)
+    // Waiting as long as the request took stops a version that changes quickly from keeping the server busy.
+    await sleep(latest.error ? RETRY_DELAY_MS : performance.now() - startedAt)
     isBusy = false
     redraw()
   }
+
   return (version) => {
-    if (version !== held && !isBusy) {
-      ;[held, isBusy] = [version, true]
-      renew()
+    if (version !== loadedVersion && !isBusy) {
+      loadedVersion = version
+      reload()
     }
-    return known
+    return latest
   }
 }

@@ -1,55 +1,70 @@
-// One call, beside the run: its prompt, answer, attempts and transcript.
+// The pane that opens beside a run to show one call's prompt, answer, attempts and transcript.
 
 import { answerForm } from './answer.js'
 import { h } from './dom.js'
-import { duration, inAndOut, readable, timeOfDay, tokensOf, whole, words, workedFor } from './format.js'
-import { openResume } from './resume.js'
-import { currentRoute, go, linkTo } from './route.js'
-import { badge, button, capped, facts, hint, longText, whenFetched } from './widgets.js'
+import {
+  formatDuration,
+  formatInteger,
+  formatTime,
+  formatUsage,
+  formatValue,
+  humanize,
+  runningTime,
+  totalTokens,
+} from './format.js'
+import { openResumeDialog } from './resume.js'
+import { currentRoute, linkTo, navigate } from './route.js'
+import { badge, button, definitionList, hint, longText, showMoreLimit, whenFetched } from './widgets.js'
 
-/** Where the focus goes back to. @type {Element | null} */
-let callOpener = null
-const focusedCalls = new WeakSet()
+/**
+ * The element that gets the focus back when the pane closes.
+ * @type {Element | null}
+ */
+let previousFocus = null
+const focusedPanes = new WeakSet()
 
 export function closeCall() {
-  go({ ...currentRoute(), call: undefined })
-  if (callOpener instanceof HTMLElement) callOpener.focus()
+  navigate({ ...currentRoute(), call: undefined })
+  if (previousFocus instanceof HTMLElement) previousFocus.focus()
 }
 
-/** @param {HTMLElement} pane */
+/**
+ * Moves the focus to the pane when it opens, but not on later renders.
+ * @param {HTMLElement} pane
+ */
 function focusOnce(pane) {
-  if (focusedCalls.has(pane)) return
-  focusedCalls.add(pane)
-  callOpener = document.activeElement
+  if (focusedPanes.has(pane)) return
+  focusedPanes.add(pane)
+  previousFocus = document.activeElement
   pane.focus({ preventScroll: true })
 }
 
 /**
- * @param {{ feed: Feed, run: Details, me?: Me, present: number }} scene
+ * @param {{ feed: Feed, run: Details, caller?: Caller, now: number }} context
  * @param {CallRow} row
  */
-export function callView({ feed, run, me, present }, row) {
-  const canRedo = feed.served && run.status !== 'running' && ['done', 'reused', 'failed'].includes(row.state)
+export function callView({ feed, run, caller, now }, row) {
+  const canRedo = feed.isServed && run.status !== 'running' && ['done', 'reused', 'failed'].includes(row.state)
   return h(
     'aside.call',
-    { key: row.seq, 'aria-label': 'Call', tabindex: -1, drawn: focusOnce },
+    { key: row.seq, 'aria-label': 'Call', tabindex: -1, onRender: focusOnce },
     h('header', {}, h('h2', {}, row.title || `call ${row.seq}`), badge(row.state), button('Close', closeCall)),
     whenFetched(feed.call(row), (call) => [
       call.cause !== null && h('div.callout.failed', {}, h('h3', {}, 'Cause'), longText('cause', call.cause)),
-      callFacts(call, present),
+      callProperties(call, now),
       callText('Prompt', call.prompt),
-      feed.served && answerForm(feed, run, call),
-      (call.state === 'done' || call.state === 'reused') && callText('Answer', readable(call.answer)),
+      feed.isServed && answerForm(feed, run, call),
+      (call.state === 'done' || call.state === 'reused') && callText('Answer', formatValue(call.answer)),
       call.options &&
         Object.keys(call.options).length > 0 &&
-        h('details', {}, h('summary', {}, 'Options'), longText('options', readable(call.options))),
+        h('details', {}, h('summary', {}, 'Options'), longText('options', formatValue(call.options))),
       call.attempts.length > 0 &&
         h('section', { 'aria-label': 'Attempts' }, h('h3', {}, 'Attempts'), call.attempts.map(attemptView)),
       canRedo &&
         h(
           'div.buttons',
           {},
-          button('Run again…', () => openResume(feed, me, { redo: row })),
+          button('Run again…', () => openResumeDialog(feed, caller, { redo: row })),
         ),
     ]),
   )
@@ -60,31 +75,31 @@ const callText = (title, text) => h('section', { 'aria-label': title }, h('h3', 
 
 /**
  * @param {CallDetails} call
- * @param {number} present
+ * @param {number} now
  */
-function callFacts(call, present) {
+function callProperties(call, now) {
   const { usage, origin, worktree, session } = call
-  const queued = call.started_at === null ? 0 : call.started_at - call.issued_at
-  return facts([
+
+  const took = []
+  // A reused call has an origin, and took no time in this run.
+  if (call.tries > 0 && !origin) {
+    took.push(formatDuration(runningTime(call, now)))
+    const queuedMs = call.started_at === null ? 0 : call.started_at - call.issued_at
+    if (queuedMs >= 100) took.push(hint(` after ${formatDuration(queuedMs)} in the queue`))
+  }
+  const tokens = []
+  if (totalTokens(usage) > 0) {
+    tokens.push(formatUsage(usage))
+    if (usage.cached_tokens) tokens.push(hint(` (${formatInteger(usage.cached_tokens)} cached)`))
+  }
+
+  return definitionList([
     ['Call', [String(call.seq), call.phase !== null && ` in ${call.phase}`]],
     ['Model', call.model],
     ['Session', session && [h('code', {}, session), call.continued && ', continued']],
-    [
-      'Took',
-      call.tries > 0 &&
-        !origin && [
-          duration(workedFor(call, present)),
-          queued >= 100 && hint(` after ${duration(queued)} in the queue`),
-        ],
-    ],
-    [
-      'Tokens',
-      tokensOf(usage) > 0 && [
-        inAndOut(usage),
-        Boolean(usage.cached_tokens) && hint(` (${whole(usage.cached_tokens ?? 0)} cached)`),
-      ],
-    ],
-    ['Tool calls', usage.tool_calls ? whole(usage.tool_calls) : null],
+    ['Took', took.length > 0 && took],
+    ['Tokens', tokens.length > 0 && tokens],
+    ['Tool calls', usage.tool_calls ? formatInteger(usage.tool_calls) : null],
     ['Paid for in', origin && runLink(origin.run, origin.seq)],
     ['Worktree', worktree && `${worktree.path}, on ${worktree.branch}`],
     ['Key', h('code', { title: call.key }, call.key.slice(0, 16))],
@@ -92,14 +107,14 @@ function callFacts(call, present) {
 }
 
 /**
- * A report holds one run, so there it is only a name.
+ * Links to another run. A report holds only one run, so there it shows the id without a link.
  * @param {string} run
  * @param {number} [call]
  */
 export function runLink(run, call) {
-  return document.getElementById('report')
-    ? h('code', {}, run)
-    : h('a', { href: linkTo({ run, call }) }, h('code', {}, run))
+  const id = h('code', {}, run)
+  if (document.getElementById('report')) return id
+  return h('a', { href: linkTo({ run, call }) }, id)
 }
 
 /**
@@ -108,26 +123,22 @@ export function runLink(run, call) {
  * @param {Attempt[]} all
  */
 function attemptView({ started_at, ended_at, fault, usage, model, messages }, index, all) {
-  const [shown, more] = capped(`attempt ${index}`, messages.length, 60)
-  const notes = [
-    timeOfDay(started_at),
-    ended_at !== null && duration(ended_at - started_at),
-    usage && inAndOut(usage),
-    model,
-  ]
+  const [shown, more] = showMoreLimit(`attempt ${index}`, messages.length, 60)
+  const notes = [formatTime(started_at)]
+  if (ended_at !== null) notes.push(formatDuration(ended_at - started_at))
+  if (usage) notes.push(formatUsage(usage))
+  if (model) notes.push(model)
+  let outcome = 'answered'
+  if (fault) outcome = humanize(fault.kind)
+  else if (ended_at === null) outcome = 'no answer yet'
   return h(
     'details.attempt',
     { open: index === all.length - 1 },
-    h(
-      'summary',
-      {},
-      h('b', {}, `${index + 1}. ${fault ? words(fault.kind) : ended_at === null ? 'no answer yet' : 'answered'}`),
-      hint(notes.filter(Boolean).join(' · ')),
-    ),
+    h('summary', {}, h('b', {}, `${index + 1}. ${outcome}`), hint(notes.join(' · '))),
     h(
       'ol',
       { 'aria-label': 'Transcript' },
-      messages.slice(0, shown).map((message, place) => messageView(message, `${index} ${place}`)),
+      messages.slice(0, shown).map((message, position) => messageView(message, `${index} ${position}`)),
     ),
     more,
     fault &&
@@ -146,7 +157,7 @@ function attemptView({ started_at, ended_at, fault, usage, model, messages }, in
  */
 function messageView({ user, assistant, tool, external }, name) {
   /** @param {string} summary @param {string} text @param {string} name */
-  const folded = (summary, text, name) =>
+  const collapsible = (summary, text, name) =>
     h(
       'details',
       {},
@@ -154,16 +165,16 @@ function messageView({ user, assistant, tool, external }, name) {
       longText(name, text),
     )
   if (assistant) {
-    const uses = assistant.tool_calls?.map((use, place) =>
-      folded(use.name, readable(use.arguments), `${name} ${place}`),
+    const toolCalls = assistant.tool_calls?.map((toolCall, position) =>
+      collapsible(toolCall.name, formatValue(toolCall.arguments), `${name} ${position}`),
     )
-    return h('li.assistant', {}, hint(assistant.model), assistant.text && longText(name, assistant.text), uses)
+    return h('li.assistant', {}, hint(assistant.model), assistant.text && longText(name, assistant.text), toolCalls)
   }
-  if (tool)
-    return h('li', { class: tool.failed && 'failed' }, folded(tool.failed ? 'Error' : 'Output', tool.output, name))
-  if (user) return h('li', {}, folded('User', user.text, name))
-  return (
-    external?.id &&
-    h('li', {}, hint(`${external.backend} keeps the transcript, as session `), h('code', {}, external.id))
-  )
+  if (tool?.failed) return h('li.failed', {}, collapsible('Error', tool.output, name))
+  if (tool) return h('li', {}, collapsible('Output', tool.output, name))
+  if (user) return h('li', {}, collapsible('User', user.text, name))
+  if (external?.id) {
+    return h('li', {}, hint(`${external.backend} keeps the transcript, as session `), h('code', {}, external.id))
+  }
+  return null
 }

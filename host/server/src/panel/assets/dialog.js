@@ -1,28 +1,35 @@
-// Forms: their fields, their sending, and the modal dialog that holds one.
+// The modal dialog, the form fields, and the state of a form that is being submitted.
 
 import { h, redraw } from './dom.js'
-import { messageOf } from './format.js'
-import { button, hint, problem } from './widgets.js'
+import { errorMessage } from './format.js'
+import { button, errorCallout, hint } from './widgets.js'
 
 /** @type {(() => Child) | undefined} */
 let dialogContent
 
-/** @param {() => Child} [content]  None closes the dialog. */
+/** @param {() => Child} content */
 export function showDialog(content) {
   dialogContent = content
-  // Closing it, unlike removing it, gives the focus back.
-  if (!content) document.querySelector('dialog')?.close()
+  redraw()
+}
+
+export function closeDialog() {
+  dialogContent = undefined
+  // `close` returns the focus to where it was. Only removing the element would not.
+  document.querySelector('dialog')?.close()
   redraw()
 }
 
 export function dialogView() {
+  if (!dialogContent) return null
   /** @param {HTMLDialogElement} dialog */
-  const drawn = (dialog) => dialog.open || dialog.showModal()
-  const on = { cancel: () => showDialog() }
-  return dialogContent && h('dialog', { 'aria-labelledby': 'dialog-title', drawn, on }, dialogContent())
+  const onRender = (dialog) => {
+    if (!dialog.open) dialog.showModal()
+  }
+  return h('dialog', { 'aria-labelledby': 'dialog-title', onRender, on: { cancel: closeDialog } }, dialogContent())
 }
 
-/** Something that the user sets off, and that takes time and may be refused. */
+/** Tracks a request that the user started: whether it is in progress, and its error if it failed. */
 export class Action {
   isBusy = false
   /** @type {string | undefined} */ error
@@ -30,15 +37,20 @@ export class Action {
   /** @param {() => Promise<unknown>} work */
   async run(work) {
     if (this.isBusy) return
-    ;[this.isBusy, this.error] = [true, undefined]
+    this.isBusy = true
+    this.error = undefined
     redraw()
-    await work().catch((error) => (this.error = messageOf(error)))
+    try {
+      await work()
+    } catch (error) {
+      this.error = errorMessage(error)
+    }
     this.isBusy = false
     redraw()
   }
 
   /**
-   * A form's handler for `submit`.
+   * Returns a `submit` handler that runs `work` with the form's data.
    * @param {(form: FormData) => Promise<unknown>} work
    * @returns {(event: SubmitEvent & { target: HTMLFormElement }) => void}
    */
@@ -52,31 +64,40 @@ export class Action {
 }
 
 /**
- * @param {{ title: string, verb: string, action: Action, send: (form: FormData) => Promise<void>, change: (form: FormData) => void }} spec
+ * A form for the dialog. The dialog closes when `onSubmit` succeeds, and shows the error when it fails.
+ * @param {object} spec
+ * @param {string} spec.title
+ * @param {string} spec.submitLabel
+ * @param {Action} spec.action
+ * @param {(form: FormData) => Promise<void>} spec.onSubmit
+ * @param {(form: FormData) => void} spec.onChange
  * @param {Child[]} content
  */
-export function dialogForm({ title, verb, action, send, change }, ...content) {
-  const submit = action.submit((form) => send(form).then(() => showDialog()))
+export function dialogForm({ title, submitLabel, action, onSubmit, onChange }, ...content) {
+  const submit = action.submit(async (form) => {
+    await onSubmit(form)
+    closeDialog()
+  })
   /** @param {{ currentTarget: HTMLFormElement }} event */
-  const input = (event) => change(new FormData(event.currentTarget))
+  const input = (event) => onChange(new FormData(event.currentTarget))
   return h(
     'form',
     { on: { submit, input } },
     h('h2', { id: 'dialog-title' }, title),
     content,
-    problem(action.error),
+    errorCallout(action.error),
     h(
       'footer',
       {},
-      button('Cancel', () => showDialog()),
-      h('button.primary', { 'aria-busy': String(action.isBusy) }, verb),
+      button('Cancel', closeDialog),
+      h('button.primary', { 'aria-busy': String(action.isBusy) }, submitLabel),
     ),
   )
 }
 
 /**
  * @param {string} label
- * @param {View} control
+ * @param {VNode} control
  * @param {string} [note]
  */
 export const field = (label, control, note) => h('div.field', {}, h('label', {}, label, control), note && hint(note))
@@ -98,34 +119,43 @@ export const argsField = (placeholder) =>
   field('Args', h('textarea', { name: 'args', rows: 3, spellcheck: 'false', placeholder }))
 
 /**
- * A tenant chooses among its models, and the local user names any.
- * @param {Me | undefined} me
+ * A tenant picks from the models that it is allowed. The user of `wfx ui` can type any name.
+ * @param {Caller | undefined} caller
  * @param {string} placeholder
  * @param {boolean} [required]
  */
-export function modelField(me, placeholder, required) {
-  const options = me?.models.map((model) => h('option', { value: model }, model))
+export function modelField(caller, placeholder, required) {
   const props = { name: 'model', required }
-  const choice = h('select', props, h('option', { value: '' }, placeholder), options)
-  return field('Model', me?.tenant ? choice : h('input', { ...props, placeholder, spellcheck: 'false' }))
+  if (!caller?.tenant) return field('Model', h('input', { ...props, placeholder, spellcheck: 'false' }))
+  const options = caller.models.map((model) => h('option', { value: model }, model))
+  return field('Model', h('select', props, h('option', { value: '' }, placeholder), options))
 }
 
-/** @param {FormData} form @param {string} name */
-export const textIn = (form, name) => String(form.get(name) ?? '').trim() || undefined
+/**
+ * Returns a field's trimmed text, or undefined if it is blank.
+ * @param {FormData} form
+ * @param {string} name
+ */
+export const formText = (form, name) => String(form.get(name) ?? '').trim() || undefined
 
 /**
- * What the forms that start and resume a run have in common.
+ * Reads the fields that the forms for starting and resuming a run share. A blank field is left undefined.
  * @param {FormData} form
  */
-export async function choicesIn(form) {
-  const args = textIn(form, 'args')
+export async function readRunOptions(form) {
+  const args = formText(form, 'args')
   try {
     if (args) JSON.parse(args)
   } catch (error) {
-    throw new Error(`Args must be JSON, so plain text goes in double quotes. ${messageOf(error)}`, { cause: error })
+    throw new Error(`Args must be JSON, so plain text goes in double quotes. ${errorMessage(error)}`, { cause: error })
   }
-  const numbers = ['concurrency', 'max_calls', 'budget'].map((name) => [name, Number(form.get(name)) || undefined])
+  /** @type {Record<string, unknown>} */
+  const fields = { model: formText(form, 'model') }
+  for (const name of ['concurrency', 'max_calls', 'budget']) fields[name] = Number(form.get(name)) || undefined
   const upload = form.get('upload')
-  const source = upload instanceof File && upload.name ? { file: upload.name, script: await upload.text() } : {}
-  return { fields: { model: textIn(form, 'model'), ...Object.fromEntries(numbers), ...source }, args }
+  if (upload instanceof File && upload.name) {
+    fields.file = upload.name
+    fields.script = await upload.text()
+  }
+  return { fields, args }
 }

@@ -1,15 +1,22 @@
-// Draws views, which are plain objects, into the document. A string only ever becomes a text node.
+// A small virtual DOM. Views return plain objects, and this module updates the document to match them.
+// A string always becomes a text node, so no text from a run is ever parsed as markup.
 
 const SVG_TAGS = new Set(['svg', 'path'])
-
-/** @type {WeakMap<Node, { key: string, props: Props }>} */
-const drawnAs = new WeakMap()
+/** These props are not written to the element as attributes. */
+const SPECIAL_PROPS = new Set(['key', 'on', 'onRender', 'style'])
 
 /**
- * @param {string} tag  A name, and any classes after dots.
+ * The key and props with which each node was last rendered.
+ * @type {WeakMap<Node, { key: string, props: Props }>}
+ */
+const rendered = new WeakMap()
+
+/**
+ * Describes an element.
+ * @param {string} tag  The element's name, followed by any classes, as in `div.card.wide-only`.
  * @param {Props} [props]
  * @param {Child[]} children
- * @returns {View}
+ * @returns {VNode}
  */
 export function h(tag, props = {}, ...children) {
   const classes = [...tag.split('.').slice(1), props.class || ''].join(' ').trim()
@@ -17,103 +24,137 @@ export function h(tag, props = {}, ...children) {
 }
 
 /**
- * Keeps the nodes that are still wanted, and with them focus, selection, scrolling and what has been typed. A view that
- * is the very one drawn last time is skipped.
+ * Updates the children of `parent`. Existing nodes are reused by key, which preserves focus, selection, scroll position
+ * and typed text. A virtual node that is the same object as in the last render is skipped, with its descendants.
  * @param {Element} parent
  * @param {Child} children
  */
 export function patch(parent, children) {
-  const wanted = keyed(children, '', new Map())
+  /** @type {Map<string, VNode | string>} */
+  const wanted = new Map()
+  flattenByKey(children, '', wanted)
+
   /** @type {Map<string, ChildNode>} */
-  const kept = new Map()
+  const reusable = new Map()
   for (const node of [...parent.childNodes]) {
-    const key = drawnAs.get(node)?.key ?? ''
-    if (wanted.has(key)) kept.set(key, node)
+    const key = rendered.get(node)?.key ?? ''
+    if (wanted.has(key)) reusable.set(key, node)
     else node.remove()
   }
+
   let next = parent.firstChild
-  for (const [key, view] of wanted) {
-    const node = kept.get(key) ?? createNode(view)
+  for (const [key, child] of wanted) {
+    const node = reusable.get(key) ?? createNode(child)
     if (node === next) next = node.nextSibling
     else parent.insertBefore(node, next)
-    const old = drawnAs.get(node)?.props ?? {}
-    if (typeof view !== 'string' && view.props === old) continue
-    drawnAs.set(node, { key, props: typeof view === 'string' ? {} : view.props })
-    if (typeof view !== 'string') updateElement(/** @type {HTMLElement} */ (node), view, old)
-    else if (node.nodeValue !== view) node.nodeValue = view
+    updateNode(node, key, child)
   }
 }
 
 /**
+ * Adds each child that is not empty to `output`. A child with no `key` prop is keyed by its path through the nested
+ * arrays, so it keeps its key when a conditional sibling appears or disappears.
  * @param {Child} child
- * @param {string} place
- * @param {Map<string, View | string>} all
+ * @param {string} path
+ * @param {Map<string, VNode | string>} output
  */
-function keyed(child, place, all) {
-  if (Array.isArray(child)) child.forEach((each, index) => keyed(each, `${place}.${index}`, all))
-  else if (child) all.set(typeof child === 'string' ? place : `${child.tag} ${child.props.key ?? place}`, child)
-  return all
+function flattenByKey(child, path, output) {
+  if (!child) return
+  if (Array.isArray(child)) {
+    child.forEach((item, index) => flattenByKey(item, `${path}.${index}`, output))
+  } else if (typeof child === 'string') {
+    output.set(path, child)
+  } else {
+    output.set(`${child.tag} ${child.props.key ?? path}`, child)
+  }
 }
 
-/** @param {View | string} view */
-function createNode(view) {
-  if (typeof view === 'string') return document.createTextNode(view)
-  const [name] = view.tag.split('.')
+/** @param {VNode | string} child */
+function createNode(child) {
+  if (typeof child === 'string') return document.createTextNode(child)
+  const [name] = child.tag.split('.')
   const node = SVG_TAGS.has(name)
     ? document.createElementNS('http://www.w3.org/2000/svg', name)
     : document.createElement(name)
-  for (const type in view.props.on) node.addEventListener(type, (event) => drawnAs.get(node)?.props.on?.[type]?.(event))
+  // Each listener looks up the latest handler when it fires, so later renders need not replace it.
+  for (const type in child.props.on) {
+    node.addEventListener(type, (event) => rendered.get(node)?.props.on?.[type]?.(event))
+  }
   return node
 }
 
 /**
- * @param {HTMLElement} element
- * @param {View} view
- * @param {Props} old
+ * @param {ChildNode} node
+ * @param {string} key
+ * @param {VNode | string} child
  */
-function updateElement(element, { props, children }, old) {
-  for (const name in { ...old, ...props }) {
+function updateNode(node, key, child) {
+  if (typeof child === 'string') {
+    rendered.set(node, { key, props: {} })
+    if (node.nodeValue !== child) node.nodeValue = child
+    return
+  }
+  const oldProps = rendered.get(node)?.props ?? {}
+  if (child.props === oldProps) return
+  rendered.set(node, { key, props: child.props })
+  updateElement(/** @type {HTMLElement} */ (node), child, oldProps)
+}
+
+/**
+ * @param {HTMLElement} element
+ * @param {VNode} vnode
+ * @param {Props} oldProps
+ */
+function updateElement(element, { props, children }, oldProps) {
+  for (const name in { ...oldProps, ...props }) {
     const value = props[name]
-    if (value === old[name] || ['key', 'on', 'drawn', 'style'].includes(name)) continue
+    if (value === oldProps[name] || SPECIAL_PROPS.has(name)) continue
     if (value === false || value == null) element.removeAttribute(name)
     else element.setAttribute(name, String(value))
   }
-  // The policy forbids the style attribute.
-  for (const name in { ...old.style, ...props.style })
+  // The content security policy forbids the style attribute, but allows setting properties one at a time.
+  for (const name in { ...oldProps.style, ...props.style }) {
     element.style.setProperty(name, String(props.style?.[name] ?? ''))
-  if (children.length > 0 || !props.drawn) patch(element, children)
-  props.drawn?.(element)
+  }
+  const rendersOwnChildren = props.onRender && children.length === 0
+  if (!rendersOwnChildren) patch(element, children)
+  props.onRender?.(element)
 }
 
-let drawPage = () => {}
-let isDue = false
+let renderPage = () => {}
+let isRedrawScheduled = false
 
 /**
+ * Renders `view` into `root`, now and after each `redraw`.
  * @param {Element} root
  * @param {() => Child} view
  */
 export function mount(root, view) {
-  drawPage = () => patch(root, view())
-  drawPage()
+  renderPage = () => patch(root, view())
+  renderPage()
 }
 
-/** Draws the page again before the next frame. */
+/** Schedules a render before the next frame. Several calls within one frame cause one render. */
 export function redraw() {
-  if (isDue) return
-  isDue = true
+  if (isRedrawScheduled) return
+  isRedrawScheduled = true
   requestAnimationFrame(() => {
-    isDue = false
-    drawPage()
+    isRedrawScheduled = false
+    renderPage()
   })
 }
 
 /**
- * For work that grows with a run: it is done once for each answer of the server, and not for each frame.
+ * Caches a function's result for as long as its argument object lives. Views use it to do expensive work once for each
+ * response instead of once for each frame, and to keep state for each feed.
  * @template {object} K, V
- * @param {(key: K) => V} work
+ * @param {(key: K) => V} compute
  * @returns {(key: K) => V}
  */
-export function memo(work) {
-  const done = new WeakMap()
-  return (key) => done.get(key) ?? done.set(key, work(key)).get(key)
+export function memoize(compute) {
+  const cache = new WeakMap()
+  return (key) => {
+    if (!cache.has(key)) cache.set(key, compute(key))
+    return cache.get(key)
+  }
 }

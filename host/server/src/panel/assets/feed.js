@@ -1,20 +1,29 @@
-// Keeps one run's details current. The server folds the records; here they only make the log and say when to ask again.
+// Supplies one run's data to the views, either from the server or from the JSON inside a report.
+// The server computes the run's state. Streamed records only fill the log and signal when to fetch that state again.
 
-import { get, pause, post, readEvents, resource } from './api.js'
+import { RETRY_DELAY_MS, get, post, readEvents, resource, sleep } from './api.js'
 import { redraw } from './dom.js'
 import { logLine } from './log.js'
 
-/** @param {Summary} [run] */
+const IDLE_POLL_MS = 1500
+const HIDDEN_POLL_MS = 250
+const MIN_REFRESH_MS = 200
+const MAX_REFRESH_MS = 10_000
+
+/**
+ * A value that changes whenever the run does.
+ * @param {Summary} [run]
+ */
 const versionOf = (run) => `${run?.status} ${run?.updated_at}`
 
 /**
  * @param {RunReport} report
  * @returns {Feed}
  */
-export function feedOfReport({ details, calls, workflow, log, audit }) {
+export function reportFeed({ details, calls, workflow, log, audit }) {
   return {
     id: details.run_id,
-    served: false,
+    isServed: false,
     details,
     log: log.flatMap((entry) => logLine(entry) ?? []),
     call: (row) => ({ value: calls[row.seq] }),
@@ -24,21 +33,28 @@ export function feedOfReport({ details, calls, workflow, log, audit }) {
   }
 }
 
-/** @implements {Feed} */
+/**
+ * Keeps a run's data current until it is closed.
+ * @implements {Feed}
+ */
 export class LiveFeed {
-  served = true
+  isServed = true
   /** @type {Details | undefined} */ details
   /** @type {Error | undefined} */ error
   /** @type {LogLine[]} */ log = []
   #closed = new AbortController()
-  #line = 0
-  /** The last line about each call. @type {Map<number | undefined, number>} */
-  #lines = new Map()
+  #lastLine = 0
+  /**
+   * The last journal line about each call. An open call is fetched again when its line changes.
+   * @type {Map<number | undefined, number>}
+   */
+  #lastLineByCall = new Map()
+  /** True when a record has arrived that `details` may not include. */
   #isStale = false
-  /** The wait between two requests for details, which grows with what one costs. */
-  #pace = 0
+  /** The wait between two requests for details. It grows with the time that a request takes. */
+  #refreshIntervalMs = 0
   /** @type {{ seq: number, read: (version: string) => Fetched<CallDetails> } | undefined} */
-  #call
+  #openCall
   #audit = resource(async () => (await post(`runs/${this.id}/replay`)).audit)
   workflow = resource(() => get(`runs/${this.id}/script`))
 
@@ -50,15 +66,17 @@ export class LiveFeed {
 
   /** @param {CallRow} row */
   call(row) {
-    if (this.#call?.seq !== row.seq) {
-      const path = `runs/${this.id}/calls/${encodeURIComponent(nameOfCall(this, row))}`
-      this.#call = { seq: row.seq, read: resource(() => get(path)) }
+    if (this.#openCall?.seq !== row.seq) {
+      const path = `runs/${this.id}/calls/${encodeURIComponent(callReference(this, row))}`
+      this.#openCall = { seq: row.seq, read: resource(() => get(path)) }
     }
-    return this.#call.read(`${row.state} ${this.#lines.get(row.seq)}`)
+    return this.#openCall.read(`${row.state} ${this.#lastLineByCall.get(row.seq)}`)
   }
 
   audit() {
-    return this.#audit(this.details?.status === 'running' || versionOf(this.details))
+    // An audit replays the whole run, so it is not repeated for each new record of a running run.
+    if (this.details?.status === 'running') return this.#audit('running')
+    return this.#audit(versionOf(this.details))
   }
 
   close() {
@@ -69,60 +87,74 @@ export class LiveFeed {
     while (!this.#closed.signal.aborted) {
       try {
         await this.#refresh()
-        if (!(await this.#listen())) {
-          while (document.hidden) await pause(250)
+        const outcome = await this.#stream()
+        if (outcome === 'hidden') {
+          while (document.hidden) await sleep(HIDDEN_POLL_MS)
           continue
         }
         if (this.#isStale) await this.#refresh()
-        // Another process may answer or resume it.
-        do await pause(1500)
-        while (!this.#closed.signal.aborted && versionOf(await this.#summary()) === versionOf(this.details))
+        await this.#waitForChange()
       } catch (error) {
         this.error = /** @type {Error} */ (error)
         redraw()
-        await pause(1000)
+        await sleep(RETRY_DELAY_MS)
       }
     }
   }
 
-  /** The list's, since it leaves the result out. */
-  async #summary() {
-    return (await get(`runs?prefix=${this.id}&limit=1`)).runs[0]
+  /** Polls a run that is not running, because another process may answer or resume it. */
+  async #waitForChange() {
+    while (true) {
+      await sleep(IDLE_POLL_MS)
+      if (this.#closed.signal.aborted) return
+      // The list of runs is the cheapest thing to poll, because it leaves out the result.
+      const { runs } = await get(`runs?prefix=${this.id}&limit=1`)
+      if (versionOf(runs[0]) !== versionOf(this.details)) return
+    }
   }
 
   async #refresh() {
-    const began = performance.now()
+    const startedAt = performance.now()
     this.#isStale = false
     this.details = await get(`runs/${this.id}/details`)
     this.error = undefined
-    this.#pace = Math.min(Math.max(200, 3 * (performance.now() - began)), 10_000)
+    const elapsed = performance.now() - startedAt
+    this.#refreshIntervalMs = Math.min(Math.max(MIN_REFRESH_MS, 3 * elapsed), MAX_REFRESH_MS)
     redraw()
   }
 
-  /** True once the run rests. A hidden tab gives up its stream sooner, since all tabs share six connections. */
-  async #listen() {
-    const over = new AbortController()
-    const signal = AbortSignal.any([over.signal, this.#closed.signal])
-    const reading = readEvents(this.id, this.#line, signal, (entry, line) => this.#receive(entry, line))
-    const rested = reading.then(() => true)
+  /**
+   * Streams records and refreshes the details, until the run stops running or the tab is hidden. A hidden tab closes
+   * its stream because the browser allows only six connections to a server, across all tabs.
+   * @returns {Promise<'ended' | 'hidden'>}
+   */
+  async #stream() {
+    const cancel = new AbortController()
+    const signal = AbortSignal.any([cancel.signal, this.#closed.signal])
+    const reading = readEvents(this.id, this.#lastLine, signal, (entry, line) => this.#onEntry(entry, line))
+    const ended = reading.then(() => true)
     try {
-      while (!(await Promise.race([rested, pause(this.#pace)]))) {
-        if (document.hidden) return false
+      while (true) {
+        const hasEnded = await Promise.race([ended, sleep(this.#refreshIntervalMs)])
+        if (hasEnded) break
+        if (document.hidden) return 'hidden'
         if (this.#isStale) await this.#refresh()
       }
-      // A process that dies leaves no record.
-      this.#isStale ||= this.details?.status === 'running'
-      return true
+      // A process that dies writes no record, so the status can have changed even though none arrived.
+      if (this.details?.status === 'running') this.#isStale = true
+      return 'ended'
     } finally {
-      over.abort()
+      cancel.abort()
     }
   }
 
   /** @param {Entry} entry @param {number} line */
-  #receive(entry, line) {
-    this.#line = line
-    this.#lines.set(entry.seq, line)
-    this.#isStale ||= this.details?.status === 'running' || entry.at > (this.details?.updated_at ?? 0)
+  #onEntry(entry, line) {
+    this.#lastLine = line
+    this.#lastLineByCall.set(entry.seq, line)
+    const isNewer = entry.at > (this.details?.updated_at ?? 0)
+    if (isNewer || this.details?.status === 'running') this.#isStale = true
+
     const logged = logLine(entry)
     if (!logged) return
     this.log.push(logged)
@@ -131,11 +163,14 @@ export class LiveFeed {
 }
 
 /**
- * How the API is told of a call. In a JSON workflow a number could be another node's id.
+ * The text that identifies a call to the API. This is the call's number, unless a node of a JSON workflow has that
+ * number as its id. The API would then pick that node, so the call's label is used.
  * @param {Feed} feed
  * @param {CallRow} call
  */
-export function nameOfCall(feed, call) {
+export function callReference(feed, call) {
   const number = String(call.seq)
-  return feed.details?.nodes?.some((node) => node.id === number) ? (call.label ?? number) : number
+  const isAmbiguous = feed.details?.nodes?.some((node) => node.id === number)
+  if (isAmbiguous && call.label !== null) return call.label
+  return number
 }

@@ -1,9 +1,12 @@
-// Numbers, times and states in words.
+// Formats numbers, times and states for display.
 
 const COMPACT = new Intl.NumberFormat('en', { notation: 'compact', maximumFractionDigits: 1 })
-const WHOLE = new Intl.NumberFormat('en')
+const INTEGER = new Intl.NumberFormat('en')
 
-/** @type {Record<CallState | Status, Tone>} */
+/**
+ * The tone of each state, which chooses its colour and its icon.
+ * @type {Record<CallState | Status, Tone>}
+ */
 export const TONES = {
   done: 'done',
   completed: 'done',
@@ -26,73 +29,98 @@ export const TONES = {
 }
 
 /** @param {string} name */
-export const words = (name) => name.replaceAll('_', ' ')
+export const humanize = (name) => name.replaceAll('_', ' ')
 /** @param {number} number */
-export const whole = (number) => WHOLE.format(number)
+export const formatInteger = (number) => INTEGER.format(number)
 /** @param {number} number */
-export const compact = (number) => COMPACT.format(number).replace('K', 'k')
+export const formatCompact = (number) => COMPACT.format(number).replace('K', 'k')
 /** @param {number} number @param {string} noun */
-export const count = (number, noun) => `${whole(number)} ${noun}${number === 1 ? '' : 's'}`
+export const pluralize = (number, noun) => `${formatInteger(number)} ${noun}${number === 1 ? '' : 's'}`
 /** @param {Usage} usage */
-export const tokensOf = (usage) => usage.input_tokens + usage.output_tokens
+export const totalTokens = (usage) => usage.input_tokens + usage.output_tokens
 /** @param {Usage} usage */
-export const inAndOut = (usage) => `${whole(usage.input_tokens)} in, ${whole(usage.output_tokens)} out`
+export const formatUsage = (usage) =>
+  `${formatInteger(usage.input_tokens)} in, ${formatInteger(usage.output_tokens)} out`
 /** @param {unknown} value */
-export const readable = (value) => (typeof value === 'string' ? value : (JSON.stringify(value, null, 2) ?? ''))
+export const formatValue = (value) => (typeof value === 'string' ? value : (JSON.stringify(value, null, 2) ?? ''))
 /** @param {unknown} error */
-export const messageOf = (error) => (error instanceof Error ? error.message : String(error))
+export const errorMessage = (error) => (error instanceof Error ? error.message : String(error))
 /** @param {number} at */
-export const dateAndTime = (at) => new Date(at).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'short' })
+export const formatDateTime = (at) =>
+  new Date(at).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'short' })
 /** @param {number} at */
-export const timeOfDay = (at) => new Date(at).toTimeString().slice(0, 8)
+export const formatTime = (at) => new Date(at).toTimeString().slice(0, 8)
 /** @param {Status} status */
 export const isFinished = (status) => ['completed', 'degraded', 'failed'].includes(status)
 
 /** @param {number} ms */
-export function duration(ms) {
-  const [seconds, minutes, hours] = [1000, 60_000, 3_600_000].map((unit) => Math.floor(ms / unit))
+export function formatDuration(ms) {
+  const seconds = Math.floor(ms / 1000)
+  const minutes = Math.floor(seconds / 60)
+  const hours = Math.floor(minutes / 60)
   if (seconds < 1) return `${Math.max(0, Math.round(ms))}ms`
   if (seconds < 10) return `${(Math.floor(ms / 100) / 10).toFixed(1)}s`
   if (minutes < 1) return `${seconds}s`
   if (hours < 1) return `${minutes}m ${seconds % 60}s`
-  return hours < 48 ? `${hours}h ${minutes % 60}m` : `${Math.floor(hours / 24)}d ${hours % 24}h`
+  if (hours < 48) return `${hours}h ${minutes % 60}m`
+  return `${Math.floor(hours / 24)}d ${hours % 24}h`
 }
 
 /**
- * The time up to which a run is known.
+ * The time that counts as "now" for a run. It follows the clock only while the run is running and can still be updated.
  * @param {Summary} run
- * @param {boolean} served
+ * @param {boolean} isServed
  */
-export const presentOf = (run, served) => Math.max(run.updated_at, served && run.status === 'running' ? Date.now() : 0)
+export function currentTime(run, isServed) {
+  if (isServed && run.status === 'running') return Math.max(run.updated_at, Date.now())
+  return run.updated_at
+}
 
 /**
- * When a call was at work. An attempt whose process died has no known end.
+ * The start and end time of each of a call's attempts.
  * @param {CallRow} call
- * @param {number} present
+ * @param {number} now
  * @returns {[number, number][]}
  */
-export const spansOf = (call, present) =>
-  call.spans.map(([from, to]) => [from, Math.max(from, to ?? (call.state === 'running' ? present : from))])
-
-/** @param {CallRow} call @param {number} present */
-export const workedFor = (call, present) => spansOf(call, present).reduce((sum, [from, to]) => sum + to - from, 0)
-
-/** @param {CallRow} call @param {number} present */
-export const timeOrState = (call, present) =>
-  call.state === 'done' || call.state === 'running' ? duration(workedFor(call, present)) : words(call.state)
+export function attemptSpans(call, now) {
+  return call.spans.map(([start, end]) => {
+    if (end !== null) return [start, Math.max(start, end)]
+    if (call.state === 'running') return [start, Math.max(start, now)]
+    // The attempt's process died, so its end is unknown.
+    return [start, start]
+  })
+}
 
 /**
- * Like `JSON.parse`, but a number too long for a double keeps its digits when it is written out.
+ * The total duration of a call's attempts, in milliseconds.
+ * @param {CallRow} call
+ * @param {number} now
+ */
+export function runningTime(call, now) {
+  return attemptSpans(call, now).reduce((sum, [start, end]) => sum + end - start, 0)
+}
+
+/** @param {CallRow} call @param {number} now */
+export function durationOrState(call, now) {
+  if (call.state === 'done' || call.state === 'running') return formatDuration(runningTime(call, now))
+  return humanize(call.state)
+}
+
+/**
+ * Works like `JSON.parse`, but a number that is too long for a double keeps all its digits in `JSON.stringify`.
  * @param {string} text
  * @returns {any}
  */
 export function parseJson(text) {
   const { rawJSON } = /** @type {{ rawJSON?: (text: string) => unknown }} */ (JSON)
-  if (!rawJSON || !/[:,[]\s*-?\d{16}/.test(text)) return JSON.parse(text)
+  // A reviver makes parsing much slower, so it is used only when the text may have such a number.
+  const mayHaveLongNumber = /[:,[]\s*-?\d{16}/.test(text)
+  if (!rawJSON || !mayHaveLongNumber) return JSON.parse(text)
+
   /** @type {(key: string, value: unknown, context?: { source: string }) => unknown} */
-  const exact = (_, value, context) =>
-    typeof value === 'number' && context && context.source.length > 15
-      ? Object.assign(new Number(value), { toJSON: () => rawJSON(context.source) })
-      : value
-  return JSON.parse(text, exact)
+  const keepDigits = (_, value, context) => {
+    if (typeof value !== 'number' || !context || context.source.length <= 15) return value
+    return Object.assign(new Number(value), { toJSON: () => rawJSON(context.source) })
+  }
+  return JSON.parse(text, keepDigits)
 }

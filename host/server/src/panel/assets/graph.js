@@ -1,85 +1,91 @@
-// A JSON workflow's graph, with a colour for each shared agent.
+// Draws a JSON workflow's graph, with a colour for each shared agent.
 
-import { h, memo } from './dom.js'
-import { TONES, timeOrState, words } from './format.js'
+import { h, memoize } from './dom.js'
+import { TONES, durationOrState, humanize } from './format.js'
 import { NODE, layOut } from './layout.js'
-import { callLink } from './route.js'
+import { callLinkProps } from './route.js'
 import { card, hint, icon } from './widgets.js'
 
 const HUES = [305, 195, 50, 350, 275, 110, 235, 160]
-const layoutOf = memo(layOut)
+const layoutOf = memoize(layOut)
 
 /**
- * An agent's hue comes from its id, so it is the same in every run, unless an agent before it has taken that one.
+ * Picks each agent's hue from a hash of its id, so that it is the same in every run. If an earlier agent has that hue,
+ * the next free one is used. Hues repeat only once all are taken.
  * @param {string[]} agents
  */
-function huesOf(agents) {
+function assignHues(agents) {
   const taken = new Set()
-  return new Map(
-    agents.map((agent) => {
-      let place = [...agent].reduce((hash, letter) => (hash * 31 + letter.charCodeAt(0)) % 65_521, 0) % HUES.length
-      if (taken.size === HUES.length) taken.clear()
-      while (taken.has(place)) place = (place + 1) % HUES.length
-      taken.add(place)
-      return [agent, HUES[place]]
-    }),
-  )
+  /** @type {Map<string, number>} */
+  const hues = new Map()
+  for (const agent of agents) {
+    if (taken.size === HUES.length) taken.clear()
+    let index = hashOf(agent) % HUES.length
+    while (taken.has(index)) index = (index + 1) % HUES.length
+    taken.add(index)
+    hues.set(agent, HUES[index])
+  }
+  return hues
+}
+
+/** @param {string} text */
+function hashOf(text) {
+  let hash = 0
+  for (const character of text) hash = (hash * 31 + character.charCodeAt(0)) % 65_521
+  return hash
 }
 
 /**
  * @param {NodeRow[]} nodes
  * @param {CallRow[]} calls
- * @param {number} present
+ * @param {number} now
  */
-export function graphView(nodes, calls, present) {
-  const { width, height, places, edges } = layoutOf(nodes)
+export function graphView(nodes, calls, now) {
+  const { width, height, positions, edges } = layoutOf(nodes)
   const agents = Map.groupBy(
     nodes.filter((node) => node.agent !== null),
     (node) => String(node.agent),
   )
-  const hues = huesOf([...agents.keys()])
+  const hues = assignHues([...agents.keys()])
   /** @param {NodeRow} node */
-  const colour = (node) => ({ '--hue': hues.get(node.agent ?? '') ?? '' })
+  const hueStyle = (node) => ({ '--hue': hues.get(node.agent ?? '') ?? '' })
 
   const legend = [...agents.values()].map((stages) => {
     const current = stages.findLast((stage) => stage.seq !== null) ?? stages[0]
     return h(
       'li.agent',
-      { style: colour(current) },
+      { style: hueStyle(current) },
       h('b', {}, current.agent_title ?? current.agent),
       current.role && ` as ${current.role}`,
     )
   })
-  const lines = edges.map(({ from, to, path }) =>
-    h('path', {
-      d: path,
-      class: [to.after === from && 'shared', !to.deps.includes(from) && 'order'].filter(Boolean).join(' '),
-      style: colour(to),
-    }),
-  )
+  const lines = edges.map(({ from, to, path }) => {
+    const classes = []
+    if (to.after === from) classes.push('shared')
+    if (!to.deps.includes(from)) classes.push('order-only')
+    return h('path', { d: path, class: classes.join(' '), style: hueStyle(to) })
+  })
   const boxes = nodes.map((node, index) => {
     const style = {
-      ...colour(node),
-      left: `${places[index].x}px`,
-      top: `${places[index].y - NODE.height / 2}px`,
+      ...hueStyle(node),
+      left: `${positions[index].x}px`,
+      top: `${positions[index].y - NODE.height / 2}px`,
       width: `${NODE.width}px`,
       height: `${NODE.height}px`,
     }
-    const who = [node.agent_title ?? node.agent, node.role].filter(Boolean).join(' · ')
-    const props = {
-      ...(node.seq !== null && callLink(node.seq)),
-      class: `${TONES[node.state]} ${node.agent === null ? '' : 'shared'}`,
-      style,
-    }
+    const agentAndRole = [node.agent_title ?? node.agent, node.role].filter(Boolean).join(' · ')
+    const classes = [TONES[node.state], node.agent === null ? '' : 'shared'].join(' ')
+    // A node has no call to link to until the run reaches it.
+    const link = node.seq === null ? {} : callLinkProps(node.seq)
     return h(
       'a.node',
-      { ...props, title: node.title ?? node.id },
+      { ...link, class: classes, style, title: node.title ?? node.id },
       h('div', {}, icon(node.state), h('b.name', {}, node.title ?? node.id)),
       h(
         'div',
         {},
-        h('span.name.who', {}, who),
-        hint(node.seq === null ? words(node.state) : timeOrState(calls[node.seq], present)),
+        h('span.name.agent-name', {}, agentAndRole),
+        hint(node.seq === null ? humanize(node.state) : durationOrState(calls[node.seq], now)),
       ),
     )
   })

@@ -1,20 +1,61 @@
-// Places a graph's nodes in columns, and leads its edges between them.
+// Lays out a graph in columns from left to right, and routes its edges around the nodes.
 
 export const NODE = { width: 196, height: 64 }
 const GAP = { x: 44, y: 16 }
-/** The room that an edge takes in a column that it passes through. */
-const LANE = 4
+/** The height reserved for an edge in each column that it passes through. */
+const WAYPOINT_HEIGHT = 4
+/** These path commands draw an arrowhead at the end of an edge. */
+const ARROWHEAD = 'h5m-4 -4l4 4l-4 4'
 
-/** @typedef {{ id: string, isLane: boolean, sources: string[], x: number, y: number }} Slot  `y` is its middle. */
+/**
+ * A position in a column. It holds either a node, or a waypoint for the edges of a node in an earlier column.
+ * @typedef {object} Slot
+ * @property {boolean} isWaypoint
+ * @property {string[]} sources  The ids of the slots in the previous column that lead to this one.
+ * @property {number} x  The left edge.
+ * @property {number} y  The vertical centre.
+ */
 
-/** @param {NodeRow} node */
-const sourcesOf = (node) => [...new Set(node.after === null ? node.deps : [...node.deps, node.after])]
+/**
+ * The ids of the nodes that have an edge to this one.
+ * @param {NodeRow} node
+ */
+function sourcesOf(node) {
+  const sources = new Set(node.deps)
+  if (node.after !== null) sources.add(node.after)
+  return [...sources]
+}
 
-/** @param {NodeRow[]} nodes  In topological order. */
+/** @param {NodeRow[]} nodes  They must be in topological order. */
 export function layOut(nodes) {
+  const { columns, depthOf } = assignColumns(nodes)
+  const height = positionSlots(columns)
+
+  /** @param {string} id @param {number} depth */
+  const slotOf = (id, depth = depthOf(id)) => /** @type {Slot} */ (columns[depth].get(id))
+  /** @param {string} from @param {string} to */
+  const edgePath = (from, to) => {
+    const slots = []
+    for (let depth = depthOf(from); depth < depthOf(to); depth++) slots.push(slotOf(from, depth))
+    slots.push(slotOf(to))
+    return pathThrough(slots)
+  }
+  return {
+    width: columns.length * (NODE.width + GAP.x) - GAP.x,
+    height,
+    positions: nodes.map((node) => slotOf(node.id)),
+    edges: nodes.flatMap((to) => sourcesOf(to).map((from) => ({ from, to, path: edgePath(from, to.id) }))),
+  }
+}
+
+/**
+ * Puts each node one column after its deepest source, and adds a waypoint to each column that an edge crosses.
+ * @param {NodeRow[]} nodes
+ */
+function assignColumns(nodes) {
   /** @type {Map<string, number>} */
   const depths = new Map()
-  /** A node has a slot in its own column, and one for its edges in each that they cross. @type {Map<string, Slot>[]} */
+  /** @type {Map<string, Slot>[]} */
   const columns = []
   /** @param {string} id */
   const depthOf = (id) => depths.get(id) ?? 0
@@ -22,44 +63,53 @@ export function layOut(nodes) {
     const sources = sourcesOf(node)
     const depth = Math.max(-1, ...sources.map(depthOf)) + 1
     depths.set(node.id, depth)
-    ;(columns[depth] ??= new Map()).set(node.id, { id: node.id, isLane: false, sources, x: 0, y: 0 })
+    columns[depth] ??= new Map()
+    columns[depth].set(node.id, { isWaypoint: false, sources, x: 0, y: 0 })
     for (const id of sources) {
-      for (let at = depthOf(id) + 1; at < depth; at++)
-        columns[at].set(id, { id, isLane: true, sources: [id], x: 0, y: 0 })
+      for (let crossed = depthOf(id) + 1; crossed < depth; crossed++) {
+        columns[crossed].set(id, { isWaypoint: true, sources: [id], x: 0, y: 0 })
+      }
     }
   }
+  return { columns, depthOf }
+}
 
+/**
+ * Sets the coordinates of every slot, and returns the height of the graph. Each column is centred, and its slots are
+ * sorted by the mean position of their sources, which reduces the number of edges that cross.
+ * @param {Map<string, Slot>[]} columns
+ */
+function positionSlots(columns) {
   /** @param {Slot} slot */
-  const roomOf = (slot) => (slot.isLane ? LANE : NODE.height) + GAP.y
-  const heights = columns.map((column) => [...column.values()].reduce((sum, slot) => sum + roomOf(slot), 0))
-  const height = Math.max(0, ...heights)
-  columns.forEach((column, at) => {
+  const heightOf = (slot) => (slot.isWaypoint ? WAYPOINT_HEIGHT : NODE.height) + GAP.y
+  const columnHeights = columns.map((column) => [...column.values()].reduce((sum, slot) => sum + heightOf(slot), 0))
+  const height = Math.max(0, ...columnHeights)
+  columns.forEach((column, depth) => {
     /** @param {Slot} slot */
-    const pull = ({ sources }) =>
-      sources.reduce((sum, id) => sum + (columns[at - 1].get(id)?.y ?? 0) / sources.length, 0)
-    let top = (height - heights[at]) / 2
-    for (const slot of [...column.values()].sort((a, b) => pull(a) - pull(b))) {
-      Object.assign(slot, { x: at * (NODE.width + GAP.x), y: top + roomOf(slot) / 2 })
-      top += roomOf(slot)
+    const meanSourceY = ({ sources }) =>
+      sources.reduce((sum, id) => sum + (columns[depth - 1].get(id)?.y ?? 0) / sources.length, 0)
+    let top = (height - columnHeights[depth]) / 2
+    for (const slot of [...column.values()].sort((a, b) => meanSourceY(a) - meanSourceY(b))) {
+      slot.x = depth * (NODE.width + GAP.x)
+      slot.y = top + heightOf(slot) / 2
+      top += heightOf(slot)
     }
   })
+  return height
+}
 
-  /** @param {string} id @param {number} at */
-  const slotOf = (id, at = depthOf(id)) => /** @type {Slot} */ (columns[at].get(id))
-  /** @param {string} from @param {string} to */
-  const pathOf = (from, to) => {
-    const lanes = Array.from({ length: depthOf(to) - depthOf(from) }, (_, step) => slotOf(from, depthOf(from) + step))
-    const bends = lanes.map(({ x, y }, step) => {
-      const next = lanes[step + 1] ?? slotOf(to)
-      const middle = next.x - GAP.x / 2
-      return `${step === 0 ? 'M' : 'L'}${x + NODE.width} ${y}C${middle} ${y} ${middle} ${next.y} ${next.x - 6} ${next.y}`
-    })
-    return `${bends.join('')}h5m-4 -4l4 4l-4 4`
+/**
+ * The SVG path of an edge. It runs straight across each waypoint, and curves in the gaps between columns.
+ * @param {Slot[]} slots
+ */
+function pathThrough(slots) {
+  let path = ''
+  for (let index = 0; index < slots.length - 1; index++) {
+    const from = slots[index]
+    const to = slots[index + 1]
+    const middle = to.x - GAP.x / 2
+    path += `${index === 0 ? 'M' : 'L'}${from.x + NODE.width} ${from.y}`
+    path += `C${middle} ${from.y} ${middle} ${to.y} ${to.x - 6} ${to.y}`
   }
-  return {
-    width: columns.length * (NODE.width + GAP.x) - GAP.x,
-    height,
-    places: nodes.map((node) => slotOf(node.id)),
-    edges: nodes.flatMap((to) => sourcesOf(to).map((from) => ({ from, to, path: pathOf(from, to.id) }))),
-  }
+  return path + ARROWHEAD
 }

@@ -1,69 +1,103 @@
-// A list of links of any length. Only the rows in view exist, and the whole list is one stop for the Tab key.
+// A virtual list of links. Only the rows near the viewport are in the document, so the list can have any length.
+// The whole list is one stop for the Tab key, and the arrow keys move within it.
 
 import { h, patch } from './dom.js'
 
 const ROW_HEIGHT = 32
-const SPARE_ROWS = 8
+/** This many extra rows are rendered above and below the visible ones. */
+const OVERSCAN_ROWS = 8
 
-/** The row of each list that Tab leads to. @type {WeakMap<Element, number>} */
+/**
+ * For each list, the index of the row that the Tab key focuses.
+ * @type {WeakMap<Element, number>}
+ */
 const activeRows = new WeakMap()
 
 /**
  * @template {{ seq: number }} T
  * @param {string} label
  * @param {T[]} items
- * @param {number} mostRows  Beyond these it scrolls.
- * @param {(item: T) => View} row
+ * @param {number} visibleRows  A list with more rows than this scrolls.
+ * @param {(item: T) => VNode} rowView
  */
-export function virtualList(label, items, mostRows, row) {
-  /** Scrolling makes only the rows that come into view. @type {{ active?: number, rows?: Map<number, View> }} */
-  let painted = {}
+export function virtualList(label, items, visibleRows, rowView) {
+  /**
+   * The rows of the last render, by index. Scrolling reuses them, and builds only the rows that come into view.
+   * @type {Map<number, VNode>}
+   */
+  let cachedRows = new Map()
+  /** @type {number | undefined} */
+  let cachedActive
+
   /** @param {HTMLElement} list */
-  const activeIn = (list) => Math.min(activeRows.get(list) ?? 0, items.length - 1)
+  const activeIndex = (list) => Math.min(activeRows.get(list) ?? 0, items.length - 1)
+
+  /** @param {HTMLElement} list @param {number} index @param {boolean} isActive */
+  const listItem = (list, index, isActive) => {
+    const link = rowView(items[index])
+    const focusProps = { tabindex: isActive ? 0 : -1, on: { focus: () => activeRows.set(list, index) } }
+    const props = {
+      key: items[index].seq,
+      'aria-posinset': index + 1,
+      'aria-setsize': items.length,
+      style: { top: `${index * ROW_HEIGHT}px` },
+    }
+    return h('li', props, { ...link, props: { ...link.props, ...focusProps } })
+  }
 
   /** @param {HTMLElement} list @param {number} scrollTop */
-  const paint = (list, scrollTop) => {
-    const top = Math.min(Math.floor(scrollTop / ROW_HEIGHT), Math.max(0, items.length - mostRows))
-    const [from, to] = [Math.max(0, top - SPARE_ROWS), Math.min(items.length, top + mostRows + SPARE_ROWS)]
-    const active = activeIn(list)
-    const places = Array.from({ length: to - from }, (_, index) => from + index)
-    // Removing the active row would drop the focus.
-    if (active >= 0 && active < from) places.unshift(active)
-    if (active >= to) places.push(active)
-    const earlier = active === painted.active ? painted.rows : undefined
-    const rows = places.map((place) => {
-      const same = earlier?.get(place)
-      if (same) return same
-      const view = row(items[place])
-      const own = { tabindex: place === active ? 0 : -1, on: { focus: () => activeRows.set(list, place) } }
-      const props = { key: items[place].seq, 'aria-posinset': place + 1, 'aria-setsize': items.length }
-      return h(
-        'li',
-        { ...props, style: { top: `${place * ROW_HEIGHT}px` } },
-        { ...view, props: { ...view.props, ...own } },
-      )
-    })
-    painted = { active, rows: new Map(rows.map((view, index) => [places[index], view])) }
-    patch(list, h('ul', { 'aria-label': label, style: { height: `${items.length * ROW_HEIGHT}px` } }, rows))
+  const renderRows = (list, scrollTop) => {
+    const firstVisible = Math.min(Math.floor(scrollTop / ROW_HEIGHT), Math.max(0, items.length - visibleRows))
+    const start = Math.max(0, firstVisible - OVERSCAN_ROWS)
+    const end = Math.min(items.length, firstVisible + visibleRows + OVERSCAN_ROWS)
+    const indexes = Array.from({ length: end - start }, (_, offset) => start + offset)
+
+    // The active row stays in the document when it is out of view, because removing it would lose the focus.
+    const active = activeIndex(list)
+    if (active >= 0 && active < start) indexes.unshift(active)
+    if (active >= end) indexes.push(active)
+
+    if (active !== cachedActive) cachedRows.clear()
+    /** @type {Map<number, VNode>} */
+    const rows = new Map()
+    for (const index of indexes) rows.set(index, cachedRows.get(index) ?? listItem(list, index, index === active))
+    cachedRows = rows
+    cachedActive = active
+
+    const style = { height: `${items.length * ROW_HEIGHT}px` }
+    patch(list, h('ul', { 'aria-label': label, style }, [...rows.values()]))
   }
 
   /** @param {KeyboardEvent & { currentTarget: HTMLElement }} event */
   const keydown = (event) => {
     const list = event.currentTarget
-    const steps = { ArrowDown: 1, ArrowUp: -1, PageDown: mostRows, PageUp: -mostRows, End: Infinity, Home: -Infinity }
-    const step = new Map(Object.entries(steps)).get(event.key)
+    /** @type {Record<string, number | undefined>} */
+    const steps = {
+      ArrowDown: 1,
+      ArrowUp: -1,
+      PageDown: visibleRows,
+      PageUp: -visibleRows,
+      End: Infinity,
+      Home: -Infinity,
+    }
+    const step = steps[event.key]
     if (!step) return
     event.preventDefault()
-    activeRows.set(list, Math.max(0, Math.min(items.length - 1, activeIn(list) + step)))
-    paint(list, list.scrollTop)
+    activeRows.set(list, Math.max(0, Math.min(items.length - 1, activeIndex(list) + step)))
+    renderRows(list, list.scrollTop)
     const target = /** @type {HTMLElement} */ (list.querySelector('[tabindex="0"]'))
     target.focus({ preventScroll: true })
     target.scrollIntoView({ block: 'nearest' })
   }
 
-  /** @param {HTMLElement} list  Reading its offset costs a layout, which a short list is spared. */
-  const drawn = (list) => paint(list, items.length > mostRows ? list.scrollTop : 0)
-  // Half a row shows that there are more.
-  const style = { '--row': `${ROW_HEIGHT}px`, 'max-height': `${(mostRows + 0.5) * ROW_HEIGHT}px` }
-  return h('div.list', { style, drawn, on: { keydown, scroll: (event) => drawn(event.currentTarget) } })
+  /** @param {HTMLElement} list */
+  const onRender = (list) => {
+    // Reading `scrollTop` forces a layout, so it is read only when the list is long enough to scroll.
+    const canScroll = items.length > visibleRows
+    renderRows(list, canScroll ? list.scrollTop : 0)
+  }
+
+  // The extra half row shows the user that the list continues.
+  const style = { '--row': `${ROW_HEIGHT}px`, 'max-height': `${(visibleRows + 0.5) * ROW_HEIGHT}px` }
+  return h('div.list', { style, onRender, on: { keydown, scroll: (event) => onRender(event.currentTarget) } })
 }

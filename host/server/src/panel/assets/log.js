@@ -1,15 +1,18 @@
-// The log: a line for each record that says something to a person.
+// A run's log, which has one line for each journal record that matters to a reader.
 
 import { h } from './dom.js'
-import { timeOfDay } from './format.js'
-import { callLink } from './route.js'
-import { capped, card, empty, longText } from './widgets.js'
+import { formatTime } from './format.js'
+import { callLinkProps } from './route.js'
+import { card, emptyMessage, longText, showMoreLimit } from './widgets.js'
 
 /** @param {Entry} entry */
 const withPosition = ({ message, position }) => (position ? `${message} (${position.file}:${position.line})` : message)
 
-/** `report.rs` keeps the same types. @type {Record<string, (entry: Entry) => [string, string | undefined]>} */
-const WORDING = {
+/**
+ * Gives the kind and text of the line for each type of record. `report.rs` must put the same types in a report.
+ * @type {Record<string, (entry: Entry) => [string, string | undefined]>}
+ */
+const LOG_FORMATS = {
   opened: (entry) => ['start', entry.description],
   phase: (entry) => ['phase', entry.text],
   log: (entry) => ['log', entry.text],
@@ -27,8 +30,10 @@ const WORDING = {
  * @returns {LogLine | undefined}
  */
 export function logLine(entry) {
-  const [kind, text] = WORDING[entry.type]?.(entry) ?? []
-  return kind ? { at: entry.at, seq: entry.seq, kind, text: text ?? '' } : undefined
+  const format = LOG_FORMATS[entry.type]
+  if (!format) return undefined
+  const [kind, text] = format(entry)
+  return { at: entry.at, seq: entry.seq, kind, text: text ?? '' }
 }
 
 /**
@@ -36,30 +41,25 @@ export function logLine(entry) {
  * @param {CallRow[]} calls
  */
 export function logView(log, calls) {
-  const [shown, more] = capped('log', log.length, 100)
+  if (log.length === 0) return card('Log', null, emptyMessage('Nothing yet.'))
+  const [shown, more] = showMoreLimit('log', log.length, 100)
   const first = Math.max(0, log.length - shown)
-  const lines = log
-    .slice(first)
-    .map(({ at, kind, text, seq }, index) =>
-      h(
-        'li',
-        { key: first + index, 'data-kind': kind },
-        h('time', {}, timeOfDay(at)),
-        h('b', {}, kind),
-        h(
-          'div',
-          {},
-          seq !== undefined && h('a', callLink(seq), calls[seq]?.title || `call ${seq}`),
-          seq !== undefined && ': ',
-          longText(`log ${first + index}`, text),
-        ),
-      ),
-    )
-  return card(
-    'Log',
-    null,
-    log.length > 0
-      ? h('div.log', { tabindex: 0, role: 'log' }, h('div', {}, more, h('ol', {}, lines)))
-      : empty('Nothing yet.'),
+  const lines = log.slice(first).map((line, offset) => lineView(line, first + offset, calls))
+  return card('Log', null, h('div.log', { tabindex: 0, role: 'log' }, h('div', {}, more, h('ol', {}, lines))))
+}
+
+/**
+ * @param {LogLine} line
+ * @param {number} index
+ * @param {CallRow[]} calls
+ */
+function lineView({ at, kind, text, seq }, index, calls) {
+  const link = seq !== undefined && [h('a', callLinkProps(seq), calls[seq]?.title || `call ${seq}`), ': ']
+  return h(
+    'li',
+    { key: index, 'data-kind': kind },
+    h('time', {}, formatTime(at)),
+    h('b', {}, kind),
+    h('div', {}, link, longText(`log ${index}`, text)),
   )
 }

@@ -1,44 +1,64 @@
-// Starts the panel, and chooses the page that fits the address.
+// Starts the panel, and chooses the page to show from the URL.
 
-import { Refusal, get, recallToken, resource, session, setToken } from './api.js'
+import { RejectedRequest, get, resource, restoreToken, session, setToken } from './api.js'
 import { closeCall } from './call.js'
-import { dialogView, field, showDialog, textIn } from './dialog.js'
+import { closeDialog, dialogView, field, formText } from './dialog.js'
 import { h, mount, redraw } from './dom.js'
-import { LiveFeed, feedOfReport } from './feed.js'
+import { LiveFeed, reportFeed } from './feed.js'
 import { parseJson } from './format.js'
 import { currentRoute, linkTo } from './route.js'
 import { runView } from './run.js'
 import { RunList, runsView } from './runs.js'
-import { openStart } from './start.js'
-import { button, empty, forgetExtents, hint, problem } from './widgets.js'
+import { openStartDialog } from './start.js'
+import { button, emptyMessage, errorCallout, hint, resetShowMore } from './widgets.js'
 
-const embedded = document.getElementById('report')?.textContent
-const reported = embedded ? feedOfReport(parseJson(embedded)) : undefined
+const reportJson = document.getElementById('report')?.textContent
+/** This is set only when the page is a report. */
+const report = reportJson ? reportFeed(parseJson(reportJson)) : undefined
 
-/** What is being kept current, and for whom. @type {{ key: string, source?: LiveFeed | RunList }} */
-let followed = { key: '' }
-/** @type {(token: string) => Fetched<Me>} */
-const caller = resource(() => get('me'))
+/**
+ * The run or list that is being kept current, and the token and route that it was opened for.
+ * @type {{ key: string, source?: LiveFeed | RunList }}
+ */
+let subscription = { key: '' }
+/** @type {(token: string) => Fetched<Caller>} */
+const loadCaller = resource(() => get('me'))
 
-/** @param {Route} route */
-function follow({ run, before }) {
-  const key = `${session.token} ${run} ${before}`
-  if (key !== followed.key) {
-    followed.source?.close()
-    followed = { key, source: session.token ? (run ? new LiveFeed(run) : new RunList(before)) : undefined }
-    showDialog()
-    forgetExtents()
+/**
+ * Returns the data source for a route, or undefined if nobody is signed in. When the token or the page has changed,
+ * it replaces the source and clears what the previous page left behind.
+ * @param {Route} route
+ */
+function subscribe(route) {
+  const key = `${session.token} ${route.run} ${route.before}`
+  if (key !== subscription.key) {
+    subscription.source?.close()
+    subscription = { key, source: openSource(route) }
+    closeDialog()
+    resetShowMore()
     scrollTo(0, 0)
   }
-  return followed.source
+  return subscription.source
+}
+
+/** @param {Route} route */
+function openSource({ run, before }) {
+  if (!session.token) return undefined
+  if (run) return new LiveFeed(run)
+  return new RunList(before)
+}
+
+/** @param {Feed | RunList} [source] */
+function pageTitle(source) {
+  if (!source || source instanceof RunList || source.error || !source.details) return 'wfx'
+  return `${source.details.name}: ${source.details.status} · wfx`
 }
 
 function appView() {
   const route = currentRoute()
-  const source = reported ?? follow(route)
-  const me = source && !reported ? caller(session.token).value : undefined
-  const run = source && 'details' in source ? source.details : undefined
-  document.title = run && !source?.error ? `${run.name}: ${run.status} · wfx` : 'wfx'
+  const source = report ?? subscribe(route)
+  const caller = source && !report ? loadCaller(session.token).value : undefined
+  document.title = pageTitle(source)
   const logo = h(
     'svg',
     { viewBox: '0 0 16 16', 'aria-hidden': 'true' },
@@ -46,19 +66,19 @@ function appView() {
   )
   return [
     h(
-      'header.top',
+      'header.top-bar',
       {},
       h('a.logo', { href: linkTo({}) }, logo, 'wfx'),
-      reported ? hint('Report') : source && h('a', { href: linkTo({}) }, 'Runs'),
-      me &&
+      report ? hint('Report') : source && h('a', { href: linkTo({}) }, 'Runs'),
+      caller &&
         h(
           'div.buttons',
           {},
-          me.tenant && [hint(me.tenant.name), button('Sign out', () => setToken(''))],
-          button('New run', () => openStart(me), { class: !route.run && 'primary' }),
+          caller.tenant && [hint(caller.tenant.name), button('Sign out', () => setToken(''))],
+          button('New run', () => openStartDialog(caller), { class: !route.run && 'primary' }),
         ),
     ),
-    source ? pageView(source, route, me) : signInView(),
+    source ? pageView(source, route, caller) : signInView(),
     dialogView(),
   ]
 }
@@ -66,32 +86,32 @@ function appView() {
 /**
  * @param {Feed | RunList} source
  * @param {Route} route
- * @param {Me} [me]
+ * @param {Caller} [caller]
  */
-function pageView(source, route, me) {
-  const view =
-    source instanceof RunList
-      ? source.page && runsView(source.page, source.before)
-      : source.details && runView(source, source.details, route, me)
-  // What was on show may no longer be true. It is hidden and not removed, since it may hold a half-written answer.
-  return [
-    source.error && errorView(source.error),
-    h('div.page', { hidden: Boolean(source.error) }, view ?? h('main', {}, empty('Loading…'))),
-  ]
+function pageView(source, route, caller) {
+  /** @type {Child} */
+  let view = h('main', {}, emptyMessage('Loading…'))
+  if (source instanceof RunList) {
+    if (source.page) view = runsView(source.page, source.before)
+  } else if (source.details) {
+    view = runView(source, source.details, route, caller)
+  }
+  // After an error the page may be out of date. It is only hidden, because it may hold a half-written answer.
+  return [source.error && errorView(source.error), h('div.page', { hidden: Boolean(source.error) }, view)]
 }
 
 /** @param {Error} error */
 function errorView(error) {
-  const isRefused = error instanceof Refusal
+  const isRejected = error instanceof RejectedRequest
   return h(
     'main.notice',
     {},
     h(
-      'div.card.blank',
+      'div.card.placeholder',
       { role: 'alert' },
-      h('h1', {}, isRefused ? 'This cannot be shown' : 'Connection lost'),
+      h('h1', {}, isRejected ? 'This cannot be shown' : 'Connection lost'),
       h('p', {}, error.message),
-      !isRefused && hint('Trying again…'),
+      !isRejected && hint('Trying again…'),
     ),
   )
 }
@@ -100,8 +120,8 @@ function signInView() {
   /** @param {SubmitEvent & { target: HTMLFormElement }} event */
   const submit = (event) => {
     event.preventDefault()
-    session.wasRefused = false
-    setToken(textIn(new FormData(event.target), 'token') ?? '')
+    session.wasRejected = false
+    setToken(formText(new FormData(event.target), 'token') ?? '')
   }
   return h(
     'main.notice',
@@ -115,24 +135,27 @@ function signInView() {
         h('input', { type: 'password', name: 'token', required: true, autofocus: true, autocomplete: 'off' }),
         'Paste your tenant’s token. This tab keeps it until it closes. For wfx ui, open the whole address that it printed.',
       ),
-      session.wasRefused && problem('The server does not take that token.'),
+      session.wasRejected && errorCallout('The server does not take that token.'),
       h('button.primary', {}, 'Sign in'),
     ),
   )
 }
 
-if (!reported) recallToken()
+if (!report) restoreToken()
 addEventListener('hashchange', () => {
-  if (!reported) recallToken()
+  if (!report) restoreToken()
   redraw()
 })
 addEventListener('keydown', (event) => {
-  const isWriting = event.target instanceof HTMLTextAreaElement && event.target.value !== ''
-  if (event.key === 'Escape' && !isWriting && currentRoute().call !== undefined && !document.querySelector('dialog'))
-    closeCall()
+  if (event.key !== 'Escape' || currentRoute().call === undefined) return
+  // An open dialog handles Escape itself, and closing the call would discard an answer that is being typed.
+  const isTyping = event.target instanceof HTMLTextAreaElement && event.target.value !== ''
+  if (isTyping || document.querySelector('dialog')) return
+  closeCall()
 })
-setInterval(
-  () => followed.source instanceof LiveFeed && followed.source.details?.status === 'running' && redraw(),
-  1000,
-)
+// The elapsed times of a running run advance even when no data arrives.
+setInterval(() => {
+  const { source } = subscription
+  if (source instanceof LiveFeed && source.details?.status === 'running') redraw()
+}, 1000)
 mount(/** @type {HTMLElement} */ (document.getElementById('app')), appView)

@@ -1,64 +1,79 @@
-// The dialog that resumes a run, on the same model or another, and shows first what that would reuse and run.
+// The dialog that resumes a run, on the same model or another. It previews what would be reused and what would run.
 
-import { act, post, resource } from './api.js'
+import { post, postAction, resource } from './api.js'
 import {
   Action,
   argsField,
   checkField,
-  choicesIn,
   dialogForm,
   fileField,
   modelField,
   numberField,
+  readRunOptions,
   showDialog,
 } from './dialog.js'
 import { h, redraw } from './dom.js'
-import { nameOfCall } from './feed.js'
-import { count, whole } from './format.js'
-import { go } from './route.js'
-import { capped, hint, icon, whenFetched } from './widgets.js'
+import { callReference } from './feed.js'
+import { formatInteger, pluralize } from './format.js'
+import { navigate } from './route.js'
+import { hint, icon, showMoreLimit, whenFetched } from './widgets.js'
 
 /**
  * @param {Feed} feed
- * @param {Me | undefined} me
- * @param {{ switches?: boolean, redo?: CallRow }} [wish]
+ * @param {Caller | undefined} caller
+ * @param {{ switchModel?: boolean, redo?: CallRow }} [options]
  */
-export function openResume(feed, me, { switches = false, redo } = {}) {
+export function openResumeDialog(feed, caller, { switchModel = false, redo } = {}) {
   let form = new FormData()
   const action = new Action()
 
-  /** @param {typeof post} method @param {string} route @param {FormData} form */
-  const ask = async (method, route, form) => {
-    const { fields, args } = await choicesIn(form)
+  /**
+   * The preview and the resume take the same body.
+   * @param {typeof post} method
+   * @param {string} route
+   * @param {FormData} form
+   */
+  const sendForm = async (method, route, form) => {
+    const { fields, args } = await readRunOptions(form)
     const flags = { keep_failures: form.has('keep_failures'), retry_interrupted: form.has('retry_interrupted') }
-    return method(`runs/${feed.id}/${route}`, { ...fields, ...flags, redo: redo ? [nameOfCall(feed, redo)] : [] }, args)
+    return method(
+      `runs/${feed.id}/${route}`,
+      { ...fields, ...flags, redo: redo ? [callReference(feed, redo)] : [] },
+      args,
+    )
   }
-  const preview = resource(async () => {
-    const asked = form
-    return { asked, foresight: await ask(post, 'preview', asked) }
+  const loadPreview = resource(async () => {
+    const previewedForm = form
+    return { previewedForm, preview: await sendForm(post, 'preview', previewedForm) }
   })
   /** @param {FormData} form */
-  const send = async (form) => {
-    const run = await ask(act, 'resume', form)
-    go({ run: run.run_id })
+  const onSubmit = async (form) => {
+    const run = await sendForm(postAction, 'resume', form)
+    navigate({ run: run.run_id })
   }
   /** @param {FormData} changed */
-  const change = (changed) => {
+  const onChange = (changed) => {
     form = changed
     redraw()
   }
 
-  const title = switches ? 'Switch model' : redo ? `Run ${redo.title} again` : 'Resume'
+  let title = 'Resume'
+  if (switchModel) title = 'Switch model'
+  else if (redo) title = `Run ${redo.title} again`
+
   showDialog(() => {
     const run = feed.details
-    const foreseen = preview(form)
+    const fetched = loadPreview(form)
+    const isPreviewStale = !fetched.error && fetched.value?.previewedForm !== form
+    let modelPlaceholder = run?.model ?? 'As before'
+    if (switchModel) modelPlaceholder = `Now: ${run?.model ?? 'the default'}`
     return dialogForm(
-      { title, verb: switches ? 'Switch and continue' : 'Resume', action, send, change },
-      switches && hint('The run stops, keeps its finished calls, and goes on with the new model.'),
+      { title, submitLabel: switchModel ? 'Switch and continue' : 'Resume', action, onSubmit, onChange },
+      switchModel && hint('The run stops, keeps its finished calls, and goes on with the new model.'),
       h(
         'div.fields',
         {},
-        modelField(me, switches ? `Now: ${run?.model ?? 'the default'}` : (run?.model ?? 'As before'), switches),
+        modelField(caller, modelPlaceholder, switchModel),
         numberField('Concurrency', 'concurrency', String(run?.concurrency)),
       ),
       h(
@@ -78,27 +93,27 @@ export function openResume(feed, me, { switches = false, redo } = {}) {
       ),
       h(
         'section.preview',
-        { 'aria-label': 'Preview', 'aria-busy': String(!foreseen.error && foreseen.value?.asked !== form) },
-        whenFetched(foreseen, ({ foresight }) => previewView(foresight)),
+        { 'aria-label': 'Preview', 'aria-busy': String(isPreviewStale) },
+        whenFetched(fetched, ({ preview }) => previewView(preview)),
       ),
     )
   })
 }
 
-/** @param {Foresight} foresight */
+/** @param {ResumePreview} preview */
 function previewView({ forks, finishes, calls, left_out, notices }) {
-  const live = calls.filter((call) => !call.reused)
-  const ordered = [...live, ...calls.filter((call) => call.reused)]
-  const [shown, more] = capped('preview', ordered.length, 50)
-  const wrote = left_out.filter((call) => call.changed_files).map((call) => call.title)
-  const notes = [
-    forks ? 'This makes a new run, forked from this one.' : 'This continues the same run.',
-    !finishes && 'The script may make more calls after these.',
-    wrote.length > 0 && `Files are not rolled back, and these calls may have changed some: ${wrote.join(', ')}.`,
-  ]
+  const toRun = calls.filter((call) => !call.reused)
+  const ordered = [...toRun, ...calls.filter((call) => call.reused)]
+  const [shown, more] = showMoreLimit('preview', ordered.length, 50)
+  const mayHaveWritten = left_out.filter((call) => call.changed_files).map((call) => call.title)
+  const notes = [forks ? 'This makes a new run, forked from this one.' : 'This continues the same run.']
+  if (!finishes) notes.push('The script may make more calls after these.')
+  if (mayHaveWritten.length > 0) {
+    notes.push(`Files are not rolled back, and these calls may have changed some: ${mayHaveWritten.join(', ')}.`)
+  }
   return [
-    h('h3', {}, `${count(calls.length - live.length, 'call')} reused, ${whole(live.length)} to run`),
-    h('p.hint', {}, notes.filter(Boolean).join(' ')),
+    h('h3', {}, `${pluralize(calls.length - toRun.length, 'call')} reused, ${formatInteger(toRun.length)} to run`),
+    h('p.hint', {}, notes.join(' ')),
     notices.map((notice) => h('p.hint', {}, notice)),
     h(
       'ul',

@@ -1,11 +1,22 @@
-// What is on show is kept in the address's fragment, so that links, reloading and the back button work.
+// Keeps the current run, tab and call in the URL's fragment, so that links, reloading and the back button work.
 
 /** @returns {Route} */
 export function currentRoute() {
   const { run, tab, call, before } = Object.fromEntries(new URLSearchParams(location.hash.slice(1)))
-  /** @param {string} [id] */
-  const runId = (id) => (/^[0-9a-z]{26}$/.test(id ?? '') ? id : undefined)
-  return { run: runId(run), tab, call: /^\d+$/.test(call) ? Number(call) : undefined, before: runId(before) }
+  return {
+    run: parseRunId(run),
+    tab,
+    call: /^\d+$/.test(call) ? Number(call) : undefined,
+    before: parseRunId(before),
+  }
+}
+
+/**
+ * The id becomes part of a request's path, so anything that is not a run id is ignored.
+ * @param {string} [text]
+ */
+function parseRunId(text = '') {
+  return /^[0-9a-z]{26}$/.test(text) ? text : undefined
 }
 
 /** @param {Route} route */
@@ -15,16 +26,16 @@ export function linkTo(route) {
 }
 
 /** @param {Route} route */
-export function go(route) {
+export function navigate(route) {
   location.hash = linkTo(route)
 }
 
 /**
- * The attributes of a link that opens a call beside what is on show.
+ * The attributes of a link that opens a call beside the current tab.
  * @param {number} seq
  * @returns {Props}
  */
-export function callLink(seq) {
+export function callLinkProps(seq) {
   const route = currentRoute()
   return { href: linkTo({ ...route, call: seq }), 'aria-current': route.call === seq && 'true' }
 }

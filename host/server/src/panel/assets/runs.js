@@ -1,12 +1,22 @@
 // The list of runs.
 
-import { get, pause } from './api.js'
+import { RETRY_DELAY_MS, get, sleep } from './api.js'
 import { h, redraw } from './dom.js'
-import { compact, dateAndTime, duration, inAndOut, presentOf, tokensOf, whole } from './format.js'
+import {
+  currentTime,
+  formatCompact,
+  formatDateTime,
+  formatDuration,
+  formatInteger,
+  formatUsage,
+  totalTokens,
+} from './format.js'
 import { linkTo } from './route.js'
 import { badge, hint } from './widgets.js'
 
-/** Keeps one page of the list current. */
+const MIN_POLL_MS = 2000
+
+/** Polls one page of the list until it is closed. */
 export class RunList {
   /** @type {RunPage | undefined} */ page
   /** @type {Error | undefined} */ error
@@ -24,7 +34,7 @@ export class RunList {
 
   async #poll() {
     while (this.#isOpen) {
-      const began = performance.now()
+      const startedAt = performance.now()
       try {
         this.page = await get(this.before ? `runs?before=${this.before}` : 'runs')
         this.error = undefined
@@ -32,7 +42,9 @@ export class RunList {
         this.error = /** @type {Error} */ (error)
       }
       redraw()
-      await pause(this.error ? 1000 : Math.max(2000, 3 * (performance.now() - began)))
+      // A slow server is polled less often.
+      const interval = Math.max(MIN_POLL_MS, 3 * (performance.now() - startedAt))
+      await sleep(this.error ? RETRY_DELAY_MS : interval)
     }
   }
 }
@@ -42,14 +54,14 @@ export class RunList {
  * @param {string} [before]
  */
 export function runsView({ runs, next }, before) {
-  const heads = [
+  const columns = [
     ['Run', ''],
     ['Status', ''],
-    ['Calls', 'number wide'],
-    ['Tokens in', 'number wide'],
-    ['Tokens out', 'number wide'],
+    ['Calls', 'number wide-only'],
+    ['Tokens in', 'number wide-only'],
+    ['Tokens out', 'number wide-only'],
     ['Took', 'number'],
-    ['Started', 'number wide'],
+    ['Started', 'number wide-only'],
   ]
   const table = h(
     'table.runs',
@@ -60,13 +72,13 @@ export function runsView({ runs, next }, before) {
       h(
         'tr',
         {},
-        heads.map(([name, kind]) => h('th', { class: kind }, name)),
+        columns.map(([name, className]) => h('th', { class: className }, name)),
       ),
     ),
     h('tbody', {}, runs.map(runRow)),
   )
-  const none = h(
-    'div.blank',
+  const placeholder = h(
+    'div.placeholder',
     {},
     h('h2', {}, 'No runs yet'),
     h('p', {}, 'Choose New run, or start one with ', h('code', {}, 'wfx exec FILE'), '.'),
@@ -75,7 +87,7 @@ export function runsView({ runs, next }, before) {
     'main',
     { key: 'runs' },
     h('h1', {}, 'Runs'),
-    h('div.card', {}, runs.length > 0 ? table : none),
+    h('div.card', {}, runs.length > 0 ? table : placeholder),
     h(
       'nav.buttons',
       { 'aria-label': 'Pages' },
@@ -101,19 +113,19 @@ function runRow(run) {
     ),
     h('td', {}, badge(run.status)),
     h(
-      'td.number.wide',
+      'td.number.wide-only',
       {},
-      whole(run.calls.total),
-      run.calls.failed > 0 && h('div', {}, hint(`${whole(run.calls.failed)} failed`)),
+      formatInteger(run.calls.total),
+      run.calls.failed > 0 && h('div', {}, hint(`${formatInteger(run.calls.failed)} failed`)),
     ),
-    h('td.number.wide', { title: inAndOut(run.usage) }, compact(run.usage.input_tokens)),
-    h('td.number.wide', { title: inAndOut(run.usage) }, compact(run.usage.output_tokens)),
+    h('td.number.wide-only', { title: formatUsage(run.usage) }, formatCompact(run.usage.input_tokens)),
+    h('td.number.wide-only', { title: formatUsage(run.usage) }, formatCompact(run.usage.output_tokens)),
     h(
       'td.number',
       {},
-      duration(presentOf(run, true) - run.started_at),
-      h('div.hint.narrow', {}, `${compact(tokensOf(run.usage))} tokens`),
+      formatDuration(currentTime(run, true) - run.started_at),
+      h('div.hint.narrow-only', {}, `${formatCompact(totalTokens(run.usage))} tokens`),
     ),
-    h('td.number.wide', {}, hint(dateAndTime(run.started_at))),
+    h('td.number.wide-only', {}, hint(formatDateTime(run.started_at))),
   )
 }

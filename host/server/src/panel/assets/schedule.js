@@ -1,95 +1,132 @@
-// What the times of a run's calls add up to: how many ran at once, the slowest path, and an axis without the pauses.
+// Computes the timeline's figures from the times of a run's calls: how many ran at once, the slowest path, and a time
+// axis on which long pauses are shortened.
 
-import { spansOf } from './format.js'
+import { attemptSpans } from './format.js'
 
-/** A pause is drawn no longer than this share of the time in which calls ran, unless it is brief. */
-const LONGEST_PAUSE = 0.05
-const BRIEF_PAUSE = 2000
+/** A long pause is drawn as this fraction of the time during which calls were running. */
+const SHORTENED_PAUSE_FRACTION = 0.05
+/** A pause up to this long is always drawn to scale. */
+const BRIEF_PAUSE_MS = 2000
+
+/**
+ * A period in which the number of running calls is constant. It lasts until the next step starts.
+ * @typedef {object} Step
+ * @property {number} at  The time at which it starts.
+ * @property {number} running  The number of running calls.
+ * @property {number} x  The position of its start on the axis, from 0 to 1.
+ * @property {boolean} isShortened  True for a pause that is drawn shorter than it was.
+ */
 
 /**
  * @param {CallRow[]} calls
- * @param {number} present
+ * @param {number} now
  */
-export function scheduleOf(calls, present) {
+export function scheduleOf(calls, now) {
   const ran = calls.filter((call) => call.state !== 'reused' && call.spans.length > 0)
-  const spans = ran.flatMap((call) => spansOf(call, present))
-  const changes = spans
-    .flatMap(([from, to]) => [
-      [from, 1],
-      [to, -1],
-    ])
-    .sort((a, b) => a[0] - b[0] || a[1] - b[1])
-
-  /** From `at` on, `level` calls run. `x` is where that is on the axis. @type {{ at: number, level: number, x: number, isCut?: boolean }[]} */
-  const steps = []
-  let [level, busy, peak] = [0, 0, 0]
-  changes.forEach(([at, change], index) => {
-    level += change
-    const next = changes[index + 1]?.[0]
-    if (next === at) return
-    steps.push({ at, level, x: 0 })
-    peak = Math.max(peak, level)
-    if (level > 0) busy += next - at
-  })
-  let length = 0
-  steps.forEach((step, index) => {
-    const lasts = (steps[index + 1]?.at ?? step.at) - step.at
-    step.x = length
-    step.isCut = step.level === 0 && lasts > Math.max(BRIEF_PAUSE, busy * LONGEST_PAUSE)
-    length += step.isCut ? Math.max(1, busy * LONGEST_PAUSE) : lasts
-  })
-  for (const step of steps) step.x /= length || 1
-
-  const worked = spans.reduce((sum, [from, to]) => sum + to - from, 0)
+  const spans = ran.flatMap((call) => attemptSpans(call, now))
+  const { steps, peak, busyMs } = concurrencySteps(spans)
+  positionSteps(steps, busyMs)
+  const totalMs = spans.reduce((sum, [from, to]) => sum + to - from, 0)
   return {
     ran,
     steps,
     peak,
-    mean: busy > 0 ? worked / busy : 0,
-    slowest: slowestPath(ran, present),
-    /** From 0 to 1. @param {number} at */
-    placeOf: (at) => interpolate(steps, 'at', 'x', at),
+    mean: busyMs > 0 ? totalMs / busyMs : 0,
+    slowest: slowestPath(ran, now),
+    /**
+     * Converts a time to a position on the axis, from 0 to 1.
+     * @param {number} at
+     */
+    positionOf: (at) => interpolate(steps, 'at', 'x', at),
     /** @param {number} x */
     timeAt: (x) => interpolate(steps, 'x', 'at', x),
   }
 }
 
 /**
- * A script does not say which call needs which. So the path goes back from the call that ended last, each time to the
- * last call that ended before this one began: the one that gave it its prompt or freed its slot.
- * @param {CallRow[]} calls
- * @param {number} present
+ * Counts the running calls over time. `busyMs` is the time during which at least one was running.
+ * @param {[number, number][]} spans
  */
-function slowestPath(calls, present) {
+function concurrencySteps(spans) {
+  const changes = []
+  for (const [start, end] of spans) changes.push({ at: start, delta: 1 }, { at: end, delta: -1 })
+  changes.sort((a, b) => a.at - b.at)
+
+  /** @type {Step[]} */
+  const steps = []
+  let running = 0
+  let peak = 0
+  let busyMs = 0
+  for (const [index, { at, delta }] of changes.entries()) {
+    running += delta
+    const nextAt = changes[index + 1]?.at
+    // Changes at the same instant make one step, so a call that starts as another ends does not overlap it.
+    if (nextAt === at) continue
+    steps.push({ at, running, x: 0, isShortened: false })
+    peak = Math.max(peak, running)
+    if (running > 0) busyMs += nextAt - at
+  }
+  return { steps, peak, busyMs }
+}
+
+/**
+ * Sets each step's position on the axis, and marks the pauses that are shortened.
+ * @param {Step[]} steps
+ * @param {number} busyMs
+ */
+function positionSteps(steps, busyMs) {
+  const shortenedMs = busyMs * SHORTENED_PAUSE_FRACTION
+  let axisLength = 0
+  for (const [index, step] of steps.entries()) {
+    const stepMs = (steps[index + 1]?.at ?? step.at) - step.at
+    step.x = axisLength
+    step.isShortened = step.running === 0 && stepMs > Math.max(BRIEF_PAUSE_MS, shortenedMs)
+    axisLength += step.isShortened ? Math.max(1, shortenedMs) : stepMs
+  }
+  if (axisLength === 0) return
+  for (const step of steps) step.x /= axisLength
+}
+
+/**
+ * Estimates the critical path from the times alone, because a script does not declare which call depends on which.
+ * It starts at the call that ended last, and steps back each time to the last call that ended before the current one
+ * started. That is probably the call that supplied its prompt or freed its slot.
+ * @param {CallRow[]} calls
+ * @param {number} now
+ */
+function slowestPath(calls, now) {
   const timed = calls.map((call) => {
-    const spans = spansOf(call, present)
+    const spans = attemptSpans(call, now)
     return { call, from: spans[0][0], to: spans[spans.length - 1][1] }
   })
   /** @type {Set<CallRow>} */
   const path = new Set()
-  let began = Infinity
+  let pathStart = Infinity
   for (const { call, from, to } of timed.sort((a, b) => b.to - a.to || a.from - b.from)) {
-    if (to > began) continue
+    if (to > pathStart) continue
     path.add(call)
-    began = from
+    pathStart = from
   }
   return path
 }
 
 /**
- * @param {{ at: number, x: number }[]} steps
- * @param {'at' | 'x'} given
- * @param {'at' | 'x'} wanted
+ * Converts between times and axis positions. It finds the two steps around `value`, and interpolates between them.
+ * @param {Step[]} steps
+ * @param {'at' | 'x'} input
+ * @param {'at' | 'x'} output
  * @param {number} value
  */
-function interpolate(steps, given, wanted, value) {
-  let [low, high] = [0, steps.length - 1]
+function interpolate(steps, input, output, value) {
+  let low = 0
+  let high = steps.length - 1
   while (high - low > 1) {
     const middle = (low + high) >> 1
-    if (steps[middle][given] <= value) low = middle
+    if (steps[middle][input] <= value) low = middle
     else high = middle
   }
-  const [from, to] = [steps[low], steps[high]]
-  const share = Math.min(1, Math.max(0, (value - from[given]) / (to[given] - from[given] || 1)))
-  return from[wanted] + share * (to[wanted] - from[wanted])
+  const from = steps[low]
+  const to = steps[high]
+  const fraction = Math.min(1, Math.max(0, (value - from[input]) / (to[input] - from[input] || 1)))
+  return from[output] + fraction * (to[output] - from[output])
 }

@@ -1,49 +1,54 @@
 // The dialog that starts a run.
 
-import { act, get, resource } from './api.js'
+import { get, postAction, resource } from './api.js'
 import {
   Action,
   argsField,
-  choicesIn,
   dialogForm,
   field,
   fileField,
+  formText,
   modelField,
   numberField,
+  readRunOptions,
   showDialog,
-  textIn,
 } from './dialog.js'
 import { h, redraw } from './dom.js'
-import { go } from './route.js'
-import { empty, problem } from './widgets.js'
+import { navigate } from './route.js'
+import { emptyMessage, errorCallout } from './widgets.js'
 
-/** @param {Me} me */
-export function openStart(me) {
-  /** @type {() => Fetched<Saved[]>} */
-  const library = resource(() => get('workflows'))
+/** @param {Caller} caller */
+export function openStartDialog(caller) {
+  /** @type {() => Fetched<SavedWorkflow[]>} */
+  const savedWorkflows = resource(() => get('workflows'))
   const action = new Action()
-  /** A saved workflow's place in the library, `path` or `upload`. @type {string | undefined} */
+  /**
+   * The value of the Workflow field: the index of a saved workflow, `path` or `upload`.
+   * @type {string | undefined}
+   */
   let source
-  const chosen = () => library().value?.[Number(source)]
+  const selectedWorkflow = () => savedWorkflows().value?.[Number(source)]
 
   /** @param {FormData} form */
-  const send = async (form) => {
-    const { fields, args } = await choicesIn(form)
-    const run = await act('runs', { ...fields, name: chosen()?.name, path: textIn(form, 'path') }, args)
-    go({ run: run.run_id })
+  const onSubmit = async (form) => {
+    const { fields, args } = await readRunOptions(form)
+    const run = await postAction(
+      'runs',
+      { ...fields, name: selectedWorkflow()?.name, path: formText(form, 'path') },
+      args,
+    )
+    navigate({ run: run.run_id })
   }
   /** @param {FormData} form */
-  const change = (form) => {
-    source = textIn(form, 'source')
+  const onChange = (form) => {
+    source = formText(form, 'source')
     redraw()
   }
-  /** @param {Saved[]} saved */
+  /** @param {SavedWorkflow[]} saved */
   const sourceFields = (saved) => {
-    const options = [
-      ...saved.map((workflow, index) => [String(index), workflow.name]),
-      ...(me.tenant ? [] : [['path', 'A file of the workspace…']]),
-      ['upload', 'A file from this computer…'],
-    ]
+    const options = saved.map((workflow, index) => [String(index), workflow.name])
+    if (!caller.tenant) options.push(['path', 'A file of the workspace…'])
+    options.push(['upload', 'A file from this computer…'])
     source ??= options[0][0]
     const select = h(
       'select',
@@ -51,7 +56,11 @@ export function openStart(me) {
       options.map(([value, text]) => h('option', { value, key: value }, text)),
     )
     return [
-      field('Workflow', select, [chosen()?.description, chosen()?.when_to_use].filter(Boolean).join('\n')),
+      field(
+        'Workflow',
+        select,
+        [selectedWorkflow()?.description, selectedWorkflow()?.when_to_use].filter(Boolean).join('\n'),
+      ),
       source === 'path' &&
         field('Path', h('input', { name: 'path', required: true, placeholder: 'scripts/review.js' })),
       source === 'upload' && fileField('File', true),
@@ -59,13 +68,13 @@ export function openStart(me) {
   }
 
   showDialog(() => {
-    const { value, error } = library()
+    const { value, error } = savedWorkflows()
     return dialogForm(
-      { title: 'New run', verb: 'Start', action, send, change },
-      problem(error),
-      value || error ? sourceFields(value ?? []) : empty('Looking for saved workflows…'),
+      { title: 'New run', submitLabel: 'Start', action, onSubmit, onChange },
+      errorCallout(error),
+      value || error ? sourceFields(value ?? []) : emptyMessage('Looking for saved workflows…'),
       argsField('JSON, such as { "dirs": ["src"] }'),
-      h('div.fields', {}, modelField(me, 'Default'), numberField('Concurrency', 'concurrency', 'Default')),
+      h('div.fields', {}, modelField(caller, 'Default'), numberField('Concurrency', 'concurrency', 'Default')),
       h(
         'details',
         {},

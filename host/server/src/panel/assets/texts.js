@@ -1,25 +1,27 @@
-// A run's script, its result and its audit.
+// The tabs that show a run's script, its result and its audit.
 
-import { h, memo } from './dom.js'
-import { isFinished, readable } from './format.js'
-import { capped, card, empty, facts, icon, longText, saveButton } from './widgets.js'
+import { h, memoize } from './dom.js'
+import { formatValue, isFinished } from './format.js'
+import { card, definitionList, downloadButton, emptyMessage, icon, longText, showMoreLimit } from './widgets.js'
 
 /** @param {string} title @param {string} file @param {string} text */
-const textCard = (title, file, text) => card(title, saveButton(file, text), h('div.text', {}, longText(title, text)))
+const textCard = (title, file, text) =>
+  card(title, downloadButton(file, text), h('div.text', {}, longText(title, text)))
 
 /**
  * @param {Workflow} workflow
  * @param {Details} run
  */
 export function scriptView({ file, script, args }, run) {
-  if (run.nodes) return textCard(`${file}, as checked and ordered`, `ordered-${file}`, readable(args))
+  // A JSON workflow runs as a built-in script whose args are the checked definition.
+  if (run.nodes) return textCard(`${file}, as checked and ordered`, `ordered-${file}`, formatValue(args))
   const lines = script.trimEnd().split(/\r?\n/)
-  const [shown, more] = capped('script', lines.length, 1000)
+  const [shown, more] = showMoreLimit('script', lines.length, 1000)
   return [
     args !== null && textCard('Args', 'args.json', JSON.stringify(args, null, 2)),
     card(
       file,
-      saveButton(file, script),
+      downloadButton(file, script),
       h(
         'ol.text.source',
         {},
@@ -30,23 +32,26 @@ export function scriptView({ file, script, args }, run) {
   ]
 }
 
-const resultOf = memo((/** @type {Details} */ run) => readable(run.result))
+const resultText = memoize((/** @type {Details} */ run) => formatValue(run.result))
 
 /** @param {Details} run */
 export function resultView(run) {
-  if (!isFinished(run.status)) return card('Result', null, empty('The script has not returned yet.'))
-  if (run.status === 'failed' && run.result === null)
-    return card('Result', null, empty('The run failed, and has no result.'))
-  return textCard('Result', typeof run.result === 'string' ? 'result.txt' : 'result.json', resultOf(run))
+  if (!isFinished(run.status)) return card('Result', null, emptyMessage('The script has not returned yet.'))
+  if (run.status === 'failed' && run.result === null) {
+    return card('Result', null, emptyMessage('The run failed, and has no result.'))
+  }
+  return textCard('Result', typeof run.result === 'string' ? 'result.txt' : 'result.json', resultText(run))
 }
 
 /**
+ * Returns the state whose icon stands for the verdict, and the verdict's text.
  * @param {Audit} audit
  * @returns {[CallState, string]}
  */
-export function verdictOf({ holds, finding }) {
+export function auditVerdict({ holds, finding }) {
   if (finding) return ['failed', 'The audit does not hold']
-  return holds ? ['done', 'The audit holds'] : ['waiting', 'The run is unfinished, and holds as far as it goes']
+  if (holds) return ['done', 'The audit holds']
+  return ['waiting', 'The run is unfinished, and holds as far as it goes']
 }
 
 /**
@@ -55,9 +60,9 @@ export function verdictOf({ holds, finding }) {
  */
 export function auditView(audit, feed) {
   const { finding, signers, notes } = audit
-  const [state, verdict] = verdictOf(audit)
+  const [state, verdict] = auditVerdict(audit)
   /** @param {string} name @param {unknown} value @returns {[string, Child]} */
-  const text = (name, value) => [name, value != null && longText(name, readable(value))]
+  const textRow = (name, value) => [name, value != null && longText(name, formatValue(value))]
   return h(
     'section.card.audit',
     { 'aria-label': 'Audit' },
@@ -66,13 +71,13 @@ export function auditView(audit, feed) {
       'p.hint',
       {},
       'An audit checks the files, the chain of records and the signatures, and replays the script. It proves that this script, given these answers, made these calls. It does not prove that a model gave the answers.',
-      !feed.served &&
+      !feed.isServed &&
         ' This verdict was reached when the report was written, and a report can be edited. To check for yourself, run wfx replay on the run or its bundle.',
     ),
-    facts([
-      text('Finding', finding?.message),
-      text('In the journal', finding?.recorded),
-      text('On replay', finding?.replayed),
+    definitionList([
+      textRow('Finding', finding?.message),
+      textRow('In the journal', finding?.recorded),
+      textRow('On replay', finding?.replayed),
       ['Signed by', signers.length > 0 && signers.map((signer) => h('div', {}, h('code', {}, signer)))],
       ['Notes', notes.length > 0 && notes.map((note) => h('div', {}, note))],
     ]),

@@ -1,22 +1,22 @@
-// Tokens by phase and by model.
+// The tables of tokens by phase and by model.
 
 import { h } from './dom.js'
-import { tokensOf, whole } from './format.js'
-import { capped, card, empty } from './widgets.js'
+import { formatInteger, totalTokens } from './format.js'
+import { card, emptyMessage, showMoreLimit } from './widgets.js'
 
 /** @param {Details} run */
 export function tokensView(run) {
-  return h('div.pair', {}, tokenTable('Phase', run.by_phase), tokenTable('Model', run.by_model))
+  return h('div.two-columns', {}, tokenTable('Phase', run.by_phase), tokenTable('Model', run.by_model))
 }
 
 /**
- * @param {string} what
- * @param {Tally[]} tallies
+ * @param {string} groupName
+ * @param {GroupTotals[]} groups
  */
-function tokenTable(what, tallies) {
-  const used = tallies.filter((tally) => tokensOf(tally.usage) > 0)
-  const most = used.reduce((most, tally) => Math.max(most, tokensOf(tally.usage)), 0)
-  const [shown, more] = capped(what, used.length, 24)
+function tokenTable(groupName, groups) {
+  const used = groups.filter((group) => totalTokens(group.usage) > 0)
+  const largest = used.reduce((max, group) => Math.max(max, totalTokens(group.usage)), 0)
+  const [shown, more] = showMoreLimit(groupName, used.length, 24)
   const rows = used.slice(0, shown).map(({ name, calls, usage }) =>
     h(
       'tr',
@@ -24,30 +24,30 @@ function tokenTable(what, tallies) {
       h(
         'th',
         { scope: 'row' },
-        h('div.name', { title: name }, name ?? `No ${what.toLowerCase()}`),
+        h('div.name', { title: name }, name ?? `No ${groupName.toLowerCase()}`),
         h(
-          'div.share',
-          { style: { width: `${(100 * tokensOf(usage)) / most}%` } },
+          'div.token-bar',
+          { style: { width: `${(100 * totalTokens(usage)) / largest}%` } },
           h('i.in', { style: { flex: usage.input_tokens } }),
           h('i.out', { style: { flex: usage.output_tokens } }),
         ),
       ),
-      [calls.total, usage.input_tokens, usage.output_tokens].map((number) => h('td.number', {}, whole(number))),
+      [calls.total, usage.input_tokens, usage.output_tokens].map((number) => h('td.number', {}, formatInteger(number))),
     ),
   )
   const head = h(
     'tr',
     {},
-    h('th', {}, what),
+    h('th', {}, groupName),
     h('th.number', {}, 'Calls'),
     h('th.number.in', {}, 'In'),
     h('th.number.out', {}, 'Out'),
   )
   const table = h('table.tokens', {}, h('thead', {}, head), h('tbody', {}, rows))
   return card(
-    `Tokens by ${what.toLowerCase()}`,
+    `Tokens by ${groupName.toLowerCase()}`,
     null,
-    used.length > 0 ? table : empty('No tokens were reported.'),
+    used.length > 0 ? table : emptyMessage('No tokens were reported.'),
     more,
   )
 }

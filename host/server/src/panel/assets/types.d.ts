@@ -1,4 +1,4 @@
-// What the API sends, as far as the panel reads it, and the types that its modules share.
+// The fields of the API's responses that the panel reads, and the types that its modules share.
 
 type Status = 'running' | 'interrupted' | 'suspended' | 'stopped' | 'completed' | 'degraded' | 'failed'
 type CallState =
@@ -16,7 +16,7 @@ type CallState =
   | 'cancelled'
   | 'blocked'
   | 'skipped'
-/** States that look alike. */
+/** A group of states that share a colour and an icon. */
 type Tone = 'done' | 'reused' | 'failed' | 'waiting' | 'running' | 'queued' | 'ended'
 
 interface Usage {
@@ -31,7 +31,8 @@ interface Counts {
   reused: number
   failed: number
 }
-interface Tally {
+/** The totals of one phase or one model. */
+interface GroupTotals {
   name: string | null
   calls: Counts
   usage: Usage
@@ -57,8 +58,8 @@ interface Details extends Summary {
   model: string | null
   concurrency: number
   budget: number | null
-  by_phase: Tally[]
-  by_model: Tally[]
+  by_phase: GroupTotals[]
+  by_model: GroupTotals[]
   call_list: CallRow[]
   nodes: NodeRow[] | null
 }
@@ -150,20 +151,21 @@ interface Audit {
   finding: { message: string; recorded: unknown; replayed: unknown } | null
   notes: string[]
 }
-interface Foresight {
+interface ResumePreview {
   forks: boolean
   finishes: boolean
   calls: { seq: number; title: string; reused: boolean; why: string }[]
   left_out: { title: string; changed_files: boolean }[]
   notices: string[]
 }
-interface Saved {
+interface SavedWorkflow {
   file: string
   name: string
   description?: string
   when_to_use?: string
 }
-interface Me {
+/** The response of `GET /v1/me`. `tenant` is null under `wfx ui`. */
+interface Caller {
   tenant: { name: string } | null
   models: string[]
 }
@@ -179,18 +181,19 @@ interface RunReport {
   audit: Audit
 }
 
-/** Neither field is set while the first answer is on its way. */
+/** The result of a request. Neither field is set until the first response arrives. */
 interface Fetched<T> {
   value?: T
   error?: string
 }
 
-/** One run, from the server or from a report. */
+/** One run's data, from the server or from a report. */
 interface Feed {
   id: string
-  served: boolean
+  /** False in a report, which has no server and so no actions. */
+  isServed: boolean
   details?: Details
-  /** Why `details` cannot be trusted to be current. */
+  /** Set while requests fail, which means that `details` may be out of date. */
   error?: Error
   log: LogLine[]
   call(row: CallRow): Fetched<CallDetails>
@@ -209,6 +212,7 @@ interface Route {
   run?: string
   tab?: string
   call?: number
+  /** Selects the page of runs that are older than this run. */
   before?: string
 }
 
@@ -217,13 +221,14 @@ interface Props {
   class?: string | false
   style?: Record<string, string | number>
   on?: Record<string, (event: any) => void>
-  /** Called whenever the element has been drawn. */
-  drawn?: (element: any) => void
+  /** Called after each render of the element. If the element has no children, this function may render them. */
+  onRender?: (element: any) => void
   [attribute: string]: unknown
 }
-interface View {
+/** A virtual DOM element, as `h` returns it. */
+interface VNode {
   tag: string
   props: Props
   children: Child[]
 }
-type Child = View | string | false | null | undefined | Child[]
+type Child = VNode | string | false | null | undefined | Child[]

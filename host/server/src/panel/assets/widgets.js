@@ -1,12 +1,15 @@
-// The small parts that the views share.
+// Small components that several views share.
 
 import { h, redraw } from './dom.js'
-import { TONES, whole, words } from './format.js'
+import { TONES, formatInteger, humanize } from './format.js'
 
 const RING = 'M8 1.75a6.25 6.25 0 1 0 0 12.5 6.25 6.25 0 0 0 0-12.5'
 
-/** Each tone has a shape as well as a colour. @type {Record<Tone, string>} */
-const SHAPES = {
+/**
+ * Each tone has its own shape, so that nobody has to tell states apart by colour alone.
+ * @type {Record<Tone, string>}
+ */
+const ICON_PATHS = {
   done: `${RING}M5.3 8.2l1.9 1.9 3.5-4`,
   reused: 'M2.2 8a5.8 5.8 0 1 0 2-4.4L2.5 5.2M2.3 2.2v3.2h3.2',
   failed: `${RING}M5.8 5.8l4.4 4.4M10.2 5.8l-4.4 4.4`,
@@ -18,27 +21,27 @@ const SHAPES = {
 
 /** @param {CallState | Status} state */
 export function icon(state) {
-  const props = { class: TONES[state], viewBox: '0 0 16 16', role: 'img', 'aria-label': words(state) }
-  return h('svg.icon', props, h('path', { d: SHAPES[TONES[state]] }))
+  const props = { class: TONES[state], viewBox: '0 0 16 16', role: 'img', 'aria-label': humanize(state) }
+  return h('svg.icon', props, h('path', { d: ICON_PATHS[TONES[state]] }))
 }
 
 /** @param {CallState | Status} state */
 export function badge(state) {
-  return h('span.badge', { class: TONES[state] }, h('span', { 'aria-hidden': 'true' }, icon(state)), words(state))
+  return h('span.badge', { class: TONES[state] }, h('span', { 'aria-hidden': 'true' }, icon(state)), humanize(state))
 }
 
 /**
  * @param {string} label
- * @param {() => void} click
+ * @param {() => void} onClick
  * @param {Props} [props]
  */
-export function button(label, click, props) {
-  return h('button', { type: 'button', key: label, on: { click }, ...props }, label)
+export function button(label, onClick, props) {
+  return h('button', { type: 'button', key: label, on: { click: onClick }, ...props }, label)
 }
 
 /**
  * @param {string} title
- * @param {Child} aside
+ * @param {Child} aside  This goes in the header, opposite the title.
  * @param {Child[]} content
  */
 export function card(title, aside, ...content) {
@@ -48,28 +51,37 @@ export function card(title, aside, ...content) {
 /** @param {string} text */
 export const hint = (text) => h('span.hint', {}, text)
 /** @param {string} text */
-export const empty = (text) => h('p.empty', {}, text)
+export const emptyMessage = (text) => h('p.empty', {}, text)
+
 /** @param {string} [message] */
-export const problem = (message) => message && h('div.callout.failed', { role: 'alert' }, longText('problem', message))
+export function errorCallout(message) {
+  if (!message) return null
+  return h('div.callout.failed', { role: 'alert' }, longText('error', message))
+}
 
 /**
+ * Shows `view` once the value has arrived. Until then it shows the error, or that the value is loading.
  * @template T
  * @param {Fetched<T>} fetched
  * @param {(value: T) => Child} view
  */
-export const whenFetched = ({ value, error }, view) => (value ? view(value) : problem(error) || empty('Loading…'))
+export function whenFetched({ value, error }, view) {
+  if (value) return view(value)
+  if (error) return errorCallout(error)
+  return emptyMessage('Loading…')
+}
 
-/** @param {[string, Child][]} pairs  Those with no value are left out. */
-export function facts(pairs) {
+/** @param {[string, Child][]} pairs  Pairs with no value are left out. */
+export function definitionList(pairs) {
   return h(
-    'dl.facts',
+    'dl.definitions',
     {},
     pairs.map(([name, value]) => value && [h('dt', {}, name), h('dd', {}, value)]),
   )
 }
 
 /**
- * Calls by tone, in the order that a bar shows them.
+ * Counts the calls of each tone. The keys are in the order in which `toneBar` draws them.
  * @param {{ state: CallState }[]} calls
  */
 export function countTones(calls) {
@@ -81,37 +93,41 @@ export function countTones(calls) {
 /** @param {Record<string, number>} counts */
 export function toneBar(counts) {
   const parts = Object.entries(counts).map(([tone, flex]) => flex > 0 && h('i', { class: tone, style: { flex } }))
-  return h('div.tones', { 'aria-hidden': 'true' }, parts)
+  return h('div.tone-bar', { 'aria-hidden': 'true' }, parts)
 }
 
-/** How much of each long thing has been asked for. @type {Map<string, number>} */
-const extents = new Map()
+/**
+ * The limits that the user has raised with "Show more", by the name of the list or text.
+ * @type {Map<string, number>}
+ */
+const raisedLimits = new Map()
 
-export const forgetExtents = () => extents.clear()
+export const resetShowMore = () => raisedLimits.clear()
 
 /**
- * How many of `total` things to draw, and the button for more.
- * @param {string} name
+ * Returns how many of `total` items to show, and a "Show more" button if that leaves some out.
+ * @param {string} name  This identifies the list or text from one render to the next.
  * @param {number} total
- * @param {number} first
+ * @param {number} initialLimit
  * @returns {[number, Child]}
  */
-export function capped(name, total, first) {
-  const shown = extents.get(name) ?? first
-  const more = () => {
-    extents.set(name, shown * 4)
+export function showMoreLimit(name, total, initialLimit) {
+  const limit = raisedLimits.get(name) ?? initialLimit
+  if (total <= limit) return [limit, null]
+  const raise = () => {
+    raisedLimits.set(name, limit * 4)
     redraw()
   }
-  const label = `Show more (${whole(total - shown)} left)`
-  return [shown, total > shown && button(label, more, { class: 'more', key: 'more' })]
+  return [limit, button(`Show more (${formatInteger(total - limit)} left)`, raise, { class: 'more', key: 'more' })]
 }
 
 /**
- * @param {string} name
+ * Shows the start of a text, with a button for more if it is long.
+ * @param {string} name  This identifies the text from one render to the next.
  * @param {string} text
  */
 export function longText(name, text) {
-  const [shown, more] = capped(name, text.length, 20_000)
+  const [shown, more] = showMoreLimit(name, text.length, 20_000)
   return [h('pre', {}, text.slice(0, shown)), more]
 }
 
@@ -119,7 +135,7 @@ export function longText(name, text) {
  * @param {string} file
  * @param {string} text
  */
-export function saveButton(file, text) {
+export function downloadButton(file, text) {
   return button('Download', () => {
     const href = URL.createObjectURL(new Blob([text], { type: 'application/octet-stream' }))
     Object.assign(document.createElement('a'), { href, download: file }).click()

@@ -2,83 +2,104 @@
 
 // assets/dom.js
 var SVG_TAGS = /* @__PURE__ */ new Set(["svg", "path"]);
-var drawnAs = /* @__PURE__ */ new WeakMap();
+var SPECIAL_PROPS = /* @__PURE__ */ new Set(["key", "on", "onRender", "style"]);
+var rendered = /* @__PURE__ */ new WeakMap();
 function h(tag, props = {}, ...children) {
   const classes = [...tag.split(".").slice(1), props.class || ""].join(" ").trim();
   return { tag, props: { ...props, class: classes || false }, children };
 }
 function patch(parent, children) {
-  const wanted = keyed(children, "", /* @__PURE__ */ new Map());
-  const kept = /* @__PURE__ */ new Map();
+  const wanted = /* @__PURE__ */ new Map();
+  flattenByKey(children, "", wanted);
+  const reusable = /* @__PURE__ */ new Map();
   for (const node of [...parent.childNodes]) {
-    const key = drawnAs.get(node)?.key ?? "";
-    if (wanted.has(key)) kept.set(key, node);
+    const key = rendered.get(node)?.key ?? "";
+    if (wanted.has(key)) reusable.set(key, node);
     else node.remove();
   }
   let next = parent.firstChild;
-  for (const [key, view] of wanted) {
-    const node = kept.get(key) ?? createNode(view);
+  for (const [key, child] of wanted) {
+    const node = reusable.get(key) ?? createNode(child);
     if (node === next) next = node.nextSibling;
     else parent.insertBefore(node, next);
-    const old = drawnAs.get(node)?.props ?? {};
-    if (typeof view !== "string" && view.props === old) continue;
-    drawnAs.set(node, { key, props: typeof view === "string" ? {} : view.props });
-    if (typeof view !== "string") updateElement(
-      /** @type {HTMLElement} */
-      node,
-      view,
-      old
-    );
-    else if (node.nodeValue !== view) node.nodeValue = view;
+    updateNode(node, key, child);
   }
 }
-function keyed(child, place, all) {
-  if (Array.isArray(child)) child.forEach((each, index) => keyed(each, `${place}.${index}`, all));
-  else if (child) all.set(typeof child === "string" ? place : `${child.tag} ${child.props.key ?? place}`, child);
-  return all;
+function flattenByKey(child, path, output) {
+  if (!child) return;
+  if (Array.isArray(child)) {
+    child.forEach((item, index) => flattenByKey(item, `${path}.${index}`, output));
+  } else if (typeof child === "string") {
+    output.set(path, child);
+  } else {
+    output.set(`${child.tag} ${child.props.key ?? path}`, child);
+  }
 }
-function createNode(view) {
-  if (typeof view === "string") return document.createTextNode(view);
-  const [name] = view.tag.split(".");
+function createNode(child) {
+  if (typeof child === "string") return document.createTextNode(child);
+  const [name] = child.tag.split(".");
   const node = SVG_TAGS.has(name) ? document.createElementNS("http://www.w3.org/2000/svg", name) : document.createElement(name);
-  for (const type in view.props.on) node.addEventListener(type, (event) => drawnAs.get(node)?.props.on?.[type]?.(event));
+  for (const type in child.props.on) {
+    node.addEventListener(type, (event) => rendered.get(node)?.props.on?.[type]?.(event));
+  }
   return node;
 }
-function updateElement(element, { props, children }, old) {
-  for (const name in { ...old, ...props }) {
+function updateNode(node, key, child) {
+  if (typeof child === "string") {
+    rendered.set(node, { key, props: {} });
+    if (node.nodeValue !== child) node.nodeValue = child;
+    return;
+  }
+  const oldProps = rendered.get(node)?.props ?? {};
+  if (child.props === oldProps) return;
+  rendered.set(node, { key, props: child.props });
+  updateElement(
+    /** @type {HTMLElement} */
+    node,
+    child,
+    oldProps
+  );
+}
+function updateElement(element, { props, children }, oldProps) {
+  for (const name in { ...oldProps, ...props }) {
     const value = props[name];
-    if (value === old[name] || ["key", "on", "drawn", "style"].includes(name)) continue;
+    if (value === oldProps[name] || SPECIAL_PROPS.has(name)) continue;
     if (value === false || value == null) element.removeAttribute(name);
     else element.setAttribute(name, String(value));
   }
-  for (const name in { ...old.style, ...props.style })
+  for (const name in { ...oldProps.style, ...props.style }) {
     element.style.setProperty(name, String(props.style?.[name] ?? ""));
-  if (children.length > 0 || !props.drawn) patch(element, children);
-  props.drawn?.(element);
+  }
+  const rendersOwnChildren = props.onRender && children.length === 0;
+  if (!rendersOwnChildren) patch(element, children);
+  props.onRender?.(element);
 }
-var drawPage = () => {
+var renderPage = () => {
 };
-var isDue = false;
+var isRedrawScheduled = false;
 function mount(root, view) {
-  drawPage = () => patch(root, view());
-  drawPage();
+  renderPage = () => patch(root, view());
+  renderPage();
 }
 function redraw() {
-  if (isDue) return;
-  isDue = true;
+  if (isRedrawScheduled) return;
+  isRedrawScheduled = true;
   requestAnimationFrame(() => {
-    isDue = false;
-    drawPage();
+    isRedrawScheduled = false;
+    renderPage();
   });
 }
-function memo(work) {
-  const done = /* @__PURE__ */ new WeakMap();
-  return (key) => done.get(key) ?? done.set(key, work(key)).get(key);
+function memoize(compute) {
+  const cache = /* @__PURE__ */ new WeakMap();
+  return (key) => {
+    if (!cache.has(key)) cache.set(key, compute(key));
+    return cache.get(key);
+  };
 }
 
 // assets/format.js
 var COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
-var WHOLE = new Intl.NumberFormat("en");
+var INTEGER = new Intl.NumberFormat("en");
 var TONES = {
   done: "done",
   completed: "done",
@@ -99,49 +120,71 @@ var TONES = {
   blocked: "ended",
   skipped: "ended"
 };
-var words = (name) => name.replaceAll("_", " ");
-var whole = (number) => WHOLE.format(number);
-var compact = (number) => COMPACT.format(number).replace("K", "k");
-var count = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
-var tokensOf = (usage) => usage.input_tokens + usage.output_tokens;
-var inAndOut = (usage) => `${whole(usage.input_tokens)} in, ${whole(usage.output_tokens)} out`;
-var readable = (value) => typeof value === "string" ? value : JSON.stringify(value, null, 2) ?? "";
-var messageOf = (error) => error instanceof Error ? error.message : String(error);
-var dateAndTime = (at) => new Date(at).toLocaleString(void 0, { dateStyle: "medium", timeStyle: "short" });
-var timeOfDay = (at) => new Date(at).toTimeString().slice(0, 8);
+var humanize = (name) => name.replaceAll("_", " ");
+var formatInteger = (number) => INTEGER.format(number);
+var formatCompact = (number) => COMPACT.format(number).replace("K", "k");
+var pluralize = (number, noun) => `${formatInteger(number)} ${noun}${number === 1 ? "" : "s"}`;
+var totalTokens = (usage) => usage.input_tokens + usage.output_tokens;
+var formatUsage = (usage) => `${formatInteger(usage.input_tokens)} in, ${formatInteger(usage.output_tokens)} out`;
+var formatValue = (value) => typeof value === "string" ? value : JSON.stringify(value, null, 2) ?? "";
+var errorMessage = (error) => error instanceof Error ? error.message : String(error);
+var formatDateTime = (at) => new Date(at).toLocaleString(void 0, { dateStyle: "medium", timeStyle: "short" });
+var formatTime = (at) => new Date(at).toTimeString().slice(0, 8);
 var isFinished = (status) => ["completed", "degraded", "failed"].includes(status);
-function duration(ms) {
-  const [seconds, minutes, hours] = [1e3, 6e4, 36e5].map((unit) => Math.floor(ms / unit));
+function formatDuration(ms) {
+  const seconds = Math.floor(ms / 1e3);
+  const minutes = Math.floor(seconds / 60);
+  const hours = Math.floor(minutes / 60);
   if (seconds < 1) return `${Math.max(0, Math.round(ms))}ms`;
   if (seconds < 10) return `${(Math.floor(ms / 100) / 10).toFixed(1)}s`;
   if (minutes < 1) return `${seconds}s`;
   if (hours < 1) return `${minutes}m ${seconds % 60}s`;
-  return hours < 48 ? `${hours}h ${minutes % 60}m` : `${Math.floor(hours / 24)}d ${hours % 24}h`;
+  if (hours < 48) return `${hours}h ${minutes % 60}m`;
+  return `${Math.floor(hours / 24)}d ${hours % 24}h`;
 }
-var presentOf = (run, served) => Math.max(run.updated_at, served && run.status === "running" ? Date.now() : 0);
-var spansOf = (call, present) => call.spans.map(([from, to]) => [from, Math.max(from, to ?? (call.state === "running" ? present : from))]);
-var workedFor = (call, present) => spansOf(call, present).reduce((sum, [from, to]) => sum + to - from, 0);
-var timeOrState = (call, present) => call.state === "done" || call.state === "running" ? duration(workedFor(call, present)) : words(call.state);
+function currentTime(run, isServed) {
+  if (isServed && run.status === "running") return Math.max(run.updated_at, Date.now());
+  return run.updated_at;
+}
+function attemptSpans(call, now) {
+  return call.spans.map(([start, end]) => {
+    if (end !== null) return [start, Math.max(start, end)];
+    if (call.state === "running") return [start, Math.max(start, now)];
+    return [start, start];
+  });
+}
+function runningTime(call, now) {
+  return attemptSpans(call, now).reduce((sum, [start, end]) => sum + end - start, 0);
+}
+function durationOrState(call, now) {
+  if (call.state === "done" || call.state === "running") return formatDuration(runningTime(call, now));
+  return humanize(call.state);
+}
 function parseJson(text) {
   const { rawJSON } = (
     /** @type {{ rawJSON?: (text: string) => unknown }} */
     JSON
   );
-  if (!rawJSON || !/[:,[]\s*-?\d{16}/.test(text)) return JSON.parse(text);
-  const exact = (_, value, context) => typeof value === "number" && context && context.source.length > 15 ? Object.assign(new Number(value), { toJSON: () => rawJSON(context.source) }) : value;
-  return JSON.parse(text, exact);
+  const mayHaveLongNumber = /[:,[]\s*-?\d{16}/.test(text);
+  if (!rawJSON || !mayHaveLongNumber) return JSON.parse(text);
+  const keepDigits = (_, value, context) => {
+    if (typeof value !== "number" || !context || context.source.length <= 15) return value;
+    return Object.assign(new Number(value), { toJSON: () => rawJSON(context.source) });
+  };
+  return JSON.parse(text, keepDigits);
 }
 
 // assets/api.js
-var LONGEST_SILENCE = 4e4;
-var acted = new EventTarget();
-var Refusal = class extends Error {
+var IDLE_TIMEOUT_MS = 4e4;
+var RETRY_DELAY_MS = 1e3;
+var actions = new EventTarget();
+var RejectedRequest = class extends Error {
 };
-var session = { wasRefused: false, token: "" };
-function recallToken() {
-  const given = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (given) history.replaceState(null, "", "#");
-  setToken(given ?? sessionStorage.getItem("token") ?? "");
+var session = { wasRejected: false, token: "" };
+function restoreToken() {
+  const fromUrl = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (fromUrl) history.replaceState(null, "", "#");
+  setToken(fromUrl ?? sessionStorage.getItem("token") ?? "");
 }
 function setToken(token) {
   session.token = token.trim();
@@ -156,85 +199,112 @@ async function request(path, init) {
   });
   if (response.ok) return response;
   if (response.status === 401 && token === session.token) {
-    session.wasRefused = true;
+    session.wasRejected = true;
     setToken("");
   }
-  const problem2 = await response.json().catch(() => ({}));
-  const mayPass = response.status >= 500 || response.status === 429;
-  throw new (mayPass ? Error : Refusal)(problem2.error ?? `The server answered ${response.status}.`);
+  const body = await response.json().catch(() => ({}));
+  const message = body.error ?? `The server answered ${response.status}.`;
+  const isTemporary = response.status >= 500 || response.status === 429;
+  if (isTemporary) throw new Error(message);
+  throw new RejectedRequest(message);
 }
 async function get(path) {
-  return parseJson(await (await request(path, { signal: AbortSignal.timeout(LONGEST_SILENCE) })).text());
+  const response = await request(path, { signal: AbortSignal.timeout(IDLE_TIMEOUT_MS) });
+  return parseJson(await response.text());
 }
 async function post(path, fields = {}, args) {
-  const members = [JSON.stringify(fields).slice(1, -1), args && `"args":${args}`].filter(Boolean);
-  const init = { method: "POST", headers: { "content-type": "application/json" }, body: `{${members.join()}}` };
-  return parseJson(await (await request(path, init)).text());
+  const members = [];
+  const fieldsWithoutBraces = JSON.stringify(fields).slice(1, -1);
+  if (fieldsWithoutBraces) members.push(fieldsWithoutBraces);
+  if (args) members.push(`"args":${args}`);
+  const body = `{${members.join(",")}}`;
+  const response = await request(path, { method: "POST", headers: { "content-type": "application/json" }, body });
+  return parseJson(await response.text());
 }
-var act = (...given) => post(...given).finally(() => acted.dispatchEvent(new Event("acted")));
-function pause(ms) {
-  return new Promise((resolve) => {
-    const end = () => {
-      acted.removeEventListener("acted", end);
-      resolve();
-    };
-    acted.addEventListener("acted", end);
-    setTimeout(end, ms);
-  });
-}
-async function readEvents(id, after, signal, receive) {
-  const silence = new AbortController();
-  const watch = () => setTimeout(() => silence.abort(), LONGEST_SILENCE);
-  let timer = watch();
-  const init = { headers: { "last-event-id": String(after) }, signal: AbortSignal.any([signal, silence.signal]) };
-  const reader = (await request(`runs/${id}/events`, init)).body?.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = ""; ; ) {
-    const chunk = await reader?.read().catch(() => void 0);
-    clearTimeout(timer);
-    if (!chunk || chunk.done) throw new Error("The server stopped sending.");
-    timer = watch();
-    const events = (rest + chunk.value).split("\n\n");
-    rest = events.pop() ?? "";
-    for (const event of events) {
-      const fields = new Map(
-        event.split("\n").map((line) => [line.split(":", 1)[0], line.slice(line.indexOf(":") + 1).trim()])
-      );
-      if (fields.get("event") === "summary") return clearTimeout(timer);
-      if (fields.has("id")) receive(JSON.parse(fields.get("data") ?? ""), Number(fields.get("id")));
-    }
+async function postAction(path, fields, args) {
+  try {
+    return await post(path, fields, args);
+  } finally {
+    actions.dispatchEvent(new Event("finished"));
   }
 }
-function resource(load) {
-  let known = {};
-  let held = /* @__PURE__ */ Symbol();
-  let isBusy = false;
-  const renew = async () => {
-    const began = performance.now();
-    known = await load().then(
-      (value) => ({ value }),
-      (error) => {
-        if (!(error instanceof Refusal)) held = /* @__PURE__ */ Symbol();
-        return { error: messageOf(error) };
+function sleep(ms) {
+  return new Promise((resolve) => {
+    const wake = () => {
+      actions.removeEventListener("finished", wake);
+      resolve();
+    };
+    actions.addEventListener("finished", wake);
+    setTimeout(wake, ms);
+  });
+}
+async function readEvents(id, lastLine, signal, onEntry) {
+  const idle = new AbortController();
+  const startIdleTimer = () => setTimeout(() => idle.abort(), IDLE_TIMEOUT_MS);
+  let idleTimer = startIdleTimer();
+  try {
+    const response = await request(`runs/${id}/events`, {
+      headers: { "last-event-id": String(lastLine) },
+      signal: AbortSignal.any([signal, idle.signal])
+    });
+    const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
+    let incomplete = "";
+    while (true) {
+      const chunk = await reader?.read().catch(() => void 0);
+      if (!chunk || chunk.done) throw new Error("The server stopped sending.");
+      clearTimeout(idleTimer);
+      idleTimer = startIdleTimer();
+      const events = (incomplete + chunk.value).split("\n\n");
+      incomplete = events.pop() ?? "";
+      for (const event of events) {
+        const fields = parseEvent(event);
+        if (fields.get("event") === "summary") return;
+        if (fields.has("id")) onEntry(JSON.parse(fields.get("data") ?? ""), Number(fields.get("id")));
       }
-    );
+    }
+  } finally {
+    clearTimeout(idleTimer);
+  }
+}
+function parseEvent(event) {
+  const fields = /* @__PURE__ */ new Map();
+  for (const line of event.split("\n")) {
+    const [name] = line.split(":", 1);
+    fields.set(name, line.slice(name.length + 1).trim());
+  }
+  return fields;
+}
+function resource(load) {
+  const NOT_LOADED = /* @__PURE__ */ Symbol();
+  let latest = {};
+  let loadedVersion = NOT_LOADED;
+  let isBusy = false;
+  const reload = async () => {
+    isBusy = true;
+    const startedAt = performance.now();
+    try {
+      latest = { value: await load() };
+    } catch (error) {
+      latest = { error: errorMessage(error) };
+      if (!(error instanceof RejectedRequest)) loadedVersion = NOT_LOADED;
+    }
     redraw();
-    await pause(known.error ? 1e3 : performance.now() - began);
+    await sleep(latest.error ? RETRY_DELAY_MS : performance.now() - startedAt);
     isBusy = false;
     redraw();
   };
   return (version) => {
-    if (version !== held && !isBusy) {
-      ;
-      [held, isBusy] = [version, true];
-      renew();
+    if (version !== loadedVersion && !isBusy) {
+      loadedVersion = version;
+      reload();
     }
-    return known;
+    return latest;
   };
 }
 
 // assets/widgets.js
 var RING = "M8 1.75a6.25 6.25 0 1 0 0 12.5 6.25 6.25 0 0 0 0-12.5";
-var SHAPES = {
+var ICON_PATHS = {
   done: `${RING}M5.3 8.2l1.9 1.9 3.5-4`,
   reused: "M2.2 8a5.8 5.8 0 1 0 2-4.4L2.5 5.2M2.3 2.2v3.2h3.2",
   failed: `${RING}M5.8 5.8l4.4 4.4M10.2 5.8l-4.4 4.4`,
@@ -244,25 +314,32 @@ var SHAPES = {
   ended: `${RING}M5.5 8h5`
 };
 function icon(state) {
-  const props = { class: TONES[state], viewBox: "0 0 16 16", role: "img", "aria-label": words(state) };
-  return h("svg.icon", props, h("path", { d: SHAPES[TONES[state]] }));
+  const props = { class: TONES[state], viewBox: "0 0 16 16", role: "img", "aria-label": humanize(state) };
+  return h("svg.icon", props, h("path", { d: ICON_PATHS[TONES[state]] }));
 }
 function badge(state) {
-  return h("span.badge", { class: TONES[state] }, h("span", { "aria-hidden": "true" }, icon(state)), words(state));
+  return h("span.badge", { class: TONES[state] }, h("span", { "aria-hidden": "true" }, icon(state)), humanize(state));
 }
-function button(label, click, props) {
-  return h("button", { type: "button", key: label, on: { click }, ...props }, label);
+function button(label, onClick, props) {
+  return h("button", { type: "button", key: label, on: { click: onClick }, ...props }, label);
 }
 function card(title, aside, ...content) {
   return h("section.card", { "aria-label": title }, h("header", {}, h("h2", {}, title), aside), content);
 }
 var hint = (text) => h("span.hint", {}, text);
-var empty = (text) => h("p.empty", {}, text);
-var problem = (message) => message && h("div.callout.failed", { role: "alert" }, longText("problem", message));
-var whenFetched = ({ value, error }, view) => value ? view(value) : problem(error) || empty("Loading…");
-function facts(pairs) {
+var emptyMessage = (text) => h("p.empty", {}, text);
+function errorCallout(message) {
+  if (!message) return null;
+  return h("div.callout.failed", { role: "alert" }, longText("error", message));
+}
+function whenFetched({ value, error }, view) {
+  if (value) return view(value);
+  if (error) return errorCallout(error);
+  return emptyMessage("Loading…");
+}
+function definitionList(pairs) {
   return h(
-    "dl.facts",
+    "dl.definitions",
     {},
     pairs.map(([name, value]) => value && [h("dt", {}, name), h("dd", {}, value)])
   );
@@ -274,24 +351,24 @@ function countTones(calls) {
 }
 function toneBar(counts) {
   const parts = Object.entries(counts).map(([tone, flex]) => flex > 0 && h("i", { class: tone, style: { flex } }));
-  return h("div.tones", { "aria-hidden": "true" }, parts);
+  return h("div.tone-bar", { "aria-hidden": "true" }, parts);
 }
-var extents = /* @__PURE__ */ new Map();
-var forgetExtents = () => extents.clear();
-function capped(name, total, first) {
-  const shown = extents.get(name) ?? first;
-  const more = () => {
-    extents.set(name, shown * 4);
+var raisedLimits = /* @__PURE__ */ new Map();
+var resetShowMore = () => raisedLimits.clear();
+function showMoreLimit(name, total, initialLimit) {
+  const limit = raisedLimits.get(name) ?? initialLimit;
+  if (total <= limit) return [limit, null];
+  const raise = () => {
+    raisedLimits.set(name, limit * 4);
     redraw();
   };
-  const label = `Show more (${whole(total - shown)} left)`;
-  return [shown, total > shown && button(label, more, { class: "more", key: "more" })];
+  return [limit, button(`Show more (${formatInteger(total - limit)} left)`, raise, { class: "more", key: "more" })];
 }
 function longText(name, text) {
-  const [shown, more] = capped(name, text.length, 2e4);
+  const [shown, more] = showMoreLimit(name, text.length, 2e4);
   return [h("pre", {}, text.slice(0, shown)), more];
 }
-function saveButton(file, text) {
+function downloadButton(file, text) {
   return button("Download", () => {
     const href = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
     Object.assign(document.createElement("a"), { href, download: file }).click();
@@ -303,13 +380,19 @@ function saveButton(file, text) {
 var dialogContent;
 function showDialog(content) {
   dialogContent = content;
-  if (!content) document.querySelector("dialog")?.close();
+  redraw();
+}
+function closeDialog() {
+  dialogContent = void 0;
+  document.querySelector("dialog")?.close();
   redraw();
 }
 function dialogView() {
-  const drawn = (dialog) => dialog.open || dialog.showModal();
-  const on = { cancel: () => showDialog() };
-  return dialogContent && h("dialog", { "aria-labelledby": "dialog-title", drawn, on }, dialogContent());
+  if (!dialogContent) return null;
+  const onRender = (dialog) => {
+    if (!dialog.open) dialog.showModal();
+  };
+  return h("dialog", { "aria-labelledby": "dialog-title", onRender, on: { cancel: closeDialog } }, dialogContent());
 }
 var Action = class {
   isBusy = false;
@@ -318,14 +401,19 @@ var Action = class {
   /** @param {() => Promise<unknown>} work */
   async run(work) {
     if (this.isBusy) return;
-    [this.isBusy, this.error] = [true, void 0];
+    this.isBusy = true;
+    this.error = void 0;
     redraw();
-    await work().catch((error) => this.error = messageOf(error));
+    try {
+      await work();
+    } catch (error) {
+      this.error = errorMessage(error);
+    }
     this.isBusy = false;
     redraw();
   }
   /**
-   * A form's handler for `submit`.
+   * Returns a `submit` handler that runs `work` with the form's data.
    * @param {(form: FormData) => Promise<unknown>} work
    * @returns {(event: SubmitEvent & { target: HTMLFormElement }) => void}
    */
@@ -337,20 +425,23 @@ var Action = class {
     };
   }
 };
-function dialogForm({ title, verb, action, send, change }, ...content) {
-  const submit = action.submit((form) => send(form).then(() => showDialog()));
-  const input = (event) => change(new FormData(event.currentTarget));
+function dialogForm({ title, submitLabel, action, onSubmit, onChange }, ...content) {
+  const submit = action.submit(async (form) => {
+    await onSubmit(form);
+    closeDialog();
+  });
+  const input = (event) => onChange(new FormData(event.currentTarget));
   return h(
     "form",
     { on: { submit, input } },
     h("h2", { id: "dialog-title" }, title),
     content,
-    problem(action.error),
+    errorCallout(action.error),
     h(
       "footer",
       {},
-      button("Cancel", () => showDialog()),
-      h("button.primary", { "aria-busy": String(action.isBusy) }, verb)
+      button("Cancel", closeDialog),
+      h("button.primary", { "aria-busy": String(action.isBusy) }, submitLabel)
     )
   );
 }
@@ -359,47 +450,58 @@ var checkField = (label, name, checked) => h("label.check", {}, h("input", { typ
 var numberField = (label, name, placeholder) => field(label, h("input", { type: "number", min: 1, name, placeholder }));
 var fileField = (label, required) => field(label, h("input", { type: "file", name: "upload", accept: ".js,.mjs,.json", required }));
 var argsField = (placeholder) => field("Args", h("textarea", { name: "args", rows: 3, spellcheck: "false", placeholder }));
-function modelField(me, placeholder, required) {
-  const options = me?.models.map((model) => h("option", { value: model }, model));
+function modelField(caller, placeholder, required) {
   const props = { name: "model", required };
-  const choice = h("select", props, h("option", { value: "" }, placeholder), options);
-  return field("Model", me?.tenant ? choice : h("input", { ...props, placeholder, spellcheck: "false" }));
+  if (!caller?.tenant) return field("Model", h("input", { ...props, placeholder, spellcheck: "false" }));
+  const options = caller.models.map((model) => h("option", { value: model }, model));
+  return field("Model", h("select", props, h("option", { value: "" }, placeholder), options));
 }
-var textIn = (form, name) => String(form.get(name) ?? "").trim() || void 0;
-async function choicesIn(form) {
-  const args = textIn(form, "args");
+var formText = (form, name) => String(form.get(name) ?? "").trim() || void 0;
+async function readRunOptions(form) {
+  const args = formText(form, "args");
   try {
     if (args) JSON.parse(args);
   } catch (error) {
-    throw new Error(`Args must be JSON, so plain text goes in double quotes. ${messageOf(error)}`, { cause: error });
+    throw new Error(`Args must be JSON, so plain text goes in double quotes. ${errorMessage(error)}`, { cause: error });
   }
-  const numbers = ["concurrency", "max_calls", "budget"].map((name) => [name, Number(form.get(name)) || void 0]);
+  const fields = { model: formText(form, "model") };
+  for (const name of ["concurrency", "max_calls", "budget"]) fields[name] = Number(form.get(name)) || void 0;
   const upload = form.get("upload");
-  const source = upload instanceof File && upload.name ? { file: upload.name, script: await upload.text() } : {};
-  return { fields: { model: textIn(form, "model"), ...Object.fromEntries(numbers), ...source }, args };
+  if (upload instanceof File && upload.name) {
+    fields.file = upload.name;
+    fields.script = await upload.text();
+  }
+  return { fields, args };
 }
 
 // assets/route.js
 function currentRoute() {
   const { run, tab, call, before } = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-  const runId = (id) => /^[0-9a-z]{26}$/.test(id ?? "") ? id : void 0;
-  return { run: runId(run), tab, call: /^\d+$/.test(call) ? Number(call) : void 0, before: runId(before) };
+  return {
+    run: parseRunId(run),
+    tab,
+    call: /^\d+$/.test(call) ? Number(call) : void 0,
+    before: parseRunId(before)
+  };
+}
+function parseRunId(text = "") {
+  return /^[0-9a-z]{26}$/.test(text) ? text : void 0;
 }
 function linkTo(route) {
   const fields = Object.entries(route).filter(([, value]) => value !== void 0);
   return `#${new URLSearchParams(fields)}`;
 }
-function go(route) {
+function navigate(route) {
   location.hash = linkTo(route);
 }
-function callLink(seq) {
+function callLinkProps(seq) {
   const route = currentRoute();
   return { href: linkTo({ ...route, call: seq }), "aria-current": route.call === seq && "true" };
 }
 
 // assets/log.js
 var withPosition = ({ message, position }) => position ? `${message} (${position.file}:${position.line})` : message;
-var WORDING = {
+var LOG_FORMATS = {
   opened: (entry) => ["start", entry.description],
   phase: (entry) => ["phase", entry.text],
   log: (entry) => ["log", entry.text],
@@ -412,40 +514,39 @@ var WORDING = {
   ended: (entry) => ["end", entry.status]
 };
 function logLine(entry) {
-  const [kind, text] = WORDING[entry.type]?.(entry) ?? [];
-  return kind ? { at: entry.at, seq: entry.seq, kind, text: text ?? "" } : void 0;
+  const format = LOG_FORMATS[entry.type];
+  if (!format) return void 0;
+  const [kind, text] = format(entry);
+  return { at: entry.at, seq: entry.seq, kind, text: text ?? "" };
 }
 function logView(log, calls) {
-  const [shown, more] = capped("log", log.length, 100);
+  if (log.length === 0) return card("Log", null, emptyMessage("Nothing yet."));
+  const [shown, more] = showMoreLimit("log", log.length, 100);
   const first = Math.max(0, log.length - shown);
-  const lines = log.slice(first).map(
-    ({ at, kind, text, seq }, index) => h(
-      "li",
-      { key: first + index, "data-kind": kind },
-      h("time", {}, timeOfDay(at)),
-      h("b", {}, kind),
-      h(
-        "div",
-        {},
-        seq !== void 0 && h("a", callLink(seq), calls[seq]?.title || `call ${seq}`),
-        seq !== void 0 && ": ",
-        longText(`log ${first + index}`, text)
-      )
-    )
-  );
-  return card(
-    "Log",
-    null,
-    log.length > 0 ? h("div.log", { tabindex: 0, role: "log" }, h("div", {}, more, h("ol", {}, lines))) : empty("Nothing yet.")
+  const lines = log.slice(first).map((line, offset) => lineView(line, first + offset, calls));
+  return card("Log", null, h("div.log", { tabindex: 0, role: "log" }, h("div", {}, more, h("ol", {}, lines))));
+}
+function lineView({ at, kind, text, seq }, index, calls) {
+  const link = seq !== void 0 && [h("a", callLinkProps(seq), calls[seq]?.title || `call ${seq}`), ": "];
+  return h(
+    "li",
+    { key: index, "data-kind": kind },
+    h("time", {}, formatTime(at)),
+    h("b", {}, kind),
+    h("div", {}, link, longText(`log ${index}`, text))
   );
 }
 
 // assets/feed.js
+var IDLE_POLL_MS = 1500;
+var HIDDEN_POLL_MS = 250;
+var MIN_REFRESH_MS = 200;
+var MAX_REFRESH_MS = 1e4;
 var versionOf = (run) => `${run?.status} ${run?.updated_at}`;
-function feedOfReport({ details, calls, workflow, log, audit }) {
+function reportFeed({ details, calls, workflow, log, audit }) {
   return {
     id: details.run_id,
-    served: false,
+    isServed: false,
     details,
     log: log.flatMap((entry) => logLine(entry) ?? []),
     call: (row) => ({ value: calls[row.seq] }),
@@ -456,7 +557,7 @@ function feedOfReport({ details, calls, workflow, log, audit }) {
   };
 }
 var LiveFeed = class {
-  served = true;
+  isServed = true;
   /** @type {Details | undefined} */
   details;
   /** @type {Error | undefined} */
@@ -464,14 +565,18 @@ var LiveFeed = class {
   /** @type {LogLine[]} */
   log = [];
   #closed = new AbortController();
-  #line = 0;
-  /** The last line about each call. @type {Map<number | undefined, number>} */
-  #lines = /* @__PURE__ */ new Map();
+  #lastLine = 0;
+  /**
+   * The last journal line about each call. An open call is fetched again when its line changes.
+   * @type {Map<number | undefined, number>}
+   */
+  #lastLineByCall = /* @__PURE__ */ new Map();
+  /** True when a record has arrived that `details` may not include. */
   #isStale = false;
-  /** The wait between two requests for details, which grows with what one costs. */
-  #pace = 0;
+  /** The wait between two requests for details. It grows with the time that a request takes. */
+  #refreshIntervalMs = 0;
   /** @type {{ seq: number, read: (version: string) => Fetched<CallDetails> } | undefined} */
-  #call;
+  #openCall;
   #audit = resource(async () => (await post(`runs/${this.id}/replay`)).audit);
   workflow = resource(() => get(`runs/${this.id}/script`));
   /** @param {string} id */
@@ -481,14 +586,15 @@ var LiveFeed = class {
   }
   /** @param {CallRow} row */
   call(row) {
-    if (this.#call?.seq !== row.seq) {
-      const path = `runs/${this.id}/calls/${encodeURIComponent(nameOfCall(this, row))}`;
-      this.#call = { seq: row.seq, read: resource(() => get(path)) };
+    if (this.#openCall?.seq !== row.seq) {
+      const path = `runs/${this.id}/calls/${encodeURIComponent(callReference(this, row))}`;
+      this.#openCall = { seq: row.seq, read: resource(() => get(path)) };
     }
-    return this.#call.read(`${row.state} ${this.#lines.get(row.seq)}`);
+    return this.#openCall.read(`${row.state} ${this.#lastLineByCall.get(row.seq)}`);
   }
   audit() {
-    return this.#audit(this.details?.status === "running" || versionOf(this.details));
+    if (this.details?.status === "running") return this.#audit("running");
+    return this.#audit(versionOf(this.details));
   }
   close() {
     this.#closed.abort();
@@ -497,85 +603,99 @@ var LiveFeed = class {
     while (!this.#closed.signal.aborted) {
       try {
         await this.#refresh();
-        if (!await this.#listen()) {
-          while (document.hidden) await pause(250);
+        const outcome = await this.#stream();
+        if (outcome === "hidden") {
+          while (document.hidden) await sleep(HIDDEN_POLL_MS);
           continue;
         }
         if (this.#isStale) await this.#refresh();
-        do
-          await pause(1500);
-        while (!this.#closed.signal.aborted && versionOf(await this.#summary()) === versionOf(this.details));
+        await this.#waitForChange();
       } catch (error) {
         this.error = /** @type {Error} */
         error;
         redraw();
-        await pause(1e3);
+        await sleep(RETRY_DELAY_MS);
       }
     }
   }
-  /** The list's, since it leaves the result out. */
-  async #summary() {
-    return (await get(`runs?prefix=${this.id}&limit=1`)).runs[0];
+  /** Polls a run that is not running, because another process may answer or resume it. */
+  async #waitForChange() {
+    while (true) {
+      await sleep(IDLE_POLL_MS);
+      if (this.#closed.signal.aborted) return;
+      const { runs } = await get(`runs?prefix=${this.id}&limit=1`);
+      if (versionOf(runs[0]) !== versionOf(this.details)) return;
+    }
   }
   async #refresh() {
-    const began = performance.now();
+    const startedAt = performance.now();
     this.#isStale = false;
     this.details = await get(`runs/${this.id}/details`);
     this.error = void 0;
-    this.#pace = Math.min(Math.max(200, 3 * (performance.now() - began)), 1e4);
+    const elapsed = performance.now() - startedAt;
+    this.#refreshIntervalMs = Math.min(Math.max(MIN_REFRESH_MS, 3 * elapsed), MAX_REFRESH_MS);
     redraw();
   }
-  /** True once the run rests. A hidden tab gives up its stream sooner, since all tabs share six connections. */
-  async #listen() {
-    const over = new AbortController();
-    const signal = AbortSignal.any([over.signal, this.#closed.signal]);
-    const reading = readEvents(this.id, this.#line, signal, (entry, line) => this.#receive(entry, line));
-    const rested = reading.then(() => true);
+  /**
+   * Streams records and refreshes the details, until the run stops running or the tab is hidden. A hidden tab closes
+   * its stream because the browser allows only six connections to a server, across all tabs.
+   * @returns {Promise<'ended' | 'hidden'>}
+   */
+  async #stream() {
+    const cancel = new AbortController();
+    const signal = AbortSignal.any([cancel.signal, this.#closed.signal]);
+    const reading = readEvents(this.id, this.#lastLine, signal, (entry, line) => this.#onEntry(entry, line));
+    const ended = reading.then(() => true);
     try {
-      while (!await Promise.race([rested, pause(this.#pace)])) {
-        if (document.hidden) return false;
+      while (true) {
+        const hasEnded = await Promise.race([ended, sleep(this.#refreshIntervalMs)]);
+        if (hasEnded) break;
+        if (document.hidden) return "hidden";
         if (this.#isStale) await this.#refresh();
       }
-      this.#isStale ||= this.details?.status === "running";
-      return true;
+      if (this.details?.status === "running") this.#isStale = true;
+      return "ended";
     } finally {
-      over.abort();
+      cancel.abort();
     }
   }
   /** @param {Entry} entry @param {number} line */
-  #receive(entry, line) {
-    this.#line = line;
-    this.#lines.set(entry.seq, line);
-    this.#isStale ||= this.details?.status === "running" || entry.at > (this.details?.updated_at ?? 0);
+  #onEntry(entry, line) {
+    this.#lastLine = line;
+    this.#lastLineByCall.set(entry.seq, line);
+    const isNewer = entry.at > (this.details?.updated_at ?? 0);
+    if (isNewer || this.details?.status === "running") this.#isStale = true;
     const logged = logLine(entry);
     if (!logged) return;
     this.log.push(logged);
     redraw();
   }
 };
-function nameOfCall(feed, call) {
+function callReference(feed, call) {
   const number = String(call.seq);
-  return feed.details?.nodes?.some((node) => node.id === number) ? call.label ?? number : number;
+  const isAmbiguous = feed.details?.nodes?.some((node) => node.id === number);
+  if (isAmbiguous && call.label !== null) return call.label;
+  return number;
 }
 
 // assets/answer.js
-var answering = memo(() => /* @__PURE__ */ new Map());
+var actionsByCall = memoize(() => /* @__PURE__ */ new Map());
 var needsAnswer = (call) => call.state === "waiting" || call.state === "needs_review";
 function answerForm(feed, run, call) {
-  const action = answering(feed).get(call.seq) ?? new Action();
-  answering(feed).set(call.seq, action);
-  if (!needsAnswer(call)) return problem(action.error);
+  const action = actionsByCall(feed).get(call.seq) ?? new Action();
+  actionsByCall(feed).set(call.seq, action);
+  if (!needsAnswer(call)) return errorCallout(action.error);
   const submit = action.submit(async (form) => {
     const decision = form.get("decision");
     const answer = decision ? { [String(decision)]: true } : { value: form.get("value") };
-    await act(`runs/${feed.id}/answer`, { call: nameOfCall(feed, call), ...answer });
+    await postAction(`runs/${feed.id}/answer`, { call: callReference(feed, call), ...answer });
     if (!form.has("resume")) return;
-    const { run_id } = await act(`runs/${feed.id}/resume`);
-    if (run_id !== feed.id) go({ run: run_id });
+    const { run_id } = await postAction(`runs/${feed.id}/resume`);
+    if (run_id !== feed.id) navigate({ run: run_id });
   });
   const isReview = call.state === "needs_review";
   const disabled = run.status === "running";
-  const decide = (label, value) => h("button", { name: "decision", value, formnovalidate: true, disabled }, label);
+  const decisionButton = (label, value) => h("button", { name: "decision", value, formnovalidate: true, disabled }, label);
   return h(
     "form.callout.waiting",
     { on: { submit }, "aria-label": "Answer the call", "aria-busy": String(action.isBusy) },
@@ -591,49 +711,58 @@ function answerForm(feed, run, call) {
     ),
     checkField("Resume the run afterwards", "resume", run.call_list.filter(needsAnswer).length === 1),
     disabled && hint("It can be answered once the run has paused, or been stopped."),
-    problem(action.error),
+    errorCallout(action.error),
     h(
       "div.buttons",
       {},
       h("button.primary", { disabled }, "Answer"),
-      isReview && decide("Retry", "retry"),
-      decide("Fail", "fail")
+      isReview && decisionButton("Retry", "retry"),
+      decisionButton("Fail", "fail")
     )
   );
 }
 
 // assets/resume.js
-function openResume(feed, me, { switches = false, redo } = {}) {
+function openResumeDialog(feed, caller, { switchModel = false, redo } = {}) {
   let form = new FormData();
   const action = new Action();
-  const ask = async (method, route, form2) => {
-    const { fields, args } = await choicesIn(form2);
+  const sendForm = async (method, route, form2) => {
+    const { fields, args } = await readRunOptions(form2);
     const flags = { keep_failures: form2.has("keep_failures"), retry_interrupted: form2.has("retry_interrupted") };
-    return method(`runs/${feed.id}/${route}`, { ...fields, ...flags, redo: redo ? [nameOfCall(feed, redo)] : [] }, args);
+    return method(
+      `runs/${feed.id}/${route}`,
+      { ...fields, ...flags, redo: redo ? [callReference(feed, redo)] : [] },
+      args
+    );
   };
-  const preview = resource(async () => {
-    const asked = form;
-    return { asked, foresight: await ask(post, "preview", asked) };
+  const loadPreview = resource(async () => {
+    const previewedForm = form;
+    return { previewedForm, preview: await sendForm(post, "preview", previewedForm) };
   });
-  const send = async (form2) => {
-    const run = await ask(act, "resume", form2);
-    go({ run: run.run_id });
+  const onSubmit = async (form2) => {
+    const run = await sendForm(postAction, "resume", form2);
+    navigate({ run: run.run_id });
   };
-  const change = (changed) => {
+  const onChange = (changed) => {
     form = changed;
     redraw();
   };
-  const title = switches ? "Switch model" : redo ? `Run ${redo.title} again` : "Resume";
+  let title = "Resume";
+  if (switchModel) title = "Switch model";
+  else if (redo) title = `Run ${redo.title} again`;
   showDialog(() => {
     const run = feed.details;
-    const foreseen = preview(form);
+    const fetched = loadPreview(form);
+    const isPreviewStale = !fetched.error && fetched.value?.previewedForm !== form;
+    let modelPlaceholder = run?.model ?? "As before";
+    if (switchModel) modelPlaceholder = `Now: ${run?.model ?? "the default"}`;
     return dialogForm(
-      { title, verb: switches ? "Switch and continue" : "Resume", action, send, change },
-      switches && hint("The run stops, keeps its finished calls, and goes on with the new model."),
+      { title, submitLabel: switchModel ? "Switch and continue" : "Resume", action, onSubmit, onChange },
+      switchModel && hint("The run stops, keeps its finished calls, and goes on with the new model."),
       h(
         "div.fields",
         {},
-        modelField(me, switches ? `Now: ${run?.model ?? "the default"}` : run?.model ?? "As before", switches),
+        modelField(caller, modelPlaceholder, switchModel),
         numberField("Concurrency", "concurrency", String(run?.concurrency))
       ),
       h(
@@ -653,25 +782,25 @@ function openResume(feed, me, { switches = false, redo } = {}) {
       ),
       h(
         "section.preview",
-        { "aria-label": "Preview", "aria-busy": String(!foreseen.error && foreseen.value?.asked !== form) },
-        whenFetched(foreseen, ({ foresight }) => previewView(foresight))
+        { "aria-label": "Preview", "aria-busy": String(isPreviewStale) },
+        whenFetched(fetched, ({ preview }) => previewView(preview))
       )
     );
   });
 }
 function previewView({ forks, finishes, calls, left_out, notices }) {
-  const live = calls.filter((call) => !call.reused);
-  const ordered = [...live, ...calls.filter((call) => call.reused)];
-  const [shown, more] = capped("preview", ordered.length, 50);
-  const wrote = left_out.filter((call) => call.changed_files).map((call) => call.title);
-  const notes = [
-    forks ? "This makes a new run, forked from this one." : "This continues the same run.",
-    !finishes && "The script may make more calls after these.",
-    wrote.length > 0 && `Files are not rolled back, and these calls may have changed some: ${wrote.join(", ")}.`
-  ];
+  const toRun = calls.filter((call) => !call.reused);
+  const ordered = [...toRun, ...calls.filter((call) => call.reused)];
+  const [shown, more] = showMoreLimit("preview", ordered.length, 50);
+  const mayHaveWritten = left_out.filter((call) => call.changed_files).map((call) => call.title);
+  const notes = [forks ? "This makes a new run, forked from this one." : "This continues the same run."];
+  if (!finishes) notes.push("The script may make more calls after these.");
+  if (mayHaveWritten.length > 0) {
+    notes.push(`Files are not rolled back, and these calls may have changed some: ${mayHaveWritten.join(", ")}.`);
+  }
   return [
-    h("h3", {}, `${count(calls.length - live.length, "call")} reused, ${whole(live.length)} to run`),
-    h("p.hint", {}, notes.filter(Boolean).join(" ")),
+    h("h3", {}, `${pluralize(calls.length - toRun.length, "call")} reused, ${formatInteger(toRun.length)} to run`),
+    h("p.hint", {}, notes.join(" ")),
     notices.map((notice) => h("p.hint", {}, notice)),
     h(
       "ul",
@@ -685,92 +814,88 @@ function previewView({ forks, finishes, calls, left_out, notices }) {
 }
 
 // assets/call.js
-var callOpener = null;
-var focusedCalls = /* @__PURE__ */ new WeakSet();
+var previousFocus = null;
+var focusedPanes = /* @__PURE__ */ new WeakSet();
 function closeCall() {
-  go({ ...currentRoute(), call: void 0 });
-  if (callOpener instanceof HTMLElement) callOpener.focus();
+  navigate({ ...currentRoute(), call: void 0 });
+  if (previousFocus instanceof HTMLElement) previousFocus.focus();
 }
 function focusOnce(pane) {
-  if (focusedCalls.has(pane)) return;
-  focusedCalls.add(pane);
-  callOpener = document.activeElement;
+  if (focusedPanes.has(pane)) return;
+  focusedPanes.add(pane);
+  previousFocus = document.activeElement;
   pane.focus({ preventScroll: true });
 }
-function callView({ feed, run, me, present }, row) {
-  const canRedo = feed.served && run.status !== "running" && ["done", "reused", "failed"].includes(row.state);
+function callView({ feed, run, caller, now }, row) {
+  const canRedo = feed.isServed && run.status !== "running" && ["done", "reused", "failed"].includes(row.state);
   return h(
     "aside.call",
-    { key: row.seq, "aria-label": "Call", tabindex: -1, drawn: focusOnce },
+    { key: row.seq, "aria-label": "Call", tabindex: -1, onRender: focusOnce },
     h("header", {}, h("h2", {}, row.title || `call ${row.seq}`), badge(row.state), button("Close", closeCall)),
     whenFetched(feed.call(row), (call) => [
       call.cause !== null && h("div.callout.failed", {}, h("h3", {}, "Cause"), longText("cause", call.cause)),
-      callFacts(call, present),
+      callProperties(call, now),
       callText("Prompt", call.prompt),
-      feed.served && answerForm(feed, run, call),
-      (call.state === "done" || call.state === "reused") && callText("Answer", readable(call.answer)),
-      call.options && Object.keys(call.options).length > 0 && h("details", {}, h("summary", {}, "Options"), longText("options", readable(call.options))),
+      feed.isServed && answerForm(feed, run, call),
+      (call.state === "done" || call.state === "reused") && callText("Answer", formatValue(call.answer)),
+      call.options && Object.keys(call.options).length > 0 && h("details", {}, h("summary", {}, "Options"), longText("options", formatValue(call.options))),
       call.attempts.length > 0 && h("section", { "aria-label": "Attempts" }, h("h3", {}, "Attempts"), call.attempts.map(attemptView)),
       canRedo && h(
         "div.buttons",
         {},
-        button("Run again…", () => openResume(feed, me, { redo: row }))
+        button("Run again…", () => openResumeDialog(feed, caller, { redo: row }))
       )
     ])
   );
 }
 var callText = (title, text) => h("section", { "aria-label": title }, h("h3", {}, title), longText(title, text));
-function callFacts(call, present) {
+function callProperties(call, now) {
   const { usage, origin, worktree, session: session2 } = call;
-  const queued = call.started_at === null ? 0 : call.started_at - call.issued_at;
-  return facts([
+  const took = [];
+  if (call.tries > 0 && !origin) {
+    took.push(formatDuration(runningTime(call, now)));
+    const queuedMs = call.started_at === null ? 0 : call.started_at - call.issued_at;
+    if (queuedMs >= 100) took.push(hint(` after ${formatDuration(queuedMs)} in the queue`));
+  }
+  const tokens = [];
+  if (totalTokens(usage) > 0) {
+    tokens.push(formatUsage(usage));
+    if (usage.cached_tokens) tokens.push(hint(` (${formatInteger(usage.cached_tokens)} cached)`));
+  }
+  return definitionList([
     ["Call", [String(call.seq), call.phase !== null && ` in ${call.phase}`]],
     ["Model", call.model],
     ["Session", session2 && [h("code", {}, session2), call.continued && ", continued"]],
-    [
-      "Took",
-      call.tries > 0 && !origin && [
-        duration(workedFor(call, present)),
-        queued >= 100 && hint(` after ${duration(queued)} in the queue`)
-      ]
-    ],
-    [
-      "Tokens",
-      tokensOf(usage) > 0 && [
-        inAndOut(usage),
-        Boolean(usage.cached_tokens) && hint(` (${whole(usage.cached_tokens ?? 0)} cached)`)
-      ]
-    ],
-    ["Tool calls", usage.tool_calls ? whole(usage.tool_calls) : null],
+    ["Took", took.length > 0 && took],
+    ["Tokens", tokens.length > 0 && tokens],
+    ["Tool calls", usage.tool_calls ? formatInteger(usage.tool_calls) : null],
     ["Paid for in", origin && runLink(origin.run, origin.seq)],
     ["Worktree", worktree && `${worktree.path}, on ${worktree.branch}`],
     ["Key", h("code", { title: call.key }, call.key.slice(0, 16))]
   ]);
 }
 function runLink(run, call) {
-  return document.getElementById("report") ? h("code", {}, run) : h("a", { href: linkTo({ run, call }) }, h("code", {}, run));
+  const id = h("code", {}, run);
+  if (document.getElementById("report")) return id;
+  return h("a", { href: linkTo({ run, call }) }, id);
 }
 function attemptView({ started_at, ended_at, fault, usage, model, messages }, index, all) {
-  const [shown, more] = capped(`attempt ${index}`, messages.length, 60);
-  const notes = [
-    timeOfDay(started_at),
-    ended_at !== null && duration(ended_at - started_at),
-    usage && inAndOut(usage),
-    model
-  ];
+  const [shown, more] = showMoreLimit(`attempt ${index}`, messages.length, 60);
+  const notes = [formatTime(started_at)];
+  if (ended_at !== null) notes.push(formatDuration(ended_at - started_at));
+  if (usage) notes.push(formatUsage(usage));
+  if (model) notes.push(model);
+  let outcome = "answered";
+  if (fault) outcome = humanize(fault.kind);
+  else if (ended_at === null) outcome = "no answer yet";
   return h(
     "details.attempt",
     { open: index === all.length - 1 },
-    h(
-      "summary",
-      {},
-      h("b", {}, `${index + 1}. ${fault ? words(fault.kind) : ended_at === null ? "no answer yet" : "answered"}`),
-      hint(notes.filter(Boolean).join(" · "))
-    ),
+    h("summary", {}, h("b", {}, `${index + 1}. ${outcome}`), hint(notes.join(" · "))),
     h(
       "ol",
       { "aria-label": "Transcript" },
-      messages.slice(0, shown).map((message, place) => messageView(message, `${index} ${place}`))
+      messages.slice(0, shown).map((message, position) => messageView(message, `${index} ${position}`))
     ),
     more,
     fault && h(
@@ -782,30 +907,58 @@ function attemptView({ started_at, ended_at, fault, usage, model, messages }, in
   );
 }
 function messageView({ user, assistant, tool, external }, name) {
-  const folded = (summary, text, name2) => h(
+  const collapsible = (summary, text, name2) => h(
     "details",
     {},
     h("summary", {}, h("b", {}, summary), hint(text.slice(0, 200).replace(/\s+/g, " "))),
     longText(name2, text)
   );
   if (assistant) {
-    const uses = assistant.tool_calls?.map(
-      (use, place) => folded(use.name, readable(use.arguments), `${name} ${place}`)
+    const toolCalls = assistant.tool_calls?.map(
+      (toolCall, position) => collapsible(toolCall.name, formatValue(toolCall.arguments), `${name} ${position}`)
     );
-    return h("li.assistant", {}, hint(assistant.model), assistant.text && longText(name, assistant.text), uses);
+    return h("li.assistant", {}, hint(assistant.model), assistant.text && longText(name, assistant.text), toolCalls);
   }
-  if (tool)
-    return h("li", { class: tool.failed && "failed" }, folded(tool.failed ? "Error" : "Output", tool.output, name));
-  if (user) return h("li", {}, folded("User", user.text, name));
-  return external?.id && h("li", {}, hint(`${external.backend} keeps the transcript, as session `), h("code", {}, external.id));
+  if (tool?.failed) return h("li.failed", {}, collapsible("Error", tool.output, name));
+  if (tool) return h("li", {}, collapsible("Output", tool.output, name));
+  if (user) return h("li", {}, collapsible("User", user.text, name));
+  if (external?.id) {
+    return h("li", {}, hint(`${external.backend} keeps the transcript, as session `), h("code", {}, external.id));
+  }
+  return null;
 }
 
 // assets/layout.js
 var NODE = { width: 196, height: 64 };
 var GAP = { x: 44, y: 16 };
-var LANE = 4;
-var sourcesOf = (node) => [...new Set(node.after === null ? node.deps : [...node.deps, node.after])];
+var WAYPOINT_HEIGHT = 4;
+var ARROWHEAD = "h5m-4 -4l4 4l-4 4";
+function sourcesOf(node) {
+  const sources = new Set(node.deps);
+  if (node.after !== null) sources.add(node.after);
+  return [...sources];
+}
 function layOut(nodes) {
+  const { columns, depthOf } = assignColumns(nodes);
+  const height = positionSlots(columns);
+  const slotOf = (id, depth = depthOf(id)) => (
+    /** @type {Slot} */
+    columns[depth].get(id)
+  );
+  const edgePath = (from, to) => {
+    const slots = [];
+    for (let depth = depthOf(from); depth < depthOf(to); depth++) slots.push(slotOf(from, depth));
+    slots.push(slotOf(to));
+    return pathThrough(slots);
+  };
+  return {
+    width: columns.length * (NODE.width + GAP.x) - GAP.x,
+    height,
+    positions: nodes.map((node) => slotOf(node.id)),
+    edges: nodes.flatMap((to) => sourcesOf(to).map((from) => ({ from, to, path: edgePath(from, to.id) })))
+  };
+}
+function assignColumns(nodes) {
   const depths = /* @__PURE__ */ new Map();
   const columns = [];
   const depthOf = (id) => depths.get(id) ?? 0;
@@ -813,106 +966,106 @@ function layOut(nodes) {
     const sources = sourcesOf(node);
     const depth = Math.max(-1, ...sources.map(depthOf)) + 1;
     depths.set(node.id, depth);
-    (columns[depth] ??= /* @__PURE__ */ new Map()).set(node.id, { id: node.id, isLane: false, sources, x: 0, y: 0 });
+    columns[depth] ??= /* @__PURE__ */ new Map();
+    columns[depth].set(node.id, { isWaypoint: false, sources, x: 0, y: 0 });
     for (const id of sources) {
-      for (let at = depthOf(id) + 1; at < depth; at++)
-        columns[at].set(id, { id, isLane: true, sources: [id], x: 0, y: 0 });
+      for (let crossed = depthOf(id) + 1; crossed < depth; crossed++) {
+        columns[crossed].set(id, { isWaypoint: true, sources: [id], x: 0, y: 0 });
+      }
     }
   }
-  const roomOf = (slot) => (slot.isLane ? LANE : NODE.height) + GAP.y;
-  const heights = columns.map((column) => [...column.values()].reduce((sum, slot) => sum + roomOf(slot), 0));
-  const height = Math.max(0, ...heights);
-  columns.forEach((column, at) => {
-    const pull = ({ sources }) => sources.reduce((sum, id) => sum + (columns[at - 1].get(id)?.y ?? 0) / sources.length, 0);
-    let top = (height - heights[at]) / 2;
-    for (const slot of [...column.values()].sort((a, b) => pull(a) - pull(b))) {
-      Object.assign(slot, { x: at * (NODE.width + GAP.x), y: top + roomOf(slot) / 2 });
-      top += roomOf(slot);
+  return { columns, depthOf };
+}
+function positionSlots(columns) {
+  const heightOf = (slot) => (slot.isWaypoint ? WAYPOINT_HEIGHT : NODE.height) + GAP.y;
+  const columnHeights = columns.map((column) => [...column.values()].reduce((sum, slot) => sum + heightOf(slot), 0));
+  const height = Math.max(0, ...columnHeights);
+  columns.forEach((column, depth) => {
+    const meanSourceY = ({ sources }) => sources.reduce((sum, id) => sum + (columns[depth - 1].get(id)?.y ?? 0) / sources.length, 0);
+    let top = (height - columnHeights[depth]) / 2;
+    for (const slot of [...column.values()].sort((a, b) => meanSourceY(a) - meanSourceY(b))) {
+      slot.x = depth * (NODE.width + GAP.x);
+      slot.y = top + heightOf(slot) / 2;
+      top += heightOf(slot);
     }
   });
-  const slotOf = (id, at = depthOf(id)) => (
-    /** @type {Slot} */
-    columns[at].get(id)
-  );
-  const pathOf = (from, to) => {
-    const lanes = Array.from({ length: depthOf(to) - depthOf(from) }, (_, step) => slotOf(from, depthOf(from) + step));
-    const bends = lanes.map(({ x, y }, step) => {
-      const next = lanes[step + 1] ?? slotOf(to);
-      const middle = next.x - GAP.x / 2;
-      return `${step === 0 ? "M" : "L"}${x + NODE.width} ${y}C${middle} ${y} ${middle} ${next.y} ${next.x - 6} ${next.y}`;
-    });
-    return `${bends.join("")}h5m-4 -4l4 4l-4 4`;
-  };
-  return {
-    width: columns.length * (NODE.width + GAP.x) - GAP.x,
-    height,
-    places: nodes.map((node) => slotOf(node.id)),
-    edges: nodes.flatMap((to) => sourcesOf(to).map((from) => ({ from, to, path: pathOf(from, to.id) })))
-  };
+  return height;
+}
+function pathThrough(slots) {
+  let path = "";
+  for (let index = 0; index < slots.length - 1; index++) {
+    const from = slots[index];
+    const to = slots[index + 1];
+    const middle = to.x - GAP.x / 2;
+    path += `${index === 0 ? "M" : "L"}${from.x + NODE.width} ${from.y}`;
+    path += `C${middle} ${from.y} ${middle} ${to.y} ${to.x - 6} ${to.y}`;
+  }
+  return path + ARROWHEAD;
 }
 
 // assets/graph.js
 var HUES = [305, 195, 50, 350, 275, 110, 235, 160];
-var layoutOf = memo(layOut);
-function huesOf(agents) {
+var layoutOf = memoize(layOut);
+function assignHues(agents) {
   const taken = /* @__PURE__ */ new Set();
-  return new Map(
-    agents.map((agent) => {
-      let place = [...agent].reduce((hash, letter) => (hash * 31 + letter.charCodeAt(0)) % 65521, 0) % HUES.length;
-      if (taken.size === HUES.length) taken.clear();
-      while (taken.has(place)) place = (place + 1) % HUES.length;
-      taken.add(place);
-      return [agent, HUES[place]];
-    })
-  );
+  const hues = /* @__PURE__ */ new Map();
+  for (const agent of agents) {
+    if (taken.size === HUES.length) taken.clear();
+    let index = hashOf(agent) % HUES.length;
+    while (taken.has(index)) index = (index + 1) % HUES.length;
+    taken.add(index);
+    hues.set(agent, HUES[index]);
+  }
+  return hues;
 }
-function graphView(nodes, calls, present) {
-  const { width, height, places, edges } = layoutOf(nodes);
+function hashOf(text) {
+  let hash = 0;
+  for (const character of text) hash = (hash * 31 + character.charCodeAt(0)) % 65521;
+  return hash;
+}
+function graphView(nodes, calls, now) {
+  const { width, height, positions, edges } = layoutOf(nodes);
   const agents = Map.groupBy(
     nodes.filter((node) => node.agent !== null),
     (node) => String(node.agent)
   );
-  const hues = huesOf([...agents.keys()]);
-  const colour = (node) => ({ "--hue": hues.get(node.agent ?? "") ?? "" });
+  const hues = assignHues([...agents.keys()]);
+  const hueStyle = (node) => ({ "--hue": hues.get(node.agent ?? "") ?? "" });
   const legend = [...agents.values()].map((stages) => {
     const current = stages.findLast((stage) => stage.seq !== null) ?? stages[0];
     return h(
       "li.agent",
-      { style: colour(current) },
+      { style: hueStyle(current) },
       h("b", {}, current.agent_title ?? current.agent),
       current.role && ` as ${current.role}`
     );
   });
-  const lines = edges.map(
-    ({ from, to, path }) => h("path", {
-      d: path,
-      class: [to.after === from && "shared", !to.deps.includes(from) && "order"].filter(Boolean).join(" "),
-      style: colour(to)
-    })
-  );
+  const lines = edges.map(({ from, to, path }) => {
+    const classes = [];
+    if (to.after === from) classes.push("shared");
+    if (!to.deps.includes(from)) classes.push("order-only");
+    return h("path", { d: path, class: classes.join(" "), style: hueStyle(to) });
+  });
   const boxes = nodes.map((node, index) => {
     const style = {
-      ...colour(node),
-      left: `${places[index].x}px`,
-      top: `${places[index].y - NODE.height / 2}px`,
+      ...hueStyle(node),
+      left: `${positions[index].x}px`,
+      top: `${positions[index].y - NODE.height / 2}px`,
       width: `${NODE.width}px`,
       height: `${NODE.height}px`
     };
-    const who = [node.agent_title ?? node.agent, node.role].filter(Boolean).join(" · ");
-    const props = {
-      ...node.seq !== null && callLink(node.seq),
-      class: `${TONES[node.state]} ${node.agent === null ? "" : "shared"}`,
-      style
-    };
+    const agentAndRole = [node.agent_title ?? node.agent, node.role].filter(Boolean).join(" · ");
+    const classes = [TONES[node.state], node.agent === null ? "" : "shared"].join(" ");
+    const link = node.seq === null ? {} : callLinkProps(node.seq);
     return h(
       "a.node",
-      { ...props, title: node.title ?? node.id },
+      { ...link, class: classes, style, title: node.title ?? node.id },
       h("div", {}, icon(node.state), h("b.name", {}, node.title ?? node.id)),
       h(
         "div",
         {},
-        h("span.name.who", {}, who),
-        hint(node.seq === null ? words(node.state) : timeOrState(calls[node.seq], present))
+        h("span.name.agent-name", {}, agentAndRole),
+        hint(node.seq === null ? humanize(node.state) : durationOrState(calls[node.seq], now))
       )
     );
   });
@@ -934,42 +1087,54 @@ function graphView(nodes, calls, present) {
 
 // assets/list.js
 var ROW_HEIGHT = 32;
-var SPARE_ROWS = 8;
+var OVERSCAN_ROWS = 8;
 var activeRows = /* @__PURE__ */ new WeakMap();
-function virtualList(label, items, mostRows, row) {
-  let painted = {};
-  const activeIn = (list) => Math.min(activeRows.get(list) ?? 0, items.length - 1);
-  const paint = (list, scrollTop) => {
-    const top = Math.min(Math.floor(scrollTop / ROW_HEIGHT), Math.max(0, items.length - mostRows));
-    const [from, to] = [Math.max(0, top - SPARE_ROWS), Math.min(items.length, top + mostRows + SPARE_ROWS)];
-    const active = activeIn(list);
-    const places = Array.from({ length: to - from }, (_, index) => from + index);
-    if (active >= 0 && active < from) places.unshift(active);
-    if (active >= to) places.push(active);
-    const earlier = active === painted.active ? painted.rows : void 0;
-    const rows = places.map((place) => {
-      const same = earlier?.get(place);
-      if (same) return same;
-      const view = row(items[place]);
-      const own = { tabindex: place === active ? 0 : -1, on: { focus: () => activeRows.set(list, place) } };
-      const props = { key: items[place].seq, "aria-posinset": place + 1, "aria-setsize": items.length };
-      return h(
-        "li",
-        { ...props, style: { top: `${place * ROW_HEIGHT}px` } },
-        { ...view, props: { ...view.props, ...own } }
-      );
-    });
-    painted = { active, rows: new Map(rows.map((view, index) => [places[index], view])) };
-    patch(list, h("ul", { "aria-label": label, style: { height: `${items.length * ROW_HEIGHT}px` } }, rows));
+function virtualList(label, items, visibleRows, rowView) {
+  let cachedRows = /* @__PURE__ */ new Map();
+  let cachedActive;
+  const activeIndex = (list) => Math.min(activeRows.get(list) ?? 0, items.length - 1);
+  const listItem = (list, index, isActive) => {
+    const link = rowView(items[index]);
+    const focusProps = { tabindex: isActive ? 0 : -1, on: { focus: () => activeRows.set(list, index) } };
+    const props = {
+      key: items[index].seq,
+      "aria-posinset": index + 1,
+      "aria-setsize": items.length,
+      style: { top: `${index * ROW_HEIGHT}px` }
+    };
+    return h("li", props, { ...link, props: { ...link.props, ...focusProps } });
+  };
+  const renderRows = (list, scrollTop) => {
+    const firstVisible = Math.min(Math.floor(scrollTop / ROW_HEIGHT), Math.max(0, items.length - visibleRows));
+    const start = Math.max(0, firstVisible - OVERSCAN_ROWS);
+    const end = Math.min(items.length, firstVisible + visibleRows + OVERSCAN_ROWS);
+    const indexes = Array.from({ length: end - start }, (_, offset) => start + offset);
+    const active = activeIndex(list);
+    if (active >= 0 && active < start) indexes.unshift(active);
+    if (active >= end) indexes.push(active);
+    if (active !== cachedActive) cachedRows.clear();
+    const rows = /* @__PURE__ */ new Map();
+    for (const index of indexes) rows.set(index, cachedRows.get(index) ?? listItem(list, index, index === active));
+    cachedRows = rows;
+    cachedActive = active;
+    const style2 = { height: `${items.length * ROW_HEIGHT}px` };
+    patch(list, h("ul", { "aria-label": label, style: style2 }, [...rows.values()]));
   };
   const keydown = (event) => {
     const list = event.currentTarget;
-    const steps = { ArrowDown: 1, ArrowUp: -1, PageDown: mostRows, PageUp: -mostRows, End: Infinity, Home: -Infinity };
-    const step = new Map(Object.entries(steps)).get(event.key);
+    const steps = {
+      ArrowDown: 1,
+      ArrowUp: -1,
+      PageDown: visibleRows,
+      PageUp: -visibleRows,
+      End: Infinity,
+      Home: -Infinity
+    };
+    const step = steps[event.key];
     if (!step) return;
     event.preventDefault();
-    activeRows.set(list, Math.max(0, Math.min(items.length - 1, activeIn(list) + step)));
-    paint(list, list.scrollTop);
+    activeRows.set(list, Math.max(0, Math.min(items.length - 1, activeIndex(list) + step)));
+    renderRows(list, list.scrollTop);
     const target = (
       /** @type {HTMLElement} */
       list.querySelector('[tabindex="0"]')
@@ -977,38 +1142,44 @@ function virtualList(label, items, mostRows, row) {
     target.focus({ preventScroll: true });
     target.scrollIntoView({ block: "nearest" });
   };
-  const drawn = (list) => paint(list, items.length > mostRows ? list.scrollTop : 0);
-  const style = { "--row": `${ROW_HEIGHT}px`, "max-height": `${(mostRows + 0.5) * ROW_HEIGHT}px` };
-  return h("div.list", { style, drawn, on: { keydown, scroll: (event) => drawn(event.currentTarget) } });
+  const onRender = (list) => {
+    const canScroll = items.length > visibleRows;
+    renderRows(list, canScroll ? list.scrollTop : 0);
+  };
+  const style = { "--row": `${ROW_HEIGHT}px`, "max-height": `${(visibleRows + 0.5) * ROW_HEIGHT}px` };
+  return h("div.list", { style, onRender, on: { keydown, scroll: (event) => onRender(event.currentTarget) } });
 }
 
 // assets/phases.js
-var filterOf = memo(() => ({ text: "" }));
-var phasesOf = memo((run) => {
+var filterOf = memoize(() => ({ text: "" }));
+var phasesOf = memoize((run) => {
   const groups = Map.groupBy(run.call_list, (call) => call.phase);
-  return run.by_phase.map((tally) => {
-    const calls = groups.get(tally.name) ?? [];
-    return { tally, calls, tones: countTones(calls) };
+  return run.by_phase.map((totals) => {
+    const calls = groups.get(totals.name) ?? [];
+    return { totals, calls, tones: countTones(calls) };
   });
 });
-var tonesOf = memo((run) => countTones(run.call_list));
-function phasesView(feed, run, present) {
+var toneCounts = memoize((run) => countTones(run.call_list));
+function phasesView(feed, run, now) {
   const filter = filterOf(feed);
-  const narrow = (change) => {
+  const updateFilter = (change) => {
     Object.assign(filter, change);
     redraw();
   };
   const text = filter.text.toLowerCase();
   const matches = (call) => (!filter.tone || TONES[call.state] === filter.tone) && call.title.toLowerCase().includes(text);
-  const all = phasesOf(run).map((phase, key) => ({ ...phase, key }));
-  const phases = text || filter.tone ? all.map((phase) => ({ ...phase, calls: phase.calls.filter(matches) })).filter((phase) => phase.calls.length > 0) : all;
-  const [shown, more] = capped("phases", phases.length, 24);
-  const chips = Object.entries(tonesOf(run)).filter(([tone, number]) => number > 0 || tone === filter.tone).map(([tone, number]) => {
-    const isOn = filter.tone === tone;
-    const props = { key: tone, class: `chip ${tone}`, "aria-pressed": String(isOn) };
+  const allPhases = phasesOf(run).map((phase, key) => ({ ...phase, key }));
+  let phases = allPhases;
+  if (text || filter.tone) {
+    phases = allPhases.map((phase) => ({ ...phase, calls: phase.calls.filter(matches) })).filter((phase) => phase.calls.length > 0);
+  }
+  const [shown, more] = showMoreLimit("phases", phases.length, 24);
+  const chips = Object.entries(toneCounts(run)).filter(([tone, number]) => number > 0 || tone === filter.tone).map(([tone, number]) => {
+    const isSelected = filter.tone === tone;
+    const props = { key: tone, class: `chip ${tone}`, "aria-pressed": String(isSelected) };
     return button(
-      `${whole(number)} ${tone === "ended" ? "cut short" : tone}`,
-      () => narrow({ tone: isOn ? void 0 : tone }),
+      `${formatInteger(number)} ${tone === "ended" ? "cut short" : tone}`,
+      () => updateFilter({ tone: isSelected ? void 0 : tone }),
       props
     );
   });
@@ -1018,59 +1189,62 @@ function phasesView(feed, run, present) {
       "div.toolbar",
       {},
       h("div.buttons", {}, chips),
-      h("input", { ...search, on: { input: (event) => narrow({ text: event.target.value }) } })
+      h("input", { ...search, on: { input: (event) => updateFilter({ text: event.target.value }) } })
     ),
-    phases.length === 0 && empty(all.length === 0 ? "This run has made no calls." : "No call matches."),
+    phases.length === 0 && emptyMessage(allPhases.length === 0 ? "This run has made no calls." : "No call matches."),
     h(
       "div.phases",
       {},
-      phases.slice(0, shown).map((phase) => phaseCard(phase, present)),
+      phases.slice(0, shown).map((phase) => phaseCard(phase, now)),
       more
     )
   ];
 }
-function phaseCard({ key, tally, calls, tones }, present) {
-  const { usage } = tally;
-  const name = tally.name ?? "Calls";
-  const settled = tones.done + tones.reused + tones.failed;
+function phaseCard({ key, totals, calls, tones }, now) {
+  const { usage } = totals;
+  const name = totals.name ?? "Calls";
+  const finished = tones.done + tones.reused + tones.failed;
   const row = (call) => h(
     "a.row",
-    { ...callLink(call.seq), class: TONES[call.state], title: call.title },
+    { ...callLinkProps(call.seq), class: TONES[call.state], title: call.title },
     icon(call.state),
     h("span.name", {}, call.title || `call ${call.seq}`),
-    tokensOf(call.usage) > 0 && hint(compact(tokensOf(call.usage))),
-    h("span.note", {}, timeOrState(call, present))
+    totalTokens(call.usage) > 0 && hint(formatCompact(totalTokens(call.usage))),
+    h("span.note", {}, durationOrState(call, now))
   );
+  let stateClass = "";
+  if (tones.running > 0) stateClass = "active";
+  else if (totals.calls.total === 0) stateClass = "upcoming";
   return h(
     "section.card.phase",
-    { key, "aria-label": name, class: tones.running > 0 ? "active" : tally.calls.total === 0 && "ahead" },
+    { key, "aria-label": name, class: stateClass },
     h(
       "header",
       {},
       h("h2", { title: name }, name),
-      tally.calls.total > 0 && hint(`${whole(settled)} of ${whole(tally.calls.total)}`)
+      totals.calls.total > 0 && hint(`${formatInteger(finished)} of ${formatInteger(totals.calls.total)}`)
     ),
     toneBar(tones),
-    calls.length > 0 ? virtualList(`Calls of ${name}`, calls, 10, row) : empty("No calls"),
-    tokensOf(usage) > 0 && h(
+    calls.length > 0 ? virtualList(`Calls of ${name}`, calls, 10, row) : emptyMessage("No calls"),
+    totalTokens(usage) > 0 && h(
       "footer.hint",
-      { title: inAndOut(usage) },
-      `${compact(tokensOf(usage))} tokens · ${count(usage.tool_calls ?? 0, "tool call")}`
+      { title: formatUsage(usage) },
+      `${formatCompact(totalTokens(usage))} tokens · ${pluralize(usage.tool_calls ?? 0, "tool call")}`
     )
   );
 }
 
 // assets/texts.js
-var textCard = (title, file, text) => card(title, saveButton(file, text), h("div.text", {}, longText(title, text)));
+var textCard = (title, file, text) => card(title, downloadButton(file, text), h("div.text", {}, longText(title, text)));
 function scriptView({ file, script, args }, run) {
-  if (run.nodes) return textCard(`${file}, as checked and ordered`, `ordered-${file}`, readable(args));
+  if (run.nodes) return textCard(`${file}, as checked and ordered`, `ordered-${file}`, formatValue(args));
   const lines = script.trimEnd().split(/\r?\n/);
-  const [shown, more] = capped("script", lines.length, 1e3);
+  const [shown, more] = showMoreLimit("script", lines.length, 1e3);
   return [
     args !== null && textCard("Args", "args.json", JSON.stringify(args, null, 2)),
     card(
       file,
-      saveButton(file, script),
+      downloadButton(file, script),
       h(
         "ol.text.source",
         {},
@@ -1080,21 +1254,23 @@ function scriptView({ file, script, args }, run) {
     )
   ];
 }
-var resultOf = memo((run) => readable(run.result));
+var resultText = memoize((run) => formatValue(run.result));
 function resultView(run) {
-  if (!isFinished(run.status)) return card("Result", null, empty("The script has not returned yet."));
-  if (run.status === "failed" && run.result === null)
-    return card("Result", null, empty("The run failed, and has no result."));
-  return textCard("Result", typeof run.result === "string" ? "result.txt" : "result.json", resultOf(run));
+  if (!isFinished(run.status)) return card("Result", null, emptyMessage("The script has not returned yet."));
+  if (run.status === "failed" && run.result === null) {
+    return card("Result", null, emptyMessage("The run failed, and has no result."));
+  }
+  return textCard("Result", typeof run.result === "string" ? "result.txt" : "result.json", resultText(run));
 }
-function verdictOf({ holds, finding }) {
+function auditVerdict({ holds, finding }) {
   if (finding) return ["failed", "The audit does not hold"];
-  return holds ? ["done", "The audit holds"] : ["waiting", "The run is unfinished, and holds as far as it goes"];
+  if (holds) return ["done", "The audit holds"];
+  return ["waiting", "The run is unfinished, and holds as far as it goes"];
 }
 function auditView(audit, feed) {
   const { finding, signers, notes } = audit;
-  const [state, verdict] = verdictOf(audit);
-  const text = (name, value) => [name, value != null && longText(name, readable(value))];
+  const [state, verdict] = auditVerdict(audit);
+  const textRow = (name, value) => [name, value != null && longText(name, formatValue(value))];
   return h(
     "section.card.audit",
     { "aria-label": "Audit" },
@@ -1103,12 +1279,12 @@ function auditView(audit, feed) {
       "p.hint",
       {},
       "An audit checks the files, the chain of records and the signatures, and replays the script. It proves that this script, given these answers, made these calls. It does not prove that a model gave the answers.",
-      !feed.served && " This verdict was reached when the report was written, and a report can be edited. To check for yourself, run wfx replay on the run or its bundle."
+      !feed.isServed && " This verdict was reached when the report was written, and a report can be edited. To check for yourself, run wfx replay on the run or its bundle."
     ),
-    facts([
-      text("Finding", finding?.message),
-      text("In the journal", finding?.recorded),
-      text("On replay", finding?.replayed),
+    definitionList([
+      textRow("Finding", finding?.message),
+      textRow("In the journal", finding?.recorded),
+      textRow("On replay", finding?.replayed),
       ["Signed by", signers.length > 0 && signers.map((signer) => h("div", {}, h("code", {}, signer)))],
       ["Notes", notes.length > 0 && notes.map((note) => h("div", {}, note))]
     ])
@@ -1116,112 +1292,143 @@ function auditView(audit, feed) {
 }
 
 // assets/schedule.js
-var LONGEST_PAUSE = 0.05;
-var BRIEF_PAUSE = 2e3;
-function scheduleOf(calls, present) {
+var SHORTENED_PAUSE_FRACTION = 0.05;
+var BRIEF_PAUSE_MS = 2e3;
+function scheduleOf(calls, now) {
   const ran = calls.filter((call) => call.state !== "reused" && call.spans.length > 0);
-  const spans = ran.flatMap((call) => spansOf(call, present));
-  const changes = spans.flatMap(([from, to]) => [
-    [from, 1],
-    [to, -1]
-  ]).sort((a, b) => a[0] - b[0] || a[1] - b[1]);
-  const steps = [];
-  let [level, busy, peak] = [0, 0, 0];
-  changes.forEach(([at, change], index) => {
-    level += change;
-    const next = changes[index + 1]?.[0];
-    if (next === at) return;
-    steps.push({ at, level, x: 0 });
-    peak = Math.max(peak, level);
-    if (level > 0) busy += next - at;
-  });
-  let length = 0;
-  steps.forEach((step, index) => {
-    const lasts = (steps[index + 1]?.at ?? step.at) - step.at;
-    step.x = length;
-    step.isCut = step.level === 0 && lasts > Math.max(BRIEF_PAUSE, busy * LONGEST_PAUSE);
-    length += step.isCut ? Math.max(1, busy * LONGEST_PAUSE) : lasts;
-  });
-  for (const step of steps) step.x /= length || 1;
-  const worked = spans.reduce((sum, [from, to]) => sum + to - from, 0);
+  const spans = ran.flatMap((call) => attemptSpans(call, now));
+  const { steps, peak, busyMs } = concurrencySteps(spans);
+  positionSteps(steps, busyMs);
+  const totalMs = spans.reduce((sum, [from, to]) => sum + to - from, 0);
   return {
     ran,
     steps,
     peak,
-    mean: busy > 0 ? worked / busy : 0,
-    slowest: slowestPath(ran, present),
-    /** From 0 to 1. @param {number} at */
-    placeOf: (at) => interpolate(steps, "at", "x", at),
+    mean: busyMs > 0 ? totalMs / busyMs : 0,
+    slowest: slowestPath(ran, now),
+    /**
+     * Converts a time to a position on the axis, from 0 to 1.
+     * @param {number} at
+     */
+    positionOf: (at) => interpolate(steps, "at", "x", at),
     /** @param {number} x */
     timeAt: (x) => interpolate(steps, "x", "at", x)
   };
 }
-function slowestPath(calls, present) {
+function concurrencySteps(spans) {
+  const changes = [];
+  for (const [start, end] of spans) changes.push({ at: start, delta: 1 }, { at: end, delta: -1 });
+  changes.sort((a, b) => a.at - b.at);
+  const steps = [];
+  let running = 0;
+  let peak = 0;
+  let busyMs = 0;
+  for (const [index, { at, delta }] of changes.entries()) {
+    running += delta;
+    const nextAt = changes[index + 1]?.at;
+    if (nextAt === at) continue;
+    steps.push({ at, running, x: 0, isShortened: false });
+    peak = Math.max(peak, running);
+    if (running > 0) busyMs += nextAt - at;
+  }
+  return { steps, peak, busyMs };
+}
+function positionSteps(steps, busyMs) {
+  const shortenedMs = busyMs * SHORTENED_PAUSE_FRACTION;
+  let axisLength = 0;
+  for (const [index, step] of steps.entries()) {
+    const stepMs = (steps[index + 1]?.at ?? step.at) - step.at;
+    step.x = axisLength;
+    step.isShortened = step.running === 0 && stepMs > Math.max(BRIEF_PAUSE_MS, shortenedMs);
+    axisLength += step.isShortened ? Math.max(1, shortenedMs) : stepMs;
+  }
+  if (axisLength === 0) return;
+  for (const step of steps) step.x /= axisLength;
+}
+function slowestPath(calls, now) {
   const timed = calls.map((call) => {
-    const spans = spansOf(call, present);
+    const spans = attemptSpans(call, now);
     return { call, from: spans[0][0], to: spans[spans.length - 1][1] };
   });
   const path = /* @__PURE__ */ new Set();
-  let began = Infinity;
+  let pathStart = Infinity;
   for (const { call, from, to } of timed.sort((a, b) => b.to - a.to || a.from - b.from)) {
-    if (to > began) continue;
+    if (to > pathStart) continue;
     path.add(call);
-    began = from;
+    pathStart = from;
   }
   return path;
 }
-function interpolate(steps, given, wanted, value) {
-  let [low, high] = [0, steps.length - 1];
+function interpolate(steps, input, output, value) {
+  let low = 0;
+  let high = steps.length - 1;
   while (high - low > 1) {
     const middle = low + high >> 1;
-    if (steps[middle][given] <= value) low = middle;
+    if (steps[middle][input] <= value) low = middle;
     else high = middle;
   }
-  const [from, to] = [steps[low], steps[high]];
-  const share = Math.min(1, Math.max(0, (value - from[given]) / (to[given] - from[given] || 1)));
-  return from[wanted] + share * (to[wanted] - from[wanted]);
+  const from = steps[low];
+  const to = steps[high];
+  const fraction = Math.min(1, Math.max(0, (value - from[input]) / (to[input] - from[input] || 1)));
+  return from[output] + fraction * (to[output] - from[output]);
 }
 
 // assets/timeline.js
 var CHART_COLUMNS = 600;
-var percent = (share) => `${(100 * share).toFixed(3)}%`;
-var timelineOf = memo(() => ({}));
-function timelineView(feed, run, present) {
-  const own = timelineOf(feed);
-  if (!own.schedule || own.run !== run || present - (own.present ?? 0) > 900)
-    Object.assign(own, { run, present, schedule: void 0 });
-  const schedule = own.schedule ??= scheduleOf(run.call_list, present);
-  const { ran, steps, peak, mean, slowest, placeOf, timeAt } = schedule;
-  const left = run.call_list.length - ran.length;
-  if (ran.length === 0) return card("Timeline", null, empty("No call has run here."));
-  const bar = (tag, from, to) => h(tag, { style: { left: percent(placeOf(from)), width: percent(placeOf(to) - placeOf(from)) } });
+var percent = (fraction) => `${(100 * fraction).toFixed(3)}%`;
+var SCHEDULE_MAX_AGE_MS = 900;
+var timelineState = memoize(() => ({ slowestOnly: false }));
+function cachedSchedule(state, run, now) {
+  const { cached } = state;
+  if (cached && cached.run === run && now - cached.now <= SCHEDULE_MAX_AGE_MS) return cached.schedule;
+  const schedule = scheduleOf(run.call_list, now);
+  state.cached = { run, now, schedule };
+  return schedule;
+}
+function timelineView(feed, run, now) {
+  const state = timelineState(feed);
+  const schedule = cachedSchedule(state, run, now);
+  const { ran, steps, peak, mean, slowest, positionOf, timeAt } = schedule;
+  const notShown = run.call_list.length - ran.length;
+  if (ran.length === 0) return card("Timeline", null, emptyMessage("No call has run here."));
+  const bar = (tag, from, to) => h(tag, { style: { left: percent(positionOf(from)), width: percent(positionOf(to) - positionOf(from)) } });
   const row = (call) => h(
     "a.lane",
-    { ...callLink(call.seq), class: `${TONES[call.state]} ${slowest.has(call) ? "slowest" : ""}`, title: call.title },
+    {
+      ...callLinkProps(call.seq),
+      class: `${TONES[call.state]} ${slowest.has(call) ? "slowest" : ""}`,
+      title: call.title
+    },
     h("span.label", {}, icon(call.state), h("span.name", {}, call.title || `call ${call.seq}`)),
     h(
       "span.track",
       {},
-      bar("i.wait", call.issued_at, call.spans[0][0]),
-      spansOf(call, present).map(([from, to]) => bar("i.work", from, to))
+      bar("i.queue-time", call.issued_at, call.spans[0][0]),
+      attemptSpans(call, now).map(([from, to]) => bar("i.run-time", from, to))
     ),
-    h("span.note", {}, duration(workedFor(call, present)))
+    h("span.note", {}, formatDuration(runningTime(call, now)))
   );
-  const cuts = steps.flatMap((step, index) => step.isCut ? [[step.at, steps[index + 1].at]] : []);
+  const pauses = [];
+  for (const [index, step] of steps.entries()) {
+    if (step.isShortened) pauses.push([step.at, steps[index + 1].at]);
+  }
   const ticks = [0, 0.25, 0.5, 0.75, 1].map(
-    (x) => h("span", { style: { left: percent(x) } }, duration(timeAt(x) - run.started_at))
+    (x) => h("span", { style: { left: percent(x) } }, formatDuration(timeAt(x) - run.started_at))
   );
-  const onPath = [...slowest].reduce((sum, call) => sum + workedFor(call, present), 0);
-  const toggle = () => {
-    own.slowestOnly = !own.slowestOnly;
+  const slowestMs = [...slowest].reduce((sum, call) => sum + runningTime(call, now), 0);
+  const toggleSlowestOnly = () => {
+    state.slowestOnly = !state.slowestOnly;
     redraw();
   };
+  const notes = ["Solid bars are the slowest path. A thin line is time in the queue."];
+  if (pauses.length > 0) notes.push("Hatching is a pause, drawn shorter than it was.");
+  if (notShown > 0) notes.push(`Not shown: ${pluralize(notShown, "call")} reused or not started.`);
   return card(
     "Timeline",
-    button(`Slowest path: ${count(slowest.size, "call")}, ${duration(onPath)}`, toggle, {
+    button(`Slowest path: ${pluralize(slowest.size, "call")}, ${formatDuration(slowestMs)}`, toggleSlowestOnly, {
       key: "path",
       class: "chip path",
-      "aria-pressed": String(Boolean(own.slowestOnly))
+      "aria-pressed": String(state.slowestOnly)
     }),
     h(
       "div.timeline",
@@ -1232,49 +1439,42 @@ function timelineView(feed, run, present) {
         h(
           "div.lane.chart",
           {},
-          h("span", {}, h("b", {}, `${whole(peak)} at once`), hint(`${mean.toFixed(1)} on average`)),
+          h("span", {}, h("b", {}, `${formatInteger(peak)} at once`), hint(`${mean.toFixed(1)} on average`)),
           h(
             "span.track",
             {},
-            levelChart(schedule),
-            cuts.slice(0, 50).map(([from, to]) => bar("i.cut", from, to))
+            concurrencyChart(schedule),
+            pauses.slice(0, 50).map(([from, to]) => bar("i.pause", from, to))
           )
         ),
         h("div.lane.axis", {}, h("span", {}), h("span.track.hint", {}, ticks))
       ),
-      virtualList("Calls in time", own.slowestOnly ? ran.filter((call) => slowest.has(call)) : ran, 14, row)
+      virtualList("Calls in time", state.slowestOnly ? ran.filter((call) => slowest.has(call)) : ran, 14, row)
     ),
-    h(
-      "footer.hint",
-      {},
-      [
-        "Solid bars are the slowest path. A thin line is time in the queue.",
-        cuts.length > 0 && "Hatching is a pause, drawn shorter than it was.",
-        left > 0 && `Not shown: ${count(left, "call")} reused or not started.`
-      ].filter(Boolean).join(" ")
-    )
+    h("footer.hint", {}, notes.join(" "))
   );
 }
-function levelChart({ steps, peak }) {
-  const levels = new Array(CHART_COLUMNS).fill(0);
-  steps.forEach(({ x, level }, index) => {
+function concurrencyChart({ steps, peak }) {
+  const columnPeaks = new Array(CHART_COLUMNS).fill(0);
+  steps.forEach(({ x, running }, index) => {
     const end = (steps[index + 1]?.x ?? x) * CHART_COLUMNS;
-    for (let column = Math.floor(x * CHART_COLUMNS); column < end; column++)
-      levels[column] = Math.max(levels[column], level);
+    for (let column = Math.floor(x * CHART_COLUMNS); column < end; column++) {
+      columnPeaks[column] = Math.max(columnPeaks[column], running);
+    }
   });
-  const outline = levels.map((level) => `V${peak - level}h1`).join("");
+  const outline = columnPeaks.map((running) => `V${peak - running}h1`).join("");
   const props = { viewBox: `0 0 ${CHART_COLUMNS} ${peak || 1}`, preserveAspectRatio: "none", "aria-hidden": "true" };
   return h("svg", props, h("path", { d: `M0 ${peak}${outline}V${peak}` }));
 }
 
 // assets/tokens.js
 function tokensView(run) {
-  return h("div.pair", {}, tokenTable("Phase", run.by_phase), tokenTable("Model", run.by_model));
+  return h("div.two-columns", {}, tokenTable("Phase", run.by_phase), tokenTable("Model", run.by_model));
 }
-function tokenTable(what, tallies) {
-  const used = tallies.filter((tally) => tokensOf(tally.usage) > 0);
-  const most = used.reduce((most2, tally) => Math.max(most2, tokensOf(tally.usage)), 0);
-  const [shown, more] = capped(what, used.length, 24);
+function tokenTable(groupName, groups) {
+  const used = groups.filter((group) => totalTokens(group.usage) > 0);
+  const largest = used.reduce((max, group) => Math.max(max, totalTokens(group.usage)), 0);
+  const [shown, more] = showMoreLimit(groupName, used.length, 24);
   const rows = used.slice(0, shown).map(
     ({ name, calls, usage }) => h(
       "tr",
@@ -1282,47 +1482,47 @@ function tokenTable(what, tallies) {
       h(
         "th",
         { scope: "row" },
-        h("div.name", { title: name }, name ?? `No ${what.toLowerCase()}`),
+        h("div.name", { title: name }, name ?? `No ${groupName.toLowerCase()}`),
         h(
-          "div.share",
-          { style: { width: `${100 * tokensOf(usage) / most}%` } },
+          "div.token-bar",
+          { style: { width: `${100 * totalTokens(usage) / largest}%` } },
           h("i.in", { style: { flex: usage.input_tokens } }),
           h("i.out", { style: { flex: usage.output_tokens } })
         )
       ),
-      [calls.total, usage.input_tokens, usage.output_tokens].map((number) => h("td.number", {}, whole(number)))
+      [calls.total, usage.input_tokens, usage.output_tokens].map((number) => h("td.number", {}, formatInteger(number)))
     )
   );
   const head = h(
     "tr",
     {},
-    h("th", {}, what),
+    h("th", {}, groupName),
     h("th.number", {}, "Calls"),
     h("th.number.in", {}, "In"),
     h("th.number.out", {}, "Out")
   );
   const table = h("table.tokens", {}, h("thead", {}, head), h("tbody", {}, rows));
   return card(
-    `Tokens by ${what.toLowerCase()}`,
+    `Tokens by ${groupName.toLowerCase()}`,
     null,
-    used.length > 0 ? table : empty("No tokens were reported."),
+    used.length > 0 ? table : emptyMessage("No tokens were reported."),
     more
   );
 }
 
 // assets/run.js
-var stopping = memo(() => new Action());
-function runView(feed, run, route, me) {
-  const present = presentOf(run, feed.served);
+var stopAction = memoize(() => new Action());
+function runView(feed, run, route, caller) {
+  const now = currentTime(run, feed.isServed);
   const tabs = [
     [
       "Overview",
       () => [
-        run.nodes ? graphView(run.nodes, run.call_list, present) : phasesView(feed, run, present),
+        run.nodes ? graphView(run.nodes, run.call_list, now) : phasesView(feed, run, now),
         logView(feed.log, run.call_list)
       ]
     ],
-    ["Timeline", () => [timelineView(feed, run, present), tokensView(run)]],
+    ["Timeline", () => [timelineView(feed, run, now), tokensView(run)]],
     [run.nodes ? "Definition" : "Script", () => whenFetched(feed.workflow(), (workflow) => scriptView(workflow, run))],
     ["Result", () => resultView(run)],
     ["Audit", () => whenFetched(feed.audit(), (audit) => auditView(audit, feed))]
@@ -1331,7 +1531,7 @@ function runView(feed, run, route, me) {
   const links = tabs.map(
     ([name]) => h("a", { href: linkTo({ ...route, tab: name.toLowerCase() }), "aria-current": name === current && "page" }, name)
   );
-  const call = run.call_list[route.call ?? -1];
+  const call = route.call === void 0 ? void 0 : run.call_list[route.call];
   return [
     h(
       "main",
@@ -1346,86 +1546,83 @@ function runView(feed, run, route, me) {
           h("span", { role: "status" }, badge(run.status)),
           run.simulated && h("span.badge.queued", {}, "simulated")
         ),
-        h("div.buttons", {}, feed.served ? runActions(feed, run, me) : verdictLink(feed)),
+        h("div.buttons", {}, feed.isServed ? runActions(feed, run, caller) : verdictLink(feed)),
         run.description && h("p", {}, run.description),
         h(
           "p.hint",
           {},
           h("code", {}, run.run_id),
-          ` · ${dateAndTime(run.started_at)} · ${run.setup}`,
+          ` · ${formatDateTime(run.started_at)} · ${run.setup}`,
           run.forked_from && [" · forked from ", runLink(run.forked_from)]
         )
       ),
-      problem(stopping(feed).error),
-      totalsView(run, present),
+      errorCallout(stopAction(feed).error),
+      totalsView(run, now),
       attentionView(run),
       h("nav.tabs", { "aria-label": "Views" }, links),
       h("div.view", { key: current }, view())
     ),
-    call && callView({ feed, run, me, present }, call)
+    call && callView({ feed, run, caller, now }, call)
   ];
 }
-function runActions(feed, run, me) {
-  const action = stopping(feed);
-  const stop = () => action.run(() => act(`runs/${feed.id}/stop`));
+function runActions(feed, run, caller) {
+  const action = stopAction(feed);
+  const stop = () => action.run(() => postAction(`runs/${feed.id}/stop`));
   return [
-    !isFinished(run.status) && button("Switch model…", () => openResume(feed, me, { switches: true })),
-    run.status === "running" ? button("Stop", stop, { class: "danger", "aria-busy": String(action.isBusy) }) : button("Resume…", () => openResume(feed, me), { class: run.status !== "completed" && "primary" })
+    !isFinished(run.status) && button("Switch model…", () => openResumeDialog(feed, caller, { switchModel: true })),
+    run.status === "running" ? button("Stop", stop, { class: "danger", "aria-busy": String(action.isBusy) }) : button("Resume…", () => openResumeDialog(feed, caller), { class: run.status !== "completed" && "primary" })
   ];
 }
 function verdictLink(feed) {
   return whenFetched(feed.audit(), (audit) => {
-    const [state, verdict] = verdictOf(audit);
+    const [state, verdict] = auditVerdict(audit);
     return h("a.button", { href: linkTo({ tab: "audit" }) }, icon(state), verdict);
   });
 }
-function totalsView(run, present) {
+function totalsView(run, now) {
   const { usage, budget } = run;
-  const tones = tonesOf(run);
+  const tones = toneCounts(run);
   const total = (name, value, title) => h("div", { title }, h("dt", {}, name), h("dd", {}, value));
   return h(
     "dl.card.totals",
     {},
     total("Calls", [
-      whole(tones.done + tones.reused + tones.failed),
-      hint(` of ${whole(run.calls.total)}`),
+      formatInteger(tones.done + tones.reused + tones.failed),
+      hint(` of ${formatInteger(run.calls.total)}`),
       toneBar(tones)
     ]),
-    total("Running", [whole(tones.running), hint(` of ${whole(run.concurrency)}`)]),
-    total("Tokens in", compact(usage.input_tokens), inAndOut(usage)),
+    total("Running", [formatInteger(tones.running), hint(` of ${formatInteger(run.concurrency)}`)]),
+    total("Tokens in", formatCompact(usage.input_tokens), formatUsage(usage)),
     total(
       "Tokens out",
-      [compact(usage.output_tokens), budget !== null && hint(` of ${compact(budget)}`)],
-      inAndOut(usage)
+      [formatCompact(usage.output_tokens), budget !== null && hint(` of ${formatCompact(budget)}`)],
+      formatUsage(usage)
     ),
-    total("Tool calls", whole(usage.tool_calls ?? 0)),
-    total(run.status === "running" ? "Elapsed" : "Took", duration(present - run.started_at))
+    total("Tool calls", formatInteger(usage.tool_calls ?? 0)),
+    total(run.status === "running" ? "Elapsed" : "Took", formatDuration(now - run.started_at))
   );
 }
 function attentionView(run) {
   const waiting = run.call_list.filter(needsAnswer);
-  if (waiting.length > 0) {
-    return h(
-      "div.callout.waiting.asking",
-      {},
-      h("h3", {}, `${count(waiting.length, "call")} ${waiting.length === 1 ? "waits" : "wait"} for a person`),
-      h(
-        "div.buttons",
-        {},
-        waiting.slice(0, 8).map(
-          (call) => h(
-            "a.button",
-            callLink(call.seq),
-            h("span.name", {}, `${call.state === "waiting" ? "Answer" : "Review"} ${call.title}`)
-          )
-        )
-      )
-    );
-  }
-  return run.error !== null && h("div.callout.reason", { class: TONES[run.status], tabindex: 0 }, longText("reason", run.error));
+  if (waiting.length > 0) return waitingCallsView(waiting);
+  if (run.error === null) return null;
+  return h("div.callout.reason", { class: TONES[run.status], tabindex: 0 }, longText("reason", run.error));
+}
+function waitingCallsView(calls) {
+  const links = calls.slice(0, 8).map((call) => {
+    const verb = call.state === "waiting" ? "Answer" : "Review";
+    return h("a.button", callLinkProps(call.seq), h("span.name", {}, `${verb} ${call.title}`));
+  });
+  return h(
+    "div.callout.waiting.needs-answer",
+    {},
+    h("h3", {}, `${pluralize(calls.length, "call")} ${calls.length === 1 ? "waits" : "wait"} for a person`),
+    h("div.buttons", {}, links)
+  );
 }
 
 // assets/runs.js
+var MIN_POLL_MS = 2e3;
 var RunList = class {
   /** @type {RunPage | undefined} */
   page;
@@ -1442,7 +1639,7 @@ var RunList = class {
   }
   async #poll() {
     while (this.#isOpen) {
-      const began = performance.now();
+      const startedAt = performance.now();
       try {
         this.page = await get(this.before ? `runs?before=${this.before}` : "runs");
         this.error = void 0;
@@ -1451,19 +1648,20 @@ var RunList = class {
         error;
       }
       redraw();
-      await pause(this.error ? 1e3 : Math.max(2e3, 3 * (performance.now() - began)));
+      const interval = Math.max(MIN_POLL_MS, 3 * (performance.now() - startedAt));
+      await sleep(this.error ? RETRY_DELAY_MS : interval);
     }
   }
 };
 function runsView({ runs, next }, before) {
-  const heads = [
+  const columns = [
     ["Run", ""],
     ["Status", ""],
-    ["Calls", "number wide"],
-    ["Tokens in", "number wide"],
-    ["Tokens out", "number wide"],
+    ["Calls", "number wide-only"],
+    ["Tokens in", "number wide-only"],
+    ["Tokens out", "number wide-only"],
     ["Took", "number"],
-    ["Started", "number wide"]
+    ["Started", "number wide-only"]
   ];
   const table = h(
     "table.runs",
@@ -1474,13 +1672,13 @@ function runsView({ runs, next }, before) {
       h(
         "tr",
         {},
-        heads.map(([name, kind]) => h("th", { class: kind }, name))
+        columns.map(([name, className]) => h("th", { class: className }, name))
       )
     ),
     h("tbody", {}, runs.map(runRow))
   );
-  const none = h(
-    "div.blank",
+  const placeholder = h(
+    "div.placeholder",
     {},
     h("h2", {}, "No runs yet"),
     h("p", {}, "Choose New run, or start one with ", h("code", {}, "wfx exec FILE"), ".")
@@ -1489,7 +1687,7 @@ function runsView({ runs, next }, before) {
     "main",
     { key: "runs" },
     h("h1", {}, "Runs"),
-    h("div.card", {}, runs.length > 0 ? table : none),
+    h("div.card", {}, runs.length > 0 ? table : placeholder),
     h(
       "nav.buttons",
       { "aria-label": "Pages" },
@@ -1512,44 +1710,46 @@ function runRow(run) {
     ),
     h("td", {}, badge(run.status)),
     h(
-      "td.number.wide",
+      "td.number.wide-only",
       {},
-      whole(run.calls.total),
-      run.calls.failed > 0 && h("div", {}, hint(`${whole(run.calls.failed)} failed`))
+      formatInteger(run.calls.total),
+      run.calls.failed > 0 && h("div", {}, hint(`${formatInteger(run.calls.failed)} failed`))
     ),
-    h("td.number.wide", { title: inAndOut(run.usage) }, compact(run.usage.input_tokens)),
-    h("td.number.wide", { title: inAndOut(run.usage) }, compact(run.usage.output_tokens)),
+    h("td.number.wide-only", { title: formatUsage(run.usage) }, formatCompact(run.usage.input_tokens)),
+    h("td.number.wide-only", { title: formatUsage(run.usage) }, formatCompact(run.usage.output_tokens)),
     h(
       "td.number",
       {},
-      duration(presentOf(run, true) - run.started_at),
-      h("div.hint.narrow", {}, `${compact(tokensOf(run.usage))} tokens`)
+      formatDuration(currentTime(run, true) - run.started_at),
+      h("div.hint.narrow-only", {}, `${formatCompact(totalTokens(run.usage))} tokens`)
     ),
-    h("td.number.wide", {}, hint(dateAndTime(run.started_at)))
+    h("td.number.wide-only", {}, hint(formatDateTime(run.started_at)))
   );
 }
 
 // assets/start.js
-function openStart(me) {
-  const library = resource(() => get("workflows"));
+function openStartDialog(caller) {
+  const savedWorkflows = resource(() => get("workflows"));
   const action = new Action();
   let source;
-  const chosen = () => library().value?.[Number(source)];
-  const send = async (form) => {
-    const { fields, args } = await choicesIn(form);
-    const run = await act("runs", { ...fields, name: chosen()?.name, path: textIn(form, "path") }, args);
-    go({ run: run.run_id });
+  const selectedWorkflow = () => savedWorkflows().value?.[Number(source)];
+  const onSubmit = async (form) => {
+    const { fields, args } = await readRunOptions(form);
+    const run = await postAction(
+      "runs",
+      { ...fields, name: selectedWorkflow()?.name, path: formText(form, "path") },
+      args
+    );
+    navigate({ run: run.run_id });
   };
-  const change = (form) => {
-    source = textIn(form, "source");
+  const onChange = (form) => {
+    source = formText(form, "source");
     redraw();
   };
   const sourceFields = (saved) => {
-    const options = [
-      ...saved.map((workflow, index) => [String(index), workflow.name]),
-      ...me.tenant ? [] : [["path", "A file of the workspace…"]],
-      ["upload", "A file from this computer…"]
-    ];
+    const options = saved.map((workflow, index) => [String(index), workflow.name]);
+    if (!caller.tenant) options.push(["path", "A file of the workspace…"]);
+    options.push(["upload", "A file from this computer…"]);
     source ??= options[0][0];
     const select = h(
       "select",
@@ -1557,19 +1757,23 @@ function openStart(me) {
       options.map(([value, text]) => h("option", { value, key: value }, text))
     );
     return [
-      field("Workflow", select, [chosen()?.description, chosen()?.when_to_use].filter(Boolean).join("\n")),
+      field(
+        "Workflow",
+        select,
+        [selectedWorkflow()?.description, selectedWorkflow()?.when_to_use].filter(Boolean).join("\n")
+      ),
       source === "path" && field("Path", h("input", { name: "path", required: true, placeholder: "scripts/review.js" })),
       source === "upload" && fileField("File", true)
     ];
   };
   showDialog(() => {
-    const { value, error } = library();
+    const { value, error } = savedWorkflows();
     return dialogForm(
-      { title: "New run", verb: "Start", action, send, change },
-      problem(error),
-      value || error ? sourceFields(value ?? []) : empty("Looking for saved workflows…"),
+      { title: "New run", submitLabel: "Start", action, onSubmit, onChange },
+      errorCallout(error),
+      value || error ? sourceFields(value ?? []) : emptyMessage("Looking for saved workflows…"),
       argsField('JSON, such as { "dirs": ["src"] }'),
-      h("div.fields", {}, modelField(me, "Default"), numberField("Concurrency", "concurrency", "Default")),
+      h("div.fields", {}, modelField(caller, "Default"), numberField("Concurrency", "concurrency", "Default")),
       h(
         "details",
         {},
@@ -1586,27 +1790,35 @@ function openStart(me) {
 }
 
 // assets/main.js
-var embedded = document.getElementById("report")?.textContent;
-var reported = embedded ? feedOfReport(parseJson(embedded)) : void 0;
-var followed = { key: "" };
-var caller = resource(() => get("me"));
-function follow({ run, before }) {
-  const key = `${session.token} ${run} ${before}`;
-  if (key !== followed.key) {
-    followed.source?.close();
-    followed = { key, source: session.token ? run ? new LiveFeed(run) : new RunList(before) : void 0 };
-    showDialog();
-    forgetExtents();
+var reportJson = document.getElementById("report")?.textContent;
+var report = reportJson ? reportFeed(parseJson(reportJson)) : void 0;
+var subscription = { key: "" };
+var loadCaller = resource(() => get("me"));
+function subscribe(route) {
+  const key = `${session.token} ${route.run} ${route.before}`;
+  if (key !== subscription.key) {
+    subscription.source?.close();
+    subscription = { key, source: openSource(route) };
+    closeDialog();
+    resetShowMore();
     scrollTo(0, 0);
   }
-  return followed.source;
+  return subscription.source;
+}
+function openSource({ run, before }) {
+  if (!session.token) return void 0;
+  if (run) return new LiveFeed(run);
+  return new RunList(before);
+}
+function pageTitle(source) {
+  if (!source || source instanceof RunList || source.error || !source.details) return "wfx";
+  return `${source.details.name}: ${source.details.status} · wfx`;
 }
 function appView() {
   const route = currentRoute();
-  const source = reported ?? follow(route);
-  const me = source && !reported ? caller(session.token).value : void 0;
-  const run = source && "details" in source ? source.details : void 0;
-  document.title = run && !source?.error ? `${run.name}: ${run.status} · wfx` : "wfx";
+  const source = report ?? subscribe(route);
+  const caller = source && !report ? loadCaller(session.token).value : void 0;
+  document.title = pageTitle(source);
   const logo = h(
     "svg",
     { viewBox: "0 0 16 16", "aria-hidden": "true" },
@@ -1614,47 +1826,49 @@ function appView() {
   );
   return [
     h(
-      "header.top",
+      "header.top-bar",
       {},
       h("a.logo", { href: linkTo({}) }, logo, "wfx"),
-      reported ? hint("Report") : source && h("a", { href: linkTo({}) }, "Runs"),
-      me && h(
+      report ? hint("Report") : source && h("a", { href: linkTo({}) }, "Runs"),
+      caller && h(
         "div.buttons",
         {},
-        me.tenant && [hint(me.tenant.name), button("Sign out", () => setToken(""))],
-        button("New run", () => openStart(me), { class: !route.run && "primary" })
+        caller.tenant && [hint(caller.tenant.name), button("Sign out", () => setToken(""))],
+        button("New run", () => openStartDialog(caller), { class: !route.run && "primary" })
       )
     ),
-    source ? pageView(source, route, me) : signInView(),
+    source ? pageView(source, route, caller) : signInView(),
     dialogView()
   ];
 }
-function pageView(source, route, me) {
-  const view = source instanceof RunList ? source.page && runsView(source.page, source.before) : source.details && runView(source, source.details, route, me);
-  return [
-    source.error && errorView(source.error),
-    h("div.page", { hidden: Boolean(source.error) }, view ?? h("main", {}, empty("Loading…")))
-  ];
+function pageView(source, route, caller) {
+  let view = h("main", {}, emptyMessage("Loading…"));
+  if (source instanceof RunList) {
+    if (source.page) view = runsView(source.page, source.before);
+  } else if (source.details) {
+    view = runView(source, source.details, route, caller);
+  }
+  return [source.error && errorView(source.error), h("div.page", { hidden: Boolean(source.error) }, view)];
 }
 function errorView(error) {
-  const isRefused = error instanceof Refusal;
+  const isRejected = error instanceof RejectedRequest;
   return h(
     "main.notice",
     {},
     h(
-      "div.card.blank",
+      "div.card.placeholder",
       { role: "alert" },
-      h("h1", {}, isRefused ? "This cannot be shown" : "Connection lost"),
+      h("h1", {}, isRejected ? "This cannot be shown" : "Connection lost"),
       h("p", {}, error.message),
-      !isRefused && hint("Trying again…")
+      !isRejected && hint("Trying again…")
     )
   );
 }
 function signInView() {
   const submit = (event) => {
     event.preventDefault();
-    session.wasRefused = false;
-    setToken(textIn(new FormData(event.target), "token") ?? "");
+    session.wasRejected = false;
+    setToken(formText(new FormData(event.target), "token") ?? "");
   };
   return h(
     "main.notice",
@@ -1668,25 +1882,26 @@ function signInView() {
         h("input", { type: "password", name: "token", required: true, autofocus: true, autocomplete: "off" }),
         "Paste your tenant’s token. This tab keeps it until it closes. For wfx ui, open the whole address that it printed."
       ),
-      session.wasRefused && problem("The server does not take that token."),
+      session.wasRejected && errorCallout("The server does not take that token."),
       h("button.primary", {}, "Sign in")
     )
   );
 }
-if (!reported) recallToken();
+if (!report) restoreToken();
 addEventListener("hashchange", () => {
-  if (!reported) recallToken();
+  if (!report) restoreToken();
   redraw();
 });
 addEventListener("keydown", (event) => {
-  const isWriting = event.target instanceof HTMLTextAreaElement && event.target.value !== "";
-  if (event.key === "Escape" && !isWriting && currentRoute().call !== void 0 && !document.querySelector("dialog"))
-    closeCall();
+  if (event.key !== "Escape" || currentRoute().call === void 0) return;
+  const isTyping = event.target instanceof HTMLTextAreaElement && event.target.value !== "";
+  if (isTyping || document.querySelector("dialog")) return;
+  closeCall();
 });
-setInterval(
-  () => followed.source instanceof LiveFeed && followed.source.details?.status === "running" && redraw(),
-  1e3
-);
+setInterval(() => {
+  const { source } = subscription;
+  if (source instanceof LiveFeed && source.details?.status === "running") redraw();
+}, 1e3);
 mount(
   /** @type {HTMLElement} */
   document.getElementById("app"),
