@@ -44,6 +44,25 @@ scenario(
   },
 )
 
+scenario('a report that leaves out a transcript names the command that prints it', async (project, page) => {
+  const run = await project.exec(`await agent('one'); await agent('two')`)
+  await project.report(run)
+  const html = readFileSync(`${project.dir}/report.html`, 'utf8')
+  const json = await page.locator('#report').textContent()
+  const report = JSON.parse(json)
+  report.calls[1].transcript_omitted = true
+  for (const attempt of report.calls[1].attempts) attempt.messages = []
+  project.write('report.html', html.split(json).join(JSON.stringify(report)))
+  await page.reload()
+
+  await project.call('two', 'done').click()
+  await shows(project.region('Attempts'), `wfx status ${run} --call 1 --json`)
+  assert.equal(await page.getByRole('list', { name: 'Transcript' }).count(), 0)
+  await project.call('one', 'done').click()
+  await shows(page.getByRole('list', { name: 'Transcript' }), 'Re: one')
+  assert.equal(await page.getByText('leaves out the transcript').count(), 0)
+})
+
 scenario('a graph gives each shared agent one colour, and names its current role', async (project, page) => {
   const workflow = {
     id: 'essay',

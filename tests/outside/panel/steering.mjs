@@ -169,6 +169,24 @@ scenario('calls in doubt are reviewed: one is retried, and one failed', async (p
   assert.deepEqual(JSON.parse(await project.wfx(['status', 'latest', '--json'])).result, ['Edit one', null])
 })
 
+scenario('a run that continued as a fork links to it, and offers no answer form', async (project, page) => {
+  const run = await project.exec(`return await agent('Well?', { label: 'ask', agentType: 'human' })`, [], 4)
+  const fork = await project.exec('return 1')
+  await project.ui()
+  await page.route(`**/runs/${run}/details`, async (route) => {
+    const details = await (await route.fetch()).json()
+    await route.fulfill({ json: { ...details, continued_as: fork } })
+  })
+  await project.show(run)
+  await project.call('ask', 'waiting').click()
+  await shows(project.region('Prompt'), 'Well?')
+  assert.equal(await page.getByLabel('Your answer').count(), 0)
+  assert.equal(await page.getByRole('link', { name: 'Answer ask' }).count(), 0)
+  await page.getByRole('note').getByRole('link', { name: fork }).click()
+  await project.status('completed')
+  assert.equal(project.runId(), fork)
+})
+
 scenario('a run that another process takes up is followed again', async (project) => {
   const run = await project.exec(`return await agent('Well?', { label: 'ask', agentType: 'human' })`, [], 4)
   await project.ui()

@@ -24,7 +24,7 @@ export const needsAnswer = (call) => call.state === 'waiting' || call.state === 
 export function answerForm(feed, run, call) {
   const action = actionsByCall(feed).get(call.seq) ?? new Action()
   actionsByCall(feed).set(call.seq, action)
-  if (!needsAnswer(call)) return errorCallout(action.error)
+  if (!needsAnswer(call) || run.continued_as) return errorCallout(action.error)
 
   const submit = action.submit(async (form) => {
     const decision = form.get('decision')

@@ -58,8 +58,7 @@ export function callView({ feed, run, caller, now }, row) {
       call.options &&
         Object.keys(call.options).length > 0 &&
         h('details', {}, h('summary', {}, 'Options'), longText('options', formatValue(call.options))),
-      call.attempts.length > 0 &&
-        h('section', { 'aria-label': 'Attempts' }, h('h3', {}, 'Attempts'), call.attempts.map(attemptView)),
+      attemptsView(run, call),
       canRedo &&
         h(
           'div.buttons',
@@ -118,6 +117,30 @@ export function runLink(run, call) {
 }
 
 /**
+ * @param {Details} run
+ * @param {CallDetails} call
+ */
+function attemptsView(run, call) {
+  if (call.attempts.length === 0) return null
+  return h(
+    'section',
+    { 'aria-label': 'Attempts' },
+    h('h3', {}, 'Attempts'),
+    call.attempts.map(attemptView),
+    call.transcript_omitted && omittedTranscriptView(run, call),
+  )
+}
+
+/**
+ * @param {Details} run
+ * @param {CallDetails} call
+ */
+function omittedTranscriptView(run, call) {
+  const command = h('code', {}, `wfx status ${run.run_id} --call ${call.seq} --json`)
+  return h('p.hint', {}, 'This report leaves out the transcript of this call. To read it, run ', command, '.')
+}
+
+/**
  * @param {Attempt} attempt
  * @param {number} index
  * @param {Attempt[]} all
@@ -135,11 +158,12 @@ function attemptView({ started_at, ended_at, fault, usage, model, messages }, in
     'details.attempt',
     { open: index === all.length - 1 },
     h('summary', {}, h('b', {}, `${index + 1}. ${outcome}`), hint(notes.join(' · '))),
-    h(
-      'ol',
-      { 'aria-label': 'Transcript' },
-      messages.slice(0, shown).map((message, position) => messageView(message, `${index} ${position}`)),
-    ),
+    messages.length > 0 &&
+      h(
+        'ol',
+        { 'aria-label': 'Transcript' },
+        messages.slice(0, shown).map((message, position) => messageView(message, `${index} ${position}`)),
+      ),
     more,
     fault &&
       h(

@@ -82,6 +82,7 @@ export function runView(feed, run, route, caller) {
       ),
       errorCallout(stopAction(feed).error),
       totalsView(run, now),
+      run.continued_as && continuedView(run.continued_as),
       attentionView(run),
       h('nav.tabs', { 'aria-label': 'Views' }, links),
       h('div.view', { key: current }, view()),
@@ -143,13 +144,19 @@ function totalsView(run, now) {
   )
 }
 
+/** @param {string} fork */
+function continuedView(fork) {
+  return h('div.callout.reused', { role: 'note' }, h('p', {}, 'This run continued as the fork ', runLink(fork), '.'))
+}
+
 /**
  * Shows the calls that are waiting for a person. If there are none, it shows why the run paused or failed.
+ * A run that continued as a fork accepts no answers, so it does not ask for any.
  * @param {Details} run
  */
 function attentionView(run) {
   const waiting = run.call_list.filter(needsAnswer)
-  if (waiting.length > 0) return waitingCallsView(waiting)
+  if (waiting.length > 0 && !run.continued_as) return waitingCallsView(waiting)
   if (run.error === null) return null
   return h('div.callout.reason', { class: TONES[run.status], tabindex: 0 }, longText('reason', run.error))
 }

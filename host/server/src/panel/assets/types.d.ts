@@ -48,6 +48,8 @@ interface Summary {
   usage: Usage
   simulated: boolean
   forked_from?: string
+  /** The id of the fork that took this run's place. A run that has one accepts no answers. */
+  continued_as?: string
   started_at: number
   updated_at: number
 }
@@ -90,6 +92,8 @@ interface CallDetails extends CallRow {
   continued: boolean
   worktree: { path: string; branch: string } | null
   attempts: Attempt[]
+  /** True if a report left out the transcript, in which case every attempt has empty `messages`. */
+  transcript_omitted?: boolean
 }
 
 interface Fault {

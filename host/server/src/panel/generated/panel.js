@@ -684,7 +684,7 @@ var needsAnswer = (call) => call.state === "waiting" || call.state === "needs_re
 function answerForm(feed, run, call) {
   const action = actionsByCall(feed).get(call.seq) ?? new Action();
   actionsByCall(feed).set(call.seq, action);
-  if (!needsAnswer(call)) return errorCallout(action.error);
+  if (!needsAnswer(call) || run.continued_as) return errorCallout(action.error);
   const submit = action.submit(async (form) => {
     const decision = form.get("decision");
     const answer = decision ? { [String(decision)]: true } : { value: form.get("value") };
@@ -839,7 +839,7 @@ function callView({ feed, run, caller, now }, row) {
       feed.isServed && answerForm(feed, run, call),
       (call.state === "done" || call.state === "reused") && callText("Answer", formatValue(call.answer)),
       call.options && Object.keys(call.options).length > 0 && h("details", {}, h("summary", {}, "Options"), longText("options", formatValue(call.options))),
-      call.attempts.length > 0 && h("section", { "aria-label": "Attempts" }, h("h3", {}, "Attempts"), call.attempts.map(attemptView)),
+      attemptsView(run, call),
       canRedo && h(
         "div.buttons",
         {},
@@ -879,6 +879,20 @@ function runLink(run, call) {
   if (document.getElementById("report")) return id;
   return h("a", { href: linkTo({ run, call }) }, id);
 }
+function attemptsView(run, call) {
+  if (call.attempts.length === 0) return null;
+  return h(
+    "section",
+    { "aria-label": "Attempts" },
+    h("h3", {}, "Attempts"),
+    call.attempts.map(attemptView),
+    call.transcript_omitted && omittedTranscriptView(run, call)
+  );
+}
+function omittedTranscriptView(run, call) {
+  const command = h("code", {}, `wfx status ${run.run_id} --call ${call.seq} --json`);
+  return h("p.hint", {}, "This report leaves out the transcript of this call. To read it, run ", command, ".");
+}
 function attemptView({ started_at, ended_at, fault, usage, model, messages }, index, all) {
   const [shown, more] = showMoreLimit(`attempt ${index}`, messages.length, 60);
   const notes = [formatTime(started_at)];
@@ -892,7 +906,7 @@ function attemptView({ started_at, ended_at, fault, usage, model, messages }, in
     "details.attempt",
     { open: index === all.length - 1 },
     h("summary", {}, h("b", {}, `${index + 1}. ${outcome}`), hint(notes.join(" · "))),
-    h(
+    messages.length > 0 && h(
       "ol",
       { "aria-label": "Transcript" },
       messages.slice(0, shown).map((message, position) => messageView(message, `${index} ${position}`))
@@ -1558,6 +1572,7 @@ function runView(feed, run, route, caller) {
       ),
       errorCallout(stopAction(feed).error),
       totalsView(run, now),
+      run.continued_as && continuedView(run.continued_as),
       attentionView(run),
       h("nav.tabs", { "aria-label": "Views" }, links),
       h("div.view", { key: current }, view())
@@ -1602,9 +1617,12 @@ function totalsView(run, now) {
     total(run.status === "running" ? "Elapsed" : "Took", formatDuration(now - run.started_at))
   );
 }
+function continuedView(fork) {
+  return h("div.callout.reused", { role: "note" }, h("p", {}, "This run continued as the fork ", runLink(fork), "."));
+}
 function attentionView(run) {
   const waiting = run.call_list.filter(needsAnswer);
-  if (waiting.length > 0) return waitingCallsView(waiting);
+  if (waiting.length > 0 && !run.continued_as) return waitingCallsView(waiting);
   if (run.error === null) return null;
   return h("div.callout.reason", { class: TONES[run.status], tabindex: 0 }, longText("reason", run.error));
 }
