@@ -201,6 +201,9 @@ mod tests {
             "a", "b", "c", "a", "b", " ", " ", " ", "; ", " && ", " | ", "\n", "$(", ")", "(", "`", "'", "\"", "\\",
             "\\\n", "#", "$x", "${x}", "{ ", "; }", "<<E\n", "\nE\n", "<<<", " 2>&1", "x=", "! ", "<(", "$'", "=",
         ];
+        // Some lines send their output to a file, as `2>&1a` does.
+        let scratch = crate::process::Scratch::anonymous();
+        let folder = scratch.ensure().unwrap();
         let (mut rng, mut checked) = (fastrand::Rng::with_seed(13), 0);
         while checked < 500 {
             let text: String = (0..rng.usize(3..12)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
@@ -211,8 +214,8 @@ mod tests {
             checked += 1;
             let handler = r#"command_not_found_handle() { printf '%s\0' "$1" >&3; }; exec 3>&1 >&2; eval "$0"; wait"#;
             let mut bash = std::process::Command::new("/bin/bash");
-            let started =
-                bash.args(["-c", handler, &text]).env_clear().env("PATH", "/nowhere").output().unwrap().stdout;
+            bash.args(["-c", handler, &text]).env_clear().env("PATH", "/nowhere").current_dir(folder);
+            let started = bash.output().unwrap().stdout;
             for program in String::from_utf8(started).unwrap().split_terminator('\0') {
                 let mut words = line.commands.iter().flatten();
                 let is_shown = line.commands.iter().any(|words| {
