@@ -19,6 +19,7 @@ mod outside_shell;
 mod project;
 mod real;
 mod rules;
+mod schemas;
 mod sessions;
 mod soak;
 mod steps;

@@ -13,7 +13,7 @@ use crate::job::{Job, fatal};
 use crate::plan::{Kind, Plan};
 use crate::process::{Keepers, Scratch, allow_more_files};
 use crate::project::Project;
-use crate::schema::{Schemas, TOO_COSTLY};
+use crate::schema::{Schema, Schemas, TOO_COSTLY};
 use crate::tools::mcp::Servers;
 use crate::tools::{route, step};
 use crate::workspace::confine::Logins;
@@ -175,17 +175,28 @@ impl Agents {
             cost.worktree = tree.close().await;
             cost.wrote |= cost.worktree.is_some();
         }
-        accept(answer?, &plan, attempt.max_answer)
+        self.accept(answer?, &plan, attempt.max_answer).await
     }
 
     /// The answer as text. Each future is boxed so that a waiting call holds the state of its own kind of work only.
     async fn ask(&self, job: &Job<'_>) -> Result<String, Fault> {
         job.plan.notices.iter().for_each(|notice| job.notice(notice.clone()));
+        // A schema that cannot be compiled fails the call before anything is paid for.
+        if let Some(schema) = job.plan.answer_schema() {
+            self.services.schemas.ensure_compiled(schema).await.map_err(fatal)?;
+        }
         match &job.plan.kind {
             Kind::Step(request, route) => Box::pin(step::run(job, request, route.as_deref())).await,
             Kind::Route(line) => Box::pin(route::run(job, line, job.attempt.call.prompt.clone())).await,
             Kind::Agent(_) | Kind::Human => self.services.backend.answer(job).await,
         }
+    }
+
+    /// The answer as the script gets it, if it is within the limit and fits the schema.
+    async fn accept(&self, text: String, plan: &Plan, limit: u64) -> Result<Json, Fault> {
+        let Some(schema) = plan.answer_schema() else { return accept_without_schema(text, plan, limit) };
+        let checked = self.services.schemas.run_blocking(schema, move |schema| accept_with_schema(text, schema, limit));
+        checked.await.map_err(fatal)?
     }
 
     /// For the fuzz targets: what an attempt on `claude` or `codex` comes to if the CLI prints these pieces. `None`
@@ -194,7 +205,11 @@ impl Agents {
     pub fn interpret(&self, attempt: &Attempt, link: &Link, pieces: &[&[u8]]) -> Result<Option<Json>, Fault> {
         let plan = Plan::new(self, &attempt.options).map_err(fatal)?;
         let job = Job::new(self, attempt, &plan, &self.project.workspace, link);
-        cli::interpret(&job, pieces)?.map(|text| accept(text, &plan, attempt.max_answer)).transpose()
+        let Some(text) = cli::interpret(&job, pieces)? else { return Ok(None) };
+        match plan.answer_schema() {
+            Some(schema) => accept_with_schema(text, schema, attempt.max_answer).map(Some),
+            None => accept_without_schema(text, &plan, attempt.max_answer).map(Some),
+        }
     }
 
     /// Returns once nothing that an earlier, killed wfx started for this call is alive.
@@ -203,22 +218,37 @@ impl Agents {
     }
 }
 
-fn accept(text: String, plan: &Plan, limit: u64) -> Result<Json, Fault> {
-    // The run measures prose as a JSON string too, and would fail as a whole on one that is too large.
-    let is_data = matches!(plan.kind, Kind::Route(_) | Kind::Step(..));
-    let prose = (plan.schema.is_none() && !is_data).then(|| Json::of(&text));
-    let size = prose.as_ref().map_or(text.len(), |json| json.as_str().len());
-    if size as u64 > limit {
-        let message = format!("the answer has {size} bytes as JSON, and the limit is {limit}");
-        return Err(if plan.is_step() { ToolError::new(ToolError::FAILED, message).into() } else { fatal(message) });
+fn accept_with_schema(text: String, schema: &Schema, limit: u64) -> Result<Json, Fault> {
+    check_size(&text, limit).map_err(fatal)?;
+    schema.check(&text).map_err(|message| {
+        // After a check that is too costly, another answer would be paid for and would fare no better.
+        let kind = if message == TOO_COSTLY { FaultKind::Fatal } else { FaultKind::Invalid };
+        Fault { raw: Some(text), ..Fault::new(kind, message) }
+    })
+}
+
+fn accept_without_schema(text: String, plan: &Plan, limit: u64) -> Result<Json, Fault> {
+    match plan.kind {
+        Kind::Step(..) => {
+            check_size(&text, limit).map_err(|why| ToolError::new(ToolError::FAILED, why))?;
+            Json::parse(&text).map_err(fatal)
+        }
+        Kind::Route(_) => {
+            check_size(&text, limit).map_err(fatal)?;
+            Json::parse(&text).map_err(fatal)
+        }
+        Kind::Agent(_) | Kind::Human => {
+            // The run measures prose as a JSON string, and would fail as a whole on one that is too large.
+            let prose = Json::of(&text);
+            check_size(prose.as_str(), limit).map_err(fatal)?;
+            Ok(prose)
+        }
     }
-    match (prose, plan.schema.as_ref().filter(|_| !is_data)) {
-        (Some(prose), _) => Ok(prose),
-        (None, None) => Json::parse(&text).map_err(fatal),
-        (None, Some(schema)) => schema.check(&text).map_err(|message| {
-            // Another answer would be paid for, and would fare no better.
-            let kind = if message == TOO_COSTLY { FaultKind::Fatal } else { FaultKind::Invalid };
-            Fault { raw: Some(text), ..Fault::new(kind, message) }
-        }),
+}
+
+fn check_size(json: &str, limit: u64) -> Result<(), String> {
+    if json.len() as u64 > limit {
+        return Err(format!("the answer has {} bytes as JSON, and the limit is {limit}", json.len()));
     }
+    Ok(())
 }

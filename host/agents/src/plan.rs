@@ -47,7 +47,7 @@ impl Plan {
         let (kind, nature) = (kind_of(agents, options)?, agents.nature());
         let mut plan = Self {
             permissions: Arc::default(),
-            schema: options.schema.as_ref().map(|schema| agents.services.schemas.get(schema)).transpose()?,
+            schema: options.schema.as_ref().map(|schema| agents.services.schemas.parse(schema)).transpose()?,
             isolated: is_isolated(agents, options, &kind)?,
             is_simulated: nature == Nature::Simulated,
             writes: !matches!(kind, Kind::Human),
@@ -143,6 +143,14 @@ impl Plan {
 
     pub fn is_step(&self) -> bool {
         matches!(self.kind, Kind::Step(..))
+    }
+
+    /// The schema that the answer must fit. Routes and steps give data of their own shape.
+    pub fn answer_schema(&self) -> Option<&Arc<Schema>> {
+        match self.kind {
+            Kind::Agent(_) | Kind::Human => self.schema.as_ref(),
+            Kind::Route(_) | Kind::Step(..) => None,
+        }
     }
 
     /// Whether the agent has, or could be granted, any tool. One with none is offered no way to ask either.

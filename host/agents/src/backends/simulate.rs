@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use wfx_core::{Fault, Usage};
 
 use super::{Backend, Nature, Registration};
-use crate::job::Job;
+use crate::job::{Job, fatal};
 use crate::schema::{self, Schema};
 
 const WORDS: [&str; 16] = [
@@ -34,7 +34,7 @@ struct Simulate;
 
 impl Backend for Simulate {
     fn answer<'a>(&'a self, job: &'a Job<'a>) -> BoxFuture<'a, Result<String, Fault>> {
-        Box::pin(async { Ok(answer(job)) })
+        Box::pin(answer(job))
     }
 
     fn nature(&self) -> Nature {
@@ -42,16 +42,19 @@ impl Backend for Simulate {
     }
 }
 
-fn answer(job: &Job) -> String {
+async fn answer(job: &Job<'_>) -> Result<String, Fault> {
     let call = &job.attempt.call;
     let mut rng = Rng::with_seed(call.key.0.first_chunk().copied().map_or(0, u64::from_le_bytes));
     let text = match &job.plan.schema {
-        Some(schema) => fitting(schema, rng).to_string(),
+        Some(schema) => {
+            let guess = job.services.schemas.run_blocking(schema, move |schema| fitting(schema, rng).to_string());
+            guess.await.map_err(fatal)?
+        }
         None => format!("Simulated answer {:.8}: {}.", call.key, words(&mut rng, 6)),
     };
     let tokens = |text: &str| text.len().div_ceil(4) as u64;
     job.cost().usage = Usage { input_tokens: tokens(&call.prompt), output_tokens: tokens(&text), ..Usage::default() };
-    text
+    Ok(text)
 }
 
 /// Guesses until the validator agrees, which covers `not`, `oneOf` and `if` without reasoning about them.
