@@ -1,44 +1,29 @@
 //! The door to every back end and to `tool()`, and the rules that hold for all of them.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use wfx_core::{
     Attempt, CallId, Cost, Fault, FaultKind, Grant, Grants, Json, Missing, Options, Report, Terms, ToolError,
 };
 
 use crate::backends::providers::Providers;
-use crate::backends::{self, Backend, Nature, api, cli, models};
-use crate::job::{Job, fatal};
+use crate::backends::{self, Backend, Nature, cli, models};
+use crate::context::RunContext;
+use crate::fault::fatal;
+use crate::job::Job;
+use crate::paths::real;
 use crate::plan::{Kind, Plan};
-use crate::process::{Keepers, Scratch, allow_more_files};
-use crate::project::Project;
-use crate::schema::{Schema, Schemas, TOO_COSTLY};
-use crate::tools::mcp::Servers;
+use crate::process::{Scratch, allow_more_files};
+use crate::schema::{Schema, TOO_COSTLY};
+use crate::services::Services;
 use crate::tools::{route, step};
-use crate::workspace::confine::Logins;
-use crate::workspace::real;
 use crate::workspace::worktree::Tree;
 use crate::{BackendChoice, Config, Error, Link, Provider, secrets};
 
 /// Carries out the calls of one run.
 pub struct Agents {
-    pub(crate) config: Arc<Config>,
-    pub(crate) services: Arc<Services>,
-    pub(crate) project: Arc<Project>,
-    pub(crate) servers: Servers,
-    /// Whether a credential has been replaced in an answer or in the output of a tool.
-    pub(crate) has_redacted: AtomicBool,
-}
-
-/// What runs with the same configuration can share.
-pub struct Services {
-    backend: Box<dyn Backend>,
-    pub schemas: Schemas,
-    pub providers: Providers,
-    pub clients: api::Clients,
-    pub keepers: Keepers,
-    pub logins: Logins,
+    backend: Arc<dyn Backend>,
+    pub(crate) run: RunContext,
 }
 
 impl Agents {
@@ -57,53 +42,32 @@ impl Agents {
         if backend.nature() == Nature::Confined && config.protected.iter().any(|folder| real(folder) == workspace) {
             return Err(Error::ProtectedWorkspace(workspace));
         }
-        let services = Services {
-            backend,
-            providers,
-            schemas: Schemas::default(),
-            clients: api::Clients::default(),
-            keepers: Keepers::default(),
-            logins: Logins::default(),
-        };
-        Self::of_run(config.into(), services.into())
+        let run = RunContext::new(config.into(), Services::new(providers).into(), backend.nature())?;
+        Ok(Self { backend: backend.into(), run })
     }
 
     /// Shares this one's connections and back-off, but looks at the workspace afresh and starts its own MCP servers.
     pub fn for_another_run(&self) -> Result<Self, Error> {
-        Self::of_run(self.config.clone(), self.services.clone())
-    }
-
-    fn of_run(config: Arc<Config>, services: Arc<Services>) -> Result<Self, Error> {
-        let project = Arc::new(Project::load(&config)?);
-        Ok(Self {
-            servers: Servers::new(config.clone(), project.clone())?,
-            config,
-            services,
-            project,
-            has_redacted: AtomicBool::new(false),
-        })
+        let run = RunContext::new(self.run.config.clone(), self.run.services.clone(), self.run.nature)?;
+        Ok(Self { backend: self.backend.clone(), run })
     }
 
     /// Never `Auto`.
     pub fn backend(&self) -> &BackendChoice {
-        &self.config.backend
-    }
-
-    pub(crate) fn nature(&self) -> Nature {
-        self.services.backend.nature()
+        &self.run.config.backend
     }
 
     /// The run's default model.
     pub fn model(&self) -> Option<&str> {
-        self.config.model.as_deref()
+        self.run.config.model.as_deref()
     }
 
     /// For the first line of progress: the back end, the model, the grants and the instructions.
     pub fn describe(&self) -> String {
-        let config = &self.config;
+        let config = &self.run.config;
         let grants: String = config.grants.iter().map(|grant| format!(", {grant}")).collect();
         let is_unconfined = config.settings.shell.unconfined && config.grants.contains(&Grant::Shell);
-        let caveat = match self.nature() {
+        let caveat = match self.run.nature {
             Nature::Simulated => " (answers are simulated)",
             Nature::Unconfined => " (wfx cannot confine a command)",
             _ if is_unconfined || config.grants.contains(&Grant::All) => " (the shell is not confined)",
@@ -114,24 +78,24 @@ impl Agents {
         for folder in &config.add_dirs {
             line += &format!("; also in {}", folder.display());
         }
-        let instructions = &self.project.instructions().names;
-        if !instructions.is_empty() && self.nature() != Nature::Hosted {
+        let instructions = &self.run.project.instructions().names;
+        if !instructions.is_empty() && self.run.nature != Nature::Hosted {
             line += &format!("; instructions {}", instructions.join(", "));
         }
         secrets::scrubbed(line)
     }
 
     pub fn reports_usage(&self) -> bool {
-        self.nature() != Nature::Unconfined
+        self.run.nature != Nature::Unconfined
     }
 
     /// The error is the message that the call rejects with.
     pub fn terms(&self, options: &Options) -> Result<Terms, String> {
-        if self.nature() == Nature::Hosted {
+        if self.run.nature == Nature::Hosted {
             let writes = options.allowed_tools.as_ref().is_none_or(|tools| !tools.is_empty());
             return Ok(Terms { writes, ..Terms::default() });
         }
-        let plan = Plan::new(self, options)?;
+        let plan = Plan::new(&self.run, options)?;
         let human = matches!(plan.kind, Kind::Human) && !plan.is_simulated;
         let context = plan.context();
         // A step that is made up needs no grant.
@@ -141,7 +105,7 @@ impl Agents {
 
     /// The grants that a real run of this call would be suspended for.
     pub fn lacking(&self, options: &Options) -> Grants {
-        Plan::new(self, options).map(|plan| plan.missing.grants).unwrap_or_default()
+        Plan::new(&self.run, options).map(|plan| plan.missing.grants).unwrap_or_default()
     }
 
     /// Makes one attempt. When it returns, even after `link.stop`, nothing that it started is alive but MCP servers.
@@ -158,12 +122,12 @@ impl Agents {
     }
 
     async fn carry_out(&self, attempt: &Attempt, link: &Link, cost: &mut Cost) -> Result<Json, Fault> {
-        let plan = Plan::new(self, &attempt.options).map_err(fatal)?;
-        let workspace = &self.project.workspace;
+        let plan = Plan::new(&self.run, &attempt.options).map_err(fatal)?;
+        let workspace = &self.run.project.workspace;
         let tree = if plan.isolated { Some(Tree::open(workspace, &attempt.id).await?) } else { None };
         let dir = tree.as_ref().map_or(workspace, |tree| &tree.dir);
         let answer = {
-            let job = Job::new(self, attempt, &plan, dir, link);
+            let job = Job::new(&self.run, attempt, &plan, dir, link);
             let mut answer = job.supervise(self.ask(&job)).await;
             if let Ok(text) = &mut answer {
                 job.scrub(text);
@@ -183,19 +147,20 @@ impl Agents {
         job.plan.notices.iter().for_each(|notice| job.notice(notice.clone()));
         // A schema that cannot be compiled fails the call before anything is paid for.
         if let Some(schema) = job.plan.answer_schema() {
-            self.services.schemas.ensure_compiled(schema).await.map_err(fatal)?;
+            self.run.services.schemas.ensure_compiled(schema).await.map_err(fatal)?;
         }
         match &job.plan.kind {
             Kind::Step(request, route) => Box::pin(step::run(job, request, route.as_deref())).await,
             Kind::Route(line) => Box::pin(route::run(job, line, job.attempt.call.prompt.clone())).await,
-            Kind::Agent(_) | Kind::Human => self.services.backend.answer(job).await,
+            Kind::Agent(_) | Kind::Human => self.backend.answer(job).await,
         }
     }
 
     /// The answer as the script gets it, if it is within the limit and fits the schema.
     async fn accept(&self, text: String, plan: &Plan, limit: u64) -> Result<Json, Fault> {
         let Some(schema) = plan.answer_schema() else { return accept_without_schema(text, plan, limit) };
-        let checked = self.services.schemas.run_blocking(schema, move |schema| accept_with_schema(text, schema, limit));
+        let checked =
+            self.run.services.schemas.run_blocking(schema, move |schema| accept_with_schema(text, schema, limit));
         checked.await.map_err(fatal)?
     }
 
@@ -203,8 +168,8 @@ impl Agents {
     /// means that the CLI would be launched again.
     #[doc(hidden)]
     pub fn interpret(&self, attempt: &Attempt, link: &Link, pieces: &[&[u8]]) -> Result<Option<Json>, Fault> {
-        let plan = Plan::new(self, &attempt.options).map_err(fatal)?;
-        let job = Job::new(self, attempt, &plan, &self.project.workspace, link);
+        let plan = Plan::new(&self.run, &attempt.options).map_err(fatal)?;
+        let job = Job::new(&self.run, attempt, &plan, &self.run.project.workspace, link);
         let Some(text) = cli::interpret(&job, pieces)? else { return Ok(None) };
         match plan.answer_schema() {
             Some(schema) => accept_with_schema(text, schema, attempt.max_answer).map(Some),

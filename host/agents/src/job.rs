@@ -2,43 +2,32 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use wfx_core::{Attempt, Cost, Fault, FaultKind, Grant, Grants, Json, Message, Seq, Usage, grant_list};
+use wfx_core::{Attempt, Cost, Fault, FaultKind, Grant, Grants, Json, Message, Usage, grant_list};
 
-use crate::agents::Services;
+use crate::context::RunContext;
+use crate::fault::{fatal, interrupted, unavailable};
+use crate::link::{Link, Note};
+use crate::mcp::Servers;
 use crate::permissions::Tool;
 use crate::plan::Plan;
-use crate::process::Scratch;
+use crate::process::{Event, Exit, Launch, Process, Scratch};
 use crate::project::Project;
-use crate::tools::Memory;
-use crate::tools::mcp::Servers;
+use crate::services::Services;
+use crate::tools::memory::Memory;
 use crate::workspace::Bounds;
-use crate::{Agents, Config, secrets};
-
-/// An attempt's line to its run.
-#[derive(Clone, Debug)]
-pub struct Link {
-    pub stop: CancellationToken,
-    pub notes: mpsc::UnboundedSender<(Seq, Note)>,
-}
-
-#[derive(Debug)]
-pub enum Note {
-    /// A message for the journal. `saved` fires once it is durable.
-    Said { message: Message, usage: Usage, saved: Option<oneshot::Sender<()>> },
-    /// Something to tell the user once, however often it is sent.
-    Notice(String),
-}
+use crate::{Config, secrets};
 
 pub struct Job<'a> {
+    pub run: &'a RunContext,
     pub config: &'a Config,
     pub services: &'a Services,
     pub project: &'a Arc<Project>,
@@ -52,7 +41,6 @@ pub struct Job<'a> {
     /// Held while a shell command runs, since a call's commands share their files.
     pub shell_turn: tokio::sync::Mutex<()>,
     pub memory: Arc<Mutex<Memory>>,
-    has_redacted: &'a AtomicBool,
     link: &'a Link,
     cost: Mutex<Cost>,
     clock: Mutex<Clock>,
@@ -65,36 +53,20 @@ struct Clock {
     last_pulse: Instant,
 }
 
-pub fn failed(message: impl ToString) -> Fault {
-    Fault::new(FaultKind::Failed, message.to_string())
-}
-
-pub fn fatal(message: impl ToString) -> Fault {
-    Fault::new(FaultKind::Fatal, message.to_string())
-}
-
-pub fn unavailable(message: impl ToString) -> Fault {
-    Fault::new(FaultKind::Unavailable, message.to_string())
-}
-
-fn interrupted() -> Fault {
-    Fault::new(FaultKind::Interrupted, "stopped")
-}
-
 impl<'a> Job<'a> {
-    pub fn new(agents: &'a Agents, attempt: &'a Attempt, plan: &'a Plan, dir: &'a Path, link: &'a Link) -> Self {
+    pub fn new(run: &'a RunContext, attempt: &'a Attempt, plan: &'a Plan, dir: &'a Path, link: &'a Link) -> Self {
         Self {
-            config: &agents.config,
-            services: &agents.services,
-            project: &agents.project,
-            servers: &agents.servers,
+            run,
+            config: &run.config,
+            services: &run.services,
+            project: &run.project,
+            servers: &run.servers,
             attempt,
             plan,
             dir,
             tasks: TaskTracker::new(),
             shell_turn: tokio::sync::Mutex::default(),
             memory: Arc::default(),
-            has_redacted: &agents.has_redacted,
             link,
             cost: Mutex::default(),
             clock: Mutex::new(Clock { started: Instant::now(), last_pulse: Instant::now() }),
@@ -114,6 +86,29 @@ impl<'a> Job<'a> {
         let stop = CancellationToken::new();
         let _stop_when_dropped = stop.clone().drop_guard();
         Ok(self.tasks.spawn_blocking(move || work(stop)).await?)
+    }
+
+    /// Starts a command in the attempt's folder.
+    pub async fn start_process(&self, launch: Launch) -> Result<Process, Fault> {
+        let launch = Launch { dir: self.dir.into(), scratch: Some(self.scratch()?.into()), ..launch };
+        Process::start(&self.services.keepers, &self.tasks, launch).await
+    }
+
+    /// Runs a command to its end, and gives its output to `stdout` piece by piece. If this future is dropped or `stdout`
+    /// fails, the command is ended.
+    pub async fn run_process(
+        &self,
+        launch: Launch,
+        mut stdout: impl FnMut(&[u8]) -> Result<(), Fault>,
+    ) -> Result<Exit, Fault> {
+        let mut process = self.start_process(launch).await?;
+        loop {
+            match process.next().await? {
+                Event::Output(bytes) => stdout(&bytes)?,
+                Event::Exit(exit) => return Ok(exit),
+            }
+            self.pulse();
+        }
     }
 
     /// Runs `work` until it ends, times out or is stopped, then waits for everything that it started.
@@ -198,7 +193,7 @@ impl<'a> Job<'a> {
             _ => secrets::scrub(text),
         };
         if is_changed {
-            self.has_redacted.store(true, Ordering::Relaxed);
+            self.run.has_redacted.store(true, Ordering::Relaxed);
             self.notice(format!("a credential in an answer or a tool's output was replaced with {}", secrets::MARK));
         }
     }
@@ -206,7 +201,7 @@ impl<'a> Job<'a> {
     /// Whether this call may have been shown the mark in the place of a credential.
     pub fn has_redacted(&self) -> bool {
         let shows_mark = |message: &Arc<Message>| matches!(&**message, Message::Tool { output, .. } if output.contains(secrets::MARK));
-        self.has_redacted.load(Ordering::Relaxed)
+        self.run.has_redacted.load(Ordering::Relaxed)
             || self.attempt.earlier.iter().flatten().chain(&self.attempt.own).any(shows_mark)
     }
 

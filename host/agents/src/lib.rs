@@ -5,14 +5,21 @@
 //! - `backends` has what answers an agent's call. Each is given the same `tools`, which `tool()` calls too.
 //! - `permissions` says which uses of a tool the grants and rules allow.
 //! - `workspace` holds file tools and shell commands to that.
+//! - `mcp` runs the MCP servers, `process` runs commands, and `schema` checks answers.
 //! - `project` finds the instructions, skills and definitions.
 
 mod agents;
 mod backends;
 mod config;
+mod context;
 mod error;
+mod fault;
+mod helper_main;
 pub mod http;
 mod job;
+mod link;
+mod mcp;
+mod paths;
 mod permissions;
 mod plan;
 mod preflight;
@@ -21,19 +28,21 @@ mod project;
 mod prompts;
 mod schema;
 mod secrets;
+mod services;
 mod settings;
+mod step_preview;
 mod tools;
+mod variables;
 mod workspace;
 
 pub use agents::Agents;
-pub use backends::models::{BackendEntry, ProviderEntry, Survey};
-pub use backends::providers::{Format, Provider};
+pub use backends::provider::{Format, Provider};
+pub use backends::survey::{BackendEntry, ProviderEntry, Survey};
 pub use backends::{BackendChoice, Host};
 pub use config::Config;
 pub use error::Error;
-pub use job::{Link, Note};
-pub use process::helper::keep;
+pub use helper_main::keep;
+pub use link::{Link, Note};
 pub use project::levels;
 pub use schema::{Schema, Schemas};
-pub use settings::{Dirs, Settings, Shell, Timeouts};
-pub use tools::mcp::McpServer;
+pub use settings::{Dirs, McpServer, Settings, Shell, Timeouts};

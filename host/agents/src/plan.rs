@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use wfx_core::{Fault, Grant, Grants, Hash, Json, Missing, Options, ToolRequest};
 
-use crate::Agents;
 use crate::backends::Nature;
 use crate::backends::providers::is_model_name;
-use crate::job::fatal;
+use crate::context::RunContext;
+use crate::fault::fatal;
 use crate::permissions::{AllowList, Governs, Narrowing, Permissions, Rule, Subject, Tool};
 use crate::project::{Definition, split_names};
 use crate::schema::Schema;
-use crate::tools::step;
+use crate::step_preview;
 
 pub enum Kind {
     Agent(Arc<Definition>),
@@ -43,12 +43,12 @@ pub struct Plan {
 
 impl Plan {
     /// The error is the message that the call rejects with.
-    pub fn new(agents: &Agents, options: &Options) -> Result<Self, String> {
-        let (kind, nature) = (kind_of(agents, options)?, agents.nature());
+    pub fn new(run: &RunContext, options: &Options) -> Result<Self, String> {
+        let (kind, nature) = (kind_of(run, options)?, run.nature);
         let mut plan = Self {
             permissions: Arc::default(),
-            schema: options.schema.as_ref().map(|schema| agents.services.schemas.parse(schema)).transpose()?,
-            isolated: is_isolated(agents, options, &kind)?,
+            schema: options.schema.as_ref().map(|schema| run.services.schemas.parse(schema)).transpose()?,
+            isolated: is_isolated(run, options, &kind)?,
             is_simulated: nature == Nature::Simulated,
             writes: !matches!(kind, Kind::Human),
             missing: Missing::default(),
@@ -58,11 +58,11 @@ impl Plan {
             kind,
         };
         match &plan.kind {
-            Kind::Agent(definition) => plan.narrow(agents, options, &definition.clone())?,
+            Kind::Agent(definition) => plan.narrow(run, options, &definition.clone())?,
             Kind::Step(request, None) => {
-                plan.permissions = permissions(agents, Narrowing::default());
-                let outlook = step::outlook(request, &plan.permissions, &agents.servers);
-                plan.missing = agents.servers.missing(outlook.lacking);
+                plan.permissions = permissions(run, Narrowing::default());
+                let outlook = step_preview::outlook(request, &plan.permissions, &run.servers);
+                plan.missing = run.servers.missing(outlook.lacking);
                 plan.writes = outlook.writes;
                 plan.problem = outlook.problem;
             }
@@ -76,27 +76,27 @@ impl Plan {
     }
 
     /// Applies all that an agent's call and definition say about tools.
-    fn narrow(&mut self, agents: &Agents, options: &Options, definition: &Definition) -> Result<(), String> {
+    fn narrow(&mut self, run: &RunContext, options: &Options, definition: &Definition) -> Result<(), String> {
         let parse = |texts: &[String]| -> Result<Vec<Rule>, String> {
             let texts = texts.iter().flat_map(|text| split_names(text));
-            texts.map(|text| Rule::parse(&text, agents.project.anchors())).collect()
+            texts.map(|text| Rule::parse(&text, run.project.anchors())).collect()
         };
         let of_call = options.allowed_tools.as_deref().map(parse).transpose()?;
         let clamp = options.bash_command_clamp.as_deref().map(parse).transpose()?;
         if let Some(other) = clamp.iter().flatten().find(|rule| rule.subject != Subject::Tool(Tool::Bash)) {
             return Err(format!("`bashCommandClamp` takes rules such as `Bash(git diff:*)`, and not `{}`", other.text));
         }
-        let servers = definition.mcp_servers.as_deref().map(|names| server_rules(agents, names)).transpose()?;
+        let servers = definition.mcp_servers.as_deref().map(|names| server_rules(run, names)).transpose()?;
         let mut of_definition = definition.tools.as_deref().map(parse).transpose()?;
         let lists = [&of_call, &of_definition].into_iter().flatten().flatten();
-        self.notices.extend(lists.filter_map(|rule| notice_of(agents, rule)).chain(definition.notices.clone()));
+        self.notices.extend(lists.filter_map(|rule| notice_of(run, rule)).chain(definition.notices.clone()));
         if let Some(rules) = &mut of_definition {
             rules.extend(servers.iter().flatten().cloned());
             if definition.is_reader {
                 rules.extend([Tool::Bash, Tool::Skill].map(|tool| Rule::whole(Subject::Tool(tool), tool.name())));
             }
         }
-        definition.skills.iter().try_for_each(|name| agents.project.skills().find(name).map(drop))?;
+        definition.skills.iter().try_for_each(|name| run.project.skills().find(name).map(drop))?;
 
         let needed: Vec<_> = [&of_call, &clamp, &servers].into_iter().flatten().flatten().cloned().collect();
         let wanted = of_definition.clone().unwrap_or_default();
@@ -116,13 +116,13 @@ impl Plan {
                 | is_read_only(&options.permission_mode)?
                 | is_read_only(&definition.permission_mode)?,
         };
-        self.permissions = permissions(agents, narrowing);
-        self.missing = agents.servers.missing(self.lacking_for(agents, &needed));
-        self.wanted = self.lacking_for(agents, &wanted);
+        self.permissions = permissions(run, narrowing);
+        self.missing = run.servers.missing(self.lacking_for(run, &needed));
+        self.wanted = self.lacking_for(run, &wanted);
 
         let permissions = &self.permissions;
-        if agents.nature() != Nature::Unconfined {
-            let has_servers = !agents.servers.usable(permissions).is_empty();
+        if run.nature != Nature::Unconfined {
+            let has_servers = !run.servers.usable(permissions).is_empty();
             self.writes = has_servers || permissions.usable.iter().any(|&tool| permissions.changes_things(tool));
         } else if let Some(rule) = permissions.first_scoped_rule() {
             return Err(format!("wfx cannot enforce the rule `{}` on a command; choose another --agent", rule.text));
@@ -131,10 +131,10 @@ impl Plan {
     }
 
     /// The grants that are lacking for all that these rules name.
-    fn lacking_for(&self, agents: &Agents, rules: &[Rule]) -> Grants {
+    fn lacking_for(&self, run: &RunContext, rules: &[Rule]) -> Grants {
         let mut grants = self.permissions.lacking_for(rules);
-        for server in rules.iter().filter_map(|rule| agents.servers.server_of(&rule.text)) {
-            if self.permissions.lists_server(server) && !agents.servers.is_granted(server) {
+        for server in rules.iter().filter_map(|rule| run.servers.server_of(&rule.text)) {
+            if self.permissions.lists_server(server) && !run.servers.is_granted(server) {
                 grants.insert(Grant::Mcp(server.clone()));
             }
         }
@@ -155,7 +155,7 @@ impl Plan {
 
     /// Whether the agent has, or could be granted, any tool. One with none is offered no way to ask either.
     pub fn has_tools(&self) -> bool {
-        Tool::ALL.into_iter().any(|tool| self.permissions.lists(tool)) || self.permissions.may_list_servers()
+        Tool::all().any(|tool| self.permissions.lists(tool)) || self.permissions.may_list_servers()
     }
 
     pub fn definition(&self) -> Option<&Definition> {
@@ -204,15 +204,15 @@ impl Plan {
     }
 }
 
-fn kind_of(agents: &Agents, options: &Options) -> Result<Kind, String> {
-    let routes = &agents.config.settings.routes;
+fn kind_of(run: &RunContext, options: &Options) -> Result<Kind, String> {
+    let routes = &run.config.settings.routes;
     if let Some(request) = &options.tool {
-        let route = routes.get(&request.name).filter(|_| Tool::ALL.iter().all(|tool| tool.name() != request.name));
+        let route = routes.get(&request.name).filter(|_| Tool::all().all(|tool| tool.name() != request.name));
         return Ok(Kind::Step(request.clone(), route.cloned()));
     }
     let Some(name) = options.agent_type.as_deref() else { return Ok(Kind::Agent(Arc::default())) };
     if let Some(rule) =
-        agents.project.denials.iter().find(|it| it.subject == Subject::AgentType && !it.is_whole() && it.covers(name))
+        run.project.denials.iter().find(|it| it.subject == Subject::AgentType && !it.is_whole() && it.covers(name))
     {
         return Err(format!("the rule `{}` forbids the agentType '{name}'", rule.text));
     }
@@ -220,17 +220,17 @@ fn kind_of(agents: &Agents, options: &Options) -> Result<Kind, String> {
     Ok(match routes.get(name) {
         Some(command) => Kind::Route(command.clone()),
         None if name.eq_ignore_ascii_case("human") => Kind::Human,
-        None => Kind::Agent(agents.project.definitions().find(name)?),
+        None => Kind::Agent(run.project.definitions().find(name)?),
     })
 }
 
-fn is_isolated(agents: &Agents, options: &Options, kind: &Kind) -> Result<bool, String> {
+fn is_isolated(run: &RunContext, options: &Options, kind: &Kind) -> Result<bool, String> {
     let of_definition = if let Kind::Agent(definition) = kind { definition.isolation.as_deref() } else { None };
     match options.isolation.as_deref().or(of_definition) {
         None => Ok(false),
-        Some("worktree") if agents.nature() == Nature::Simulated => Ok(false),
+        Some("worktree") if run.nature == Nature::Simulated => Ok(false),
         // git is not confined, and could find a repository around a tenant's folder.
-        Some("worktree") if agents.project.protected.iter().any(|it| agents.project.workspace.starts_with(it)) => {
+        Some("worktree") if run.project.protected.iter().any(|it| run.project.workspace.starts_with(it)) => {
             Err("isolation: 'worktree' is not available on a server, or inside a protected folder".into())
         }
         Some("worktree") => Ok(true),
@@ -238,9 +238,9 @@ fn is_isolated(agents: &Agents, options: &Options, kind: &Kind) -> Result<bool, 
     }
 }
 
-fn permissions(agents: &Agents, narrowing: Narrowing) -> Arc<Permissions> {
-    let reads_git = !agents.config.is_tenant;
-    Permissions::new(&agents.config.grants, reads_git, narrowing, agents.project.denials.clone()).into()
+fn permissions(run: &RunContext, narrowing: Narrowing) -> Arc<Permissions> {
+    let reads_git = !run.config.is_tenant;
+    Permissions::new(&run.config.grants, reads_git, narrowing, run.project.denials.clone()).into()
 }
 
 /// Claude Code's other modes only say whether a person is asked, and here the grants decide.
@@ -254,10 +254,10 @@ fn is_read_only(mode: &Option<String>) -> Result<bool, String> {
     }
 }
 
-fn server_rules(agents: &Agents, names: &[String]) -> Result<Vec<Rule>, String> {
+fn server_rules(run: &RunContext, names: &[String]) -> Result<Vec<Rule>, String> {
     let rule = |name: &String| {
         let text = format!("mcp__{name}");
-        match agents.servers.server_of(&text) {
+        match run.servers.server_of(&text) {
             Some(_) => Ok(Rule::whole(Subject::named(&text), &text)),
             None => Err(format!(
                 "its definition needs the MCP server `{name}`; define it under [mcp.{name}] in the settings, or pass \
@@ -268,10 +268,10 @@ fn server_rules(agents: &Agents, names: &[String]) -> Result<Vec<Rule>, String> 
     names.iter().map(rule).collect()
 }
 
-fn notice_of(agents: &Agents, rule: &Rule) -> Option<String> {
+fn notice_of(run: &RunContext, rule: &Rule) -> Option<String> {
     let is_unknown = match &rule.subject {
         Subject::Unknown | Subject::AgentType => true,
-        Subject::Mcp(_) => !agents.servers.names().any(|server| rule.touches_server(server)),
+        Subject::Mcp(_) => !run.servers.names().any(|server| rule.touches_server(server)),
         Subject::AnyTool | Subject::Tool(_) => false,
     };
     is_unknown.then(|| format!("wfx has no tool `{}`, so calls that list it go without", rule.text))

@@ -12,14 +12,14 @@ impl Agents {
     /// A line for each thing that is missing. `calls` are those that the script's literals show, labelled with their
     /// places. It may never make some of them, so none of this stops a run.
     pub async fn shortfalls(&self, calls: &[Issued]) -> Vec<String> {
-        if self.nature() == Nature::Hosted {
+        if self.run.nature == Nature::Hosted {
             return Vec::new();
         }
-        let mut lines = self.project.instructions().notices.clone();
+        let mut lines = self.run.project.instructions().notices.clone();
         let (mut missing, mut runs_commands) = (Missing::default(), false);
         for call in calls {
             let place = call.label.as_deref().unwrap_or("the script");
-            let plan = match Options::of(call).and_then(|options| Plan::new(self, &options)) {
+            let plan = match Options::of(call).and_then(|options| Plan::new(&self.run, &options)) {
                 Ok(plan) => plan,
                 Err(why) => {
                     lines.push(format!("{place}: {why}"));
@@ -34,7 +34,7 @@ impl Agents {
                 lines.push(format!("{place} has an agent type whose tools need --allow {}", grant_list(&plan.wanted)));
             }
             missing.add(&plan.missing);
-            missing.add(&self.servers.missing(plan.wanted.clone()));
+            missing.add(&self.run.servers.missing(plan.wanted.clone()));
             runs_commands |= match &plan.kind {
                 Kind::Step(request, None) => Tool::named(&request.name) == Some(Tool::Bash),
                 _ => plan.permissions.is_narrowed() && plan.permissions.lists(Tool::Bash),
@@ -43,7 +43,7 @@ impl Agents {
         if !missing.is_empty() {
             lines.push(format!(
                 "to grant all that the script is seen to need: {}",
-                missing.as_flags(&self.config.grants)
+                missing.as_flags(&self.run.config.grants)
             ));
         }
         lines.extend(self.confinement_shortfall(runs_commands, &missing).await);
@@ -53,11 +53,11 @@ impl Agents {
     }
 
     async fn confinement_shortfall(&self, runs_commands: bool, missing: &Missing) -> Option<String> {
-        let wants = |grant: Grant| grant.is_in(&self.config.grants) || missing.grants.contains(&grant);
+        let wants = |grant: Grant| grant.is_in(&self.run.config.grants) || missing.grants.contains(&grant);
         let has_shell = [Grant::Shell, Grant::Git, Grant::Github].into_iter().any(wants);
-        let is_waived = self.config.settings.shell.unconfined || Grant::All.is_in(&self.config.grants);
+        let is_waived = self.run.config.settings.shell.unconfined || Grant::All.is_in(&self.run.config.grants);
         // A command that answers calls is not confined, so only a script's own steps would be.
-        let is_used = runs_commands || (has_shell && self.nature() == Nature::Confined);
+        let is_used = runs_commands || (has_shell && self.run.nature == Nature::Confined);
         if !is_used || (is_waived && has_shell) {
             return None;
         }

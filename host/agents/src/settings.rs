@@ -8,7 +8,7 @@ use etcetera::BaseStrategy;
 use serde::Deserialize;
 use wfx_core::Limits;
 
-use crate::{BackendChoice, Error, McpServer, Provider};
+use crate::{BackendChoice, Error, Provider};
 
 /// The platform's folders for wfx.
 #[derive(Clone, Debug)]
@@ -61,6 +61,17 @@ pub struct Settings {
     pub shell: Shell,
     /// Each `host:port` that WebFetch may reach although its address is private.
     pub private_hosts: Vec<String>,
+}
+
+/// `[mcp.NAME]` in the settings.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct McpServer {
+    pub command: Option<String>,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub url: Option<String>,
+    pub headers: BTreeMap<String, String>,
 }
 
 /// What an agent's shell gets beyond the grants. A path is absolute, under `~`, or relative to the workspace.

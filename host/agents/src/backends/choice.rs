@@ -1,4 +1,7 @@
 //! The choice of what answers calls.
+//!
+//! This file is in a circle of imports: the settings hold a choice, parsing one looks its name up in [`BACKENDS`], and
+//! the back ends read the settings. The alternative is a second list of names, which every new back end would have to join.
 
 use std::fmt;
 use std::str::FromStr;

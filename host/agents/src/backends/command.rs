@@ -7,9 +7,10 @@ use serde_json::json;
 use wfx_core::{Fault, Mode};
 
 use super::{Backend, Nature, Registration, models};
-use crate::job::{Job, failed, fatal, unavailable};
+use crate::fault::{failed, fatal, unavailable};
+use crate::job::Job;
 use crate::permissions::Tool;
-use crate::process::{self, Launch};
+use crate::process::Launch;
 use crate::{prompts, secrets};
 
 /// `EX_TEMPFAIL` of sysexits.h.
@@ -51,7 +52,7 @@ async fn answer(job: &Job<'_>, line: &str) -> Result<String, Fault> {
         fits.then_some(()).ok_or_else(|| fatal(format!("the command printed more than the limit of {limit} bytes")))
     };
     let launch = Launch { input: prompts::opening(job, &prompts::schema(job)), ..shell(job, line)?.into() };
-    let exit = process::run(job, launch, collect).await?;
+    let exit = job.run_process(launch, collect).await?;
     match exit.code {
         0 => {
             let text = output.strip_suffix(b"\r\n").or(output.strip_suffix(b"\n")).unwrap_or(&output);

@@ -4,23 +4,28 @@ pub mod api;
 mod choice;
 pub mod cli;
 pub mod command;
+mod kind;
 pub mod models;
 mod none;
+pub mod provider;
 pub mod provider_error;
 pub mod providers;
 pub mod retry;
 mod session;
 mod simulate;
+pub mod survey;
 
 use futures_util::future::BoxFuture;
 use wfx_core::Fault;
 
 pub use self::choice::{BackendChoice, Host};
+pub use self::kind::Nature;
 use self::providers::Providers;
+use crate::fault::fatal;
 use crate::job::Job;
 use crate::{Config, Error, Settings};
 
-const BACKENDS: [Registration; 6] = [
+const BACKENDS: &[Registration] = &[
     api::REGISTRATION,
     cli::claude::REGISTRATION,
     cli::codex::REGISTRATION,
@@ -43,17 +48,6 @@ pub trait Backend: Send + Sync {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Nature {
-    /// Its agents act only through wfx's tools, and it reports what they use.
-    Confined,
-    /// It can do anything, and reports no usage.
-    Unconfined,
-    Simulated,
-    /// An embedding program carries out every call, and wfx applies none of its rules.
-    Hosted,
-}
-
 type Constructor = fn(argument: &str) -> Result<Box<dyn Backend>, Error>;
 
 pub struct Registration {
@@ -74,7 +68,8 @@ impl Registration {
 
 /// The choices of `--agent`, for messages.
 pub fn names() -> String {
-    format!("auto, {}", BACKENDS.each_ref().map(Registration::usage).join(", "))
+    let names: Vec<_> = BACKENDS.iter().map(Registration::usage).collect();
+    format!("auto, {}", names.join(", "))
 }
 
 pub fn create(config: &Config) -> Result<Box<dyn Backend>, Error> {
@@ -85,5 +80,5 @@ pub fn create(config: &Config) -> Result<Box<dyn Backend>, Error> {
 
 /// An empty answer would read as "nothing found".
 fn no_answer(model: &str) -> Fault {
-    crate::job::fatal(format!("{model} gave an empty reply, and another when it was asked for its answer"))
+    fatal(format!("{model} gave an empty reply, and another when it was asked for its answer"))
 }

@@ -1,14 +1,12 @@
 //! Settles which back end and which model answer a run and each of its calls.
 
-use std::collections::BTreeMap;
-
-use serde::Serialize;
-
-use super::BACKENDS;
-use super::providers::{Format, Providers, is_tier, maker};
+use super::providers::{Providers, is_tier, maker};
 use crate::job::Job;
 use crate::process::find_program;
-use crate::{BackendChoice, Config, Error, Settings, secrets};
+use crate::{BackendChoice, Config, Error, Settings};
+
+/// The name of the back end that runs wfx's own tool loop.
+pub const API: &str = "api";
 
 /// What `auto` stands for.
 pub fn choose_backend(model: Option<&str>, settings: &Settings) -> Result<BackendChoice, Error> {
@@ -23,7 +21,7 @@ pub fn choose_backend(model: Option<&str>, settings: &Settings) -> Result<Backen
     if serves("claude", "anthropic") {
         Ok(BackendChoice::named("claude"))
     } else if named.map_or(providers.first_ready().is_some(), |provider| providers.0[provider].is_ready()) {
-        Ok(BackendChoice::named("api"))
+        Ok(BackendChoice::named(API))
     } else if serves("codex", "openai") {
         Ok(BackendChoice::named("codex"))
     } else {
@@ -71,6 +69,12 @@ pub fn of_call<'a>(job: &'a Job, provider: &str) -> Option<&'a str> {
     run
 }
 
+/// The call's model on the `api` back end, as `provider/model`.
+pub fn of_api_call(job: &Job) -> String {
+    let run_provider = job.config.model.as_deref().and_then(|model| model.split('/').next()).unwrap_or_default();
+    job.services.providers.qualify(of_call(job, run_provider).unwrap_or_default(), run_provider)
+}
+
 /// `name`, if the operator lets calls choose it.
 pub fn listed<'a>(job: &Job, name: &'a str, provider: &str) -> Option<&'a str> {
     let is_it = |model: &String| model == name || model.split_once('/') == Some((provider, name));
@@ -79,60 +83,4 @@ pub fn listed<'a>(job: &Job, name: &'a str, provider: &str) -> Option<&'a str> {
     }
     job.notice(format!("`{name}` is not among the `models` of the settings, so its calls take the run's model"));
     None
-}
-
-/// What this machine offers, for `wfx models`. Making it sends no request.
-#[derive(Serialize)]
-pub struct Survey {
-    /// What `auto` stands for.
-    pub agent: Option<String>,
-    pub model: Option<String>,
-    pub backends: Vec<BackendEntry>,
-    pub providers: Vec<ProviderEntry>,
-    pub aliases: BTreeMap<String, BTreeMap<String, String>>,
-    pub routes: Vec<String>,
-}
-
-#[derive(Serialize)]
-pub struct BackendEntry {
-    pub name: String,
-    pub ready: bool,
-    pub detail: String,
-}
-
-#[derive(Serialize)]
-pub struct ProviderEntry {
-    pub name: String,
-    pub ready: bool,
-    pub format: Format,
-    pub endpoint: String,
-    pub key_env: Option<String>,
-}
-
-impl Survey {
-    pub fn take(settings: &Settings) -> Self {
-        let providers = Providers::new(settings);
-        let agent = choose_backend(settings.model.as_deref(), settings).ok();
-        let on_api = agent.as_ref().is_some_and(|agent| agent.is("api"));
-        let entry = |registration: &super::Registration| {
-            let found = (registration.detect)(settings);
-            BackendEntry { name: registration.usage(), ready: found.is_ok(), detail: found.unwrap_or_else(|why| why) }
-        };
-        Self {
-            model: super::api::detect(settings).ok().filter(|_| on_api).or_else(|| settings.model.clone()),
-            agent: agent.map(|agent| agent.without_credentials()),
-            backends: BACKENDS.iter().map(entry).collect(),
-            providers: (providers.0.into_iter())
-                .map(|(name, provider)| ProviderEntry {
-                    name,
-                    ready: provider.is_ready(),
-                    format: provider.format,
-                    endpoint: secrets::without_login(&provider.url("")),
-                    key_env: provider.key_env,
-                })
-                .collect(),
-            aliases: settings.aliases.clone(),
-            routes: settings.routes.keys().cloned().collect(),
-        }
-    }
 }

@@ -4,7 +4,8 @@ use futures_util::future::BoxFuture;
 use wfx_core::Fault;
 
 use super::{Backend, Nature, Registration};
-use crate::job::{Job, fatal, unavailable};
+use crate::fault::{fatal, unavailable};
+use crate::job::Job;
 
 pub const REGISTRATION: Registration = Registration {
     name: "none",

@@ -11,7 +11,8 @@ use tokio::time::Instant;
 use wfx_core::Fault;
 
 use super::provider_error::{ErrorKind, ProviderError};
-use crate::job::{Job, failed, fatal, unavailable};
+use crate::fault::{failed, fatal, unavailable};
+use crate::job::Job;
 
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 const MAX_DELAY: Duration = Duration::from_secs(30);

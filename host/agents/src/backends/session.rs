@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use wfx_core::{Fault, Message};
 
-use crate::job::{Job, fatal, unavailable};
+use crate::fault::{fatal, unavailable};
+use crate::job::Job;
 
 /// The messages of the session's earlier calls and then of this one, if `backend` can go on from them.
 pub fn messages(job: &Job, backend: &str) -> Result<Vec<Arc<Message>>, Fault> {

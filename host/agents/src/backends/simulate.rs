@@ -9,7 +9,8 @@ use serde_json::{Map, Value, json};
 use wfx_core::{Fault, Usage};
 
 use super::{Backend, Nature, Registration};
-use crate::job::{Job, fatal};
+use crate::fault::fatal;
+use crate::job::Job;
 use crate::schema::{self, Schema};
 
 const WORDS: [&str; 16] = [

@@ -72,8 +72,7 @@ impl Permissions {
             Tool::Bash => permissions.changes_things(tool) || (reads_git && !permissions.is_denied(Tool::Read)),
             _ => tool.grant().is_none_or(|grant| permissions.has(&grant)),
         };
-        permissions.usable =
-            Tool::ALL.into_iter().filter(|&tool| permissions.lists(tool) && is_granted(tool)).collect();
+        permissions.usable = Tool::all().filter(|&tool| permissions.lists(tool) && is_granted(tool)).collect();
         permissions
     }
 
@@ -86,14 +85,13 @@ impl Permissions {
         let lists_any = |tools: &[Tool]| tools.iter().any(|&tool| self.lists(tool));
         let runs_commands = self.lists(Tool::Bash) && !self.own.read_only;
         let is_of_use = match grant {
-            Grant::Write => runs_commands || lists_any(&[Tool::Edit, Tool::Write]),
-            Grant::Shell | Grant::Git | Grant::Github => runs_commands,
-            Grant::Net => runs_commands || lists_any(&[Tool::WebFetch, Tool::WebSearch]),
+            Grant::Write | Grant::Net | Grant::Shell | Grant::Git | Grant::Github => runs_commands,
             Grant::Secrets => lists_any(&[Tool::Read, Tool::Grep, Tool::Bash]),
             Grant::Mcp(server) => self.lists_server(server),
             Grant::All => false,
         };
-        is_of_use && !self.has(grant)
+        let gives_tool = |tool: Tool| tool != Tool::Bash && tool.grant().as_ref() == Some(grant) && self.lists(tool);
+        (is_of_use || Tool::all().any(gives_tool)) && !self.has(grant)
     }
 
     fn denials(&self) -> impl Iterator<Item = &Rule> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use super::Tool;
-use crate::workspace::real;
+use crate::paths::real;
 
 #[derive(Clone, Debug)]
 pub struct Rule {

@@ -1,7 +1,7 @@
 //! The built-in tools, and the grant that each one takes.
 
 use serde::Serialize;
-use wfx_core::Grant;
+use wfx_core::{Grant, ToolError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Tool {
@@ -16,54 +16,79 @@ pub enum Tool {
     Skill,
 }
 
+/// What a tool does to the files of the workspace, which decides the rules on paths that bind it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum FileUse {
+    None,
+    Reads,
+    Edits,
+}
+
+/// Each tool with its name, the grant that gives it, and its use of files, in the order of the variants.
+static TOOLS: &[(Tool, &str, Option<Grant>, FileUse)] = &[
+    (Tool::Read, "Read", None, FileUse::Reads),
+    (Tool::Grep, "Grep", None, FileUse::Reads),
+    (Tool::Glob, "Glob", None, FileUse::Reads),
+    (Tool::Edit, "Edit", Some(Grant::Write), FileUse::Edits),
+    (Tool::Write, "Write", Some(Grant::Write), FileUse::Edits),
+    (Tool::Bash, "Bash", Some(Grant::Shell), FileUse::None),
+    (Tool::WebFetch, "WebFetch", Some(Grant::Net), FileUse::None),
+    (Tool::WebSearch, "WebSearch", Some(Grant::Net), FileUse::None),
+    (Tool::Skill, "Skill", None, FileUse::None),
+];
+
+/// Other names that definitions and models use for a tool.
+const ALIASES: [(&str, Tool); 3] = [("LS", Tool::Glob), ("MultiEdit", Tool::Edit), ("shell", Tool::Bash)];
+
 impl Tool {
-    pub const ALL: [Self; 9] = [
-        Self::Read,
-        Self::Grep,
-        Self::Glob,
-        Self::Edit,
-        Self::Write,
-        Self::Bash,
-        Self::WebFetch,
-        Self::WebSearch,
-        Self::Skill,
-    ];
+    pub fn all() -> impl Iterator<Item = Self> {
+        TOOLS.iter().map(|&(tool, ..)| tool)
+    }
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Read => "Read",
-            Self::Grep => "Grep",
-            Self::Glob => "Glob",
-            Self::Edit => "Edit",
-            Self::Write => "Write",
-            Self::Bash => "Bash",
-            Self::WebFetch => "WebFetch",
-            Self::WebSearch => "WebSearch",
-            Self::Skill => "Skill",
-        }
+        let (_, name, ..) = TOOLS[self as usize];
+        name
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        let others = [("LS", Self::Glob), ("MultiEdit", Self::Edit), ("shell", Self::Bash)];
-        let mut names = Self::ALL.into_iter().map(|tool| (tool.name(), tool)).chain(others);
+        let mut names = Self::all().map(|tool| (tool.name(), tool)).chain(ALIASES);
         names.find(|(known, _)| known.eq_ignore_ascii_case(name.trim())).map(|(_, tool)| tool)
     }
 
     /// The grant that gives the whole tool. Without `shell`, Bash still runs some commands.
     pub fn grant(self) -> Option<Grant> {
-        match self {
-            Self::Read | Self::Grep | Self::Glob | Self::Skill => None,
-            Self::Edit | Self::Write => Some(Grant::Write),
-            Self::Bash => Some(Grant::Shell),
-            Self::WebFetch | Self::WebSearch => Some(Grant::Net),
-        }
+        let (_, _, grant, _) = &TOOLS[self as usize];
+        grant.clone()
     }
 
     pub fn reads_files(self) -> bool {
-        matches!(self, Self::Read | Self::Grep | Self::Glob)
+        matches!(TOOLS[self as usize], (.., FileUse::Reads))
     }
 
     pub fn edits_files(self) -> bool {
-        matches!(self, Self::Edit | Self::Write)
+        matches!(TOOLS[self as usize], (.., FileUse::Edits))
+    }
+
+    /// The error for a name that is neither a built-in tool nor a tool of a known MCP server.
+    pub fn not_found(name: &str) -> ToolError {
+        let advice = if name.starts_with("mcp__") {
+            "define its server under [mcp.NAME] in the settings, or pass --mcp-config FILE".into()
+        } else {
+            let names: Vec<_> = Self::all().map(Self::name).collect();
+            format!("wfx has {}, MCP tools and routes", names.join(", "))
+        };
+        ToolError::new(ToolError::NOT_FOUND, format!("there is no tool named {name:.100}; {advice}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Tool;
+
+    #[test]
+    fn the_table_is_in_the_order_of_the_variants() {
+        for tool in Tool::all() {
+            assert_eq!(tool.name(), format!("{tool:?}"));
+        }
     }
 }

@@ -1,33 +1,19 @@
 //! The small jobs for which wfx starts another copy of itself.
 
-use std::ffi::{OsStr, OsString};
-use std::io::{self, Write};
+use std::ffi::OsStr;
+use std::io;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-
-use super::keeper;
-use crate::workspace::confine;
 
 /// The first argument of a helper. The second names its job.
 pub const FLAG: &str = "--agent-helper";
 
 static AVAILABLE: AtomicBool = AtomicBool::new(false);
 
-/// Call this first in `main`. It returns at once, except in a process that was started as a keeper or a helper, where
-/// it never does. A program that leaves it out cannot use the back ends and tools that start processes.
-pub fn keep() {
-    let arguments: Vec<OsString> = std::env::args_os().collect();
-    let ended = match &arguments[..] {
-        [name, ..] if name == keeper::NAME => keeper::serve(),
-        [_, flag, job, socket] if flag == FLAG && job == "relay" => relay(socket),
-        [_, flag, job, rest @ ..] if flag == FLAG => confine::help(job, rest),
-        _ => return AVAILABLE.store(true, Ordering::Relaxed),
-    };
-    if let Err(error) = &ended {
-        let _ = writeln!(io::stderr(), "{error}");
-    }
-    std::process::exit(ended.is_err().into())
+/// Records that this program dispatches to the helpers, so that it can start copies of itself.
+pub fn set_available() {
+    AVAILABLE.store(true, Ordering::Relaxed);
 }
 
 pub fn is_available() -> bool {
@@ -43,7 +29,7 @@ pub fn this_program() -> io::Result<PathBuf> {
 }
 
 /// Joins its standard streams to a socket, for a CLI that only talks to servers which it has started itself.
-fn relay(socket: &OsStr) -> io::Result<()> {
+pub fn relay(socket: &OsStr) -> io::Result<()> {
     let mut from_wfx = UnixStream::connect(socket)?;
     let mut to_wfx = from_wfx.try_clone()?;
     std::thread::spawn(move || {

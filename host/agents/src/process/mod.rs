@@ -1,7 +1,7 @@
 //! Runs a command under a keeper, and reads what it prints.
 
 pub mod helper;
-mod keeper;
+pub mod keeper;
 mod output;
 mod scratch;
 
@@ -24,7 +24,7 @@ pub use self::keeper::Launch;
 use self::keeper::{Done, Order};
 pub use self::output::{Excerpt, Lines};
 pub use self::scratch::Scratch;
-use crate::job::{Job, failed, fatal, unavailable};
+use crate::fault::{failed, fatal, unavailable};
 
 const MAX_IDLE_KEEPERS: usize = 32;
 const CHUNK: usize = 16 << 10;
@@ -135,12 +135,6 @@ impl Process {
         Ok(process)
     }
 
-    /// Starts a command of an attempt, in the attempt's folder.
-    pub async fn of_job(job: &Job<'_>, launch: Launch) -> Result<Self, Fault> {
-        let launch = Launch { dir: job.dir.into(), scratch: Some(job.scratch()?.into()), ..launch };
-        Self::start(&job.services.keepers, &job.tasks, launch).await
-    }
-
     /// Gives more input to a command that was launched with `more_input`.
     pub async fn write(&mut self, text: String) -> Result<(), Fault> {
         self.order(&Order::Input(Some(text))).await
@@ -199,22 +193,5 @@ impl Drop for Process {
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             self.tasks.spawn_on(async move { process.wait().await }, &runtime);
         }
-    }
-}
-
-/// Runs a command of an attempt, and gives its output to `stdout`, piece by piece. If this future is dropped or
-/// `stdout` fails, the command is ended.
-pub async fn run(
-    job: &Job<'_>,
-    launch: Launch,
-    mut stdout: impl FnMut(&[u8]) -> Result<(), Fault>,
-) -> Result<Exit, Fault> {
-    let mut process = Process::of_job(job, launch).await?;
-    loop {
-        match process.next().await? {
-            Event::Output(bytes) => stdout(&bytes)?,
-            Event::Exit(exit) => return Ok(exit),
-        }
-        job.pulse();
     }
 }

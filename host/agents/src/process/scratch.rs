@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use wfx_core::{CallId, Fault};
 
-use crate::job::unavailable;
+use crate::fault::unavailable;
 
 /// Its name follows from the call, so that a later process can find a keeper's lock.
 pub struct Scratch(PathBuf);

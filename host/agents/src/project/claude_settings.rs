@@ -8,8 +8,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::Error;
+use crate::paths::real;
 use crate::permissions::{Anchors, Rule, Subject};
-use crate::workspace::{disk, real};
+use crate::workspace::disk;
 
 pub const PROJECT_FILES: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
 const MANAGED_FILES: [&str; 2] =

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::front_matter::Document;
 use super::{Owner, Project, Source};
-use crate::workspace::real;
+use crate::paths::real;
 
 const MAX_IMPORT_DEPTH: usize = 5;
 const MAX_TOTAL_BYTES: usize = 4 << 20;

@@ -21,8 +21,9 @@ use self::definitions::Definitions;
 pub use self::front_matter::split_names;
 use self::instructions::Instructions;
 use self::skills::Skills;
+use crate::paths::real;
 use crate::permissions::{Anchors, Rule, Subject, Tool};
-use crate::workspace::{Repository, Scanner, disk, real, withheld};
+use crate::workspace::{Repository, disk, withheld};
 use crate::{Config, Error};
 
 const MAX_MARKDOWN: u64 = 1 << 20;
@@ -41,7 +42,6 @@ pub struct Project {
     pub is_tenant: bool,
     /// The `permissions.deny` of the user's and the project's Claude Code settings.
     pub denials: Arc<[Rule]>,
-    pub scanner: Scanner,
     shows_secrets: bool,
     settings: ClaudeSettings,
     instructions: OnceLock<Instructions>,
@@ -96,7 +96,6 @@ impl Project {
             home: config.home.clone(),
             is_tenant: config.is_tenant,
             denials: std::mem::take(&mut settings.denials).into(),
-            scanner: Scanner::default(),
             shows_secrets: Grant::Secrets.is_in(&config.grants),
             settings,
             instructions: OnceLock::new(),

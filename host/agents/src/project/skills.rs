@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Project;
 use super::front_matter::Document;
-use crate::workspace::real;
+use crate::paths::real;
 
 #[derive(Default)]
 pub struct Skills {

@@ -1,8 +1,16 @@
 //! Reads a tool call's arguments as models write them.
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use wfx_core::{Json, ToolError};
+
+/// These are read before a step starts as well as when it runs, since the command decides which grants it needs.
+#[derive(Deserialize)]
+pub struct BashArguments {
+    pub command: String,
+    pub timeout: Option<u64>,
+}
 
 pub fn parse<T: DeserializeOwned>(arguments: &Json) -> Result<T, ToolError> {
     let mut fields: Map<_, _> = arguments.decode().map_err(|_| malformed("they must be one valid JSON object"))?;

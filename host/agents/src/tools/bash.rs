@@ -2,29 +2,43 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
-use serde_json::json;
+use futures_util::future::BoxFuture;
+use serde_json::{Value, json};
 use wfx_core::{Grant, Grants, Json, ToolError};
 
-use super::arguments::malformed;
-use super::{Failure, MAX_OUTPUT, Output};
-use crate::job::{Job, unavailable};
+use super::BuiltIn;
+use super::arguments::{BashArguments, malformed, parse};
+use super::output::{Failure, MAX_OUTPUT, Output};
+use super::spec::object_schema;
+use crate::fault::unavailable;
+use crate::job::Job;
+use crate::paths::normalized;
 use crate::permissions::{Tool, paths_asked_of_git};
-use crate::process::{self, Excerpt, Exit};
+use crate::process::{Excerpt, Exit};
 use crate::workspace::confine::{Mechanism, ONLY_READS, Shell};
-use crate::workspace::{normalized, withheld};
+use crate::workspace::withheld;
 
 const MAX_COMMAND: usize = 100_000;
 const DEFAULT_TIMEOUT_MS: u64 = 120_000;
 const MAX_TIMEOUT_MS: u64 = 600_000;
 
-#[derive(Deserialize)]
-pub struct Arguments {
-    pub command: String,
-    timeout: Option<u64>,
+pub struct BashTool;
+
+impl BuiltIn for BashTool {
+    fn description(&self, job: &Job) -> String {
+        description(job)
+    }
+
+    fn parameters(&self) -> Value {
+        object_schema(1, &[("command", "string", "The command"), ("timeout", "integer", "Milliseconds, up to 600000")])
+    }
+
+    fn run<'a>(&self, job: &'a Job<'a>, arguments: &'a Json) -> BoxFuture<'a, Result<Output, Failure>> {
+        Box::pin(async { bash(job, parse(arguments)?).await })
+    }
 }
 
-pub fn description(job: &Job) -> String {
+fn description(job: &Job) -> String {
     let has = |grant| job.plan.permissions.has(&grant);
     let mut text = String::from("Runs a bash command. ");
     if !has(Grant::Shell) {
@@ -45,7 +59,7 @@ pub fn description(job: &Job) -> String {
     text
 }
 
-pub async fn bash(job: &Job<'_>, arguments: Arguments) -> Result<Output, Failure> {
+async fn bash(job: &Job<'_>, arguments: BashArguments) -> Result<Output, Failure> {
     if arguments.command.contains('\0') || arguments.command.len() > MAX_COMMAND {
         let why = "a command can hold no NUL and at most 100,000 bytes; write a script and run that";
         return Err(malformed(why).into());
@@ -129,7 +143,7 @@ async fn confinement(job: &Job<'_>, grants: &Grants) -> Result<Option<&'static M
     }
 }
 
-async fn run(job: &Job<'_>, shell: &Shell<'_>, arguments: &Arguments) -> Result<(Exit, String), Failure> {
+async fn run(job: &Job<'_>, shell: &Shell<'_>, arguments: &BashArguments) -> Result<(Exit, String), Failure> {
     let asked = arguments.timeout.filter(|&ms| ms > 0);
     // A script's command is bound by the timeouts of its call.
     let (limit, bytes) = if job.plan.is_step() {
@@ -138,7 +152,7 @@ async fn run(job: &Job<'_>, shell: &Shell<'_>, arguments: &Arguments) -> Result<
         (Duration::from_millis(asked.unwrap_or(DEFAULT_TIMEOUT_MS).min(MAX_TIMEOUT_MS)), MAX_OUTPUT)
     };
     let mut output = Excerpt::new(bytes);
-    let running = process::run(job, shell.launch(&arguments.command)?, |bytes| {
+    let running = job.run_process(shell.launch(&arguments.command)?, |bytes| {
         output.push(bytes);
         Ok(())
     });

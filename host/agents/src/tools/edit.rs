@@ -3,28 +3,73 @@
 use std::io;
 use std::path::Path;
 
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde::Deserialize;
+use serde_json::Value;
+use wfx_core::Json;
 
-use super::text_file::TextFile;
-use super::{Failure, FileAccess, Output};
+use super::BuiltIn;
+use super::file_access::{FileAccess, on_files};
+use super::output::{Failure, Output};
+use super::spec::object_schema;
+use super::text_file::{MAX_EDITED, TextFile, not_text};
+use crate::job::Job;
 use crate::permissions::Tool;
 use crate::secrets;
 use crate::workspace::{disk, replace};
 
-pub const MAX_EDITED: u64 = 16 << 20;
-
 /// Agents that edit one file at the same time must not undo each other's edits.
 static CHANGING: Mutex<()> = Mutex::new(());
 
+pub struct WriteTool;
+
+impl BuiltIn for WriteTool {
+    fn description(&self, _: &Job) -> String {
+        "Creates a file, and any folders above it. It overwrites only a file that you have read whole.".into()
+    }
+
+    fn parameters(&self) -> Value {
+        object_schema(2, &[("file_path", "string", "Path of the file"), ("content", "string", "The whole content")])
+    }
+
+    fn run<'a>(&self, job: &'a Job<'a>, arguments: &'a Json) -> BoxFuture<'a, Result<Output, Failure>> {
+        Box::pin(on_files(job, arguments, write))
+    }
+}
+
+pub struct EditTool;
+
+impl BuiltIn for EditTool {
+    fn description(&self, _: &Job) -> String {
+        "Replaces exact text in a file. Read the file first, and leave out the line numbers.".into()
+    }
+
+    fn parameters(&self) -> Value {
+        object_schema(
+            3,
+            &[
+                ("file_path", "string", "Path of the file"),
+                ("old_string", "string", "The text to replace, which must occur once"),
+                ("new_string", "string", "What to put in its place"),
+                ("replace_all", "boolean", "Replace every occurrence"),
+            ],
+        )
+    }
+
+    fn run<'a>(&self, job: &'a Job<'a>, arguments: &'a Json) -> BoxFuture<'a, Result<Output, Failure>> {
+        Box::pin(on_files(job, arguments, edit))
+    }
+}
+
 #[derive(Deserialize)]
-pub struct WriteArguments {
+struct WriteArguments {
     #[serde(alias = "path")]
     file_path: String,
     content: String,
 }
 
-pub fn write(access: &FileAccess, WriteArguments { file_path, content }: WriteArguments) -> Result<Output, Failure> {
+fn write(access: &FileAccess, WriteArguments { file_path, content }: WriteArguments) -> Result<Output, Failure> {
     let _turn = CHANGING.lock();
     let path = access.locate(Tool::Write, &file_path)?;
     overwrite(access, &path, &content).map_err(|error| Failure::from(error).about(&file_path))?;
@@ -55,7 +100,7 @@ fn overwrite(access: &FileAccess, path: &Path, content: &str) -> io::Result<()> 
 }
 
 #[derive(Deserialize)]
-pub struct EditArguments {
+struct EditArguments {
     #[serde(alias = "path")]
     file_path: String,
     old_string: String,
@@ -64,7 +109,7 @@ pub struct EditArguments {
     replace_all: bool,
 }
 
-pub fn edit(access: &FileAccess, arguments: EditArguments) -> Result<Output, Failure> {
+fn edit(access: &FileAccess, arguments: EditArguments) -> Result<Output, Failure> {
     let _turn = CHANGING.lock();
     let path = access.locate(Tool::Edit, &arguments.file_path)?;
     let count =
@@ -75,7 +120,7 @@ pub fn edit(access: &FileAccess, arguments: EditArguments) -> Result<Output, Fai
 fn replace_text(access: &FileAccess, path: &Path, arguments: &EditArguments) -> io::Result<usize> {
     let before = disk::read(path, MAX_EDITED)?;
     if before.contains(&0) {
-        return Err(super::read::not_text());
+        return Err(not_text());
     }
     let file = TextFile::new(&before);
     let (old, new) = (file.as_shown(&arguments.old_string), file.as_shown(&arguments.new_string));

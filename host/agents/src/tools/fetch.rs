@@ -3,13 +3,19 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::header::{CONTENT_TYPE, LOCATION};
 use reqwest::{Response, Url};
 use serde::Deserialize;
+use serde_json::Value;
+use wfx_core::Json;
 use wfx_core::ToolError;
 
-use super::{Failure, MAX_OUTPUT, Output};
+use super::BuiltIn;
+use super::arguments::parse;
+use super::output::{Failure, MAX_OUTPUT, Output};
+use super::spec::object_schema;
 use crate::http;
 use crate::job::Job;
 use crate::permissions::{Refusal, Tool};
@@ -17,14 +23,30 @@ use crate::permissions::{Refusal, Tool};
 const MAX_BODY: usize = 5 << 20;
 const MAX_REDIRECTS: usize = 8;
 
+pub struct WebFetchTool;
+
+impl BuiltIn for WebFetchTool {
+    fn description(&self, _: &Job) -> String {
+        "Fetches a public web page as text.".into()
+    }
+
+    fn parameters(&self) -> Value {
+        object_schema(1, &[("url", "string", "An http or https URL"), ("offset", "integer", "Bytes of text to skip")])
+    }
+
+    fn run<'a>(&self, job: &'a Job<'a>, arguments: &'a Json) -> BoxFuture<'a, Result<Output, Failure>> {
+        Box::pin(async { fetch(job, parse(arguments)?).await })
+    }
+}
+
 #[derive(Deserialize)]
-pub struct Arguments {
+struct Arguments {
     url: String,
     #[serde(default)]
     offset: usize,
 }
 
-pub async fn fetch(job: &Job<'_>, Arguments { url, offset }: Arguments) -> Result<Output, Failure> {
+async fn fetch(job: &Job<'_>, Arguments { url, offset }: Arguments) -> Result<Output, Failure> {
     let not_a_url = |error| ToolError::new(ToolError::INVALID_ARGUMENTS, format!("not a URL: {error}"));
     let mut url = Url::parse(&url).map_err(not_a_url)?;
     for _ in 0..=MAX_REDIRECTS {

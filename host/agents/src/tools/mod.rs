@@ -1,71 +1,84 @@
 //! The tools that agents on every back end and `tool()` share. Their names and arguments are Claude Code's, which
 //! models already know.
+//!
+//! A new tool is a file here that implements [`BuiltIn`], an arm of [`implementation`], and an entry in
+//! `permissions/tool.rs` that names it and its grant.
 
-mod arguments;
+pub mod arguments;
 mod bash;
 mod edit;
 mod fetch;
-pub mod mcp;
-mod memory;
+mod file_access;
+pub mod mcp_tools;
+pub mod memory;
+pub mod output;
 mod read;
 pub mod route;
 mod search;
-pub mod specs;
+mod skill;
+pub mod spec;
 pub mod step;
 mod text_file;
 pub mod web_search;
 
-use std::io;
-use std::path::PathBuf;
-use std::sync::Arc;
-
-use parking_lot::Mutex;
+use futures_util::future::BoxFuture;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use tokio_util::sync::CancellationToken;
-use wfx_core::{Fault, Grants, Json, Media, ToolError};
+use serde_json::Value;
+use wfx_core::{Fault, Grants, Json, Media};
 
 use self::arguments::parse;
-pub use self::memory::Memory;
-pub use self::specs::ToolSpec;
-use self::specs::{CALL_TOOL, SEARCH_TOOL};
-use crate::job::{Job, fatal};
+use self::mcp_tools::{CALL_TOOL, SEARCH_TOOL};
+use self::output::{Failure, MAX_OUTPUT, Output};
+use self::spec::ToolSpec;
+use crate::fault::fatal;
+use crate::job::Job;
 use crate::permissions::{Refusal, Tool};
-use crate::workspace::Bounds;
 
-/// About the most bytes that one tool call adds to a history.
-const MAX_OUTPUT: usize = 40_000;
 /// How often an agent may make one failing call, with no change between, until it is warned and until it is stopped.
 const REPEATS_TO_WARN: u32 = 3;
 const MAX_REPEATS: u32 = 8;
 
-pub struct Output {
-    /// What an agent is given.
-    pub text: String,
-    pub media: Vec<Media>,
-    /// What a script is given, where that is not the text.
-    pub data: Option<Json>,
+/// A tool that wfx itself provides.
+trait BuiltIn {
+    /// What a model is told that the tool does.
+    fn description(&self, job: &Job) -> String;
+
+    /// The JSON Schema of its arguments.
+    fn parameters(&self) -> Value;
+
+    /// Whether it is worth offering to a call that may use it.
+    fn is_offered(&self, _job: &Job) -> bool {
+        true
+    }
+
+    /// Carries out one use of the tool, which the call's grants allow.
+    fn run<'a>(&self, job: &'a Job<'a>, arguments: &'a Json) -> BoxFuture<'a, Result<Output, Failure>>;
 }
 
-pub enum Failure {
-    /// The caller is told, and goes on.
-    Error(ToolError),
-    /// An agent is told, and may ask for the grants. A script's run is suspended.
-    Ungranted { grants: Grants, why: String },
-    /// The attempt ends.
-    Fault(Fault),
+fn implementation(tool: Tool) -> &'static (dyn BuiltIn + Sync) {
+    match tool {
+        Tool::Read => &read::ReadTool,
+        Tool::Grep => &search::GrepTool,
+        Tool::Glob => &search::GlobTool,
+        Tool::Edit => &edit::EditTool,
+        Tool::Write => &edit::WriteTool,
+        Tool::Bash => &bash::BashTool,
+        Tool::WebFetch => &fetch::WebFetchTool,
+        Tool::WebSearch => &web_search::WebSearchTool,
+        Tool::Skill => &skill::SkillTool,
+    }
 }
 
-/// What a file tool works with.
-pub struct FileAccess {
-    bounds: Bounds,
-    /// Set when nobody waits for the tool any more.
-    stop: CancellationToken,
-    /// Set when a script calls the tool, which gets its result whole up to this many bytes.
-    script_limit: Option<u64>,
-    memory: Arc<Mutex<Memory>>,
-    /// Whether a credential has been replaced in anything that this run showed.
-    has_redacted: bool,
+/// Describes those of the call's built-in tools that `wanted` accepts.
+pub fn built_in_specs(job: &Job, wanted: impl Fn(Tool) -> bool) -> Vec<ToolSpec> {
+    let mut specs = Vec::new();
+    for &tool in &job.plan.permissions.usable {
+        let built_in = implementation(tool);
+        if wanted(tool) && built_in.is_offered(job) {
+            specs.push(ToolSpec::new(tool.name(), &built_in.description(job), built_in.parameters()));
+        }
+    }
+    specs
 }
 
 /// What an agent is told of its tool call.
@@ -78,7 +91,7 @@ pub struct Reply {
 /// Carries out an agent's tool call.
 pub async fn call_for_agent(job: &Job<'_>, name: &str, arguments: &Json) -> Result<Reply, Fault> {
     let result = match name {
-        SEARCH_TOOL => async { specs::search(job, parse(arguments)?).await }.await,
+        SEARCH_TOOL => async { mcp_tools::search(job, parse(arguments)?).await }.await,
         CALL_TOOL => call_indirectly(job, arguments).await,
         _ => {
             job.check_tool(name)?;
@@ -133,7 +146,7 @@ async fn call_indirectly(job: &Job<'_>, arguments: &Json) -> Result<Output, Fail
     #[derive(Deserialize)]
     struct Indirect {
         name: String,
-        arguments: Option<serde_json::Value>,
+        arguments: Option<Value>,
     }
     let Indirect { name, arguments } = parse(arguments)?;
     let arguments = arguments.map_or_else(|| "{}".into(), |arguments| Json::of(&arguments).to_text());
@@ -144,8 +157,8 @@ async fn call(job: &Job<'_>, name: &str, arguments: &Json) -> Result<Output, Fai
     let permissions = &job.plan.permissions;
     let Some(tool) = Tool::named(name) else {
         return match job.servers.server_of(name) {
-            Some(server) => Box::pin(mcp::call(job, server, name, arguments)).await,
-            None => Err(not_found(name).into()),
+            Some(server) => Box::pin(mcp_tools::call(job, server, name, arguments)).await,
+            None => Err(Tool::not_found(name).into()),
         };
     };
     if !permissions.lists(tool) {
@@ -157,117 +170,5 @@ async fn call(job: &Job<'_>, name: &str, arguments: &Json) -> Result<Output, Fai
         return Err(Failure::Ungranted { grants, why });
     }
     job.cost().wrote |= tool.edits_files();
-    match tool {
-        Tool::Read => on_files(job, arguments, read::read).await,
-        Tool::Edit => on_files(job, arguments, edit::edit).await,
-        Tool::Write => on_files(job, arguments, edit::write).await,
-        Tool::Grep => on_files(job, arguments, search::grep).await,
-        Tool::Glob => on_files(job, arguments, search::glob).await,
-        Tool::Bash => Box::pin(bash::bash(job, parse(arguments)?)).await,
-        Tool::WebFetch => Box::pin(fetch::fetch(job, parse(arguments)?)).await,
-        Tool::WebSearch => Box::pin(web_search::search(job, parse(arguments)?)).await,
-        Tool::Skill => load_skill(job, parse(arguments)?),
-    }
-}
-
-pub fn not_found(name: &str) -> ToolError {
-    let advice = if name.starts_with("mcp__") {
-        "define its server under [mcp.NAME] in the settings, or pass --mcp-config FILE".into()
-    } else {
-        format!("wfx has {}, MCP tools and routes", Tool::ALL.map(Tool::name).join(", "))
-    };
-    ToolError::new(ToolError::NOT_FOUND, format!("there is no tool named {name:.100}; {advice}"))
-}
-
-#[derive(Deserialize)]
-struct SkillArguments {
-    #[serde(alias = "name", alias = "command")]
-    skill: String,
-    #[serde(default)]
-    args: String,
-}
-
-fn load_skill(job: &Job, SkillArguments { skill: name, args }: SkillArguments) -> Result<Output, Failure> {
-    let (name, skill) = job.project.skills().find(&name).map_err(Failure::error)?;
-    job.plan.permissions.check_name(Tool::Skill, name)?;
-    if !skill.is_listed && !job.plan.is_step() {
-        return Err(Refusal::Forbidden(format!("the skill {name} is not for models to choose")).into());
-    }
-    Ok(skill.text(&args).into())
-}
-
-async fn on_files<T: DeserializeOwned + Send + 'static>(
-    job: &Job<'_>,
-    arguments: &Json,
-    tool: fn(&FileAccess, T) -> Result<Output, Failure>,
-) -> Result<Output, Failure> {
-    let arguments = parse(arguments)?;
-    let (bounds, script_limit) = (job.bounds(), job.plan.is_step().then_some(job.attempt.max_answer));
-    let (memory, has_redacted) = (job.memory.clone(), job.has_redacted());
-    job.run_blocking(move |stop| tool(&FileAccess { bounds, stop, script_limit, memory, has_redacted }, arguments))
-        .await?
-}
-
-impl FileAccess {
-    fn locate(&self, tool: Tool, given: &str) -> Result<PathBuf, Failure> {
-        self.bounds.locate(tool, given).map_err(|refusal| Failure::from(refusal).about(given))
-    }
-}
-
-impl From<String> for Output {
-    fn from(text: String) -> Self {
-        Self { text, media: Vec::new(), data: None }
-    }
-}
-
-impl Failure {
-    fn error(message: impl ToString) -> Self {
-        ToolError::new(ToolError::FAILED, message).into()
-    }
-
-    /// Names the path that the failure is about.
-    fn about(mut self, path: &str) -> Self {
-        if let Self::Error(ToolError { message, .. }) | Self::Ungranted { why: message, .. } = &mut self {
-            message.insert_str(0, &format!("{path}: "));
-        }
-        self
-    }
-}
-
-impl From<ToolError> for Failure {
-    fn from(error: ToolError) -> Self {
-        Self::Error(error)
-    }
-}
-
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        match refusal {
-            Refusal::Forbidden(why) => ToolError::new(ToolError::DENIED, why).into(),
-            Refusal::Ungranted { grants, why } => Self::Ungranted { grants, why },
-        }
-    }
-}
-
-impl From<Fault> for Failure {
-    fn from(fault: Fault) -> Self {
-        Self::Fault(fault)
-    }
-}
-
-impl From<io::Error> for Failure {
-    fn from(error: io::Error) -> Self {
-        Self::error(error)
-    }
-}
-
-/// One line of a file, short enough that a minified file cannot fill the output.
-fn clipped(line: &[u8], limit: usize) -> String {
-    let line = without_line_end(line);
-    let text = String::from_utf8_lossy(&line[..line.len().min(limit)]);
-    if line.len() > limit { format!("{} [line cut]", crate::secrets::before_cut(&text)) } else { text.into_owned() }
-}
-
-fn without_line_end(line: &[u8]) -> &[u8] {
-    line.strip_suffix(b"\n").map_or(line, |line| line.strip_suffix(b"\r").unwrap_or(line))
+    implementation(tool).run(job, arguments).await
 }

@@ -5,11 +5,18 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use base64::Engine;
+use futures_util::future::BoxFuture;
 use serde::Deserialize;
+use serde_json::Value;
+use wfx_core::Json;
 use wfx_core::Media;
 
-use super::edit::MAX_EDITED;
-use super::{Failure, FileAccess, MAX_OUTPUT, Output, clipped, without_line_end};
+use super::BuiltIn;
+use super::file_access::{FileAccess, on_files};
+use super::output::{Failure, MAX_OUTPUT, Output, clipped, without_line_end};
+use super::spec::object_schema;
+use super::text_file::{MAX_EDITED, not_text};
+use crate::job::Job;
 use crate::permissions::Tool;
 use crate::workspace::disk;
 
@@ -18,25 +25,44 @@ const MAX_LINE: usize = 4000;
 const MAX_PICTURE: u64 = 3_750_000;
 const MAX_PDF: u64 = 10 << 20;
 
+pub struct ReadTool;
+
+impl BuiltIn for ReadTool {
+    fn description(&self, _: &Job) -> String {
+        "Reads a text file, with line numbers, or shows you a picture or a PDF.".into()
+    }
+
+    fn parameters(&self) -> Value {
+        object_schema(
+            1,
+            &[
+                ("file_path", "string", "Path of the file"),
+                ("offset", "integer", "First line, from 1"),
+                ("limit", "integer", "Number of lines"),
+            ],
+        )
+    }
+
+    fn run<'a>(&self, job: &'a Job<'a>, arguments: &'a Json) -> BoxFuture<'a, Result<Output, Failure>> {
+        Box::pin(on_files(job, arguments, read))
+    }
+}
+
 #[derive(Deserialize)]
-pub struct ReadArguments {
+struct ReadArguments {
     #[serde(alias = "path")]
     file_path: String,
     offset: Option<usize>,
     limit: Option<usize>,
 }
 
-pub fn read(access: &FileAccess, arguments: ReadArguments) -> Result<Output, Failure> {
+fn read(access: &FileAccess, arguments: ReadArguments) -> Result<Output, Failure> {
     let path = access.locate(Tool::Read, &arguments.file_path)?;
     let read = match access.script_limit {
         Some(limit) => plain_text(&path, &arguments, limit).map(Output::from),
         None => for_model(access, &path, &arguments),
     };
     read.map_err(|error| Failure::from(error).about(&arguments.file_path))
-}
-
-pub fn not_text() -> io::Error {
-    io::Error::other("it is not a text file")
 }
 
 fn plain_text(path: &Path, arguments: &ReadArguments, limit: u64) -> io::Result<String> {

@@ -5,7 +5,7 @@ use wfx_core::Fault;
 
 use crate::backends::command;
 use crate::job::Job;
-use crate::process::{self, Excerpt, Launch};
+use crate::process::{Excerpt, Launch};
 
 const MAX_OUTPUT: usize = 256 << 10;
 
@@ -22,7 +22,7 @@ pub async fn run(job: &Job<'_>, line: &str, input: String) -> Result<String, Fau
         output.push(bytes);
         Ok(())
     };
-    let exit = process::run(job, launch, collect).await?;
+    let exit = job.run_process(launch, collect).await?;
     Ok(json!({"exitCode": exit.code, "output": output.finish() + &exit.stderr}).to_string())
 }
 

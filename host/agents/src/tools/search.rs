@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
+use futures_util::future::BoxFuture;
 use globset::{GlobBuilder, GlobMatcher};
 use grep_regex::RegexMatcherBuilder;
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
@@ -13,9 +14,14 @@ use ignore::types::TypesBuilder;
 use ignore::{WalkBuilder, WalkState};
 use parking_lot::Mutex;
 use serde::Deserialize;
+use serde_json::Value;
 use wfx_core::{Json, ToolError};
 
-use super::{Failure, FileAccess, MAX_OUTPUT, Output, clipped};
+use super::BuiltIn;
+use super::file_access::{FileAccess, on_files};
+use super::output::{Failure, MAX_OUTPUT, Output, clipped};
+use super::spec::object_schema;
+use crate::job::Job;
 use crate::permissions::Tool;
 use crate::workspace::disk::{open_file_in, open_folder, split};
 
@@ -23,6 +29,54 @@ const MAX_LINE: usize = 500;
 const MAX_LINES: usize = 20_000;
 /// For one line, or in a multiline search for one file.
 const MAX_HELD: usize = 32 << 20;
+
+const PATH_PARAMETER: (&str, &str, &str) = ("path", "string", "Where to search; the default is the workspace");
+
+pub struct GrepTool;
+
+impl BuiltIn for GrepTool {
+    fn description(&self, _: &Job) -> String {
+        "Searches the contents of files with a regular expression (ripgrep's syntax). Skips what git ignores.".into()
+    }
+
+    fn parameters(&self) -> Value {
+        object_schema(
+            1,
+            &[
+                ("pattern", "string", "Regular expression"),
+                PATH_PARAMETER,
+                ("glob", "string", "Only files that match, such as *.{ts,tsx}"),
+                ("type", "string", "Only files of a type, such as rust or py"),
+                ("output_mode", "string", "content (the default), files_with_matches or count"),
+                ("-i", "boolean", "Ignore case"),
+                ("-C", "integer", "Lines of context"),
+                ("multiline", "boolean", "Let a match span lines"),
+                ("head_limit", "integer", "Most lines of output; the default is 250"),
+                ("offset", "integer", "Lines of output to skip"),
+            ],
+        )
+    }
+
+    fn run<'a>(&self, job: &'a Job<'a>, arguments: &'a Json) -> BoxFuture<'a, Result<Output, Failure>> {
+        Box::pin(on_files(job, arguments, grep))
+    }
+}
+
+pub struct GlobTool;
+
+impl BuiltIn for GlobTool {
+    fn description(&self, _: &Job) -> String {
+        "Lists the files whose paths match a pattern. Skips what git ignores.".into()
+    }
+
+    fn parameters(&self) -> Value {
+        object_schema(1, &[("pattern", "string", "Such as src/**/*.rs"), PATH_PARAMETER])
+    }
+
+    fn run<'a>(&self, job: &'a Job<'a>, arguments: &'a Json) -> BoxFuture<'a, Result<Output, Failure>> {
+        Box::pin(on_files(job, arguments, glob))
+    }
+}
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -34,7 +88,7 @@ enum Show {
 }
 
 #[derive(Deserialize)]
-pub struct Query {
+struct Query {
     pattern: String,
     #[serde(default)]
     path: String,
@@ -68,12 +122,12 @@ impl Query {
     }
 }
 
-pub fn glob(access: &FileAccess, query: Query) -> Result<Output, Failure> {
+fn glob(access: &FileAccess, query: Query) -> Result<Output, Failure> {
     let list = || |path: &Path| vec![access.bounds.shown(path).display().to_string()];
     walk(access, Tool::Glob, &query, Some(&query.pattern), query.limit(access, 1000), list)
 }
 
-pub fn grep(access: &FileAccess, query: Query) -> Result<Output, Failure> {
+fn grep(access: &FileAccess, query: Query) -> Result<Output, Failure> {
     let mut matcher = RegexMatcherBuilder::new();
     matcher.case_insensitive(query.ignore_case).multi_line(true).dot_matches_new_line(query.multiline).crlf(true);
     matcher.line_terminator((!query.multiline).then_some(b'\n'));

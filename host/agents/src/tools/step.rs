@@ -1,57 +1,14 @@
 //! `tool()`: one tool call that the script makes itself, with no model.
 
 use serde::Deserialize;
-use wfx_core::{Dialect, Fault, Grant, Grants, Json, ToolError, ToolRequest};
+use wfx_core::{Dialect, Fault, Json, ToolError, ToolRequest};
 
-use super::mcp::Servers;
-use super::{Failure, Output, bash, parse, route};
+use super::output::{Failure, Output};
+use super::route;
 use crate::job::Job;
-use crate::permissions::{Permissions, Refusal, Tool, only_reads};
+use crate::permissions::{Tool, only_reads};
+use crate::step_preview::command_of;
 use crate::workspace::confine::Mechanism;
-
-/// What can be known of a step before it runs.
-#[derive(Default)]
-pub struct Outlook {
-    pub lacking: Grants,
-    /// Whether it could change anything outside the run.
-    pub writes: bool,
-    /// Why it will be rejected.
-    pub problem: Option<String>,
-}
-
-/// For a step that is no route.
-pub fn outlook(request: &ToolRequest, permissions: &Permissions, servers: &Servers) -> Outlook {
-    let refused = |problem: String| Outlook { problem: Some(problem), ..Outlook::default() };
-    let is_denied = || refused(format!("a deny rule forbids {}", request.name));
-    let Some(tool) = Tool::named(&request.name) else {
-        return match servers.server_of(&request.name) {
-            None => refused(super::not_found(&request.name).message),
-            Some(_) if !permissions.lists_mcp_tool(&request.name) => is_denied(),
-            Some(server) => {
-                let lacking = (!servers.is_granted(server)).then(|| Grant::Mcp(server.clone()));
-                Outlook { lacking: lacking.into_iter().collect(), writes: true, problem: None }
-            }
-        };
-    };
-    let writes = permissions.changes_things(tool);
-    match (tool, command_of(request)) {
-        _ if !permissions.lists(tool) => is_denied(),
-        _ if !permissions.usable.contains(&tool) => {
-            Outlook { lacking: tool.grant().into_iter().collect(), writes, problem: None }
-        }
-        (Tool::Bash, Some(command)) => match permissions.check_command(&command) {
-            Ok(grants) => Outlook { writes: grants.iter().any(|grant| *grant != Grant::Secrets), ..Outlook::default() },
-            Err(Refusal::Ungranted { grants, .. }) => Outlook { lacking: grants, writes, problem: None },
-            Err(Refusal::Forbidden(why)) => refused(why),
-        },
-        _ => Outlook { writes, ..Outlook::default() },
-    }
-}
-
-fn command_of(request: &ToolRequest) -> Option<String> {
-    let is_bash = Tool::named(&request.name) == Some(Tool::Bash);
-    is_bash.then(|| parse::<bash::Arguments>(&request.arguments).ok()).flatten().map(|arguments| arguments.command)
-}
 
 /// The JSON that the script is given. `route` is the operator's command of that name, if there is one.
 pub async fn run(job: &Job<'_>, request: &ToolRequest, route: Option<&str>) -> Result<String, Fault> {
@@ -93,7 +50,8 @@ async fn made_up(job: &Job<'_>, request: &ToolRequest) -> Option<Output> {
     }
     let text = format!("Simulated: {} was not called.", request.name);
     match Tool::named(&request.name) {
-        Some(Tool::Read | Tool::Grep | Tool::Glob | Tool::Skill) => None,
+        // A tool that needs no grant only reads.
+        Some(tool) if tool.grant().is_none() => None,
         Some(Tool::Bash) => {
             let may_run = only_reads(&command_of(request)?) && job.plan.permissions.usable.contains(&Tool::Bash);
             if may_run && Mechanism::find().await.is_ok() {

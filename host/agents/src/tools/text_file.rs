@@ -10,6 +10,8 @@ use std::time::{Duration, Instant};
 
 use similar::{Algorithm, DiffTag};
 
+/// The size of the largest file that Edit and Write can change.
+pub const MAX_EDITED: u64 = 16 << 20;
 /// After this the lines that are left count as changed.
 const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -175,6 +177,10 @@ impl<'a> TextFile<'a> {
         }
         Ok(result)
     }
+}
+
+pub fn not_text() -> io::Error {
+    io::Error::other("it is not a text file")
 }
 
 fn not_utf8() -> io::Error {

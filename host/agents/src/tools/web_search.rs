@@ -1,27 +1,49 @@
 //! WebSearch: one request of its own to a provider that can search, whose findings come back as text.
 
+use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use wfx_core::Json;
 use wfx_core::{Fault, FaultKind, ToolError, Usage};
 
-use super::{Failure, Output};
-use crate::backends::providers::{Format, Provider};
+use super::BuiltIn;
+use super::arguments::parse;
+use super::output::{Failure, Output};
+use super::spec::object_schema;
+use crate::backends::api::transport;
+use crate::backends::models;
+use crate::backends::provider::{Format, Provider};
 use crate::backends::retry::Retry;
-use crate::backends::{api, models};
 use crate::job::Job;
 
 const MAX_TOKENS: u32 = 4096;
 
+pub struct WebSearchTool;
+
+impl BuiltIn for WebSearchTool {
+    fn description(&self, _: &Job) -> String {
+        "Searches the web, and gives what was found with the addresses of its sources.".into()
+    }
+
+    fn parameters(&self) -> Value {
+        object_schema(1, &[("query", "string", "What to search for")])
+    }
+
+    fn run<'a>(&self, job: &'a Job<'a>, arguments: &'a Json) -> BoxFuture<'a, Result<Output, Failure>> {
+        Box::pin(async { search(job, parse(arguments)?).await })
+    }
+}
+
 #[derive(Deserialize)]
-pub struct Arguments {
+struct Arguments {
     query: String,
 }
 
 /// The provider and model that would search for this call: the call's own on `api`, and else any that has a key.
 fn searcher<'a>(job: &'a Job) -> Option<(&'a Provider, String)> {
     let providers = &job.services.providers;
-    let model = if job.config.backend.is(api::NAME) {
-        api::model_of(job)
+    let model = if job.config.backend.is(models::API) {
+        models::of_api_call(job)
     } else {
         models::api_default(None, providers, &job.config.settings).ok()?
     };
@@ -34,7 +56,7 @@ pub fn is_available(job: &Job) -> bool {
     searcher(job).is_some()
 }
 
-pub async fn search(job: &Job<'_>, Arguments { query }: Arguments) -> Result<Output, Failure> {
+async fn search(job: &Job<'_>, Arguments { query }: Arguments) -> Result<Output, Failure> {
     let Some((provider, name)) = searcher(job) else {
         let why = "WebSearch needs a model of Anthropic, of OpenAI's Responses API or of Gemini, with its key";
         return Err(ToolError::new(ToolError::UNAVAILABLE, why).into());
@@ -60,7 +82,7 @@ pub async fn search(job: &Job<'_>, Arguments { query }: Arguments) -> Result<Out
     let reply = loop {
         retry.wait(job).await;
         let reply = match job.services.clients.post(provider, &path, &body).await {
-            Ok(response) => response.json::<Value>().await.map_err(|error| api::cut(&error)),
+            Ok(response) => response.json::<Value>().await.map_err(|error| transport::cut(&error)),
             Err(error) => Err(error),
         };
         match reply {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use wfx_core::Grant;
 
-use super::{normalized, real, withheld};
+use super::withheld;
+use crate::paths::{normalized, real};
 use crate::permissions::{Permissions, Refusal, Tool};
 use crate::project::Project;
 

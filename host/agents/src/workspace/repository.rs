@@ -6,8 +6,9 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::disk;
 use super::withheld::MAX_GIT_CONFIG;
-use super::{disk, real};
+use crate::paths::real;
 
 #[derive(Clone, Debug)]
 pub struct Repository {

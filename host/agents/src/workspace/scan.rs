@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use wfx_core::Grant;
 
-use super::{Bounds, real, withheld};
+use super::{Bounds, withheld};
+use crate::paths::real;
 use crate::permissions::Tool;
 
 /// A folder that changed this recently could change again without its time moving.

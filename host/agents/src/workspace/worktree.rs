@@ -9,7 +9,7 @@ use cap_std::fs::Dir;
 use tokio::sync::Mutex;
 use wfx_core::{CallId, Fault, Worktree};
 
-use crate::job::fatal;
+use crate::fault::fatal;
 use crate::process::find_program;
 
 const FOLDER: &str = ".claude/worktrees/wfx";

@@ -6,12 +6,13 @@ use super::concessions::Concessions;
 use super::formats::{self, Reply, Request, WireFormat};
 use super::history::History;
 use super::offer::Offer;
-use super::transcript::Transcript;
+use super::transcript::{self, Transcript};
 use super::transport::Events;
+use crate::backends::provider::{Format, Provider};
 use crate::backends::provider_error::{ErrorKind, ProviderError};
-use crate::backends::providers::{Format, Provider};
 use crate::backends::retry::{Amend, Retry};
-use crate::job::{Job, fatal, unavailable};
+use crate::fault::{fatal, unavailable};
+use crate::job::Job;
 
 /// What stands in for a count of tokens that a server does not report, so that a budget still binds.
 const BYTES_PER_TOKEN: usize = 4;
@@ -102,7 +103,7 @@ impl<'a> Conversation<'a> {
             let (text, tool_calls) = (String::new(), vec![call]);
             return Ok((Message::Assistant { text, tool_calls, model: self.name.clone(), private: None }, usage));
         }
-        let is_plain = original == self.format.rebuild(request.model, &text, &formats::calls(&tool_calls));
+        let is_plain = original == self.format.rebuild(request.model, &text, &transcript::calls(&tool_calls));
         let is_blank = text.trim().is_empty() && tool_calls.is_empty();
         let private = (!is_plain && !is_blank).then(|| transcript.seal(original));
         Ok((Message::Assistant { text, tool_calls, model: self.name.clone(), private }, usage))

@@ -1,12 +1,12 @@
 //! The `api` back end: wfx's own loop of model turns and tool calls.
 
 mod client;
-mod concessions;
+pub mod concessions;
 mod formats;
 mod history;
 mod offer;
 mod transcript;
-mod transport;
+pub mod transport;
 
 use futures_util::future::BoxFuture;
 use wfx_core::{Fault, Message, Mode, ToolCall, Usage};
@@ -14,17 +14,14 @@ use wfx_core::{Fault, Message, Mode, ToolCall, Usage};
 use self::client::Conversation;
 use self::history::History;
 use self::offer::{GRANT_TOOL, OUTPUT_TOOL, Offer};
-pub use self::transport::{Clients, cut};
 use super::providers::Providers;
 use super::{Backend, Registration, models, no_answer, session};
 use crate::job::Job;
 use crate::tools::{self, Reply};
 use crate::{Config, Error, Settings, prompts};
 
-pub const NAME: &str = "api";
-
 pub const REGISTRATION: Registration =
-    Registration { name: NAME, argument: None, create: |_| Ok(Box::new(Api)), detect };
+    Registration { name: models::API, argument: None, create: |_| Ok(Box::new(Api)), detect };
 
 struct Api;
 
@@ -46,14 +43,8 @@ pub fn detect(settings: &Settings) -> Result<String, String> {
     model.and_then(|model| providers.check_key(&model).map(|()| model)).map_err(|error| error.to_string())
 }
 
-/// The call's model, as `provider/model`.
-pub fn model_of(job: &Job) -> String {
-    let run_provider = job.config.model.as_deref().and_then(|model| model.split('/').next()).unwrap_or_default();
-    job.services.providers.qualify(models::of_call(job, run_provider).unwrap_or_default(), run_provider)
-}
-
 async fn answer(job: &Job<'_>) -> Result<String, Fault> {
-    let saved = session::messages(job, NAME)?;
+    let saved = session::messages(job, models::API)?;
     let offer = Offer::new(job).await?;
     let mut history = History::new(saved, job.attempt.own.len());
 
@@ -69,7 +60,7 @@ async fn answer(job: &Job<'_>) -> Result<String, Fault> {
         history.push(job.say(Message::User { text }, Usage::default()));
     }
 
-    let mut conversation = Conversation::new(job, model_of(job), &offer, history)?;
+    let mut conversation = Conversation::new(job, models::of_api_call(job), &offer, history)?;
     let mut was_blank = false;
     for _ in 0..job.plan.max_turns() {
         let (reply, usage) = conversation.next_message().await?;
@@ -82,7 +73,7 @@ async fn answer(job: &Job<'_>) -> Result<String, Fault> {
         }
         let is_blank = reply.tool_calls().is_empty();
         if is_blank && was_blank {
-            return Err(no_answer(&model_of(job)));
+            return Err(no_answer(&models::of_api_call(job)));
         }
         if is_blank {
             history.push(job.say(Message::User { text: prompts::ANSWER.into() }, Usage::default()));

@@ -7,7 +7,8 @@ use crate::job::Job;
 use crate::permissions::Tool;
 use crate::prompts;
 use crate::schema::Schema;
-use crate::tools::{ToolSpec, specs, web_search};
+use crate::tools::spec::ToolSpec;
+use crate::tools::{self, mcp_tools, web_search};
 
 pub const OUTPUT_TOOL: &str = "StructuredOutput";
 pub const GRANT_TOOL: &str = "RequestGrant";
@@ -35,8 +36,8 @@ impl<'a> Offer<'a> {
         let mut tools = Vec::new();
         if job.plan.has_tools() && !must_answer {
             system.push(WITH_TOOLS.into());
-            tools.extend(specs::built_in(job, |tool| tool != Tool::WebSearch || web_search::is_available(job)));
-            tools.extend(specs::of_servers(job, false).await?);
+            tools.extend(tools::built_in_specs(job, |tool| tool != Tool::WebSearch || web_search::is_available(job)));
+            tools.extend(mcp_tools::specs(job, false).await?);
             tools.push(grant_tool(job));
         }
         if let Some(schema) = schema {

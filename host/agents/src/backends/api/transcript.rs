@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use base64::Engine;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use wfx_core::{Json, Media, Message};
+use wfx_core::{Json, Media, Message, ToolCall};
 
-use super::formats::{self, Call};
 use super::offer::{OUTPUT_TOOL, Offer};
 
 const UNKNOWN: &str = "Interrupted: this call may or may not have taken effect.";
@@ -35,6 +34,12 @@ pub struct Exchange<'a> {
     pub original: Option<Value>,
     /// Whether the original, and all before it, is as it was when it was written. Anthropic signs reasoning for that.
     pub is_intact: bool,
+}
+
+pub struct Call<'a> {
+    pub id: Cow<'a, str>,
+    pub name: &'a str,
+    pub arguments: Value,
 }
 
 pub struct ToolResult<'a> {
@@ -65,7 +70,7 @@ impl<'a> Transcript<'a> {
                     transcript.turns.push(Turn::User(text));
                 }
                 Message::Assistant { text, tool_calls, model, private } => {
-                    let mut calls = formats::calls(tool_calls);
+                    let mut calls = calls(tool_calls);
                     let mut sealed: Option<Sealed> = None;
                     if model == reader {
                         sealed = private.as_ref().and_then(|private| private.decode().ok());
@@ -111,6 +116,19 @@ impl<'a> Transcript<'a> {
         let digest = self.prefix.clone().chain_update(original.to_string()).finalize();
         base64::engine::general_purpose::STANDARD.encode(&digest[..15])
     }
+}
+
+pub fn calls(tool_calls: &[ToolCall]) -> Vec<Call<'_>> {
+    let mut calls = Vec::new();
+    for ToolCall { id, name, arguments } in tool_calls {
+        calls.push(Call { id: id.into(), name, arguments: object(arguments) });
+    }
+    calls
+}
+
+/// Providers reject a history with malformed arguments in it, even their own.
+pub fn object(arguments: &Json) -> Value {
+    arguments.decode().ok().filter(Value::is_object).unwrap_or_else(|| json!({}))
 }
 
 /// Providers want a result for every call, also for one that a crash left without.

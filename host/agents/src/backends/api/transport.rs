@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::backends::provider::Provider;
 use crate::backends::provider_error::{ErrorKind, ProviderError};
-use crate::backends::providers::Provider;
 use crate::process::Lines;
 use crate::{http, secrets};
 

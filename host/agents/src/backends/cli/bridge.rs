@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 use wfx_core::{Fault, Json, Media};
 
 use crate::job::Job;
-use crate::tools::{self, Reply, ToolSpec};
+use crate::tools::spec::ToolSpec;
+use crate::tools::{self, Reply};
 
 /// The name under which a CLI knows the server. Users give the name `wfx` to `wfx mcp`.
 pub const SERVER: &str = "wfx_tools";

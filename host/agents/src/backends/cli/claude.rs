@@ -15,11 +15,12 @@ use super::{Driver, Events, count, events_in, runs_as_usual};
 use crate::backends::provider_error::{ErrorKind, ProviderError};
 use crate::backends::providers::Providers;
 use crate::backends::{Backend, Registration, models};
-use crate::job::{Job, fatal};
+use crate::fault::fatal;
+use crate::job::Job;
 use crate::permissions::Tool;
 use crate::process::{Event, Exit, Launch, Lines};
 use crate::project::claude_settings::{read_json, user_folder};
-use crate::tools::specs;
+use crate::tools::{self, mcp_tools};
 use crate::{Config, Error, prompts, secrets};
 
 const FLAGS: &str = "-p --input-format stream-json --output-format stream-json --verbose --include-partial-messages \
@@ -78,8 +79,8 @@ impl Backend for Claude {
 impl Claude {
     async fn attempt(&self, job: &Job<'_>) -> Result<String, Fault> {
         let mut driver = Driver::new(job, Stream::CLI)?;
-        let mut specs = specs::built_in(job, |tool| tool != Tool::WebSearch && !runs_as_usual(job));
-        specs.extend(specs::of_servers(job, runs_as_usual(job)).await?);
+        let mut specs = tools::built_in_specs(job, |tool| tool != Tool::WebSearch && !runs_as_usual(job));
+        specs.extend(mcp_tools::specs(job, runs_as_usual(job)).await?);
         let bridge = Bridge { job, specs };
         // Claude Code takes only some schemas, on its command line. The others are asked for in the prompt.
         let schema = job.plan.schema.as_ref().filter(|schema| schema.is_plain_object());

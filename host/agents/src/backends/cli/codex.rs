@@ -15,10 +15,11 @@ use super::{Driver, Events, Saved, count, events_in};
 use crate::backends::provider_error::ProviderError;
 use crate::backends::providers::Providers;
 use crate::backends::{Backend, Registration, models};
-use crate::job::{Job, unavailable};
+use crate::fault::unavailable;
+use crate::job::Job;
 use crate::permissions::Tool;
 use crate::process::{Event, Exit, Launch, Lines, helper};
-use crate::tools::specs;
+use crate::tools::{self, mcp_tools};
 use crate::{Config, Error, prompts};
 
 /// Each of these would act outside the grants, or outside the call.
@@ -62,8 +63,8 @@ async fn answer(job: &Job<'_>) -> Result<String, Fault> {
         job.notice("codex has no cap on tokens or turns, so `maxTokens` and `maxTurns` do not bind".into());
     }
     let mut specs =
-        specs::built_in(job, |tool| tool == Tool::Skill || (tool != Tool::WebSearch && !runs_as_usual(job)));
-    specs.extend(specs::of_servers(job, false).await?);
+        tools::built_in_specs(job, |tool| tool == Tool::Skill || (tool != Tool::WebSearch && !runs_as_usual(job)));
+    specs.extend(mcp_tools::specs(job, false).await?);
     let bridge = Bridge { job, specs };
     let socket = job.scratch()?.join("tools");
     let _ = std::fs::remove_file(&socket);

@@ -17,7 +17,8 @@ use wfx_core::{Fault, Grant, Json, Message, Usage};
 use super::provider_error::ProviderError;
 use super::retry::Retry;
 use super::{no_answer, session};
-use crate::job::{Job, fatal, unavailable};
+use crate::fault::{fatal, unavailable};
+use crate::job::Job;
 use crate::process::{self, Exit, Launch, Lines, Process};
 use crate::prompts;
 
@@ -156,7 +157,7 @@ impl<'a> Driver<'a> {
             let launched = Message::External { backend: self.name.to_owned(), id: String::new(), cursor: None };
             job.say_durably(launched, Usage::default()).await?;
         }
-        Process::of_job(job, launch).await
+        job.start_process(launch).await
     }
 
     /// Records that the history `id` now holds work of this call, and what that work used.

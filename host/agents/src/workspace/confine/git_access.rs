@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use wfx_core::{Grant, Grants};
 
 use super::policy::{Access, Policy};
-use crate::workspace::{Repository, real};
+use crate::paths::real;
+use crate::workspace::Repository;
 
 /// What in git's folder names a command to run, or leads to a folder that can.
 const GUARDED_FOLDERS: [&str; 6] = ["hooks", "info", "modules", "worktrees", "remotes", "branches"];

@@ -8,8 +8,9 @@ use wfx_core::{Grant, Grants};
 
 use super::policy::{Access, Policy};
 use crate::Shell;
+use crate::paths::real;
 use crate::process::search_path;
-use crate::workspace::{Bounds, real};
+use crate::workspace::Bounds;
 
 /// Under the home folder. None of them is where its tool keeps credentials.
 const TOOLCHAINS: &str = ".rustup .cargo/bin .cargo/registry .cargo/git .nvm/versions .pyenv .rbenv .local/lib \

@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use super::Mechanism;
 use super::policy::{Access, Policy};
+use crate::paths::real;
 use crate::process::{Scratch, helper};
-use crate::workspace::real;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const ALLOWED: &str = "allowed to be read";

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use super::policy::{Access, Policy};
-use crate::workspace::real;
+use crate::paths::real;
 
 /// What any program needs in order to start. Of two rules that match, Seatbelt follows the later.
 const PREAMBLE: &str = r#"(version 1)

@@ -14,10 +14,12 @@ use super::environment::Environment;
 use super::masks::{Masks, Reason};
 use super::policy::Policy;
 use super::{Mechanism, git_access, layout};
-use crate::job::{Job, unavailable};
-use crate::process::{self, Launch};
+use crate::fault::unavailable;
+use crate::job::Job;
+use crate::paths::real;
+use crate::process::Launch;
 use crate::workspace::scan::Finding;
-use crate::workspace::{GitGuard, Repository, real};
+use crate::workspace::{GitGuard, Repository};
 
 /// The packages that a subfolder shares with the rest of its repository stay in sight.
 const DEPENDENCIES: [&str; 3] = ["node_modules", ".venv", "venv"];
@@ -118,7 +120,8 @@ impl<'a> Shell<'a> {
         roots.push(self.repository.as_ref().map_or(bounds.dir.clone(), |repository| repository.top.clone()));
         roots.sort();
         roots.dedup_by(|inner, outer| inner.starts_with(outer));
-        self.job.run_blocking(move |stop| bounds.project.scanner.scan(&bounds, roots, &stop)).await
+        let scanner = self.job.run.scanner.clone();
+        self.job.run_blocking(move |stop| scanner.scan(&bounds, roots, &stop)).await
     }
 
     /// `shows_more` says that the rest of the checkout is in sight for git's sake alone.
@@ -207,7 +210,7 @@ impl<'a> Shell<'a> {
             Ok(())
         };
         let launch = Launch { clear_env: true, env: self.environment.all(), ..command.into() };
-        let exit = process::run(self.job, launch, collect).await.map_err(|fault| io::Error::other(fault.message))?;
+        let exit = self.job.run_process(launch, collect).await.map_err(|fault| io::Error::other(fault.message))?;
         // Where git is missing or does not take the folder for a repository, it tracks nothing for the command either.
         if exit.code != 0 && self.repository.as_ref().is_some_and(|it| it.top != self.job.dir) {
             return Err(io::Error::other(exit.explain("git")));

@@ -8,16 +8,14 @@ mod gemini;
 mod ollama;
 mod responses;
 
-use std::borrow::Cow;
-
 use serde_json::{Value, json};
 use wfx_core::{Json, Media, ToolCall};
 
 use super::concessions::Concessions;
-use super::transcript::{Exchange, Turn};
+use super::transcript::{Call, Exchange, Turn, object};
+use crate::backends::provider::Format;
 use crate::backends::provider_error::{ErrorKind, ProviderError};
-use crate::backends::providers::Format;
-use crate::tools::ToolSpec;
+use crate::tools::spec::ToolSpec;
 
 pub fn of(format: Format) -> &'static dyn WireFormat {
     match format {
@@ -66,12 +64,6 @@ pub struct Request<'a> {
     pub concessions: &'a Concessions,
 }
 
-pub struct Call<'a> {
-    pub id: Cow<'a, str>,
-    pub name: &'a str,
-    pub arguments: Value,
-}
-
 /// A reply while it comes.
 #[derive(Default)]
 pub struct Reply {
@@ -98,24 +90,11 @@ impl Reply {
     }
 }
 
-pub fn calls(tool_calls: &[ToolCall]) -> Vec<Call<'_>> {
-    let mut calls = Vec::new();
-    for ToolCall { id, name, arguments } in tool_calls {
-        calls.push(Call { id: id.into(), name, arguments: object(arguments) });
-    }
-    calls
-}
-
 /// The call that `text` spells, if it is nothing but a call of one of these tools.
 pub fn call_in_text(text: &str, tools: &[ToolSpec]) -> Option<ToolCall> {
     let call: Value = serde_json::from_str(text).ok()?;
     let is_call = call["arguments"].is_object() && tools.iter().any(|tool| call["name"] == tool.name);
     is_call.then(|| tool_call(&Value::Null, &call["name"], &call["arguments"]))
-}
-
-/// Providers reject a history with malformed arguments in it, even their own.
-fn object(arguments: &Json) -> Value {
-    arguments.decode().ok().filter(Value::is_object).unwrap_or_else(|| json!({}))
 }
 
 /// `arguments` may be JSON inside a string. What is not JSON is kept as a string, and the model is told.

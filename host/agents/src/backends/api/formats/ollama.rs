@@ -9,7 +9,7 @@ use super::{
     Call, Exchange, Reply, Request, Turn, WireFormat, append, array, function, items, text, tool_call, without_thinking,
 };
 use crate::backends::provider_error::ErrorKind;
-use crate::tools::ToolSpec;
+use crate::tools::spec::ToolSpec;
 
 /// The room for a reply that has no limit of its own, and for each picture.
 const REPLY_TOKENS: usize = 4096;

@@ -7,19 +7,16 @@ mod stdio;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
-use futures_util::future::join_all;
 use tokio::sync::Mutex;
-use wfx_core::{Fault, Grant, Grants, Json, Missing, ToolError};
+use wfx_core::{Grant, Grants, Missing, ToolError};
 
-use self::config::{Defined, tool_safe};
-pub use self::config::{McpServer, expanded};
+use self::config::Defined;
+pub use self::config::tool_safe;
 use self::connection::Connection;
-use super::{Failure, Output, ToolSpec};
-use crate::job::{Job, unavailable};
-use crate::permissions::Refusal;
+use crate::permissions::Permissions;
 use crate::project::Project;
+use crate::services::Services;
 use crate::{Config, Error};
 
 pub struct Servers {
@@ -117,69 +114,31 @@ impl Servers {
     }
 
     /// The granted servers of which a call's rules leave it some tool.
-    pub fn usable<'a>(&'a self, permissions: &'a crate::permissions::Permissions) -> Vec<&'a String> {
+    pub fn usable<'a>(&'a self, permissions: &'a Permissions) -> Vec<&'a String> {
         if !self.config.grants.iter().any(|grant| matches!(grant, Grant::Mcp(_) | Grant::All)) {
             return Vec::new();
         }
         self.names().filter(|name| self.is_granted(name) && permissions.lists_server(name)).collect()
     }
 
-    async fn connection(&self, job: &Job<'_>, name: &str) -> Result<Arc<Connection>, ToolError> {
+    /// Whether Claude Code starts this server by itself when it runs with its usual configuration.
+    pub fn is_loaded_by_claude_code(&self, name: &str) -> bool {
+        self.known().defined[name].defined.is_claude_codes
+    }
+
+    /// The connection to a granted server, which is started if it is not running.
+    pub async fn connection(&self, services: &Services, name: &str) -> Result<Arc<Connection>, ToolError> {
         let server = &self.known().defined[name];
         let mut held = server.connection.lock().await;
         if let Some(connection) = held.take().filter(|connection| connection.is_alive()) {
             return Ok(held.insert(connection).clone());
         }
-        Ok(held.insert(Connection::open(job, name, &server.defined).await?.into()).clone())
+        Ok(held
+            .insert(Connection::open(services, self.config.settings.timeouts, name, &server.defined).await?.into())
+            .clone())
     }
 }
 
 fn config_flag(file: &std::path::Path) -> String {
     format!("--mcp-config {}", shlex::try_quote(&file.to_string_lossy()).unwrap_or_default())
-}
-
-/// The MCP tools that an agent has. With `skip_claude_codes`, it leaves out the servers that Claude Code loads itself.
-pub async fn specs(job: &Job<'_>, skip_claude_codes: bool) -> Result<Vec<ToolSpec>, Fault> {
-    let (servers, permissions) = (job.servers, &job.plan.permissions);
-    let mut names = servers.usable(permissions);
-    names.retain(|name| !(skip_claude_codes && servers.known().defined[*name].defined.is_claude_codes));
-    let connections = join_all(names.iter().map(|name| servers.connection(job, name))).await;
-    let mut specs = Vec::new();
-    for (name, connection) in names.into_iter().zip(connections) {
-        match connection {
-            Ok(connection) => specs.extend(connection.tools.iter().map(|(spec, _)| spec.clone())),
-            // Without a server that was asked for by name, the agent would be paid to do half of its job.
-            Err(error) if job.config.grants.contains(&Grant::Mcp(name.clone())) => {
-                return Err(unavailable(error.message));
-            }
-            Err(error) => job.notice(error.message),
-        }
-    }
-    specs.retain(|spec| permissions.lists_mcp_tool(&spec.name));
-    Ok(specs)
-}
-
-/// Calls `name`, which is a tool of `server`.
-pub async fn call(job: &Job<'_>, server: &str, name: &str, arguments: &Json) -> Result<Output, Failure> {
-    let name = &tool_safe(name);
-    if !job.plan.permissions.lists_mcp_tool(name) {
-        return Err(Refusal::Forbidden(format!("the rules of this call leave out {name}")).into());
-    }
-    if !job.servers.is_granted(server) {
-        let why = format!("{name} needs the grant mcp:{server}");
-        return Err(Refusal::Ungranted { grants: [Grant::Mcp(server.into())].into(), why }.into());
-    }
-    let arguments =
-        arguments.decode().map_err(|_| super::arguments::malformed("they must be one valid JSON object"))?;
-    let connection = job.servers.connection(job, server).await?;
-    let Some((_, own_name)) = connection.tools.iter().find(|(spec, _)| spec.name == *name) else {
-        let known: Vec<_> = connection.tools.iter().map(|(spec, _)| spec.name.as_str()).take(40).collect();
-        let message = format!("the MCP server `{server}` has no tool {name} (it has: {})", known.join(", "));
-        return Err(ToolError::new(ToolError::NOT_FOUND, message).into());
-    };
-    let limit = Duration::from_millis(
-        job.attempt.options.timeout_ms.unwrap_or(0).max(job.config.settings.timeouts.mcp_call_ms),
-    );
-    job.cost().wrote = true;
-    Ok(connection.call(own_name, arguments, limit).await?)
 }

@@ -14,11 +14,14 @@ use serde_json::Value;
 use tokio_util::task::TaskTracker;
 use wfx_core::{Json, Media, ToolError};
 
-use super::config::{Defined, McpServer, expanded, tool_safe};
+use super::config::{Defined, tool_safe};
 use super::stdio::Stdio;
-use crate::job::Job;
 use crate::process::{Launch, Lines, Process};
-use crate::tools::{Output, ToolSpec};
+use crate::services::Services;
+use crate::settings::{McpServer, Timeouts};
+use crate::tools::output::Output;
+use crate::tools::spec::ToolSpec;
+use crate::variables::expanded;
 use crate::{http, secrets};
 
 const MAX_TOOL_PAGES: usize = 100;
@@ -35,14 +38,19 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn open(job: &Job<'_>, name: &str, defined: &Defined) -> Result<Self, ToolError> {
+    pub async fn open(
+        services: &Services,
+        timeouts: Timeouts,
+        name: &str,
+        defined: &Defined,
+    ) -> Result<Self, ToolError> {
         let ended = Arc::<OnceLock<String>>::default();
         let opening = async {
-            let client = connect(job, defined, ended.clone()).await?;
+            let client = connect(services, defined, ended.clone()).await?;
             let tools = client.list_all_tools_with_max_pages(MAX_TOOL_PAGES).await.map_err(|error| explain(&error))?;
             Ok((client, tools.items))
         };
-        let limit = Duration::from_millis(job.config.settings.timeouts.mcp_start_ms);
+        let limit = Duration::from_millis(timeouts.mcp_start_ms);
         let late = || format!("it was not ready after {limit:?}; the setting is `timeouts.mcp_start_ms`");
         let opened: Result<_, String> = tokio::time::timeout(limit, opening).await.unwrap_or_else(|_| Err(late()));
         let (client, tools) = opened.map_err(|why| {
@@ -93,16 +101,19 @@ impl Connection {
     }
 }
 
-async fn connect(job: &Job<'_>, defined: &Defined, ended: Arc<OnceLock<String>>) -> Result<Client, String> {
+async fn connect(services: &Services, defined: &Defined, ended: Arc<OnceLock<String>>) -> Result<Client, String> {
     let server = defined.server.as_ref()?;
     let mut info = ClientConfig::default();
     info.client_info = Implementation::new("wfx", env!("CARGO_PKG_VERSION"));
     let client = match (&server.command, &server.url) {
         (Some(program), None) => {
-            let launch =
-                Launch { dir: defined.dir.clone().into(), more_input: true, ..command(job, program, server)?.into() };
+            let launch = Launch {
+                dir: defined.dir.clone().into(),
+                more_input: true,
+                ..command(services, program, server)?.into()
+            };
             // The server outlasts the attempt that started it, so that attempt must not wait for it.
-            let started = Process::start(&job.services.keepers, &TaskTracker::new(), launch).await;
+            let started = Process::start(&services.keepers, &TaskTracker::new(), launch).await;
             info.serve(Stdio::new(started.map_err(|fault| fault.message)?, ended)).await
         }
         (None, Some(url)) => info.serve(over_http(url, server)?).await,
@@ -111,13 +122,13 @@ async fn connect(job: &Job<'_>, defined: &Defined, ended: Arc<OnceLock<String>>)
     client.map_err(|error| explain(&error))
 }
 
-fn command(job: &Job, program: &str, server: &McpServer) -> Result<Command, String> {
+fn command(services: &Services, program: &str, server: &McpServer) -> Result<Command, String> {
     let mut command = Command::new(expanded(program)?);
     for argument in &server.args {
         command.arg(expanded(argument)?);
     }
     // A server has the operator's environment, but for the keys that pay for models and open wfx's own stores.
-    let keys = job.services.providers.0.values().filter_map(|provider| provider.key_env.as_deref());
+    let keys = services.providers.0.values().filter_map(|provider| provider.key_env.as_deref());
     for name in keys.chain(["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "WFX_TOKEN", "WFX_STORE"]) {
         command.env_remove(name);
     }

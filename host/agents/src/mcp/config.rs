@@ -5,21 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use crate::paths::real;
 use crate::project::Project;
 use crate::project::claude_settings::{read_json, user_folder};
-use crate::workspace::real;
-use crate::{Config, Error};
-
-/// `[mcp.NAME]` in the settings.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct McpServer {
-    pub command: Option<String>,
-    pub args: Vec<String>,
-    pub env: BTreeMap<String, String>,
-    pub url: Option<String>,
-    pub headers: BTreeMap<String, String>,
-}
+use crate::{Config, Error, McpServer};
 
 #[derive(Clone)]
 pub struct Defined {
@@ -94,19 +83,4 @@ fn from_json(mut json: serde_json::Value) -> Result<McpServer, String> {
         fields.retain(|name, _| ["command", "args", "env", "url", "headers"].contains(&name.as_str()));
     }
     serde_json::from_value(json).map_err(|error| error.to_string())
-}
-
-/// Fills in `${NAME}` and `${NAME:-default}` from the environment, as Claude Code does.
-pub fn expanded(text: &str) -> Result<String, String> {
-    let (mut result, mut rest) = (String::new(), text);
-    while let Some((before, after)) = rest.split_once("${")
-        && let Some((inside, after)) = after.split_once('}')
-    {
-        let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
-        let value = std::env::var(name).ok().or(default.map(String::from));
-        result += before;
-        result += &value.ok_or_else(|| format!("its definition needs the variable {name}, which is not set"))?;
-        rest = after;
-    }
-    Ok(result + rest)
 }

@@ -1,0 +1,12 @@
+//! How far wfx controls what a back end does.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Nature {
+    /// Its agents act only through wfx's tools, and it reports what they use.
+    Confined,
+    /// It can do anything, and reports no usage.
+    Unconfined,
+    Simulated,
+    /// An embedding program carries out every call, and wfx applies none of its rules.
+    Hosted,
+}

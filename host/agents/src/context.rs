@@ -1,0 +1,38 @@
+//! What all the calls of one run share.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use crate::backends::Nature;
+use crate::mcp::Servers;
+use crate::project::Project;
+use crate::services::Services;
+use crate::workspace::Scanner;
+use crate::{Config, Error};
+
+pub struct RunContext {
+    pub config: Arc<Config>,
+    pub services: Arc<Services>,
+    pub nature: Nature,
+    pub project: Arc<Project>,
+    pub servers: Servers,
+    pub scanner: Arc<Scanner>,
+    /// Whether a credential has been replaced in an answer or in the output of a tool.
+    pub has_redacted: AtomicBool,
+}
+
+impl RunContext {
+    pub fn new(config: Arc<Config>, services: Arc<Services>, nature: Nature) -> Result<Self, Error> {
+        let project = Arc::new(Project::load(&config)?);
+        let servers = Servers::new(config.clone(), project.clone())?;
+        Ok(Self {
+            config,
+            services,
+            nature,
+            project,
+            servers,
+            scanner: Arc::default(),
+            has_redacted: AtomicBool::new(false),
+        })
+    }
+}

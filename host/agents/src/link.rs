@@ -1,0 +1,20 @@
+//! How an attempt talks to its run.
+
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+use wfx_core::{Message, Seq, Usage};
+
+/// An attempt's line to its run.
+#[derive(Clone, Debug)]
+pub struct Link {
+    pub stop: CancellationToken,
+    pub notes: mpsc::UnboundedSender<(Seq, Note)>,
+}
+
+#[derive(Debug)]
+pub enum Note {
+    /// A message for the journal. `saved` fires once it is durable.
+    Said { message: Message, usage: Usage, saved: Option<oneshot::Sender<()>> },
+    /// Something to tell the user once, however often it is sent.
+    Notice(String),
+}

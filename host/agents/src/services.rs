@@ -1,0 +1,27 @@
+//! What runs with the same configuration can share.
+
+use crate::backends::api::transport::Clients;
+use crate::backends::providers::Providers;
+use crate::process::Keepers;
+use crate::schema::Schemas;
+use crate::workspace::confine::Logins;
+
+pub struct Services {
+    pub providers: Providers,
+    pub schemas: Schemas,
+    pub clients: Clients,
+    pub keepers: Keepers,
+    pub logins: Logins,
+}
+
+impl Services {
+    pub fn new(providers: Providers) -> Self {
+        Self {
+            providers,
+            schemas: Schemas::default(),
+            clients: Clients::default(),
+            keepers: Keepers::default(),
+            logins: Logins::default(),
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! What the tools that work on files share.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
+use wfx_core::Json;
+
+use super::arguments::parse;
+use super::memory::Memory;
+use super::output::{Failure, Output};
+use crate::job::Job;
+use crate::permissions::Tool;
+use crate::workspace::Bounds;
+
+/// What a file tool works with.
+pub struct FileAccess {
+    pub bounds: Bounds,
+    /// Set when nobody waits for the tool any more.
+    pub stop: CancellationToken,
+    /// Set when a script calls the tool, which gets its result whole up to this many bytes.
+    pub script_limit: Option<u64>,
+    pub memory: Arc<Mutex<Memory>>,
+    /// Whether a credential has been replaced in anything that this run showed.
+    pub has_redacted: bool,
+}
+
+/// Runs a file tool on a blocking thread.
+pub async fn on_files<T: DeserializeOwned + Send + 'static>(
+    job: &Job<'_>,
+    arguments: &Json,
+    tool: fn(&FileAccess, T) -> Result<Output, Failure>,
+) -> Result<Output, Failure> {
+    let arguments = parse(arguments)?;
+    let (bounds, script_limit) = (job.bounds(), job.plan.is_step().then_some(job.attempt.max_answer));
+    let (memory, has_redacted) = (job.memory.clone(), job.has_redacted());
+    job.run_blocking(move |stop| tool(&FileAccess { bounds, stop, script_limit, memory, has_redacted }, arguments))
+        .await?
+}
+
+impl FileAccess {
+    pub fn locate(&self, tool: Tool, given: &str) -> Result<PathBuf, Failure> {
+        self.bounds.locate(tool, given).map_err(|refusal| Failure::from(refusal).about(given))
+    }
+}
