@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use wfx_core::{Attempt, Cost, Fault, FaultKind, Grant, Grants, Json, Message, Usage, grant_list};
+use wfx_core::{Attempt, Cost, Fault, FaultKind, Grant, Grants, Message, Usage, grant_list};
 
 use crate::context::RunContext;
 use crate::fault::{fatal, interrupted, unavailable};
@@ -179,20 +179,7 @@ impl<'a> Job<'a> {
 
     /// Replaces the credentials in what a model or the script is about to be given, and tells the user.
     pub fn scrub(&self, text: &mut String) {
-        if !secrets::any_in(text) {
-            return;
-        }
-        let is_changed = match Json::parse(text) {
-            Ok(mut json) if text.starts_with(['{', '[', '"']) => {
-                let is_changed = secrets::scrub_json(&mut json);
-                if is_changed {
-                    *text = json.to_string();
-                }
-                is_changed
-            }
-            _ => secrets::scrub(text),
-        };
-        if is_changed {
+        if secrets::scrub_text_or_json(text) {
             self.run.has_redacted.store(true, Ordering::Relaxed);
             self.notice(format!("a credential in an answer or a tool's output was replaced with {}", secrets::MARK));
         }

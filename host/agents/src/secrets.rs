@@ -76,10 +76,6 @@ pub fn add_from_command(line: &str) {
     }
 }
 
-pub fn any_in(text: &str) -> bool {
-    scrub(&mut text.to_owned())
-}
-
 /// Returns whether anything was replaced.
 pub fn scrub(text: &mut String) -> bool {
     let mut is_changed = false;
@@ -145,31 +141,51 @@ pub fn scrubbed(mut text: String) -> String {
     text
 }
 
-/// Replaces within strings only, so that the JSON stays whole. Returns whether anything was replaced.
-pub fn scrub_json(json: &mut Json) -> bool {
-    fn walk(value: &mut Value) -> bool {
-        match value {
-            Value::String(text) => scrub(text),
-            Value::Array(items) => items.iter_mut().map(walk).filter(|&is_changed| is_changed).count() > 0,
-            Value::Object(fields) => {
-                let mut is_changed = false;
-                for (mut name, mut value) in std::mem::take(fields) {
-                    is_changed |= scrub(&mut name) | walk(&mut value);
-                    fields.insert(name, value);
-                }
-                is_changed
-            }
-            _ => false,
+/// Scrubs a text that may be JSON, in which case it stays JSON. Returns whether anything was replaced.
+pub fn scrub_text_or_json(text: &mut String) -> bool {
+    if text.starts_with(['{', '[', '"'])
+        && let Ok(mut json) = Json::parse(text)
+    {
+        let is_changed = scrub_json(&mut json);
+        if is_changed {
+            *text = json.to_string();
         }
+        return is_changed;
     }
-    if !any_in(json.as_str()) {
+    scrub(text)
+}
+
+/// Replaces within strings only, so that the JSON stays whole. Returns whether anything was replaced.
+fn scrub_json(json: &mut Json) -> bool {
+    // Nearly all JSON holds no credential, and searching its text is far cheaper than decoding it.
+    if !scrub(&mut json.as_str().to_owned()) {
         return false;
     }
     // JSON that is too deep to decode is kept as a string.
     let mut value = json.decode().unwrap_or_else(|_| Value::from(json.as_str()));
-    let is_changed = walk(&mut value);
+    let is_changed = scrub_value(&mut value);
     if is_changed {
         *json = Json::of(&value);
+    }
+    is_changed
+}
+
+fn scrub_value(value: &mut Value) -> bool {
+    let mut is_changed = false;
+    match value {
+        Value::String(text) => is_changed = scrub(text),
+        Value::Array(items) => {
+            for item in items {
+                is_changed |= scrub_value(item);
+            }
+        }
+        Value::Object(fields) => {
+            for (mut name, mut field) in std::mem::take(fields) {
+                is_changed |= scrub(&mut name) | scrub_value(&mut field);
+                fields.insert(name, field);
+            }
+        }
+        _ => {}
     }
     is_changed
 }

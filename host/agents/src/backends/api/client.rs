@@ -1,5 +1,6 @@
 //! Asks a model for its next message.
 
+use serde_json::Value;
 use wfx_core::{Fault, Message, Usage};
 
 use super::concessions::Concessions;
@@ -46,7 +47,7 @@ impl<'a> Conversation<'a> {
         loop {
             retry.wait(job).await;
             job.cost().model = Some(self.name.clone());
-            match self.send().await {
+            match self.exchange().await {
                 Ok(reply) => {
                     retry.succeeded();
                     return Ok(reply);
@@ -56,12 +57,24 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    async fn send(&self) -> Result<(Message, Usage), ProviderError> {
-        let (job, offer) = (self.job, self.offer);
-        let transcript = Transcript::new(self.history.messages(), &self.name, offer);
+    /// Sends the history once, and returns the message that comes back.
+    async fn exchange(&self) -> Result<(Message, Usage), ProviderError> {
+        let transcript =
+            Transcript::new(self.history.messages(), &self.name, self.offer, |it| self.format.is_signed(it));
+        let (content, usage) = self.send(&self.request(&transcript)).await?;
+        Ok((self.message_of(content, &transcript), usage))
+    }
+
+    /// The model's name without its provider.
+    fn model(&self) -> &str {
+        self.name.split_once('/').unwrap_or_default().1
+    }
+
+    fn request<'r>(&'r self, transcript: &'r Transcript) -> Request<'r> {
+        let Self { job, offer, .. } = self;
         let is_openai = self.provider.base_url.starts_with("https://api.openai.com/");
-        let request = Request {
-            model: self.name.split_once('/').unwrap_or_default().1,
+        Request {
+            model: self.model(),
             system: &offer.system,
             turns: &transcript.turns,
             tools: &offer.tools,
@@ -72,41 +85,53 @@ impl<'a> Conversation<'a> {
             has_future: job.plan.has_tools() || job.attempt.options.session.is_some(),
             cache_key: is_openai.then(|| job.attempt.id.run.to_string()),
             concessions: &self.concessions,
-        };
-        let (path, body) = (self.format.path(request.model), self.format.body(&request));
-        let events = Events::new(job.services.clients.post(self.provider, &path, &body).await?);
-        drop(body);
+        }
+    }
 
+    /// Returns the content of the reply, in the format's own form, and what it used.
+    async fn send(&self, request: &Request<'_>) -> Result<(Value, Usage), ProviderError> {
+        let path = self.format.path(request.model);
+        let response = self.job.services.clients.post(self.provider, &path, &self.format.body(request)).await?;
         let mut reply = Reply::default();
-        let outcome = self.read(events, &mut reply).await;
+        let outcome = self.read(Events::new(response), &mut reply).await;
+        let usage = self.usage_of(&reply);
+        // A reply that is thrown away is still paid for.
+        if outcome.is_err() && (reply.bytes > 0 || reply.output_tokens.is_some()) {
+            self.job.cost().usage += usage;
+        }
+        outcome?;
+        Ok((reply.content, usage))
+    }
+
+    /// The server's counts, or estimates where it gave none that can be believed.
+    fn usage_of(&self, reply: &Reply) -> Usage {
         let reported = |count: Option<u64>| count.filter(|&count| count <= u32::MAX.into());
-        let usage = Usage {
+        Usage {
             input_tokens: reported(reply.input_tokens)
-                .unwrap_or_else(|| guess(self.history.size() + offer.system.len())),
+                .unwrap_or_else(|| guess(self.history.size() + self.offer.system.len())),
             output_tokens: reported(reply.output_tokens).unwrap_or_else(|| guess(reply.bytes)),
             cached_tokens: reported(Some(reply.cached_tokens)).unwrap_or(0),
             tool_calls: 0,
-        };
-        if let Err(error) = outcome {
-            // A reply that is thrown away is still paid for.
-            if reply.bytes > 0 || reply.output_tokens.is_some() {
-                job.cost().usage += usage;
-            }
-            return Err(error);
         }
-        let (text, tool_calls, original) = self.format.finish(reply.content);
-        // A server that cannot make a model call a tool may still get it to spell the call.
-        if offer.forced
+    }
+
+    /// The message to save for a whole reply to `transcript`.
+    fn message_of(&self, content: Value, transcript: &Transcript) -> Message {
+        let model = self.name.clone();
+        let (text, tool_calls, original) = self.format.finish(content);
+        // A server that cannot make a model call a tool may still get it to write the call as text.
+        if self.offer.forced
             && tool_calls.is_empty()
-            && let Some(call) = formats::call_in_text(&text, &offer.tools)
+            && let Some(call) = formats::call_in_text(&text, &self.offer.tools)
         {
-            let (text, tool_calls) = (String::new(), vec![call]);
-            return Ok((Message::Assistant { text, tool_calls, model: self.name.clone(), private: None }, usage));
+            return Message::Assistant { text: String::new(), tool_calls: vec![call], model, private: None };
         }
-        let is_plain = original == self.format.rebuild(request.model, &text, &transcript::calls(&tool_calls));
+        // The original is saved only if it holds something that the text and the tool calls do not.
+        let is_plain = original == self.format.rebuild(self.model(), &text, &transcript::calls(&tool_calls));
         let is_blank = text.trim().is_empty() && tool_calls.is_empty();
-        let private = (!is_plain && !is_blank).then(|| transcript.seal(original));
-        Ok((Message::Assistant { text, tool_calls, model: self.name.clone(), private }, usage))
+        let private =
+            if is_plain || is_blank { None } else { Some(transcript.seal(self.format.is_signed(&original), original)) };
+        Message::Assistant { text, tool_calls, model, private }
     }
 
     /// Succeeds only if the reply has an ending that is known to be good.

@@ -15,8 +15,9 @@ const UNKNOWN: &str = "Interrupted: this call may or may not have taken effect."
 
 pub struct Transcript<'a> {
     pub turns: Vec<Turn<'a>>,
-    /// A digest of the system prompt, the tools and the turns.
-    prefix: Sha256,
+    offer: &'a Offer<'a>,
+    /// The hash of the system prompt, the tools and the turns, if a signed reply among them called for it.
+    hash: Option<Sha256>,
 }
 
 pub enum Turn<'a> {
@@ -32,7 +33,9 @@ pub struct Exchange<'a> {
     pub results: Vec<ToolResult<'a>>,
     /// The reply in the provider's own form, if the model that reads it wrote it.
     pub original: Option<Value>,
-    /// Whether the original, and all before it, is as it was when it was written. Anthropic signs reasoning for that.
+    /// The digest that was saved with the original.
+    digest: Option<String>,
+    /// For a signed original, whether it and everything before it are as they were when it was written.
     pub is_intact: bool,
 }
 
@@ -52,23 +55,24 @@ pub struct ToolResult<'a> {
 #[derive(Serialize, Deserialize)]
 struct Sealed {
     original: Value,
+    /// A digest of the original and the history before it. It is empty if the original is not signed.
     digest: String,
 }
 
 impl<'a> Transcript<'a> {
-    /// `reader` is the model, as `provider/model`.
-    pub fn new(messages: &'a [Arc<Message>], reader: &str, offer: &Offer) -> Self {
-        let mut transcript = Self { turns: Vec::new(), prefix: Sha256::new() };
-        transcript.digest(&offer.system);
-        for tool in &offer.tools {
-            transcript.digest(&tool.to_json().to_string());
-        }
+    /// `reader` is the model, as `provider/model`. `is_signed` says whether an original reply holds only after an
+    /// unchanged history. The history is hashed only if there is such a reply.
+    pub fn new(
+        messages: &'a [Arc<Message>],
+        reader: &str,
+        offer: &'a Offer<'a>,
+        is_signed: impl Fn(&Value) -> bool,
+    ) -> Self {
+        let mut turns = Vec::new();
+        let mut has_signed_reply = false;
         for (at, message) in messages.iter().enumerate() {
             match &**message {
-                Message::User { text } => {
-                    transcript.digest(text);
-                    transcript.turns.push(Turn::User(text));
-                }
+                Message::User { text } => turns.push(Turn::User(text)),
                 Message::Assistant { text, tool_calls, model, private } => {
                     let mut calls = calls(tool_calls);
                     let mut sealed: Option<Sealed> = None;
@@ -76,46 +80,85 @@ impl<'a> Transcript<'a> {
                         sealed = private.as_ref().and_then(|private| private.decode().ok());
                     } else {
                         // Providers differ on what an id may look like. All take nine letters and digits.
-                        calls
-                            .iter_mut()
-                            .enumerate()
-                            .for_each(|(n, call)| call.id = Cow::Owned(format!("c{at:05}{n:03}")));
+                        for (n, call) in calls.iter_mut().enumerate() {
+                            call.id = Cow::Owned(format!("c{at:05}{n:03}"));
+                        }
                     }
                     let results = results_of(&calls, &messages[at + 1..]);
-                    let is_intact = sealed.as_ref().is_some_and(|it| it.digest == transcript.digest_with(&it.original));
-                    let original = sealed.map(|sealed| sealed.original);
+                    let (original, digest) = sealed.map(|sealed| (sealed.original, sealed.digest)).unzip();
+                    has_signed_reply |= original.as_ref().is_some_and(&is_signed);
                     let text = if text.trim().is_empty() && calls.is_empty() { "(no text)" } else { text };
-                    transcript.push(Exchange { text, calls, results, original, is_intact });
+                    turns.push(Turn::Assistant(Exchange { text, calls, results, original, digest, is_intact: false }));
                 }
                 Message::Tool { .. } | Message::External { .. } => {}
             }
+        }
+        let mut transcript = Self { turns, offer, hash: None };
+        if has_signed_reply {
+            let (hash, intact) = transcript.hash_history();
+            for (turn, is_intact) in transcript.turns.iter_mut().zip(intact) {
+                if let Turn::Assistant(exchange) = turn {
+                    exchange.is_intact = is_intact;
+                }
+            }
+            transcript.hash = Some(hash);
         }
         transcript
     }
 
     /// What to keep of a reply to this transcript, so that it can go back as it came.
-    pub fn seal(&self, original: Value) -> Json {
-        Json::of(&Sealed { digest: self.digest_with(&original), original })
+    pub fn seal(&self, is_signed: bool, original: Value) -> Json {
+        let digest = match &self.hash {
+            _ if !is_signed => String::new(),
+            Some(hash) => digest_of(hash, &original),
+            None => digest_of(&self.hash_history().0, &original),
+        };
+        Json::of(&Sealed { original, digest })
     }
 
-    fn push(&mut self, exchange: Exchange<'a>) {
-        self.digest(&format!("{} {}", exchange.is_intact, exchange.text));
-        for (call, result) in exchange.calls.iter().zip(&exchange.results) {
-            self.digest(&format!("{} {} {} {}", call.id, call.name, call.arguments, result.media.len()));
-            self.digest(result.output);
+    /// Hashes the system prompt, the tools and the turns, and says of each turn whether its saved digest still holds.
+    fn hash_history(&self) -> (Sha256, Vec<bool>) {
+        let mut hash = Sha256::new();
+        add_text(&mut hash, &self.offer.system);
+        for tool in &self.offer.tools {
+            add_text(&mut hash, &tool.to_json().to_string());
         }
-        self.turns.push(Turn::Assistant(exchange));
+        let mut intact = Vec::new();
+        for turn in &self.turns {
+            match turn {
+                Turn::User(text) => {
+                    intact.push(true);
+                    add_text(&mut hash, text);
+                }
+                Turn::Assistant(exchange) => {
+                    let is_intact = match (&exchange.original, &exchange.digest) {
+                        (Some(original), Some(digest)) => *digest == digest_of(&hash, original),
+                        _ => false,
+                    };
+                    intact.push(is_intact);
+                    add_text(&mut hash, &format!("{is_intact} {}", exchange.text));
+                    for (call, result) in exchange.answered_calls() {
+                        add_text(
+                            &mut hash,
+                            &format!("{} {} {} {}", call.id, call.name, call.arguments, result.media.len()),
+                        );
+                        add_text(&mut hash, result.output);
+                    }
+                }
+            }
+        }
+        (hash, intact)
     }
+}
 
-    fn digest(&mut self, text: &str) {
-        self.prefix.update((text.len() as u64).to_le_bytes());
-        self.prefix.update(text);
-    }
+fn add_text(hash: &mut Sha256, text: &str) {
+    hash.update((text.len() as u64).to_le_bytes());
+    hash.update(text);
+}
 
-    fn digest_with(&self, original: &Value) -> String {
-        let digest = self.prefix.clone().chain_update(original.to_string()).finalize();
-        base64::engine::general_purpose::STANDARD.encode(&digest[..15])
-    }
+fn digest_of(history: &Sha256, original: &Value) -> String {
+    let digest = history.clone().chain_update(original.to_string()).finalize();
+    base64::engine::general_purpose::STANDARD.encode(&digest[..15])
 }
 
 pub fn calls(tool_calls: &[ToolCall]) -> Vec<Call<'_>> {

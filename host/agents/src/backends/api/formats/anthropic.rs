@@ -113,6 +113,10 @@ impl WireFormat for Anthropic {
         (said, calls, content)
     }
 
+    fn is_signed(&self, original: &Value) -> bool {
+        items(original).iter().any(is_thinking)
+    }
+
     fn rebuild(&self, _: &str, text: &str, calls: &[Call]) -> Value {
         let said = (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}));
         let call = |call: &Call| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments});
@@ -132,7 +136,6 @@ impl Anthropic {
             match turn {
                 Turn::User(text) => add("user", vec![json!({"type": "text", "text": text})]),
                 Turn::Assistant(exchange) => {
-                    let is_thinking = |block: &Value| text(&block["type"]).ends_with("thinking");
                     let mut blocks = items(&self.replay(request.model, exchange)).to_vec();
                     blocks.retain(|block| exchange.is_intact || !is_thinking(block));
                     add("assistant", blocks);
@@ -142,6 +145,10 @@ impl Anthropic {
         }
         messages
     }
+}
+
+fn is_thinking(block: &Value) -> bool {
+    text(&block["type"]).ends_with("thinking")
 }
 
 fn results(exchange: &Exchange) -> Vec<Value> {

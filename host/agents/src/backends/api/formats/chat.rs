@@ -101,6 +101,11 @@ impl WireFormat for Chat {
         (said, calls, message)
     }
 
+    /// OpenRouter passes on Anthropic's signed reasoning.
+    fn is_signed(&self, original: &Value) -> bool {
+        items(&original["reasoning_details"]).iter().any(|detail| text(&detail["format"]).starts_with("anthropic"))
+    }
+
     fn rebuild(&self, _: &str, text: &str, calls: &[Call]) -> Value {
         let mut message = json!({"role": "assistant", "content": (!text.is_empty()).then_some(text)});
         for Call { id, name, arguments } in calls {
@@ -142,11 +147,9 @@ impl Chat {
 
     fn assistant(&self, request: &Request, exchange: &Exchange) -> Value {
         let mut message = self.replay(request.model, exchange);
+        let has_stale_signature = !exchange.is_intact && self.is_signed(&message);
         let Some(fields) = message.as_object_mut() else { return message };
-        let is_bound = |detail: &Value| text(&detail["format"]).starts_with("anthropic");
-        if !exchange.is_intact
-            && fields.get("reasoning_details").is_some_and(|details| items(details).iter().any(is_bound))
-        {
+        if has_stale_signature {
             fields.retain(|name, _| !name.starts_with("reasoning"));
         }
         fields.retain(|name, _| request.concessions.allows(name));

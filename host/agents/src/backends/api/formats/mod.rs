@@ -42,6 +42,11 @@ pub trait WireFormat: Sync {
     /// A reply in this format, for one that has no original.
     fn rebuild(&self, model: &str, text: &str, calls: &[Call]) -> Value;
 
+    /// Whether this reply has reasoning that is signed for the whole history before it.
+    fn is_signed(&self, _original: &Value) -> bool {
+        false
+    }
+
     fn replay(&self, model: &str, exchange: &Exchange) -> Value {
         exchange.original.clone().unwrap_or_else(|| self.rebuild(model, exchange.text, &exchange.calls))
     }
