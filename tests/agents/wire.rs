@@ -157,3 +157,97 @@ fn tokens_queries_and_headers_reach_the_server() {
     assert!(head.contains(&bearer) && head.contains("x-two: 2") && !head.contains("x-api-key"), "{head}");
     assert!(head_for("ollama/mock").contains(&bearer));
 }
+
+#[test]
+fn a_body_that_is_not_streamed_is_an_answer_in_every_format() {
+    let anthropic = |block: Value, reason| json!({"type": "message", "content": [block], "stop_reason": reason});
+    let responses = |item: Value| json!({"object": "response", "status": "completed", "error": null, "output": [item]});
+    let gemini = |part: Value| json!({"candidates": [{"content": {"parts": [part]}, "finishReason": "STOP"}]});
+    let arguments = json!({"file_path": "a"});
+    for (model, call, answer) in [
+        (
+            "anthropic/mock",
+            anthropic(json!({"type": "tool_use", "id": "c", "name": "Read", "input": arguments}), "tool_use"),
+            anthropic(json!({"type": "text", "text": "ok"}), "end_turn"),
+        ),
+        (
+            "responses/mock",
+            responses(
+                json!({"type": "function_call", "call_id": "c", "name": "Read", "arguments": arguments.to_string()}),
+            ),
+            responses(json!({"type": "message", "content": [{"type": "output_text", "text": "ok"}]})),
+        ),
+        (
+            "gemini/mock",
+            gemini(json!({"functionCall": {"name": "Read", "args": arguments}})),
+            json!([{"candidates": [{"content": {"parts": [{"text": "o"}]}}]}, gemini(json!({"text": "k"}))]),
+        ),
+    ] {
+        let bodies = [call.to_string(), format!("{answer:#}")];
+        let rig = Rig::strict(Model::script(bodies.map(|body| Reply::Http(200, String::new(), body))));
+        rig.project.write("a", "seven boats");
+        assert_eq!(result(rig.exec(ONE, &["--model", model])), "ok");
+        assert!(rig.model.last().has("seven boats") && rig.model.requests().len() == 2, "{model}");
+    }
+}
+
+#[test]
+fn a_character_that_is_split_between_two_events_is_joined() {
+    let event = |text| format!("data: {{\"choices\": [{{\"delta\": {{\"content\": \"{text}\"}}}}]}}\n\n");
+    let pieces = [r"a\ud83d", r"\ude00\ud83d\ude01\uD83D", r"\uDE02 \\ud83d \ude00"].map(event).concat();
+    let body = format!("{pieces}data: {}\n\n", json!({"choices": [{"finish_reason": "stop"}]}));
+    let rig = Rig::new([Reply::Http(200, String::new(), body)]);
+    assert_eq!(result(rig.exec(ONE, &[])), "a😀😁😂 \\ud83d \u{fffd}");
+}
+
+/// Streams these deltas, and returns what the tool calls in them gave. The files `a` and `b` exist.
+fn results_of_deltas(deltas: impl IntoIterator<Item = Value>, finish_reason: &str) -> Vec<String> {
+    let mut choices: Vec<_> = deltas.into_iter().map(|delta| json!({"delta": delta})).collect();
+    choices.push(json!({"finish_reason": finish_reason}));
+    let rig = Rig::strict(strict::script([Step::Raw(chat_stream(&choices)), Step::text("ok")]));
+    rig.project.write("a", "A").write("b", "B");
+    assert_eq!(result(rig.exec(ONE, &["--model", "chat/mock"])), "ok");
+    rig.model.last().results()
+}
+
+fn fragment(id: &str, name: &str, arguments: &str) -> Value {
+    json!({"tool_calls": [{"index": 0, "id": id, "function": {"name": name, "arguments": arguments}}]})
+}
+
+#[test]
+fn tool_calls_with_no_ids_that_each_send_their_name_first_stay_apart() {
+    let fragments = [
+        fragment("", "Read", ""),
+        fragment("", "", r#"{"file_path": "a"}"#),
+        fragment("", "Read", ""),
+        fragment("", "", r#"{"file_path": "#),
+        fragment("", "", r#""b"}"#),
+        fragment("", "Glob", ""),
+        fragment("", "", r#"{"pattern": "a"}"#),
+        fragment("", "Glob", ""),
+    ];
+    assert_eq!(results_of_deltas(fragments, "tool_calls"), ["1\tA\n", "1\tB\n", "a\n"]);
+}
+
+#[test]
+fn a_new_id_on_each_fragment_does_not_split_a_tool_call() {
+    for repeated_name in ["", "Read"] {
+        let fragments = [
+            fragment("1", "Read", ""),
+            fragment("2", repeated_name, r#"{"file_path": "#),
+            fragment("3", repeated_name, r#""a"}"#),
+            fragment("4", "Read", ""),
+            fragment("5", repeated_name, r#"{"file_path": "b"}"#),
+        ];
+        assert_eq!(results_of_deltas(fragments, "tool_calls"), ["1\tA\n", "1\tB\n"]);
+    }
+}
+
+#[test]
+fn a_legacy_function_call_runs_once() {
+    let arguments = r#"{"file_path": "a"}"#;
+    let legacy = [json!({"function_call": {"name": "Read"}}), json!({"function_call": {"arguments": arguments}})];
+    assert_eq!(results_of_deltas(legacy.clone(), "function_call"), ["1\tA\n"]);
+    let in_both_forms = legacy.into_iter().chain([fragment("1", "Read", arguments)]);
+    assert_eq!(results_of_deltas(in_both_forms, "tool_calls"), ["1\tA\n"]);
+}

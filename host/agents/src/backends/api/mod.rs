@@ -5,6 +5,7 @@ pub mod concessions;
 mod formats;
 mod history;
 mod offer;
+mod surrogates;
 mod transcript;
 pub mod transport;
 

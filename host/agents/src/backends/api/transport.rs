@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::surrogates::SurrogateJoiner;
 use crate::backends::provider::Provider;
 use crate::backends::provider_error::{ErrorKind, ProviderError};
 use crate::process::Lines;
@@ -64,23 +65,40 @@ pub struct Events {
     lines: std::vec::IntoIter<Vec<u8>>,
     /// The lines so far of a value that has several.
     partial: Vec<u8>,
+    /// The events still to give of a body that is one array of them, as Gemini's is when it is not streamed.
+    queued: std::vec::IntoIter<Value>,
+    surrogates: SurrogateJoiner,
     received: usize,
     is_closed: bool,
 }
 
 impl Events {
     pub fn new(response: reqwest::Response) -> Self {
-        let (splitter, lines) = (Lines::default(), Vec::new().into_iter());
-        Self { response, splitter, lines, partial: Vec::new(), received: 0, is_closed: false }
+        Self {
+            response,
+            splitter: Lines::default(),
+            lines: Vec::new().into_iter(),
+            partial: Vec::new(),
+            queued: Vec::new().into_iter(),
+            surrogates: SurrogateJoiner::default(),
+            received: 0,
+            is_closed: false,
+        }
     }
 
     /// The next event. The `[DONE]` that ends OpenAI's streams comes as a string.
     pub async fn next(&mut self) -> Result<Option<Value>, ProviderError> {
         loop {
-            while let Some(line) = self.lines.next() {
-                if let Some(event) = self.take_line(&line)? {
-                    return Ok(Some(event));
+            if let Some(event) = self.queued.next() {
+                return Ok(Some(event));
+            }
+            if let Some(line) = self.lines.next() {
+                match self.take_line(&line)? {
+                    Some(Value::Array(events)) => self.queued = events.into_iter(),
+                    Some(event) => return Ok(Some(event)),
+                    None => {}
                 }
+                continue;
             }
             if self.is_closed {
                 return Ok(None);
@@ -118,7 +136,12 @@ impl Events {
         if self.partial.is_empty() || !(is_first_line || line.is_empty()) {
             return Ok(None);
         }
-        match serde_json::from_slice(&self.partial) {
+        let mut parsed = serde_json::from_slice(&self.partial);
+        if parsed.as_ref().is_err_and(serde_json::Error::is_syntax) {
+            self.partial = self.surrogates.mend(&self.partial);
+            parsed = serde_json::from_slice(&self.partial);
+        }
+        match parsed {
             Ok(event) => {
                 self.partial.clear();
                 Ok(Some(event))

@@ -77,20 +77,19 @@ impl WireFormat for Anthropic {
             }
             "message_delta" => {
                 count(&event["usage"], reply);
-                let Some(reason) = delta["stop_reason"].as_str() else { return };
-                let problem = match reason {
-                    "tool_use" if !items(&reply.content).iter().any(|block| block["type"] == "tool_use") => {
-                        Some(ErrorKind::BadReply)
-                    }
-                    "end_turn" | "tool_use" | "stop_sequence" => None,
-                    "max_tokens" => Some(ErrorKind::TokenLimit),
-                    "model_context_window_exceeded" => Some(ErrorKind::Overflow),
-                    "refusal" => Some(ErrorKind::Refused),
-                    _ => Some(ErrorKind::BadReply),
-                };
-                reply.end(problem, reason);
+                if let Some(reason) = delta["stop_reason"].as_str() {
+                    end(reason, reply);
+                }
             }
             "message_stop" => reply.is_over = true,
+            // Some servers ignore `stream`, and send the whole message.
+            "message" => {
+                blocks.extend(items(&event["content"]).iter().filter(|block| block.is_object()).cloned());
+                reply.bytes += event["content"].to_string().len();
+                count(&event["usage"], reply);
+                end(event["stop_reason"].as_str().unwrap_or("no stop_reason"), reply);
+                reply.is_over = true;
+            }
             _ => {}
         }
     }
@@ -145,6 +144,20 @@ impl Anthropic {
         }
         messages
     }
+}
+
+fn end(reason: &str, reply: &mut Reply) {
+    let problem = match reason {
+        "tool_use" if !items(&reply.content).iter().any(|block| block["type"] == "tool_use") => {
+            Some(ErrorKind::BadReply)
+        }
+        "end_turn" | "tool_use" | "stop_sequence" => None,
+        "max_tokens" => Some(ErrorKind::TokenLimit),
+        "model_context_window_exceeded" => Some(ErrorKind::Overflow),
+        "refusal" => Some(ErrorKind::Refused),
+        _ => Some(ErrorKind::BadReply),
+    };
+    reply.end(problem, reason);
 }
 
 fn is_thinking(block: &Value) -> bool {

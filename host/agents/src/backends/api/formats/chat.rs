@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 use wfx_core::{Media, ToolCall};
 
+use super::chat_calls::add_fragment;
 use super::{
     Call, Exchange, Reply, Request, Turn, WireFormat, append, array, data_url, function, items, mend_arguments, text,
     tool_call, without_thinking,
@@ -69,9 +70,7 @@ impl WireFormat for Chat {
         let reason = native.unwrap_or(text(&choice["finish_reason"]));
         let problem = match reason.to_lowercase().as_str() {
             "" => return,
-            "tool_calls" | "function_call" if items(&reply.content["tool_calls"]).is_empty() => {
-                Some(ErrorKind::BadReply)
-            }
+            "tool_calls" | "function_call" if !has_calls(&reply.content) => Some(ErrorKind::BadReply),
             "stop" | "tool_calls" | "function_call" | "end_turn" | "eos" | "eos_token" | "stop_sequence" => None,
             "length" | "max_tokens" => Some(ErrorKind::TokenLimit),
             "model_length" | "model_context_window_exceeded" => Some(ErrorKind::Overflow),
@@ -83,6 +82,14 @@ impl WireFormat for Chat {
     }
 
     fn finish(&self, mut message: Value) -> (String, Vec<ToolCall>, Value) {
+        // `function_call` is the older form of a tool call. Some servers send one call in both forms.
+        let legacy = message.as_object_mut().and_then(|fields| fields.shift_remove("function_call"));
+        if let Some(legacy) = legacy
+            && has_named_call(&legacy)
+            && items(&message["tool_calls"]).is_empty()
+        {
+            message["tool_calls"] = legacy;
+        }
         let mut calls = Vec::new();
         for sent in message.get_mut("tool_calls").map(array).into_iter().flatten() {
             let call = tool_call(&sent["id"], &sent["function"]["name"], &sent["function"]["arguments"]);
@@ -160,6 +167,15 @@ impl Chat {
     }
 }
 
+fn has_calls(message: &Value) -> bool {
+    !items(&message["tool_calls"]).is_empty() || has_named_call(&message["function_call"])
+}
+
+/// Some servers put a `function_call` with an empty name in every reply.
+fn has_named_call(calls: &Value) -> bool {
+    items(calls).iter().any(|call| call["function"]["name"] != "")
+}
+
 fn attachment(media: &Media) -> Value {
     if media.is_picture() {
         json!({"type": "image_url", "image_url": {"url": data_url(media)}})
@@ -190,8 +206,11 @@ fn take_delta(delta: &Map<String, Value>, reply: &mut Reply) {
             }
             ("tool_calls", Value::Array(pieces)) => {
                 for piece in pieces {
-                    reply.bytes += add_to_call(array(&mut message[field]), piece);
+                    reply.bytes += add_fragment(array(&mut message[field]), piece);
                 }
+            }
+            ("function_call", Value::Object(_)) => {
+                reply.bytes += add_fragment(array(&mut message[field]), &json!({"function": value}));
             }
             ("extra_content", Value::Object(_)) => message[field] = value.clone(),
             _ => {}
@@ -226,40 +245,4 @@ fn add_chunk(chunks: &mut Vec<Value>, piece: &Value) -> usize {
         }
     }
     length
-}
-
-/// Some servers give every call the index 0, and some give no index or no id. Returns the length of the arguments.
-fn add_to_call(calls: &mut Vec<Value>, piece: &Value) -> usize {
-    let (id, name, arguments) = (text(&piece["id"]), text(&piece["function"]["name"]), &piece["function"]["arguments"]);
-    let is_same = |call: &Value| {
-        (id.is_empty() || call["id"] == id || call["id"].is_null())
-            && (piece["index"].is_null() || call["index"] == piece["index"])
-    };
-    let is_whole = |call: &Value| {
-        Value::is_object(&serde_json::from_str(text(&call["function"]["arguments"])).unwrap_or_default())
-    };
-    let starts_another =
-        |at: &usize| !name.is_empty() && *arguments != "" && !arguments.is_null() && is_whole(&calls[*at]);
-    let at = calls.iter().rposition(is_same).filter(|at| !starts_another(at)).unwrap_or(calls.len());
-    if at == calls.len() {
-        calls.push(json!({"function": {}}));
-    }
-    let call = &mut calls[at];
-    for (field, value) in piece.as_object().into_iter().flatten() {
-        if field != "function" && !value.is_null() && *value != "" {
-            call[field] = value.clone();
-        }
-    }
-    if !name.is_empty() {
-        call["function"]["name"] = name.into();
-    }
-    // Some servers open a call with empty arguments, and then send the real ones.
-    if call["function"]["arguments"] == "{}" && text(arguments).starts_with('{') {
-        call["function"]["arguments"] = "".into();
-    }
-    match arguments {
-        Value::Null => 0,
-        Value::String(piece) => append(&mut call["function"]["arguments"], piece),
-        whole => append(&mut call["function"]["arguments"], &whole.to_string()),
-    }
 }

@@ -4,6 +4,7 @@
 
 mod anthropic;
 mod chat;
+mod chat_calls;
 mod gemini;
 mod ollama;
 mod responses;

@@ -65,6 +65,14 @@ impl WireFormat for Responses {
             kind @ ("response.completed" | "response.incomplete" | "response.failed") => {
                 take_end(kind, &event["response"], reply);
             }
+            // Some servers ignore `stream`, and send the whole response.
+            "" if event["output"].is_array() => {
+                reply.bytes += event["output"].to_string().len();
+                match event["status"].as_str() {
+                    None | Some("completed" | "incomplete" | "failed") => take_end("response.completed", &event, reply),
+                    Some(status) => reply.end(Some(ErrorKind::BadReply), status),
+                }
+            }
             _ => {}
         }
     }
