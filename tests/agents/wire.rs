@@ -251,3 +251,22 @@ fn a_legacy_function_call_runs_once() {
     let in_both_forms = legacy.into_iter().chain([fragment("1", "Read", arguments)]);
     assert_eq!(results_of_deltas(in_both_forms, "tool_calls"), ["1\tA\n"]);
 }
+
+#[test]
+fn what_a_rejection_teaches_lasts_for_the_run_and_holds_for_that_model_alone() {
+    let rig = Rig::of(Model::start(|request| {
+        let rejected = |why| Reply::error(400, "invalid_request_error", why);
+        match &request.body {
+            body if body["model"] == "other" => Reply::text("ok"),
+            body if body.get("stream_options").is_some() => rejected("unknown field stream_options"),
+            body if body["reasoning_effort"] == "xhigh" => rejected("this effort is not supported"),
+            _ => Reply::text("ok"),
+        }
+    }));
+    let script = "for (const effort of ['xhigh', 'xhigh', 'low']) await agent('x', {effort})
+        return await agent('x', {effort: 'xhigh', model: 'openai/other'})";
+    assert_eq!(result(rig.exec(script, &[])), "ok");
+    let efforts: Vec<_> = rig.model.requests().into_iter().map(|mut it| it.body["reasoning_effort"].take()).collect();
+    assert_eq!(efforts, ["xhigh", "xhigh", "high", "high", "low", "xhigh"]);
+    assert!(rig.model.last().has("stream_options"));
+}

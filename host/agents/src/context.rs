@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use crate::backends::Nature;
+use crate::backends::api::concessions::Learned;
 use crate::mcp::Servers;
 use crate::project::Project;
 use crate::services::Services;
@@ -17,6 +18,7 @@ pub struct RunContext {
     pub project: Arc<Project>,
     pub servers: Servers,
     pub scanner: Arc<Scanner>,
+    pub learned: Learned,
     /// Whether a credential has been replaced in an answer or in the output of a tool.
     pub has_redacted: AtomicBool,
 }
@@ -32,6 +34,7 @@ impl RunContext {
             project,
             servers,
             scanner: Arc::default(),
+            learned: Learned::default(),
             has_redacted: AtomicBool::new(false),
         })
     }

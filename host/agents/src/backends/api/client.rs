@@ -36,7 +36,8 @@ impl<'a> Conversation<'a> {
         let (provider, _) = providers.split(&name).ok_or_else(|| fatal("unknown provider"))?;
         let provider = &providers.0[provider];
         providers.check_key(&name).map_err(unavailable)?;
-        let (format, concessions) = (formats::of(provider.format), Concessions::new(job.effort()));
+        let format = formats::of(provider.format);
+        let concessions = job.run.learned.of(&name);
         Ok(Self { job, name, provider, format, offer, concessions, history })
     }
 
@@ -50,6 +51,7 @@ impl<'a> Conversation<'a> {
             match self.exchange().await {
                 Ok(reply) => {
                     retry.succeeded();
+                    job.run.learned.add(&self.name, &self.concessions);
                     return Ok(reply);
                 }
                 Err(error) => retry.failed(job, &error, self)?,
@@ -81,7 +83,7 @@ impl<'a> Conversation<'a> {
             must_call_tool: offer.forced && self.concessions.allows("tool_choice"),
             only_answer: offer.only_answer(),
             max_tokens: job.attempt.options.max_tokens,
-            effort: self.concessions.effort,
+            effort: self.concessions.effort(job.effort()),
             has_future: job.plan.has_tools() || job.attempt.options.session.is_some(),
             cache_key: is_openai.then(|| job.attempt.id.run.to_string()),
             concessions: &self.concessions,
@@ -212,7 +214,7 @@ impl Amend for Conversation<'_> {
         {
             return true;
         }
-        if is_rejected && self.concessions.moderate_effort(error) {
+        if is_rejected && self.concessions.moderate_effort(job.effort(), error) {
             job.notice(format!("{name} does not take this `effort`, so it gets the nearest that it takes, or none"));
             return true;
         }

@@ -1,6 +1,10 @@
-//! What a call leaves out of its requests, or says otherwise, after a server has rejected one.
+//! What a run leaves out of its requests, or says otherwise, after a server has rejected one.
 //!
 //! Servers that share a format differ in the fields that they take, and say so only when they reject one.
+
+use std::collections::{BTreeSet, HashMap};
+
+use parking_lot::Mutex;
 
 use crate::backends::provider_error::ProviderError;
 
@@ -25,22 +29,53 @@ pub const USER_AFTER_TOOL: &str = "a user after a tool";
 const MAX_HALVINGS: u32 = 5;
 const MAX_DOUBLINGS: u32 = 2;
 
+#[derive(Clone, Default)]
 pub struct Concessions {
-    pub effort: Option<&'static str>,
     /// How often to halve the default limit of a reply's tokens.
     pub halvings: u32,
-    /// How often to double the context that Ollama is asked for.
+    /// How often to double the context that Ollama is asked for. It depends on one history, so it is never shared.
     pub doublings: u32,
-    left_out: Vec<&'static str>,
+    left_out: BTreeSet<&'static str>,
+    rejected_efforts: BTreeSet<&'static str>,
+}
+
+/// What a run has learned of each of its models, so that later calls do not meet the same rejections.
+#[derive(Default)]
+pub struct Learned(Mutex<HashMap<String, Concessions>>);
+
+impl Learned {
+    pub fn of(&self, model: &str) -> Concessions {
+        self.0.lock().get(model).cloned().unwrap_or_default()
+    }
+
+    /// Call this only once a request with these changes has succeeded, since the cause of a rejection is a guess.
+    pub fn add(&self, model: &str, proven: &Concessions) {
+        let mut models = self.0.lock();
+        let known = models.entry(model.to_owned()).or_default();
+        known.halvings = known.halvings.max(proven.halvings);
+        known.left_out.extend(&proven.left_out);
+        known.rejected_efforts.extend(&proven.rejected_efforts);
+    }
 }
 
 impl Concessions {
-    pub fn new(effort: Option<&'static str>) -> Self {
-        Self { effort, halvings: 0, doublings: 0, left_out: Vec::new() }
+    /// The effort to send in place of `asked`. Models lack the extremes, so each rejection moves it towards the middle.
+    pub fn effort(&self, asked: Option<&'static str>) -> Option<&'static str> {
+        let mut effort = asked?;
+        while self.rejected_efforts.contains(effort) {
+            effort = match effort {
+                "none" => "minimal",
+                "minimal" => "low",
+                "max" => "xhigh",
+                "xhigh" => "high",
+                _ => return None,
+            };
+        }
+        Some(effort)
     }
 
     pub fn allows(&self, part: &str) -> bool {
-        !self.left_out.contains(&part)
+        !self.left_out.contains(part)
     }
 
     /// Gives up the part of the request that the error names. Like the others here, returns whether anything changed.
@@ -58,20 +93,10 @@ impl Concessions {
         can_halve
     }
 
-    /// Moves to the next effort towards the middle, since models lack the extremes.
-    pub fn moderate_effort(&mut self, error: &ProviderError) -> bool {
-        let Some(effort) = self.effort else { return false };
-        if !error.mentions(&["effort", "reasoning", "think", "budget"]) {
-            return false;
-        }
-        self.effort = match effort {
-            "none" => Some("minimal"),
-            "minimal" => Some("low"),
-            "max" => Some("xhigh"),
-            "xhigh" => Some("high"),
-            _ => None,
-        };
-        true
+    /// Gives up the effort that was sent in place of `asked`, if the error is about that.
+    pub fn moderate_effort(&mut self, asked: Option<&'static str>, error: &ProviderError) -> bool {
+        let Some(sent) = self.effort(asked) else { return false };
+        error.mentions(&["effort", "reasoning", "think", "budget"]) && self.rejected_efforts.insert(sent)
     }
 
     /// The context that Ollama is asked for comes from a guess, which dense text can exceed.
