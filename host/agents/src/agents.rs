@@ -1,6 +1,7 @@
 //! The door to every back end and to `tool()`, and the rules that hold for all of them.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use wfx_core::{
     Attempt, CallId, Cost, Fault, FaultKind, Grant, Grants, Json, Missing, Options, Report, Terms, ToolError,
@@ -106,6 +107,14 @@ impl Agents {
     /// The grants that a real run of this call would be suspended for.
     pub fn lacking(&self, options: &Options) -> Grants {
         Plan::new(&self.run, options).map(|plan| plan.missing.grants).unwrap_or_default()
+    }
+
+    /// Call this for each recorded answer that a resumed or forked run is given again. If one holds `[redacted]`, the
+    /// file tools refuse to write that mark, as they did in the process that replaced the credential.
+    pub fn note_replayed_answer(&self, answer: &Json) {
+        if answer.as_str().contains(secrets::MARK) {
+            self.run.has_redacted.store(true, Ordering::Relaxed);
+        }
     }
 
     /// Makes one attempt. When it returns, even after `link.stop`, nothing that it started is alive but MCP servers.
