@@ -8,17 +8,17 @@ use wfx_core::{
 };
 
 use crate::backends::providers::Providers;
-use crate::backends::{self, Backend, Nature, cli, models};
+use crate::backends::{self, Backend, BackendKind, cli, models};
+use crate::call_spec::{CallKind, CallSpec};
 use crate::context::RunContext;
 use crate::fault::fatal;
 use crate::job::Job;
-use crate::paths::real;
-use crate::plan::{Kind, Plan};
+use crate::paths::resolve_links;
 use crate::process::{Scratch, allow_more_files};
 use crate::schema::{Schema, TOO_COSTLY};
 use crate::services::Services;
 use crate::tools::{route, step};
-use crate::workspace::worktree::Tree;
+use crate::workspace::worktree::CallWorktree;
 use crate::{BackendChoice, Config, Error, Link, Provider, secrets};
 
 /// Carries out the calls of one run.
@@ -36,20 +36,22 @@ impl Agents {
             config.backend = models::choose_backend(config.model.as_deref().or(settings.model.as_deref()), &settings)?;
         }
         let providers = Providers::new(&settings);
-        providers.0.values().for_each(Provider::keep_secrets);
+        providers.0.values().for_each(Provider::register_secrets);
         let backend = backends::create(&config)?;
         config.model = backend.model(&config, &providers)?;
-        let workspace = real(&config.workspace);
-        if backend.nature() == Nature::Confined && config.protected.iter().any(|folder| real(folder) == workspace) {
+        let workspace = resolve_links(&config.workspace);
+        if backend.kind() == BackendKind::Confined
+            && config.protected.iter().any(|folder| resolve_links(folder) == workspace)
+        {
             return Err(Error::ProtectedWorkspace(workspace));
         }
-        let run = RunContext::new(config.into(), Services::new(providers).into(), backend.nature())?;
+        let run = RunContext::new(config.into(), Services::new(providers).into(), backend.kind())?;
         Ok(Self { backend: backend.into(), run })
     }
 
     /// Shares this one's connections and back-off, but looks at the workspace afresh and starts its own MCP servers.
     pub fn for_another_run(&self) -> Result<Self, Error> {
-        let run = RunContext::new(self.run.config.clone(), self.run.services.clone(), self.run.nature)?;
+        let run = RunContext::new(self.run.config.clone(), self.run.services.clone(), self.run.backend_kind)?;
         Ok(Self { backend: self.backend.clone(), run })
     }
 
@@ -68,9 +70,9 @@ impl Agents {
         let config = &self.run.config;
         let grants: String = config.grants.iter().map(|grant| format!(", {grant}")).collect();
         let is_unconfined = config.settings.shell.unconfined && config.grants.contains(&Grant::Shell);
-        let caveat = match self.run.nature {
-            Nature::Simulated => " (answers are simulated)",
-            Nature::Unconfined => " (wfx cannot confine a command)",
+        let caveat = match self.run.backend_kind {
+            BackendKind::Simulated => " (answers are simulated)",
+            BackendKind::Unconfined => " (wfx cannot confine a command)",
             _ if is_unconfined || config.grants.contains(&Grant::All) => " (the shell is not confined)",
             _ => "",
         };
@@ -80,33 +82,33 @@ impl Agents {
             line += &format!("; also in {}", folder.display());
         }
         let instructions = &self.run.project.instructions().names;
-        if !instructions.is_empty() && self.run.nature != Nature::Hosted {
+        if !instructions.is_empty() && self.run.backend_kind != BackendKind::Hosted {
             line += &format!("; instructions {}", instructions.join(", "));
         }
         secrets::scrubbed(line)
     }
 
     pub fn reports_usage(&self) -> bool {
-        self.run.nature != Nature::Unconfined
+        self.run.backend_kind != BackendKind::Unconfined
     }
 
     /// The error is the message that the call rejects with.
     pub fn terms(&self, options: &Options) -> Result<Terms, String> {
-        if self.run.nature == Nature::Hosted {
+        if self.run.backend_kind == BackendKind::Hosted {
             let writes = options.allowed_tools.as_ref().is_none_or(|tools| !tools.is_empty());
             return Ok(Terms { writes, ..Terms::default() });
         }
-        let plan = Plan::new(&self.run, options)?;
-        let human = matches!(plan.kind, Kind::Human) && !plan.is_simulated;
-        let context = plan.context();
+        let spec = CallSpec::new(&self.run, options)?;
+        let human = matches!(spec.kind, CallKind::Human) && !spec.is_simulated;
+        let context = spec.context();
         // A step that is made up needs no grant.
-        let missing = if plan.is_step() && plan.is_simulated { Missing::default() } else { plan.missing };
-        Ok(Terms { context, writes: plan.writes, missing, human })
+        let missing = if spec.is_step() && spec.is_simulated { Missing::default() } else { spec.missing };
+        Ok(Terms { context, writes: spec.writes, missing, human })
     }
 
     /// The grants that a real run of this call would be suspended for.
     pub fn lacking(&self, options: &Options) -> Grants {
-        Plan::new(&self.run, options).map(|plan| plan.missing.grants).unwrap_or_default()
+        CallSpec::new(&self.run, options).map(|spec| spec.missing.grants).unwrap_or_default()
     }
 
     /// Call this for each recorded answer that a resumed or forked run is given again. If one holds `[redacted]`, the
@@ -123,20 +125,20 @@ impl Agents {
             return host(attempt, link).await;
         }
         let mut cost = Cost::default();
-        let mut answer = self.carry_out(&attempt, &link, &mut cost).await;
+        let mut answer = self.execute(&attempt, &link, &mut cost).await;
         if let Err(fault) = &mut answer {
             secrets::scrub_fault(fault);
         }
         Report { answer, cost }
     }
 
-    async fn carry_out(&self, attempt: &Attempt, link: &Link, cost: &mut Cost) -> Result<Json, Fault> {
-        let plan = Plan::new(&self.run, &attempt.options).map_err(fatal)?;
+    async fn execute(&self, attempt: &Attempt, link: &Link, cost: &mut Cost) -> Result<Json, Fault> {
+        let spec = CallSpec::new(&self.run, &attempt.options).map_err(fatal)?;
         let workspace = &self.run.project.workspace;
-        let tree = if plan.isolated { Some(Tree::open(workspace, &attempt.id).await?) } else { None };
+        let tree = if spec.isolated { Some(CallWorktree::open(workspace, &attempt.id).await?) } else { None };
         let dir = tree.as_ref().map_or(workspace, |tree| &tree.dir);
         let answer = {
-            let job = Job::new(&self.run, attempt, &plan, dir, link);
+            let job = Job::new(&self.run, attempt, &spec, dir, link);
             let mut answer = job.supervise(self.ask(&job)).await;
             if let Ok(text) = &mut answer {
                 job.scrub(text);
@@ -148,26 +150,26 @@ impl Agents {
             cost.worktree = tree.close().await;
             cost.wrote |= cost.worktree.is_some();
         }
-        self.accept(answer?, &plan, attempt.max_answer).await
+        self.accept(answer?, &spec, attempt.max_answer).await
     }
 
     /// The answer as text. Each future is boxed so that a waiting call holds the state of its own kind of work only.
     async fn ask(&self, job: &Job<'_>) -> Result<String, Fault> {
-        job.plan.notices.iter().for_each(|notice| job.notice(notice.clone()));
+        job.spec.notices.iter().for_each(|notice| job.notice(notice.clone()));
         // A schema that cannot be compiled fails the call before anything is paid for.
-        if let Some(schema) = job.plan.answer_schema() {
+        if let Some(schema) = job.spec.answer_schema() {
             self.run.services.schemas.ensure_compiled(schema).await.map_err(fatal)?;
         }
-        match &job.plan.kind {
-            Kind::Step(request, route) => Box::pin(step::run(job, request, route.as_deref())).await,
-            Kind::Route(line) => Box::pin(route::run(job, line, job.attempt.call.prompt.clone())).await,
-            Kind::Agent(_) | Kind::Human => self.backend.answer(job).await,
+        match &job.spec.kind {
+            CallKind::Step(request, route) => Box::pin(step::run(job, request, route.as_deref())).await,
+            CallKind::Route(line) => Box::pin(route::run(job, line, job.attempt.call.prompt.clone())).await,
+            CallKind::Agent(_) | CallKind::Human => self.backend.answer(job).await,
         }
     }
 
     /// The answer as the script gets it, if it is within the limit and fits the schema.
-    async fn accept(&self, text: String, plan: &Plan, limit: u64) -> Result<Json, Fault> {
-        let Some(schema) = plan.answer_schema() else { return accept_without_schema(text, plan, limit) };
+    async fn accept(&self, text: String, spec: &CallSpec, limit: u64) -> Result<Json, Fault> {
+        let Some(schema) = spec.answer_schema() else { return accept_without_schema(text, spec, limit) };
         let checked =
             self.run.services.schemas.run_blocking(schema, move |schema| accept_with_schema(text, schema, limit));
         checked.await.map_err(fatal)?
@@ -177,18 +179,18 @@ impl Agents {
     /// means that the CLI would be launched again.
     #[doc(hidden)]
     pub fn interpret(&self, attempt: &Attempt, link: &Link, pieces: &[&[u8]]) -> Result<Option<Json>, Fault> {
-        let plan = Plan::new(&self.run, &attempt.options).map_err(fatal)?;
-        let job = Job::new(&self.run, attempt, &plan, &self.run.project.workspace, link);
+        let spec = CallSpec::new(&self.run, &attempt.options).map_err(fatal)?;
+        let job = Job::new(&self.run, attempt, &spec, &self.run.project.workspace, link);
         let Some(text) = cli::interpret(&job, pieces)? else { return Ok(None) };
-        match plan.answer_schema() {
+        match spec.answer_schema() {
             Some(schema) => accept_with_schema(text, schema, attempt.max_answer).map(Some),
-            None => accept_without_schema(text, &plan, attempt.max_answer).map(Some),
+            None => accept_without_schema(text, &spec, attempt.max_answer).map(Some),
         }
     }
 
     /// Returns once nothing that an earlier, killed wfx started for this call is alive.
     pub async fn wait_for_orphans(&self, id: &CallId) {
-        Scratch::wait_for_keepers(id).await;
+        Scratch::wait_for_supervisors(id).await;
     }
 }
 
@@ -201,17 +203,17 @@ fn accept_with_schema(text: String, schema: &Schema, limit: u64) -> Result<Json,
     })
 }
 
-fn accept_without_schema(text: String, plan: &Plan, limit: u64) -> Result<Json, Fault> {
-    match plan.kind {
-        Kind::Step(..) => {
+fn accept_without_schema(text: String, spec: &CallSpec, limit: u64) -> Result<Json, Fault> {
+    match spec.kind {
+        CallKind::Step(..) => {
             check_size(&text, limit).map_err(|why| ToolError::new(ToolError::FAILED, why))?;
             Json::parse(&text).map_err(fatal)
         }
-        Kind::Route(_) => {
+        CallKind::Route(_) => {
             check_size(&text, limit).map_err(fatal)?;
             Json::parse(&text).map_err(fatal)
         }
-        Kind::Agent(_) | Kind::Human => {
+        CallKind::Agent(_) | CallKind::Human => {
             // The run measures prose as a JSON string, and would fail as a whole on one that is too large.
             let prose = Json::of(&text);
             check_size(prose.as_str(), limit).map_err(fatal)?;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use crate::backends::Nature;
-use crate::backends::api::concessions::Learned;
+use crate::backends::BackendKind;
+use crate::backends::api::workarounds::KnownWorkarounds;
 use crate::mcp::Servers;
 use crate::project::Project;
 use crate::services::Services;
@@ -14,27 +14,27 @@ use crate::{Config, Error};
 pub struct RunContext {
     pub config: Arc<Config>,
     pub services: Arc<Services>,
-    pub nature: Nature,
+    pub backend_kind: BackendKind,
     pub project: Arc<Project>,
     pub servers: Servers,
     pub scanner: Arc<Scanner>,
-    pub learned: Learned,
+    pub known_workarounds: KnownWorkarounds,
     /// Whether a credential has been replaced in an answer or in the output of a tool.
     pub has_redacted: AtomicBool,
 }
 
 impl RunContext {
-    pub fn new(config: Arc<Config>, services: Arc<Services>, nature: Nature) -> Result<Self, Error> {
+    pub fn new(config: Arc<Config>, services: Arc<Services>, backend_kind: BackendKind) -> Result<Self, Error> {
         let project = Arc::new(Project::load(&config)?);
         let servers = Servers::new(config.clone(), project.clone())?;
         Ok(Self {
             config,
             services,
-            nature,
+            backend_kind,
             project,
             servers,
             scanner: Arc::default(),
-            learned: Learned::default(),
+            known_workarounds: KnownWorkarounds::default(),
             has_redacted: AtomicBool::new(false),
         })
     }

@@ -13,16 +13,16 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use wfx_core::{Attempt, Cost, Fault, FaultKind, Grant, Grants, Message, Usage, grant_list};
 
+use crate::call_spec::CallSpec;
 use crate::context::RunContext;
 use crate::fault::{fatal, interrupted, unavailable};
 use crate::link::{Link, Note};
 use crate::mcp::Servers;
 use crate::permissions::Tool;
-use crate::plan::Plan;
 use crate::process::{Event, Exit, Launch, Process, Scratch};
 use crate::project::Project;
 use crate::services::Services;
-use crate::tools::memory::Memory;
+use crate::tools::state::ToolState;
 use crate::workspace::Bounds;
 use crate::{Config, secrets};
 
@@ -33,28 +33,28 @@ pub struct Job<'a> {
     pub project: &'a Arc<Project>,
     pub servers: &'a Servers,
     pub attempt: &'a Attempt,
-    pub plan: &'a Plan,
+    pub spec: &'a CallSpec,
     /// Where the call works, without links: the workspace, or its place in a worktree.
     pub dir: &'a Path,
     /// Processes and blocking work. The attempt is not over until these are.
     pub tasks: TaskTracker,
     /// Held while a shell command runs, since a call's commands share their files.
-    pub shell_turn: tokio::sync::Mutex<()>,
-    pub memory: Arc<Mutex<Memory>>,
+    pub shell_lock: tokio::sync::Mutex<()>,
+    pub tool_state: Arc<Mutex<ToolState>>,
     link: &'a Link,
     cost: Mutex<Cost>,
-    clock: Mutex<Clock>,
+    clock: Mutex<TimeoutClock>,
     scratch: OnceLock<Scratch>,
 }
 
 /// The instants that the two timeouts count from.
-struct Clock {
+struct TimeoutClock {
     started: Instant,
-    last_pulse: Instant,
+    last_activity: Instant,
 }
 
 impl<'a> Job<'a> {
-    pub fn new(run: &'a RunContext, attempt: &'a Attempt, plan: &'a Plan, dir: &'a Path, link: &'a Link) -> Self {
+    pub fn new(run: &'a RunContext, attempt: &'a Attempt, spec: &'a CallSpec, dir: &'a Path, link: &'a Link) -> Self {
         Self {
             run,
             config: &run.config,
@@ -62,20 +62,20 @@ impl<'a> Job<'a> {
             project: &run.project,
             servers: &run.servers,
             attempt,
-            plan,
+            spec,
             dir,
             tasks: TaskTracker::new(),
-            shell_turn: tokio::sync::Mutex::default(),
-            memory: Arc::default(),
+            shell_lock: tokio::sync::Mutex::default(),
+            tool_state: Arc::default(),
             link,
             cost: Mutex::default(),
-            clock: Mutex::new(Clock { started: Instant::now(), last_pulse: Instant::now() }),
+            clock: Mutex::new(TimeoutClock { started: Instant::now(), last_activity: Instant::now() }),
             scratch: OnceLock::new(),
         }
     }
 
     pub fn bounds(&self) -> Bounds {
-        Bounds { dir: self.dir.into(), project: self.project.clone(), permissions: self.plan.permissions.clone() }
+        Bounds { dir: self.dir.into(), project: self.project.clone(), permissions: self.spec.permissions.clone() }
     }
 
     /// Runs `work` on another thread. The token that it is given is cancelled once nobody waits for it.
@@ -91,7 +91,7 @@ impl<'a> Job<'a> {
     /// Starts a command in the attempt's folder.
     pub async fn start_process(&self, launch: Launch) -> Result<Process, Fault> {
         let launch = Launch { dir: self.dir.into(), scratch: Some(self.scratch()?.into()), ..launch };
-        Process::start(&self.services.keepers, &self.tasks, launch).await
+        Process::start(&self.services.supervisors, &self.tasks, launch).await
     }
 
     /// Runs a command to its end, and gives its output to `stdout` piece by piece. If this future is dropped or `stdout`
@@ -107,7 +107,7 @@ impl<'a> Job<'a> {
                 Event::Output(bytes) => stdout(&bytes)?,
                 Event::Exit(exit) => return Ok(exit),
             }
-            self.pulse();
+            self.reset_idle_timeout();
         }
     }
 
@@ -133,8 +133,8 @@ impl<'a> Job<'a> {
         let total = Duration::from_millis(self.attempt.options.timeout_ms.unwrap_or(timeouts.total_ms));
         let idle = Duration::from_millis(timeouts.idle_ms);
         loop {
-            let Clock { started, last_pulse } = *self.clock.lock();
-            let left = match (total.checked_sub(started.elapsed()), idle.checked_sub(last_pulse.elapsed())) {
+            let TimeoutClock { started, last_activity } = *self.clock.lock();
+            let left = match (total.checked_sub(started.elapsed()), idle.checked_sub(last_activity.elapsed())) {
                 (None, _) => return format!("timed out after {total:?}; raise `timeoutMs`"),
                 (_, None) => return format!("timed out after {idle:?} of silence; the setting is `timeouts.idle_ms`"),
                 (Some(total), Some(idle)) => total.min(idle),
@@ -144,23 +144,23 @@ impl<'a> Job<'a> {
     }
 
     /// A sign of life, which restarts the idle timeout.
-    pub fn pulse(&self) {
-        self.clock.lock().last_pulse = Instant::now();
+    pub fn reset_idle_timeout(&self) {
+        self.clock.lock().last_activity = Instant::now();
     }
 
     /// Keeps a wait that is about to begin out of both timeouts.
-    pub fn excuse(&self, wait: Duration) {
+    pub fn extend_timeouts(&self, wait: Duration) {
         let mut clock = self.clock.lock();
-        *clock = Clock { started: clock.started + wait, last_pulse: Instant::now() + wait };
+        *clock = TimeoutClock { started: clock.started + wait, last_activity: Instant::now() + wait };
     }
 
     /// Adds a message to the session and its usage to the cost. The journal gets it without credentials.
-    pub fn say(&self, message: Message, usage: Usage) -> Arc<Message> {
+    pub fn save_message(&self, message: Message, usage: Usage) -> Arc<Message> {
         self.record(message, usage, None)
     }
 
     /// The same, but returns only once the message is durable: for one that leads to a change.
-    pub async fn say_durably(&self, message: Message, usage: Usage) -> Result<Arc<Message>, Fault> {
+    pub async fn save_message_durably(&self, message: Message, usage: Usage) -> Result<Arc<Message>, Fault> {
         let (saved, is_saved) = oneshot::channel();
         let message = self.record(message, usage, Some(saved));
         is_saved.await.map(|()| message).map_err(|_| interrupted())
@@ -171,7 +171,7 @@ impl<'a> Job<'a> {
         if secrets::scrub_message(&mut recorded) {
             self.notice(format!("a credential in a model's reply is saved as {}", secrets::MARK));
         }
-        self.pulse();
+        self.reset_idle_timeout();
         self.cost().usage += usage;
         self.send(Note::Said { message: recorded, usage, saved });
         Arc::new(message)
@@ -194,7 +194,7 @@ impl<'a> Job<'a> {
 
     /// The call's reasoning effort, if it is one that models know.
     pub fn effort(&self) -> Option<&'static str> {
-        let asked = self.plan.effort(&self.attempt.options)?;
+        let asked = self.spec.effort(&self.attempt.options)?;
         let known = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
         let found = known.into_iter().find(|effort| effort.eq_ignore_ascii_case(asked));
         if found.is_none() {
@@ -208,7 +208,7 @@ impl<'a> Job<'a> {
         let mut grants = vec![Grant::Write, Grant::Shell, Grant::Net, Grant::Git, Grant::Secrets];
         grants.extend((!self.config.is_tenant).then_some(Grant::Github));
         grants.extend(self.servers.names().cloned().map(Grant::Mcp));
-        grants.retain(|grant| self.plan.permissions.would_gain_from(grant));
+        grants.retain(|grant| self.spec.permissions.would_benefit_from(grant));
         grants
     }
 
@@ -229,13 +229,13 @@ impl<'a> Job<'a> {
 
     /// Ends the attempt if the agent calls a tool that only a missing grant keeps from it.
     pub fn check_tool(&self, name: &str) -> Result<(), Fault> {
-        let permissions = &self.plan.permissions;
+        let permissions = &self.spec.permissions;
         let grant = match Tool::named(name) {
             Some(tool) if permissions.lists(tool) && !permissions.usable.contains(&tool) => tool.grant(),
             None if permissions.lists_mcp_tool(name) => self.servers.server_of(name).cloned().map(Grant::Mcp),
             _ => None,
         };
-        match grant.filter(|grant| permissions.would_gain_from(grant)) {
+        match grant.filter(|grant| permissions.would_benefit_from(grant)) {
             Some(grant) => Err(self.needs([grant].into(), &format!("the agent called {name}"))),
             None => Ok(()),
         }

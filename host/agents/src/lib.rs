@@ -10,6 +10,7 @@
 
 mod agents;
 mod backends;
+mod call_spec;
 mod config;
 mod context;
 mod error;
@@ -21,7 +22,6 @@ mod link;
 mod mcp;
 mod paths;
 mod permissions;
-mod plan;
 mod preflight;
 mod process;
 mod project;
@@ -41,7 +41,7 @@ pub use backends::survey::{BackendEntry, ProviderEntry, Survey};
 pub use backends::{BackendChoice, Host};
 pub use config::Config;
 pub use error::Error;
-pub use helper_main::keep;
+pub use helper_main::run_helper_if_asked as keep;
 pub use link::{Link, Note};
 pub use project::levels;
 pub use schema::{Schema, Schemas};

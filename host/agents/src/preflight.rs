@@ -3,41 +3,41 @@
 use wfx_core::{Grant, Issued, Missing, Options, grant_list};
 
 use crate::Agents;
-use crate::backends::Nature;
+use crate::backends::BackendKind;
+use crate::call_spec::{CallKind, CallSpec};
 use crate::permissions::Tool;
-use crate::plan::{Kind, Plan};
 use crate::workspace::confine::{Mechanism, ONLY_READS};
 
 impl Agents {
     /// A line for each thing that is missing. `calls` are those that the script's literals show, labelled with their
     /// places. It may never make some of them, so none of this stops a run.
     pub async fn shortfalls(&self, calls: &[Issued]) -> Vec<String> {
-        if self.run.nature == Nature::Hosted {
+        if self.run.backend_kind == BackendKind::Hosted {
             return Vec::new();
         }
         let mut lines = self.run.project.instructions().notices.clone();
         let (mut missing, mut runs_commands) = (Missing::default(), false);
         for call in calls {
             let place = call.label.as_deref().unwrap_or("the script");
-            let plan = match Options::of(call).and_then(|options| Plan::new(&self.run, &options)) {
-                Ok(plan) => plan,
+            let spec = match Options::of(call).and_then(|options| CallSpec::new(&self.run, &options)) {
+                Ok(spec) => spec,
                 Err(why) => {
                     lines.push(format!("{place}: {why}"));
                     continue;
                 }
             };
-            lines.extend(plan.problem.iter().map(|problem| format!("{place}: {problem}")));
-            lines.extend(plan.notices.iter().cloned());
-            if !plan.missing.is_empty() {
-                lines.push(format!("{place} needs --allow {}", grant_list(&plan.missing.grants)));
-            } else if !plan.wanted.is_empty() {
-                lines.push(format!("{place} has an agent type whose tools need --allow {}", grant_list(&plan.wanted)));
+            lines.extend(spec.problem.iter().map(|problem| format!("{place}: {problem}")));
+            lines.extend(spec.notices.iter().cloned());
+            if !spec.missing.is_empty() {
+                lines.push(format!("{place} needs --allow {}", grant_list(&spec.missing.grants)));
+            } else if !spec.wanted.is_empty() {
+                lines.push(format!("{place} has an agent type whose tools need --allow {}", grant_list(&spec.wanted)));
             }
-            missing.add(&plan.missing);
-            missing.add(&self.run.servers.missing(plan.wanted.clone()));
-            runs_commands |= match &plan.kind {
-                Kind::Step(request, None) => Tool::named(&request.name) == Some(Tool::Bash),
-                _ => plan.permissions.is_narrowed() && plan.permissions.lists(Tool::Bash),
+            missing.add(&spec.missing);
+            missing.add(&self.run.servers.missing(spec.wanted.clone()));
+            runs_commands |= match &spec.kind {
+                CallKind::Step(request, None) => Tool::named(&request.name) == Some(Tool::Bash),
+                _ => spec.permissions.is_restricted() && spec.permissions.lists(Tool::Bash),
             };
         }
         if !missing.is_empty() {
@@ -46,18 +46,18 @@ impl Agents {
                 missing.as_flags(&self.run.config.grants)
             ));
         }
-        lines.extend(self.confinement_shortfall(runs_commands, &missing).await);
+        lines.extend(self.confinement_problem(runs_commands, &missing).await);
         let mut seen = std::collections::HashSet::new();
         lines.retain(|line| seen.insert(line.clone()));
         lines
     }
 
-    async fn confinement_shortfall(&self, runs_commands: bool, missing: &Missing) -> Option<String> {
+    async fn confinement_problem(&self, runs_commands: bool, missing: &Missing) -> Option<String> {
         let wants = |grant: Grant| grant.is_in(&self.run.config.grants) || missing.grants.contains(&grant);
         let has_shell = [Grant::Shell, Grant::Git, Grant::Github].into_iter().any(wants);
         let is_waived = self.run.config.settings.shell.unconfined || Grant::All.is_in(&self.run.config.grants);
         // A command that answers calls is not confined, so only a script's own steps would be.
-        let is_used = runs_commands || (has_shell && self.run.nature == Nature::Confined);
+        let is_used = runs_commands || (has_shell && self.run.backend_kind == BackendKind::Confined);
         if !is_used || (is_waived && has_shell) {
             return None;
         }

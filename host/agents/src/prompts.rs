@@ -19,20 +19,20 @@ pub fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
 }
 
 /// What an agent is told of its project: the instructions, the skills that it can load, and where it is.
-pub fn surroundings(job: &Job) -> String {
+pub fn project_context(job: &Job) -> String {
     paragraphs([job.project.instructions().text.clone(), skill_list(job), folders(job)])
 }
 
 /// What this call's agent is to be: its definition with the skills that it names, then the call's role.
 pub fn role(job: &Job) -> String {
-    let names = job.plan.definition().into_iter().flat_map(|definition| &definition.skills);
+    let names = job.spec.definition().into_iter().flat_map(|definition| &definition.skills);
     let skills = names.flat_map(|name| job.project.skills().find(name));
     let loaded = skills.map(|(name, skill)| format!("The skill {name} is loaded. {}", skill.text("")));
-    paragraphs(loaded.chain([job.plan.role(&job.attempt.options)]))
+    paragraphs(loaded.chain([job.spec.role(&job.attempt.options)]))
 }
 
 fn skill_list(job: &Job) -> String {
-    let permissions = &job.plan.permissions;
+    let permissions = &job.spec.permissions;
     if !permissions.usable.contains(&Tool::Skill) {
         return String::new();
     }
@@ -45,7 +45,7 @@ fn skill_list(job: &Job) -> String {
 
 fn folders(job: &Job) -> String {
     let project = job.project;
-    if job.plan.permissions.usable.is_empty() {
+    if job.spec.permissions.usable.is_empty() {
         return String::new();
     }
     let mut sentences = Vec::new();

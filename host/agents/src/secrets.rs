@@ -18,13 +18,13 @@ static SECRETS: LazyLock<RwLock<Vec<String>>> = LazyLock::new(|| {
     let mut secrets = Vec::new();
     for (name, value) in std::env::vars_os() {
         if let Some((name, value)) = name.to_str().zip(value.to_str()) {
-            learn(&mut secrets, name, value.trim());
+            add_if_secret(&mut secrets, name, value.trim());
         }
     }
     RwLock::new(secrets)
 });
 
-fn learn(secrets: &mut Vec<String>, name: &str, value: &str) {
+fn add_if_secret(secrets: &mut Vec<String>, name: &str, value: &str) {
     if is_secret(name, value) && !secrets.iter().any(|known| known == value) {
         // Inside JSON, a quote, a backslash or a line break is spelled otherwise.
         let quoted = Json::of(&value).to_string();
@@ -44,12 +44,12 @@ fn is_secret(name: &str, value: &str) -> bool {
 
 /// Adds a provider's key, whatever its variable is called.
 pub fn add(key: String) {
-    learn(&mut SECRETS.write(), "API_KEY", &key);
+    add_if_secret(&mut SECRETS.write(), "API_KEY", &key);
 }
 
 /// Adds a variable that wfx sets for another program, if its name says that it is a credential.
 pub fn add_variable(name: &str, value: &str) {
-    learn(&mut SECRETS.write(), name, value.trim());
+    add_if_secret(&mut SECRETS.write(), name, value.trim());
 }
 
 /// Adds the value of an HTTP header, if its name says that it is a credential.

@@ -2,7 +2,7 @@
 
 use crate::backends::api::transport::Clients;
 use crate::backends::providers::Providers;
-use crate::process::Keepers;
+use crate::process::SupervisorPool;
 use crate::schema::Schemas;
 use crate::workspace::confine::Logins;
 
@@ -10,7 +10,7 @@ pub struct Services {
     pub providers: Providers,
     pub schemas: Schemas,
     pub clients: Clients,
-    pub keepers: Keepers,
+    pub supervisors: SupervisorPool,
     pub logins: Logins,
 }
 
@@ -20,7 +20,7 @@ impl Services {
             providers,
             schemas: Schemas::default(),
             clients: Clients::default(),
-            keepers: Keepers::default(),
+            supervisors: SupervisorPool::default(),
             logins: Logins::default(),
         }
     }

@@ -8,7 +8,7 @@ use crate::tools::arguments::{BashArguments, parse};
 
 /// What can be known of a step before it runs.
 #[derive(Default)]
-pub struct Outlook {
+pub struct StepPreview {
     pub lacking: Grants,
     /// Whether it could change anything outside the run.
     pub writes: bool,
@@ -17,8 +17,8 @@ pub struct Outlook {
 }
 
 /// For a step that is no route.
-pub fn outlook(request: &ToolRequest, permissions: &Permissions, servers: &Servers) -> Outlook {
-    let refused = |problem: String| Outlook { problem: Some(problem), ..Outlook::default() };
+pub fn preview(request: &ToolRequest, permissions: &Permissions, servers: &Servers) -> StepPreview {
+    let refused = |problem: String| StepPreview { problem: Some(problem), ..StepPreview::default() };
     let is_denied = || refused(format!("a deny rule forbids {}", request.name));
     let Some(tool) = Tool::named(&request.name) else {
         return match servers.server_of(&request.name) {
@@ -26,22 +26,24 @@ pub fn outlook(request: &ToolRequest, permissions: &Permissions, servers: &Serve
             Some(_) if !permissions.lists_mcp_tool(&request.name) => is_denied(),
             Some(server) => {
                 let lacking = (!servers.is_granted(server)).then(|| Grant::Mcp(server.clone()));
-                Outlook { lacking: lacking.into_iter().collect(), writes: true, problem: None }
+                StepPreview { lacking: lacking.into_iter().collect(), writes: true, problem: None }
             }
         };
     };
-    let writes = permissions.changes_things(tool);
+    let writes = permissions.has_side_effects(tool);
     match (tool, command_of(request)) {
         _ if !permissions.lists(tool) => is_denied(),
         _ if !permissions.usable.contains(&tool) => {
-            Outlook { lacking: tool.grant().into_iter().collect(), writes, problem: None }
+            StepPreview { lacking: tool.grant().into_iter().collect(), writes, problem: None }
         }
         (Tool::Bash, Some(command)) => match permissions.check_command(&command) {
-            Ok(grants) => Outlook { writes: grants.iter().any(|grant| *grant != Grant::Secrets), ..Outlook::default() },
-            Err(Refusal::Ungranted { grants, .. }) => Outlook { lacking: grants, writes, problem: None },
+            Ok(grants) => {
+                StepPreview { writes: grants.iter().any(|grant| *grant != Grant::Secrets), ..StepPreview::default() }
+            }
+            Err(Refusal::Ungranted { grants, .. }) => StepPreview { lacking: grants, writes, problem: None },
             Err(Refusal::Forbidden(why)) => refused(why),
         },
-        _ => Outlook { writes, ..Outlook::default() },
+        _ => StepPreview { writes, ..StepPreview::default() },
     }
 }
 

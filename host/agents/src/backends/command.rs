@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use serde_json::json;
 use wfx_core::{Fault, Mode};
 
-use super::{Backend, Nature, Registration, models};
+use super::{Backend, BackendKind, Registration, models};
 use crate::fault::{failed, fatal, unavailable};
 use crate::job::Job;
 use crate::permissions::Tool;
@@ -33,8 +33,8 @@ impl Backend for ShellCommand {
         Box::pin(answer(job, &self.0))
     }
 
-    fn nature(&self) -> Nature {
-        Nature::Unconfined
+    fn kind(&self) -> BackendKind {
+        BackendKind::Unconfined
     }
 }
 
@@ -81,19 +81,19 @@ pub fn shell(job: &Job, line: &str) -> Result<Command, Fault> {
 
 /// The options as the script gave them, and over those what wfx made of them.
 fn call_file(job: &Job) -> String {
-    let Job { attempt, plan, config, .. } = job;
+    let Job { attempt, spec, config, .. } = job;
     let given = attempt.call.options.as_ref().and_then(|options| options.decode().ok());
     let mut request: serde_json::Map<_, _> = given.unwrap_or_default();
     let repair = match &attempt.mode {
         Mode::Repair { answer, errors } => Some(json!({"answer": answer, "errors": errors})),
         Mode::Start | Mode::Continue => None,
     };
-    let model = plan.model(&attempt.options).and_then(|name| models::listed(job, name, "command"));
+    let model = spec.model(&attempt.options).and_then(|name| models::listed(job, name, "command"));
     // Nothing would hold the command to the git commands that read, and it has no way to call wfx's own tools.
     let is_handed_over = |tool: &&Tool| {
-        !matches!(tool, Tool::Skill | Tool::WebSearch) && tool.grant().is_none_or(|it| plan.permissions.has(&it))
+        !matches!(tool, Tool::Skill | Tool::WebSearch) && tool.grant().is_none_or(|it| spec.permissions.has(&it))
     };
-    let tools: Vec<_> = plan.permissions.usable.iter().filter(is_handed_over).collect();
+    let tools: Vec<_> = spec.permissions.usable.iter().filter(is_handed_over).collect();
     let resolved = [
         ("prompt", json!(attempt.call.prompt)),
         ("key", json!(attempt.call.key)),
@@ -108,7 +108,7 @@ fn call_file(job: &Job) -> String {
         ("instructions", json!(job.project.instructions().text)),
         ("tools", json!(tools)),
         ("grants", json!(config.grants)),
-        ("maxTurns", json!(plan.max_turns())),
+        ("maxTurns", json!(spec.max_turns())),
         ("repair", json!(repair)),
         ("history", json!(attempt.earlier)),
     ];

@@ -1,7 +1,7 @@
 //! How far wfx controls what a back end does.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Nature {
+pub enum BackendKind {
     /// Its agents act only through wfx's tools, and it reports what they use.
     Confined,
     /// It can do anything, and reports no usage.

@@ -19,7 +19,7 @@ use futures_util::future::BoxFuture;
 use wfx_core::Fault;
 
 pub use self::choice::{BackendChoice, Host};
-pub use self::kind::Nature;
+pub use self::kind::BackendKind;
 use self::providers::Providers;
 use crate::fault::fatal;
 use crate::job::Job;
@@ -43,8 +43,8 @@ pub trait Backend: Send + Sync {
         Ok(config.model.clone())
     }
 
-    fn nature(&self) -> Nature {
-        Nature::Confined
+    fn kind(&self) -> BackendKind {
+        BackendKind::Confined
     }
 }
 

@@ -1,6 +1,6 @@
 //! Settles which back end and which model answer a run and each of its calls.
 
-use super::providers::{Providers, is_tier, maker};
+use super::providers::{Providers, is_tier, vendor};
 use crate::job::Job;
 use crate::process::find_program;
 use crate::{BackendChoice, Config, Error, Settings};
@@ -16,8 +16,8 @@ pub fn choose_backend(model: Option<&str>, settings: &Settings) -> Result<Backen
     let providers = Providers::new(settings);
     let named = model.and_then(|model| providers.split(model)).map(|(provider, _)| provider);
     // A CLI is passed over for a model that it cannot serve.
-    let made_by = named.or(model.and_then(maker));
-    let serves = |cli, own| made_by.is_none_or(|maker| maker == own) && find_program(cli).is_some();
+    let model_vendor = named.or(model.and_then(vendor));
+    let serves = |cli, own| model_vendor.is_none_or(|vendor| vendor == own) && find_program(cli).is_some();
     if serves("claude", "anthropic") {
         Ok(BackendChoice::named("claude"))
     } else if named.map_or(providers.first_ready().is_some(), |provider| providers.0[provider].is_ready()) {
@@ -44,10 +44,10 @@ pub fn api_default(model: Option<&str>, providers: &Providers, settings: &Settin
 }
 
 /// The run's model on a CLI that serves the models of `maker`. The settings' may be meant for another back end.
-pub fn cli_default(config: &Config, providers: &Providers, maker: &str) -> Option<String> {
+pub fn cli_default(config: &Config, providers: &Providers, vendor: &str) -> Option<String> {
     let model = config.model.as_ref().or(config.settings.model.as_ref());
     match model.and_then(|model| providers.split(model)) {
-        Some((provider, _)) if provider != maker => config.model.clone(),
+        Some((provider, _)) if provider != vendor => config.model.clone(),
         _ => model.cloned(),
     }
 }
@@ -57,7 +57,7 @@ pub fn of_call<'a>(job: &'a Job, provider: &str) -> Option<&'a str> {
     let (settings, run) = (&job.config.settings, job.config.model.as_deref());
     let alias = |name| settings.alias(provider, name);
     let run = run.and_then(alias).or(run);
-    let Some(name) = job.plan.model(&job.attempt.options) else { return run };
+    let Some(name) = job.spec.model(&job.attempt.options) else { return run };
     // Claude Code knows what its own tiers stand for.
     if alias(name).is_some() || !is_tier(name, settings) || provider == "claude" {
         return listed(job, alias(name).unwrap_or(name), provider).or(run);

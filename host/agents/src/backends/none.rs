@@ -3,7 +3,7 @@
 use futures_util::future::BoxFuture;
 use wfx_core::Fault;
 
-use super::{Backend, Nature, Registration};
+use super::{Backend, BackendKind, Registration};
 use crate::fault::{fatal, unavailable};
 use crate::job::Job;
 
@@ -30,7 +30,7 @@ impl Backend for Hosted {
         Box::pin(async { Err(fatal("only the host answers calls")) })
     }
 
-    fn nature(&self) -> Nature {
-        Nature::Hosted
+    fn kind(&self) -> BackendKind {
+        BackendKind::Hosted
     }
 }

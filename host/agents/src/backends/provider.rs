@@ -98,7 +98,7 @@ impl Provider {
     }
 
     /// Has its credentials redacted from now on.
-    pub fn keep_secrets(&self) {
+    pub fn register_secrets(&self) {
         self.key().into_iter().for_each(secrets::add);
         for (name, value) in &self.headers {
             secrets::add_header(name, &expanded(value).unwrap_or_default());

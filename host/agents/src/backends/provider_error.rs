@@ -143,7 +143,7 @@ impl ProviderError {
             return Self { status, ..Self::new(ErrorKind::BadReply, message) };
         }
         let mut parsed = Self { kind: ErrorKind::Other, status, message, retry_after, detail: text.to_lowercase() };
-        parsed.kind = parsed.classify(meant_status(status, error));
+        parsed.kind = parsed.classify(effective_status(status, error));
         parsed
     }
 
@@ -178,7 +178,7 @@ impl ProviderError {
 }
 
 /// The HTTP status that says most about the error. A code can stand in for a missing status, or sharpen a vague one.
-fn meant_status(status: Option<u16>, error: &Value) -> Option<u16> {
+fn effective_status(status: Option<u16>, error: &Value) -> Option<u16> {
     let of_code = |code: &str| {
         let code = code.to_lowercase();
         STATUS_OF_CODE.iter().find(|(_, codes)| codes.contains(&code.as_str())).map(|&(status, _)| status)

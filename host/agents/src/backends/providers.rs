@@ -100,14 +100,14 @@ impl Providers {
         if self.split(name).is_some() {
             return name.to_owned();
         }
-        format!("{}/{name}", maker(name).filter(|&maker| self.0[maker].is_ready()).unwrap_or(provider))
+        format!("{}/{name}", vendor(name).filter(|&vendor| self.0[vendor].is_ready()).unwrap_or(provider))
     }
 }
 
 /// The built-in provider that makes a model with this bare name.
-pub fn maker(name: &str) -> Option<&'static str> {
-    let makers = [("claude-", "anthropic"), ("gpt-", "openai"), ("gemini-", "gemini")];
-    makers.into_iter().find(|(prefix, _)| name.starts_with(prefix)).map(|(_, maker)| maker)
+pub fn vendor(name: &str) -> Option<&'static str> {
+    let vendors = [("claude-", "anthropic"), ("gpt-", "openai"), ("gemini-", "gemini")];
+    vendors.into_iter().find(|(prefix, _)| name.starts_with(prefix)).map(|(_, vendor)| vendor)
 }
 
 /// Whether `name` stands for a class of model, so that only an alias can give it meaning.

@@ -29,21 +29,21 @@ static PROVIDERS: Mutex<BTreeMap<String, Health>> = Mutex::new(BTreeMap::new());
 
 #[derive(Default)]
 struct Health {
-    closed_until: Option<Instant>,
+    paused_until: Option<Instant>,
     successes: u64,
     failures: u64,
     failures_in_a_row: u32,
 }
 
 /// The means to change a request that cannot succeed as it is.
-pub trait Amend {
+pub trait Adjust {
     /// Returns whether the request is now different.
-    fn amend(&mut self, error: &ProviderError) -> bool;
+    fn adjust(&mut self, error: &ProviderError) -> bool;
 }
 
 /// For a request that cannot be changed.
-impl Amend for () {
-    fn amend(&mut self, _: &ProviderError) -> bool {
+impl Adjust for () {
+    fn adjust(&mut self, _: &ProviderError) -> bool {
         false
     }
 }
@@ -80,11 +80,11 @@ impl Retry {
     /// Waits until the request may be sent. The wait counts towards neither of the call's timeouts.
     pub async fn wait(&self, job: &Job<'_>) {
         loop {
-            let until = self.health().closed_until.max(self.next_try);
+            let until = self.health().paused_until.max(self.next_try);
             let Some(left) = until.and_then(|until| until.checked_duration_since(Instant::now())) else { return };
             // Waiting calls must not all return in the same instant.
             let wait = left.mul_f64(1.0 + fastrand::f64() / 10.0);
-            job.excuse(wait);
+            job.extend_timeouts(wait);
             tokio::time::sleep(wait).await;
         }
     }
@@ -98,8 +98,8 @@ impl Retry {
     }
 
     /// Returns `Ok` if the request should be sent again, after [`Self::wait`].
-    pub fn failed(&mut self, job: &Job, error: &ProviderError, request: &mut impl Amend) -> Result<(), Fault> {
-        if request.amend(error) {
+    pub fn failed(&mut self, job: &Job, error: &ProviderError, request: &mut impl Adjust) -> Result<(), Fault> {
+        if request.adjust(error) {
             return Ok(());
         }
         let name = &self.name;
@@ -129,11 +129,11 @@ impl Retry {
     fn back_off(&mut self, job: &Job, error: &ProviderError) -> Result<(), Fault> {
         let (now, mut health) = (Instant::now(), self.health());
         let before = self.seen.replace((health.successes, health.failures + 1));
-        let fails_alone =
+        let only_this_fails =
             before.is_some_and(|(successes, failures)| successes < health.successes && failures == health.failures);
         let is_overload = matches!(error.status, Some(503 | 529)) || error.retry_after.is_some();
         health.failures += 1;
-        if fails_alone && error.kind == ErrorKind::Outage && !is_overload {
+        if only_this_fails && error.kind == ErrorKind::Outage && !is_overload {
             self.own_failures += 1;
         }
         if self.own_failures == MAX_OWN_FAILURES {
@@ -166,7 +166,7 @@ impl Retry {
         health.failures_in_a_row += u32::from(self.failures <= 2);
         let is_down = health.failures_in_a_row >= FAILURES_OF_AN_OUTAGE;
         if is_down || error.kind == ErrorKind::RateLimit || error.retry_after.is_some() {
-            health.closed_until = health.closed_until.max(self.next_try);
+            health.paused_until = health.paused_until.max(self.next_try);
         }
         Ok(())
     }

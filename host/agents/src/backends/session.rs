@@ -17,9 +17,9 @@ pub fn messages(job: &Job, backend: &str) -> Result<Vec<Arc<Message>>, Fault> {
         )));
     }
     for call in attempt.earlier.iter().chain([&attempt.own]) {
-        if let Some(holder) = holder(call).filter(|&holder| holder != backend) {
+        if let Some(owner) = owner(call).filter(|&owner| owner != backend) {
             return Err(unavailable(format!(
-                "this call goes on with a session that {holder} began, and {backend} cannot; use --agent {holder}"
+                "this call goes on with a session that {owner} began, and {backend} cannot; use --agent {owner}"
             )));
         }
     }
@@ -27,7 +27,7 @@ pub fn messages(job: &Job, backend: &str) -> Result<Vec<Arc<Message>>, Fault> {
 }
 
 /// The back end that has the history of a call, if a model has replied in it.
-fn holder(call: &[Arc<Message>]) -> Option<&str> {
+fn owner(call: &[Arc<Message>]) -> Option<&str> {
     call.iter().find_map(|message| match &**message {
         Message::External { backend, id, .. } => (!id.is_empty()).then_some(backend.as_str()),
         Message::Assistant { .. } => Some("api"),

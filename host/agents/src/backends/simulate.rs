@@ -8,7 +8,7 @@ use regex_syntax::hir::{Class, Hir, HirKind};
 use serde_json::{Map, Value, json};
 use wfx_core::{Fault, Usage};
 
-use super::{Backend, Nature, Registration};
+use super::{Backend, BackendKind, Registration};
 use crate::fault::fatal;
 use crate::job::Job;
 use crate::schema::{self, Schema};
@@ -38,17 +38,17 @@ impl Backend for Simulate {
         Box::pin(answer(job))
     }
 
-    fn nature(&self) -> Nature {
-        Nature::Simulated
+    fn kind(&self) -> BackendKind {
+        BackendKind::Simulated
     }
 }
 
 async fn answer(job: &Job<'_>) -> Result<String, Fault> {
     let call = &job.attempt.call;
     let mut rng = Rng::with_seed(call.key.0.first_chunk().copied().map_or(0, u64::from_le_bytes));
-    let text = match &job.plan.schema {
+    let text = match &job.spec.schema {
         Some(schema) => {
-            let guess = job.services.schemas.run_blocking(schema, move |schema| fitting(schema, rng).to_string());
+            let guess = job.services.schemas.run_blocking(schema, move |schema| generate(schema, rng).to_string());
             guess.await.map_err(fatal)?
         }
         None => format!("Simulated answer {:.8}: {}.", call.key, words(&mut rng, 6)),
@@ -59,13 +59,13 @@ async fn answer(job: &Job<'_>) -> Result<String, Fault> {
 }
 
 /// Guesses until the validator agrees, which covers `not`, `oneOf` and `if` without reasoning about them.
-fn fitting(schema: &Schema, rng: Rng) -> Value {
-    let mut maker = Maker { root: &schema.value, rng, fuel: FUEL, sparse: false };
+fn generate(schema: &Schema, rng: Rng) -> Value {
+    let mut generator = Generator { root: &schema.value, rng, fuel: FUEL, sparse: false };
     let mut guess = Value::Null;
     for round in 0..64 {
-        maker.sparse = round % 2 == 1;
-        guess = maker.value(&schema.value, 0);
-        if schema.accepts(&guess) != Some(false) || maker.fuel == 0 {
+        generator.sparse = round % 2 == 1;
+        guess = generator.value(&schema.value, 0);
+        if schema.accepts(&guess) != Some(false) || generator.fuel == 0 {
             break;
         }
     }
@@ -76,7 +76,7 @@ fn words(rng: &mut Rng, count: usize) -> String {
     (0..count).map(|_| WORDS[rng.usize(..WORDS.len())]).collect::<Vec<_>>().join(" ")
 }
 
-struct Maker<'a> {
+struct Generator<'a> {
     root: &'a Value,
     rng: Rng,
     fuel: usize,
@@ -85,9 +85,9 @@ struct Maker<'a> {
 }
 
 /// Schemas that one value must all fit.
-struct Parts<'a>(Vec<&'a Value>);
+struct Constraints<'a>(Vec<&'a Value>);
 
-impl<'a> Parts<'a> {
+impl<'a> Constraints<'a> {
     fn all(&self, keyword: &str) -> impl Iterator<Item = &'a Value> {
         self.0.iter().filter_map(move |part| part.get(keyword))
     }
@@ -96,33 +96,33 @@ impl<'a> Parts<'a> {
         self.all(keyword).next()
     }
 
-    fn most(&self, keyword: &str) -> Option<f64> {
+    fn largest(&self, keyword: &str) -> Option<f64> {
         self.all(keyword).filter_map(Value::as_f64).reduce(f64::max)
     }
 
-    fn least(&self, keyword: &str) -> Option<f64> {
+    fn smallest(&self, keyword: &str) -> Option<f64> {
         self.all(keyword).filter_map(Value::as_f64).reduce(f64::min)
     }
 
     fn range(&self, min: &str, max: &str) -> (usize, usize) {
-        let min = self.most(min).map_or(0, |n| n as usize);
-        (min, self.least(max).map_or(usize::MAX, |n| n as usize).max(min))
+        let min = self.largest(min).map_or(0, |n| n as usize);
+        (min, self.smallest(max).map_or(usize::MAX, |n| n as usize).max(min))
     }
 }
 
-impl<'a> Maker<'a> {
-    fn burn(&mut self, wanted: usize) -> usize {
+impl<'a> Generator<'a> {
+    fn use_fuel(&mut self, wanted: usize) -> usize {
         let granted = wanted.min(self.fuel);
         self.fuel -= granted;
         granted
     }
 
     fn value(&mut self, schema: &'a Value, depth: usize) -> Value {
-        self.fitting_all(vec![schema], depth)
+        self.generate_for_all(vec![schema], depth)
     }
 
-    fn fitting_all(&mut self, mut schemas: Vec<&'a Value>, depth: usize) -> Value {
-        let mut parts = Parts(Vec::new());
+    fn generate_for_all(&mut self, mut schemas: Vec<&'a Value>, depth: usize) -> Value {
+        let mut parts = Constraints(Vec::new());
         while let Some(schema) = schemas.pop().filter(|_| parts.0.len() < 64) {
             parts.0.push(schema);
             schemas.extend(schema["$ref"].as_str().and_then(|reference| schema::resolve(self.root, reference)));
@@ -135,11 +135,11 @@ impl<'a> Maker<'a> {
                 schemas.extend(branch.iter().filter_map(|keyword| schema.get(keyword)));
             }
         }
-        if self.burn(1) == 0 || depth > MAX_DEPTH {
+        if self.use_fuel(1) == 0 || depth > MAX_DEPTH {
             return Value::Null;
         }
         if let Some(fixed) = parts.get("const").or_else(|| self.rng.choice(parts.get("enum")?.as_array()?)) {
-            self.burn(fixed.to_string().len() / 8);
+            self.use_fuel(fixed.to_string().len() / 8);
             return fixed.clone();
         }
         match self.kind(&parts, depth) {
@@ -153,7 +153,7 @@ impl<'a> Maker<'a> {
         }
     }
 
-    fn kind(&mut self, parts: &Parts<'a>, depth: usize) -> &'a str {
+    fn kind(&mut self, parts: &Constraints<'a>, depth: usize) -> &'a str {
         match parts.all("type").find(|kind| kind.is_string()).or(parts.get("type")) {
             Some(Value::String(kind)) => kind,
             Some(Value::Array(kinds)) if depth > FULL_DEPTH && kinds.contains(&json!("null")) => "null",
@@ -174,10 +174,10 @@ impl<'a> Maker<'a> {
         }
     }
 
-    fn object(&mut self, parts: &Parts<'a>, depth: usize) -> Value {
+    fn object(&mut self, parts: &Constraints<'a>, depth: usize) -> Value {
         let required = || parts.all("required").filter_map(Value::as_array).flatten().filter_map(Value::as_str);
         let declared = || parts.all("properties").filter_map(Value::as_object).flat_map(Map::keys);
-        self.burn((required().count() + declared().count()) / 4);
+        self.use_fuel((required().count() + declared().count()) / 4);
         let needed: HashSet<_> = required().collect();
         let mut names: Vec<_> = declared()
             .filter(|&name| (depth <= FULL_DEPTH && (!self.sparse || self.rng.bool())) || needed.contains(&**name))
@@ -186,7 +186,7 @@ impl<'a> Maker<'a> {
         names.extend(required().map(String::from));
         let is_map = names.is_empty() && parts.get("additionalProperties").is_some_and(Value::is_object);
         let (min, max) = parts.range("minProperties", "maxProperties");
-        let wanted = self.burn(min.max(if is_map && depth <= FULL_DEPTH { 2 } else { 0 }).min(max));
+        let wanted = self.use_fuel(min.max(if is_map && depth <= FULL_DEPTH { 2 } else { 0 }).min(max));
         names.extend((names.len()..wanted).map(|n| format!("{}{n}", words(&mut self.rng, 1))));
 
         let mut object = Map::new();
@@ -196,13 +196,13 @@ impl<'a> Maker<'a> {
                 schemas.extend(parts.all("additionalProperties"));
             }
             if self.fuel > 0 && !object.contains_key(&name) && !schemas.contains(&&Value::Bool(false)) {
-                object.insert(name, self.fitting_all(schemas, depth));
+                object.insert(name, self.generate_for_all(schemas, depth));
             }
         }
         object.into()
     }
 
-    fn array(&mut self, parts: &Parts<'a>, depth: usize) -> Value {
+    fn array(&mut self, parts: &Constraints<'a>, depth: usize) -> Value {
         let tuple = parts.all("prefixItems").chain(parts.all("items")).find_map(Value::as_array);
         let (min, max) = parts.range("minItems", "maxItems");
         let wanted = tuple.map_or_else(|| if depth > FULL_DEPTH { 0 } else { self.rng.usize(1..=3) }, Vec::len);
@@ -214,8 +214,8 @@ impl<'a> Maker<'a> {
                 Some(place) => vec![place],
                 None => parts.all("items").chain(parts.all("contains")).collect(),
             };
-            let item = self.fitting_all(schemas, depth);
-            if unique && self.burn(items.len()) > 0 && items.contains(&item) {
+            let item = self.generate_for_all(schemas, depth);
+            if unique && self.use_fuel(items.len()) > 0 && items.contains(&item) {
                 repeats += 1;
             } else {
                 items.push(item);
@@ -224,13 +224,13 @@ impl<'a> Maker<'a> {
         items.into()
     }
 
-    fn number(&mut self, parts: &Parts, whole: bool) -> Value {
-        let (above, below) = (parts.most("exclusiveMinimum"), parts.least("exclusiveMaximum"));
-        let low = parts.most("minimum").into_iter().chain(above).reduce(f64::max);
-        let high = parts.least("maximum").into_iter().chain(below).reduce(f64::min);
+    fn number(&mut self, parts: &Constraints, whole: bool) -> Value {
+        let (above, below) = (parts.largest("exclusiveMinimum"), parts.smallest("exclusiveMaximum"));
+        let low = parts.largest("minimum").into_iter().chain(above).reduce(f64::max);
+        let high = parts.smallest("maximum").into_iter().chain(below).reduce(f64::min);
         let low = low.unwrap_or(high.filter(|&high| high <= 0.0).map_or(0.0, |high| high - 10.0));
         let high = high.unwrap_or(f64::MAX).min(low + if high.is_some() { 1000.0 } else { 10.0 });
-        let step = parts.most("multipleOf").unwrap_or(if whole { 1.0 } else { 0.01 });
+        let step = parts.largest("multipleOf").unwrap_or(if whole { 1.0 } else { 0.01 });
         let first = (low / step).ceil() + f64::from(above == Some((low / step).ceil() * step));
         let last = (high / step).floor() - f64::from(below == Some((high / step).floor() * step));
         let number = match first <= last || whole || parts.get("multipleOf").is_some() {
@@ -241,12 +241,12 @@ impl<'a> Maker<'a> {
         if near_whole { json!(number.round() as i64) } else { json!(number) }
     }
 
-    fn string(&mut self, parts: &Parts) -> String {
+    fn string(&mut self, parts: &Constraints) -> String {
         let (min, max) = parts.range("minLength", "maxLength");
         if let Some(pattern) = parts.get("pattern").and_then(Value::as_str) {
             let mut text = String::new();
-            self.burn(pattern.len());
-            regex_syntax::parse(pattern).iter().for_each(|pattern| self.matching(pattern, min, &mut text));
+            self.use_fuel(pattern.len());
+            regex_syntax::parse(pattern).iter().for_each(|pattern| self.generate_match(pattern, min, &mut text));
             return text;
         }
         let (word, n) = (words(&mut self.rng, 1), self.rng.u8(10..=28));
@@ -263,15 +263,15 @@ impl<'a> Maker<'a> {
             "uuid" => format!("{:08x}-0000-4000-8000-{:012x}", self.rng.u32(..), self.rng.u32(..)),
             _ => format!("simulated {word} {}", words(&mut self.rng, 2)),
         };
-        while text.len() < min && self.burn(1) > 0 {
+        while text.len() < min && self.use_fuel(1) > 0 {
             text += &format!(" {word}");
         }
         text.truncate(max);
         text
     }
 
-    fn matching(&mut self, pattern: &Hir, min_length: usize, text: &mut String) {
-        if self.burn(1) == 0 {
+    fn generate_match(&mut self, pattern: &Hir, min_length: usize, text: &mut String) {
+        if self.use_fuel(1) == 0 {
             return;
         }
         match pattern.kind() {
@@ -284,15 +284,15 @@ impl<'a> Maker<'a> {
             }
             HirKind::Repetition(repeat) => {
                 let wanted = (self.rng.u32(1..6) + self.rng.u32(0..=1) * min_length.min(1000) as u32).max(repeat.min);
-                for _ in 0..self.burn(wanted.min(repeat.max.unwrap_or(u32::MAX)) as usize) {
-                    self.matching(&repeat.sub, 0, text);
+                for _ in 0..self.use_fuel(wanted.min(repeat.max.unwrap_or(u32::MAX)) as usize) {
+                    self.generate_match(&repeat.sub, 0, text);
                 }
             }
-            HirKind::Capture(group) => self.matching(&group.sub, min_length, text),
-            HirKind::Concat(all) => all.iter().for_each(|part| self.matching(part, min_length, text)),
+            HirKind::Capture(group) => self.generate_match(&group.sub, min_length, text),
+            HirKind::Concat(all) => all.iter().for_each(|part| self.generate_match(part, min_length, text)),
             HirKind::Alternation(any) => {
                 let choice = &any[self.rng.usize(..any.len())];
-                self.matching(choice, min_length, text);
+                self.generate_match(choice, min_length, text);
             }
         }
     }
@@ -305,7 +305,7 @@ mod tests {
 
     fn guesses(schema: Value) -> Vec<Value> {
         let compiled = Schemas::default().get(&wfx_core::Json::of(&schema)).unwrap();
-        let all: Vec<_> = (0..30).map(|seed| fitting(&compiled, Rng::with_seed(seed))).collect();
+        let all: Vec<_> = (0..30).map(|seed| generate(&compiled, Rng::with_seed(seed))).collect();
         all.iter().for_each(|guess| assert_eq!(compiled.accepts(guess), Some(true), "{guess} does not fit {schema}"));
         all
     }
@@ -340,6 +340,6 @@ mod tests {
     fn a_schema_that_asks_for_too_much_ends() {
         let schema = json!({"minItems": 1_000_000_000, "items": {"minLength": 1_000_000_000}});
         let compiled = Schemas::default().get(&wfx_core::Json::of(&schema)).unwrap();
-        assert_eq!(compiled.accepts(&fitting(&compiled, Rng::with_seed(0))), Some(false));
+        assert_eq!(compiled.accepts(&generate(&compiled, Rng::with_seed(0))), Some(false));
     }
 }

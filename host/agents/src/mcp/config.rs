@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use crate::paths::real;
+use crate::paths::resolve_links;
 use crate::project::Project;
 use crate::project::claude_settings::{read_json, user_folder};
 use crate::{Config, Error, McpServer};
@@ -17,7 +17,7 @@ pub struct Defined {
     /// Where its command starts.
     pub dir: PathBuf,
     /// Whether Claude Code loads it by itself when it runs with its usual configuration.
-    pub is_claude_codes: bool,
+    pub is_loaded_by_claude_code: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -39,13 +39,15 @@ pub fn defined_servers(config: &Config, project: &Project) -> Result<BTreeMap<St
         let own = project.levels.iter().filter_map(|folder| file.projects.remove(folder));
         let own: Vec<_> = own.flat_map(|project| project.mcp_servers).collect();
         for (name, json) in file.mcp_servers.into_iter().chain(own) {
-            let defined = Defined { server: from_json(json), dir: project.workspace.clone(), is_claude_codes: true };
-            all.insert(tool_safe(&name), defined);
+            let defined =
+                Defined { server: from_json(json), dir: project.workspace.clone(), is_loaded_by_claude_code: true };
+            all.insert(sanitize_name(&name), defined);
         }
     }
     for (name, server) in &config.settings.mcp {
-        let defined = Defined { server: Ok(server.clone()), dir: project.workspace.clone(), is_claude_codes: false };
-        all.insert(tool_safe(name), defined);
+        let defined =
+            Defined { server: Ok(server.clone()), dir: project.workspace.clone(), is_loaded_by_claude_code: false };
+        all.insert(sanitize_name(name), defined);
     }
     for path in &config.mcp_configs {
         let file: File = read_json(path)?;
@@ -54,10 +56,13 @@ pub fn defined_servers(config: &Config, project: &Project) -> Result<BTreeMap<St
             return Err(Error::Settings { path: path.clone(), message });
         }
         // The relative paths in a project's file are meant from the project's root.
-        let folder = real(path).with_file_name("");
+        let folder = resolve_links(path).with_file_name("");
         let dir = if path.ends_with(".mcp.json") { folder } else { project.workspace.clone() };
         for (name, json) in file.mcp_servers {
-            all.insert(tool_safe(&name), Defined { server: from_json(json), dir: dir.clone(), is_claude_codes: false });
+            all.insert(
+                sanitize_name(&name),
+                Defined { server: from_json(json), dir: dir.clone(), is_loaded_by_claude_code: false },
+            );
         }
     }
     Ok(all)
@@ -67,11 +72,11 @@ pub fn defined_servers(config: &Config, project: &Project) -> Result<BTreeMap<St
 pub fn project_servers(project: &Project) -> BTreeMap<String, PathBuf> {
     let files = project.levels.iter().map(|folder| folder.join(".mcp.json")).filter(|_| !project.is_tenant);
     let names = |path: &Path| read_json::<File>(path).unwrap_or_default().mcp_servers.into_keys();
-    files.flat_map(|path| names(&path).map(move |name| (tool_safe(&name), path.clone()))).collect()
+    files.flat_map(|path| names(&path).map(move |name| (sanitize_name(&name), path.clone()))).collect()
 }
 
 /// Providers take only these characters in a tool's name.
-pub fn tool_safe(name: &str) -> String {
+pub fn sanitize_name(name: &str) -> String {
     name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }
 

@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio_util::task::TaskTracker;
 use wfx_core::{Json, Media, ToolError};
 
-use super::config::{Defined, tool_safe};
+use super::config::{Defined, sanitize_name};
 use super::stdio::Stdio;
 use crate::process::{Launch, Lines, Process};
 use crate::services::Services;
@@ -59,7 +59,7 @@ impl Connection {
         })?;
         let offered = |tool: rmcp::model::Tool| {
             let spec = ToolSpec {
-                name: format!("mcp__{name}__{}", tool_safe(&tool.name)),
+                name: format!("mcp__{name}__{}", sanitize_name(&tool.name)),
                 description: tool.description.unwrap_or_default().into(),
                 schema: JsonObject::clone(&tool.input_schema).into(),
             };
@@ -113,7 +113,7 @@ async fn connect(services: &Services, defined: &Defined, ended: Arc<OnceLock<Str
                 ..command(services, program, server)?.into()
             };
             // The server outlasts the attempt that started it, so that attempt must not wait for it.
-            let started = Process::start(&services.keepers, &TaskTracker::new(), launch).await;
+            let started = Process::start(&services.supervisors, &TaskTracker::new(), launch).await;
             info.serve(Stdio::new(started.map_err(|fault| fault.message)?, ended)).await
         }
         (None, Some(url)) => info.serve(over_http(url, server)?).await,

@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 use wfx_core::{Grant, Grants, Missing, ToolError};
 
 use self::config::Defined;
-pub use self::config::tool_safe;
+pub use self::config::sanitize_name;
 use self::connection::Connection;
 use crate::permissions::Permissions;
 use crate::project::Project;
@@ -30,7 +30,7 @@ pub struct Servers {
 struct Known {
     defined: BTreeMap<String, Server>,
     /// Servers that only the project's own file defines, each with that file.
-    of_project: BTreeMap<String, PathBuf>,
+    from_project: BTreeMap<String, PathBuf>,
 }
 
 struct Server {
@@ -43,10 +43,10 @@ impl Known {
         let mut defined = config::defined_servers(config, project)?;
         // A tenant is not told of the servers that others have.
         defined.retain(|name, _| !config.is_tenant || config.grants.contains(&Grant::Mcp(name.clone())));
-        let mut of_project = config::project_servers(project);
-        of_project.retain(|name, _| !defined.contains_key(name));
+        let mut from_project = config::project_servers(project);
+        from_project.retain(|name, _| !defined.contains_key(name));
         let idle = |(name, defined)| (name, Server { defined, connection: Mutex::default() });
-        Ok(Self { defined: defined.into_iter().map(idle).collect(), of_project })
+        Ok(Self { defined: defined.into_iter().map(idle).collect(), from_project })
     }
 }
 
@@ -61,7 +61,7 @@ impl Servers {
         }
         let known = Known::load(&config, &project)?;
         for name in granted {
-            let problem = match (known.defined.get(name), known.of_project.get(name)) {
+            let problem = match (known.defined.get(name), known.from_project.get(name)) {
                 (Some(server), _) => server.defined.server.as_ref().err().cloned(),
                 (None, Some(file)) => {
                     Some(format!("only the project defines it; to trust that, pass {}", config_flag(file)))
@@ -83,7 +83,7 @@ impl Servers {
 
     /// Every server that a grant could give.
     pub fn names(&self) -> impl Iterator<Item = &String> {
-        self.known().defined.keys().chain(self.known().of_project.keys())
+        self.known().defined.keys().chain(self.known().from_project.keys())
     }
 
     /// The server that a name such as `mcp__db__query` or `mcp__db` belongs to.
@@ -104,7 +104,7 @@ impl Servers {
             grants.insert(Grant::Net);
         }
         let file_of =
-            |grant: &Grant| if let Grant::Mcp(name) = grant { self.known().of_project.get(name) } else { None };
+            |grant: &Grant| if let Grant::Mcp(name) = grant { self.known().from_project.get(name) } else { None };
         let mut files: Vec<_> = grants.iter().filter_map(file_of).collect();
         // The flag replaces a run's files, so it must repeat them.
         if !files.is_empty() {
@@ -123,7 +123,7 @@ impl Servers {
 
     /// Whether Claude Code starts this server by itself when it runs with its usual configuration.
     pub fn is_loaded_by_claude_code(&self, name: &str) -> bool {
-        self.known().defined[name].defined.is_claude_codes
+        self.known().defined[name].defined.is_loaded_by_claude_code
     }
 
     /// The connection to a granted server, which is started if it is not running.

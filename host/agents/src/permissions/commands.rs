@@ -147,7 +147,7 @@ mod tests {
     use wfx_core::grant_list;
 
     use super::*;
-    use crate::permissions::Anchors;
+    use crate::permissions::BasePaths;
 
     #[test]
     fn a_command_takes_the_narrowest_grants_that_cover_it() {
@@ -173,7 +173,7 @@ mod tests {
 
     #[test]
     fn a_rule_forbids_a_command_however_it_is_spelled() {
-        let rule = Rule::parse("Bash(git push:*)", Anchors { folders: &[], home: None }).unwrap();
+        let rule = Rule::parse("Bash(git push:*)", BasePaths { folders: &[], home: None }).unwrap();
         let is_forbidden = |text| forbids(&rule, &CommandLine::parse(text), text);
         for text in [
             "true && git push",

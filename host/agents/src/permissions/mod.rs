@@ -12,7 +12,7 @@ use std::sync::Arc;
 use wfx_core::{Grant, Grants, grant_list};
 
 use self::command_line::CommandLine;
-pub use self::rule::{Anchors, Rule, Subject};
+pub use self::rule::{BasePaths, Rule, Subject};
 pub use self::tool::Tool;
 
 /// Why a use of a tool is not allowed.
@@ -29,12 +29,12 @@ pub enum Refusal {
 /// Rules of which one must allow each use of the tools that the list governs.
 #[derive(Clone, Debug)]
 pub struct AllowList {
-    pub governs: Governs,
+    pub applies_to: AppliesTo,
     pub rules: Vec<Rule>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Governs {
+pub enum AppliesTo {
     AllTools,
     Bash,
     Mcp,
@@ -42,7 +42,7 @@ pub enum Governs {
 
 /// What a call and its definition ask to be held to.
 #[derive(Clone, Debug, Default)]
-pub struct Narrowing {
+pub struct Restrictions {
     pub allow_lists: Vec<AllowList>,
     pub denials: Vec<Rule>,
     /// The call changes nothing, whatever is granted.
@@ -54,13 +54,13 @@ pub struct Permissions {
     /// The built-in tools that the call is offered.
     pub usable: BTreeSet<Tool>,
     grants: Grants,
-    own: Narrowing,
+    own: Restrictions,
     user_denials: Arc<[Rule]>,
 }
 
 impl Permissions {
     /// `reads_git` says whether Bash is offered with no grant at all.
-    pub fn new(grants: &Grants, reads_git: bool, own: Narrowing, user_denials: Arc<[Rule]>) -> Self {
+    pub fn new(grants: &Grants, reads_git: bool, own: Restrictions, user_denials: Arc<[Rule]>) -> Self {
         let grants = if own.read_only {
             [Grant::Net, Grant::Secrets].into_iter().filter(|grant| grant.is_in(grants)).collect()
         } else {
@@ -69,7 +69,7 @@ impl Permissions {
         let mut permissions = Self { usable: BTreeSet::new(), grants, own, user_denials };
         let is_granted = |tool: Tool| match tool {
             // A call that may not read files must not read them through git.
-            Tool::Bash => permissions.changes_things(tool) || (reads_git && !permissions.is_denied(Tool::Read)),
+            Tool::Bash => permissions.has_side_effects(tool) || (reads_git && !permissions.is_denied(Tool::Read)),
             _ => tool.grant().is_none_or(|grant| permissions.has(&grant)),
         };
         permissions.usable = Tool::all().filter(|&tool| permissions.lists(tool) && is_granted(tool)).collect();
@@ -81,7 +81,7 @@ impl Permissions {
     }
 
     /// Whether the grant would let this call do more than it can now.
-    pub fn would_gain_from(&self, grant: &Grant) -> bool {
+    pub fn would_benefit_from(&self, grant: &Grant) -> bool {
         let lists_any = |tools: &[Tool]| tools.iter().any(|&tool| self.lists(tool));
         let runs_commands = self.lists(Tool::Bash) && !self.own.read_only;
         let is_of_use = match grant {
@@ -104,12 +104,12 @@ impl Permissions {
 
     /// For each allow list that governs the tool, its rules about it.
     fn allowances(&self, tool: Tool) -> impl Iterator<Item = Vec<&Rule>> {
-        let governs = move |list: &&AllowList| match list.governs {
-            Governs::AllTools => true,
-            Governs::Bash => tool == Tool::Bash,
-            Governs::Mcp => false,
+        let applies_to = move |list: &&AllowList| match list.applies_to {
+            AppliesTo::AllTools => true,
+            AppliesTo::Bash => tool == Tool::Bash,
+            AppliesTo::Mcp => false,
         };
-        let lists = self.own.allow_lists.iter().filter(governs);
+        let lists = self.own.allow_lists.iter().filter(applies_to);
         lists.map(move |list| list.rules.iter().filter(|rule| rule.is_about(tool)).collect())
     }
 
@@ -120,7 +120,7 @@ impl Permissions {
     }
 
     fn mcp_lists(&self) -> impl Iterator<Item = &AllowList> {
-        self.own.allow_lists.iter().filter(|list| list.governs != Governs::Bash)
+        self.own.allow_lists.iter().filter(|list| list.applies_to != AppliesTo::Bash)
     }
 
     /// Whether the rules leave the call any tool of this server, granted or not.
@@ -145,7 +145,7 @@ impl Permissions {
     }
 
     /// Whether the call or its definition has any say on tools.
-    pub fn is_narrowed(&self) -> bool {
+    pub fn is_restricted(&self) -> bool {
         !self.own.allow_lists.is_empty() || !self.own.denials.is_empty() || self.own.read_only
     }
 
@@ -160,7 +160,7 @@ impl Permissions {
     }
 
     /// Whether a use of this tool could change anything outside the run.
-    pub fn changes_things(&self, tool: Tool) -> bool {
+    pub fn has_side_effects(&self, tool: Tool) -> bool {
         match tool {
             Tool::Bash => [Grant::Shell, Grant::Git, Grant::Github].iter().any(|grant| self.has(grant)),
             _ => tool.edits_files(),
@@ -236,7 +236,7 @@ impl Permissions {
     }
 
     /// The grants that are lacking for all that these rules allow and the other rules leave.
-    pub fn lacking_for(&self, rules: &[Rule]) -> Grants {
+    pub fn missing_grants(&self, rules: &[Rule]) -> Grants {
         let mut grants = Grants::new();
         for rule in rules {
             match rule.subject {
@@ -248,7 +248,7 @@ impl Permissions {
                 _ => {}
             }
         }
-        grants.retain(|grant| self.would_gain_from(grant));
+        grants.retain(|grant| self.would_benefit_from(grant));
         grants
     }
 }

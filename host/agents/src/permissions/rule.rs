@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use super::Tool;
-use crate::paths::real;
+use crate::paths::resolve_links;
 
 #[derive(Clone, Debug)]
 pub struct Rule {
@@ -36,13 +36,13 @@ pub enum Scope {
 
 /// What the paths of rules are relative to.
 #[derive(Clone, Copy)]
-pub struct Anchors<'a> {
+pub struct BasePaths<'a> {
     pub folders: &'a [PathBuf],
     pub home: Option<&'a Path>,
 }
 
 impl Rule {
-    pub fn parse(text: &str, anchors: Anchors) -> Result<Self, String> {
+    pub fn parse(text: &str, base_paths: BasePaths) -> Result<Self, String> {
         let text = text.trim();
         let cannot = |why: &str| format!("wfx cannot enforce the rule `{text:.200}`: {why}");
         let (name, specifier) = match text.split_once('(') {
@@ -53,7 +53,7 @@ impl Rule {
         let scope = match (&subject, specifier.trim()) {
             (Subject::Unknown, _) | (_, "*" | "") => Scope::Whole,
             (Subject::Tool(tool), glob) if tool.reads_files() || tool.edits_files() => {
-                Scope::Paths(globs(glob, anchors).map_err(|error| cannot(&error.kind().to_string()))?)
+                Scope::Paths(globs(glob, base_paths).map_err(|error| cannot(&error.kind().to_string()))?)
             }
             (Subject::Tool(Tool::Bash | Tool::Skill) | Subject::AgentType, pattern) => {
                 Scope::Patterns(word_patterns(pattern))
@@ -148,7 +148,7 @@ fn word_patterns(pattern: &str) -> Vec<String> {
 }
 
 /// Globs on absolute paths, by the rules of `.gitignore`. A pattern that matches a folder matches all that is in it.
-fn globs(pattern: &str, anchors: Anchors) -> Result<GlobSet, globset::Error> {
+fn globs(pattern: &str, base_paths: BasePaths) -> Result<GlobSet, globset::Error> {
     let pattern = pattern.trim_end_matches('/');
     let under = |folders: &[PathBuf], rest: &str| -> Vec<(PathBuf, String)> {
         folders.iter().map(|folder| (folder.clone(), rest.to_owned())).collect()
@@ -157,14 +157,14 @@ fn globs(pattern: &str, anchors: Anchors) -> Result<GlobSet, globset::Error> {
     let places = if let Some(rest) = pattern.strip_prefix("//") {
         under(&root, rest)
     } else if let Some(rest) = pattern.strip_prefix("~/") {
-        under(anchors.home.map(Path::to_owned).as_slice(), rest)
+        under(base_paths.home.map(Path::to_owned).as_slice(), rest)
     } else if let Some(rest) = pattern.strip_prefix('/') {
         // Claude Code reads this as relative to the project, and many who write it mean an absolute path.
-        [under(anchors.folders, rest), under(&root, rest)].concat()
+        [under(base_paths.folders, rest), under(&root, rest)].concat()
     } else if pattern.contains('/') || pattern == "." {
-        under(anchors.folders, pattern)
+        under(base_paths.folders, pattern)
     } else {
-        under(anchors.folders, &format!("**/{pattern}"))
+        under(base_paths.folders, &format!("**/{pattern}"))
     };
 
     let mut set = GlobSetBuilder::new();
@@ -172,7 +172,7 @@ fn globs(pattern: &str, anchors: Anchors) -> Result<GlobSet, globset::Error> {
         let parts: Vec<_> = rest.split('/').collect();
         let fixed = parts.iter().take_while(|part| !part.contains(['*', '?', '[', '{'])).count();
         // Paths are matched with their links resolved, so the fixed part of the pattern must be too.
-        let start = real(&folder.join(parts[..fixed].join("/")));
+        let start = resolve_links(&folder.join(parts[..fixed].join("/")));
         let start = globset::escape(start.to_string_lossy().trim_end_matches('/'));
         let glob = [&[start.as_str()], &parts[fixed..]].concat().join("/");
         for glob in [format!("{glob}/**"), glob.strip_suffix("/**").unwrap_or(&glob).to_owned()] {
@@ -202,7 +202,7 @@ mod tests {
     use super::*;
 
     fn rule(text: &str) -> Result<Rule, String> {
-        Rule::parse(text, Anchors { folders: &["/nowhere/app".into()], home: Some(Path::new("/nowhere/me")) })
+        Rule::parse(text, BasePaths { folders: &["/nowhere/app".into()], home: Some(Path::new("/nowhere/me")) })
     }
 
     #[test]

@@ -1,9 +1,9 @@
-//! Runs a command under a keeper, and reads what it prints.
+//! Runs a command under a supervisor, and reads what it prints.
 
 pub mod helper;
-pub mod keeper;
 mod output;
 mod scratch;
+pub mod supervisor;
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -20,13 +20,13 @@ use tokio::process::{Child, ChildStderr, ChildStdout};
 use tokio_util::task::TaskTracker;
 use wfx_core::{Fault, FaultKind};
 
-pub use self::keeper::Launch;
-use self::keeper::{Done, Order};
 pub use self::output::{Excerpt, Lines};
 pub use self::scratch::Scratch;
+pub use self::supervisor::Launch;
+use self::supervisor::{ExitReport, Request};
 use crate::fault::{failed, fatal, unavailable};
 
-const MAX_IDLE_KEEPERS: usize = 32;
+const MAX_IDLE_SUPERVISORS: usize = 32;
 const CHUNK: usize = 16 << 10;
 
 /// The absolute folders of `PATH`. A relative one would let the workspace choose the program.
@@ -62,31 +62,31 @@ impl Exit {
     }
 }
 
-/// Keepers that wait for another command. Starting one costs more than most commands do.
+/// Supervisors that wait for another command. Starting one costs more than most commands do.
 #[derive(Clone, Default)]
-pub struct Keepers(Arc<Mutex<Vec<Keeper>>>);
+pub struct SupervisorPool(Arc<Mutex<Vec<Supervisor>>>);
 
-struct Keeper {
+struct Supervisor {
     process: Child,
     socket: tokio::io::Lines<BufReader<UnixStream>>,
     out: ChildStdout,
     err: ChildStderr,
 }
 
-impl Keepers {
-    fn take(&self) -> io::Result<Keeper> {
-        while let Some(mut keeper) = self.0.lock().pop() {
-            if let Ok(None) = keeper.process.try_wait() {
-                return Ok(keeper);
+impl SupervisorPool {
+    fn take(&self) -> io::Result<Supervisor> {
+        while let Some(mut supervisor) = self.0.lock().pop() {
+            if let Ok(None) = supervisor.process.try_wait() {
+                return Ok(supervisor);
             }
         }
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let mut command = tokio::process::Command::new(helper::this_program()?);
-        command.arg0(keeper::NAME).stdin(OwnedFd::from(theirs)).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.arg0(supervisor::NAME).stdin(OwnedFd::from(theirs)).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut process = command.spawn()?;
         let (out, err) = process.stdout.take().zip(process.stderr.take()).expect("both are piped");
-        Ok(Keeper { process, socket: BufReader::new(UnixStream::from_std(ours)?).lines(), out, err })
+        Ok(Supervisor { process, socket: BufReader::new(UnixStream::from_std(ours)?).lines(), out, err })
     }
 }
 
@@ -103,13 +103,13 @@ impl From<Command> for Launch {
 
 /// A running command. Dropping it ends the command, and `tasks` then waits for that.
 pub struct Process {
-    /// `None` once the keeper is free for another command.
-    keeper: Option<Keeper>,
-    keepers: Keepers,
+    /// `None` once the supervisor is free for another command.
+    supervisor: Option<Supervisor>,
+    supervisors: SupervisorPool,
     tasks: TaskTracker,
     stderr: Excerpt,
     /// Set once the command has ended, while the rest of its output is read.
-    done: Option<Done>,
+    done: Option<ExitReport>,
 }
 
 pub enum Event {
@@ -119,67 +119,67 @@ pub enum Event {
 }
 
 impl Process {
-    pub async fn start(keepers: &Keepers, tasks: &TaskTracker, launch: Launch) -> Result<Self, Fault> {
+    pub async fn start(supervisors: &SupervisorPool, tasks: &TaskTracker, launch: Launch) -> Result<Self, Fault> {
         if !helper::is_available() {
             return Err(fatal("this program must call wfx_agents::keep() first in main before it can run commands"));
         }
-        let keeper = keepers.take().map_err(|error| unavailable(format!("cannot start a process: {error}")))?;
+        let supervisor = supervisors.take().map_err(|error| unavailable(format!("cannot start a process: {error}")))?;
         let mut process = Self {
-            keeper: Some(keeper),
-            keepers: keepers.clone(),
+            supervisor: Some(supervisor),
+            supervisors: supervisors.clone(),
             tasks: tasks.clone(),
             stderr: Excerpt::new(4096),
             done: None,
         };
-        process.order(&Order::Run(launch.into())).await?;
+        process.send(&Request::Run(launch.into())).await?;
         Ok(process)
     }
 
     /// Gives more input to a command that was launched with `more_input`.
     pub async fn write(&mut self, text: String) -> Result<(), Fault> {
-        self.order(&Order::Input(Some(text))).await
+        self.send(&Request::Input(Some(text))).await
     }
 
     pub async fn end_input(&mut self) -> Result<(), Fault> {
-        self.order(&Order::Input(None)).await
+        self.send(&Request::Input(None)).await
     }
 
-    async fn order(&mut self, order: &Order) -> Result<(), Fault> {
-        let Some(keeper) = &mut self.keeper else { return Ok(()) };
-        let line = serde_json::to_string(order).map_err(fatal)? + "\n";
-        keeper.socket.get_mut().write_all(line.as_bytes()).await.map_err(failed)
+    async fn send(&mut self, request: &Request) -> Result<(), Fault> {
+        let Some(supervisor) = &mut self.supervisor else { return Ok(()) };
+        let line = serde_json::to_string(request).map_err(fatal)? + "\n";
+        supervisor.socket.get_mut().write_all(line.as_bytes()).await.map_err(failed)
     }
 
     /// Safe to cancel. It must not be called again after [`Event::Exit`].
     pub async fn next(&mut self) -> Result<Event, Fault> {
-        let Keeper { socket, out, err, .. } = self.keeper.as_mut().expect("the command has not exited");
-        let (mut printed, mut complained) = (vec![0; CHUNK], vec![0; CHUNK]);
-        let Done { code, clean } = match self.done.take() {
+        let Supervisor { socket, out, err, .. } = self.supervisor.as_mut().expect("the command has not exited");
+        let (mut printed, mut error_output) = (vec![0; CHUNK], vec![0; CHUNK]);
+        let ExitReport { code, clean } = match self.done.take() {
             Some(done) => done,
             None => tokio::select! {
                 Ok(length @ 1..) = out.read(&mut printed) => return Ok(Event::Output(printed[..length].into())),
-                Ok(length @ 1..) = err.read(&mut complained) => {
-                    self.stderr.push(&complained[..length]);
+                Ok(length @ 1..) = err.read(&mut error_output) => {
+                    self.stderr.push(&error_output[..length]);
                     return Ok(Event::Output(Vec::new()));
                 }
                 line = socket.next_line() => {
                     let done = line.ok().flatten().and_then(|line| serde_json::from_str(&line).ok());
                     // How far the command got is unknown, as after a timeout.
-                    done.ok_or_else(|| Fault::new(FaultKind::TimedOut, "the command's keeper was killed"))?
+                    done.ok_or_else(|| Fault::new(FaultKind::TimedOut, "the command's supervisor was killed"))?
                 }
             },
         };
         // The pipes stay open for the next command, so what is left in them is read without waiting for their end.
         if let Ok(length @ 1..) = rustix::io::read(&*out, &mut printed[..]) {
-            self.done = Some(Done { code, clean });
+            self.done = Some(ExitReport { code, clean });
             return Ok(Event::Output(printed[..length].into()));
         }
-        while let Ok(length @ 1..) = rustix::io::read(&*err, &mut complained[..]) {
-            self.stderr.push(&complained[..length]);
+        while let Ok(length @ 1..) = rustix::io::read(&*err, &mut error_output[..]) {
+            self.stderr.push(&error_output[..length]);
         }
-        let mut idle = self.keepers.0.lock();
-        if clean && idle.len() < MAX_IDLE_KEEPERS {
-            idle.extend(self.keeper.take());
+        let mut idle = self.supervisors.0.lock();
+        if clean && idle.len() < MAX_IDLE_SUPERVISORS {
+            idle.extend(self.supervisor.take());
         }
         Ok(Event::Exit(Exit { code, stderr: std::mem::replace(&mut self.stderr, Excerpt::new(0)).finish() }))
     }
@@ -187,8 +187,8 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let Some(Keeper { mut process, mut socket, .. }) = self.keeper.take() else { return };
-        let stop = serde_json::to_string(&Order::Stop).expect("an order serialises") + "\n";
+        let Some(Supervisor { mut process, mut socket, .. }) = self.supervisor.take() else { return };
+        let stop = serde_json::to_string(&Request::Stop).expect("an order serialises") + "\n";
         let _ = socket.get_mut().get_mut().try_write(stop.as_bytes());
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             self.tasks.spawn_on(async move { process.wait().await }, &runtime);

@@ -9,7 +9,7 @@ use wfx_core::{CallId, Fault};
 
 use crate::fault::unavailable;
 
-/// Its name follows from the call, so that a later process can find a keeper's lock.
+/// Its name follows from the call, so that a later process can find a supervisor's lock.
 pub struct Scratch(PathBuf);
 
 impl Scratch {
@@ -31,7 +31,7 @@ impl Scratch {
         Self(std::env::temp_dir().join(format!("wfx-{:032x}", fastrand::u128(..))))
     }
 
-    /// The folder, made if need be: a keeper that takes wfx for dead removes it.
+    /// The folder, made if need be: a supervisor that takes wfx for dead removes it.
     pub fn ensure(&self) -> Result<&Path, Fault> {
         match DirBuilder::new().mode(0o700).create(&self.0) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists || !Self::is_ours(&self.0) => {
@@ -41,8 +41,8 @@ impl Scratch {
         }
     }
 
-    /// Returns once no keeper of this call is left.
-    pub async fn wait_for_keepers(id: &CallId) {
+    /// Returns once no supervisor of this call is left.
+    pub async fn wait_for_supervisors(id: &CallId) {
         let path = Self::of(id);
         if Self::is_ours(&path) {
             let _ = tokio::task::spawn_blocking(move || File::open(path)?.lock()).await;

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::Error;
-use crate::paths::real;
-use crate::permissions::{Anchors, Rule, Subject};
+use crate::paths::resolve_links;
+use crate::permissions::{BasePaths, Rule, Subject};
 use crate::workspace::disk;
 
 pub const PROJECT_FILES: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
@@ -64,7 +64,7 @@ pub fn user_folder(home: &Path) -> PathBuf {
 /// A missing or empty file reads as the default.
 pub fn read_json<T: DeserializeOwned + Default>(path: &Path) -> Result<T, Error> {
     let broken = |message: String| Error::Settings { path: path.into(), message };
-    let bytes = match disk::read(&real(path), MAX_FILE) {
+    let bytes = match disk::read(&resolve_links(path), MAX_FILE) {
         Ok(bytes) => bytes,
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Vec::new(),
         Err(error) => return Err(broken(error.to_string())),
@@ -79,14 +79,14 @@ pub fn read_json<T: DeserializeOwned + Default>(path: &Path) -> Result<T, Error>
 impl ClaudeSettings {
     /// `projects` are the folders whose `.claude` counts, and `anchors` those that relative paths may be meant from.
     /// A file that cannot be read is an error, since it may hold a restriction.
-    pub fn load(home: Option<&Path>, projects: &[PathBuf], anchors: &[PathBuf]) -> Result<Self, Error> {
+    pub fn load(home: Option<&Path>, projects: &[PathBuf], base_paths: &[PathBuf]) -> Result<Self, Error> {
         let user = home.map(|home| user_folder(home).join("settings.json"));
         let of_projects = projects.iter().flat_map(|folder| PROJECT_FILES.map(|name| folder.join(name)));
         let managed = MANAGED_FILES.into_iter().map(PathBuf::from).filter(|_| home.is_some());
         let mut settings = Self::default();
         for path in user.into_iter().chain(of_projects).chain(managed).filter(|path| path.exists()) {
             // An error would quote the file, and a tenant must learn nothing of what a link leads to.
-            if home.is_none() && real(&path) != path {
+            if home.is_none() && resolve_links(&path) != path {
                 return Err(Error::Settings { path, message: "it is a link".into() });
             }
             let file: File = read_json(&path)?;
@@ -97,7 +97,7 @@ impl ClaudeSettings {
                     |_| Rule::whole(Subject::named(text.split('(').next().unwrap_or_default().trim()), &text);
                 settings
                     .denials
-                    .push(Rule::parse(&text, Anchors { folders: anchors, home }).unwrap_or_else(whole_tool));
+                    .push(Rule::parse(&text, BasePaths { folders: base_paths, home }).unwrap_or_else(whole_tool));
             }
         }
         Ok(settings)
@@ -113,7 +113,8 @@ impl ClaudeSettings {
                 Installations::Several(all) => all,
                 Installations::One(only) => vec![only],
             };
-            let applies = |it: &Installation| it.project_path.as_ref().is_none_or(|it| workspace.starts_with(real(it)));
+            let applies =
+                |it: &Installation| it.project_path.as_ref().is_none_or(|it| workspace.starts_with(resolve_links(it)));
             if self.enabled_plugins.get(&id).is_none_or(|enabled| *enabled != false)
                 && let Some(installation) = installations.into_iter().find(applies)
             {

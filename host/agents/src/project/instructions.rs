@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::front_matter::Document;
 use super::{Owner, Project, Source};
-use crate::paths::real;
+use crate::paths::resolve_links;
 
 const MAX_IMPORT_DEPTH: usize = 5;
 const MAX_TOTAL_BYTES: usize = 4 << 20;
@@ -58,7 +58,7 @@ impl Loader<'_> {
     }
 
     fn add(&mut self, path: &Path, owner: Owner, depth: usize) {
-        if !path.is_file() || !self.seen.insert(real(path)) {
+        if !path.is_file() || !self.seen.insert(resolve_links(path)) {
             return;
         }
         let name = self.project.shown(path);
@@ -69,7 +69,7 @@ impl Loader<'_> {
         let document = match text {
             Ok(text) => Document::parse(&text),
             // Whether a file exists on a server is not for a tenant to know.
-            Err(_) if self.project.is_tenant && !real(path).starts_with(&self.project.workspace) => return,
+            Err(_) if self.project.is_tenant && !resolve_links(path).starts_with(&self.project.workspace) => return,
             Err(why) => return self.found.notices.push(format!("{name} is left out of the instructions: {why}")),
         };
         let scope = match document.names("paths").unwrap_or_else(|_| document.text("paths").map(|paths| vec![paths])) {
@@ -84,7 +84,7 @@ impl Loader<'_> {
         for import in imports(&document.body) {
             let target = match import.strip_prefix("~/").zip(self.project.home.as_ref()) {
                 Some((rest, home)) => home.join(rest),
-                None => real(path).with_file_name("").join(import),
+                None => resolve_links(path).with_file_name("").join(import),
             };
             self.add(&target, owner, depth + 1);
         }

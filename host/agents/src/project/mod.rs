@@ -21,8 +21,8 @@ use self::definitions::Definitions;
 pub use self::front_matter::split_names;
 use self::instructions::Instructions;
 use self::skills::Skills;
-use crate::paths::real;
-use crate::permissions::{Anchors, Rule, Subject, Tool};
+use crate::paths::resolve_links;
+use crate::permissions::{BasePaths, Rule, Subject, Tool};
 use crate::workspace::{Repository, disk, withheld};
 use crate::{Config, Error};
 
@@ -65,8 +65,8 @@ struct Source {
 
 /// The folders from the root of the repository around `workspace` down to it. Outside a repository, just itself.
 pub fn levels(workspace: &Path, home: Option<&Path>) -> Vec<PathBuf> {
-    let workspace = real(workspace);
-    let top = Repository::around(&workspace, home.map(real).as_deref()).map_or(workspace.clone(), |it| it.top);
+    let workspace = resolve_links(workspace);
+    let top = Repository::around(&workspace, home.map(resolve_links).as_deref()).map_or(workspace.clone(), |it| it.top);
     let mut levels: Vec<PathBuf> =
         workspace.ancestors().take_while(|it| it.starts_with(&top)).map(Into::into).collect();
     levels.reverse();
@@ -75,7 +75,7 @@ pub fn levels(workspace: &Path, home: Option<&Path>) -> Vec<PathBuf> {
 
 impl Project {
     pub fn load(config: &Config) -> Result<Self, Error> {
-        let (workspace, home) = (real(&config.workspace), config.home.as_deref());
+        let (workspace, home) = (resolve_links(&config.workspace), config.home.as_deref());
         // A server's data folder may be inside a repository, which is not its tenants'.
         let levels = if config.is_tenant { vec![workspace.clone()] } else { levels(&workspace, home) };
         // Claude Code keeps `settings.local.json` in the checkout that a linked worktree was made from.
@@ -85,13 +85,14 @@ impl Project {
         let mut settings = ClaudeSettings::load(home, &projects, &levels)?;
 
         let own_files = levels.iter().flat_map(|folder| PROJECT_FILES.map(|name| folder.join(name)));
-        let mut permission_files: Vec<_> = own_files.chain(config.mcp_configs.iter().map(|it| real(it))).collect();
+        let mut permission_files: Vec<_> =
+            own_files.chain(config.mcp_configs.iter().map(|it| resolve_links(it))).collect();
         permission_files.push(levels[0].join(".mcp.json"));
         Ok(Self {
             workspace,
             levels,
-            added: config.add_dirs.iter().map(|folder| real(folder)).collect(),
-            protected: config.protected.iter().map(|folder| real(folder)).collect(),
+            added: config.add_dirs.iter().map(|folder| resolve_links(folder)).collect(),
+            protected: config.protected.iter().map(|folder| resolve_links(folder)).collect(),
             permission_files,
             home: config.home.clone(),
             is_tenant: config.is_tenant,
@@ -117,8 +118,8 @@ impl Project {
     }
 
     /// What the paths in a call's rules are relative to.
-    pub fn anchors(&self) -> Anchors<'_> {
-        Anchors { folders: std::slice::from_ref(&self.workspace), home: self.home.as_deref() }
+    pub fn base_paths(&self) -> BasePaths<'_> {
+        BasePaths { folders: std::slice::from_ref(&self.workspace), home: self.home.as_deref() }
     }
 
     /// The repository that a call in `dir` works in, as it is now.
@@ -126,7 +127,7 @@ impl Project {
         if self.is_tenant {
             return Repository::at(dir).filter(|repository| repository.common_dir.starts_with(dir));
         }
-        Repository::around(dir, self.home.as_deref().map(real).as_deref())
+        Repository::around(dir, self.home.as_deref().map(resolve_links).as_deref())
     }
 
     /// Where a protected folder holds the workspace, as a server's data folder does, all of it but that is protected.
@@ -167,7 +168,7 @@ impl Project {
     /// Reads a file whose text will go to a model.
     fn read_text(&self, path: &Path, owner: Owner) -> Result<String, String> {
         let is_named_secret = path.file_name().is_some_and(withheld::has_secret_name);
-        let path = real(path);
+        let path = resolve_links(path);
         self.check_owner(&path, owner)?;
         if !self.shows_secrets && (is_named_secret || withheld::holds_secrets(&path)) {
             return Err(withheld::EXPLANATION.into());
@@ -202,7 +203,7 @@ impl Source {
     /// Links are followed as far as the owner's may lead, and to each folder once.
     fn markdown_files(&self, project: &Project) -> Vec<PathBuf> {
         let bound = if self.owner == Owner::Project { project.levels[0].clone() } else { "/".into() };
-        if !self.folder.is_dir() || !real(&self.folder).starts_with(&bound) {
+        if !self.folder.is_dir() || !resolve_links(&self.folder).starts_with(&bound) {
             return Vec::new();
         }
         let seen = Mutex::new(HashSet::new());

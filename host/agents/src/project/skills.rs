@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Project;
 use super::front_matter::Document;
-use crate::paths::real;
+use crate::paths::resolve_links;
 
 #[derive(Default)]
 pub struct Skills {
@@ -34,15 +34,15 @@ impl Skills {
                 let Ok(text) = project.read_text(&path.join("SKILL.md"), source.owner) else { continue };
                 let document = Document::parse(&text);
                 let name = document.text("name").unwrap_or_else(|| folder_name.to_string_lossy().into());
-                let plugin_folder = source.plugin.as_ref().and(source.folder.parent()).map(real);
-                let folder = real(&path);
+                let plugin_folder = source.plugin.as_ref().and(source.folder.parent()).map(resolve_links);
+                let folder = resolve_links(&path);
                 // A skill's folder is opened to agents, so it must not be one that holds the workspace.
                 if project.workspace.starts_with(&folder) || project.check_owner(&folder, source.owner).is_err() {
                     continue;
                 }
                 let is_link = path.is_symlink();
                 skills.folders.extend(plugin_folder.clone());
-                skills.folders.push(if is_link || project.workspace.starts_with(real(&source.folder)) {
+                skills.folders.push(if is_link || project.workspace.starts_with(resolve_links(&source.folder)) {
                     folder.clone()
                 } else {
                     folder.with_file_name("")

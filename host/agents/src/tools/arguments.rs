@@ -25,12 +25,12 @@ pub fn parse<T: DeserializeOwned>(arguments: &Json) -> Result<T, ToolError> {
         let field = error.path().to_string();
         let Some(value) = arguments.get_mut(&field) else { return Err(malformed(error.inner())) };
         let why = error.inner().to_string().replace("usize", "a whole number").replace("u64", "a whole number");
-        *value = meant(value).ok_or_else(|| malformed(format!("`{field}`: {why}")))?;
+        *value = coerce(value).ok_or_else(|| malformed(format!("`{field}`: {why}")))?;
     }
 }
 
 /// The number or truth value that a model meant by `"2"`, `2.0` or `"True"`.
-fn meant(value: &Value) -> Option<Value> {
+fn coerce(value: &Value) -> Option<Value> {
     match value {
         Value::String(text) => {
             serde_json::from_str(&text.to_lowercase()).ok().filter(|it: &Value| it.is_number() || it.is_boolean())

@@ -12,7 +12,7 @@ use super::output::{Failure, MAX_OUTPUT, Output};
 use super::spec::object_schema;
 use crate::fault::unavailable;
 use crate::job::Job;
-use crate::paths::normalized;
+use crate::paths::normalize;
 use crate::permissions::{Tool, paths_asked_of_git};
 use crate::process::{Excerpt, Exit};
 use crate::workspace::confine::{Mechanism, ONLY_READS, Shell};
@@ -39,7 +39,7 @@ impl BuiltIn for BashTool {
 }
 
 fn description(job: &Job) -> String {
-    let has = |grant| job.plan.permissions.has(&grant);
+    let has = |grant| job.spec.permissions.has(&grant);
     let mut text = String::from("Runs a bash command. ");
     if !has(Grant::Shell) {
         text += "You may run git commands that read, such as diff, log, show, status and blame, with pipes to filters \
@@ -64,14 +64,14 @@ async fn bash(job: &Job<'_>, arguments: BashArguments) -> Result<Output, Failure
         let why = "a command can hold no NUL and at most 100,000 bytes; write a script and run that";
         return Err(malformed(why).into());
     }
-    let mut grants = job.plan.permissions.check_command(&arguments.command)?;
+    let mut grants = job.spec.permissions.check_command(&arguments.command)?;
     // Only commands that read get this far in a simulation, and they are held to that.
-    if job.plan.is_simulated {
+    if job.spec.is_simulated {
         grants.retain(|grant| *grant == Grant::Secrets);
     }
     check_history(job, &arguments.command)?;
     let mechanism = confinement(job, &grants).await?;
-    let _turn = job.shell_turn.lock().await;
+    let _turn = job.shell_lock.lock().await;
     let shell = Shell::new(job, mechanism, &grants).await?;
     let may_change = [Grant::Write, Grant::Git, Grant::Github].iter().any(|grant| grant.is_in(&grants));
     job.cost().wrote |= may_change || mechanism.is_none();
@@ -81,7 +81,7 @@ async fn bash(job: &Job<'_>, arguments: BashArguments) -> Result<Output, Failure
     if exit.code != 0 && may_change && mechanism.is_some_and(Mechanism::only_reads) {
         output += &format!("\n[{ONLY_READS}]");
     }
-    if job.plan.is_step() {
+    if job.spec.is_step() {
         return Ok(for_script(exit.code, output, job.attempt.max_answer));
     }
     let is_named = |name: &std::ffi::OsStr| arguments.command.contains(&*name.to_string_lossy());
@@ -97,10 +97,10 @@ async fn bash(job: &Job<'_>, arguments: BashArguments) -> Result<Output, Failure
 
 /// Refuses to print the committed content of a file that may not be read.
 fn check_history(job: &Job, command: &str) -> Result<(), Failure> {
-    let (bounds, permissions) = (job.bounds(), &job.plan.permissions);
+    let (bounds, permissions) = (job.bounds(), &job.spec.permissions);
     for named in paths_asked_of_git(command) {
         for folder in [job.dir, &job.project.levels[0]] {
-            let path = normalized(&folder.join(&named));
+            let path = normalize(&folder.join(&named));
             if let Some(rule) =
                 permissions.path_denials(Tool::Read).find(|it| it.covers_path(&bounds.in_checkout(&path)))
             {
@@ -120,7 +120,7 @@ fn check_history(job: &Job, command: &str) -> Result<(), Failure> {
 /// `None` where the operator has chosen to run commands with no confinement.
 async fn confinement(job: &Job<'_>, grants: &Grants) -> Result<Option<&'static Mechanism>, Failure> {
     let is_waived = job.config.settings.shell.unconfined || Grant::All.is_in(&job.config.grants);
-    let is_granted = job.plan.permissions.changes_things(Tool::Bash);
+    let is_granted = job.spec.permissions.has_side_effects(Tool::Bash);
     if is_waived && Grant::Shell.is_in(grants) {
         return Ok(None);
     }
@@ -134,7 +134,7 @@ async fn confinement(job: &Job<'_>, grants: &Grants) -> Result<Option<&'static M
         }
         Ok(mechanism) => Ok(Some(mechanism)),
         Err(_) if is_waived && is_granted => Ok(None),
-        Err(why) if is_granted || job.plan.is_step() => Err(unavailable(why).into()),
+        Err(why) if is_granted || job.spec.is_step() => Err(unavailable(why).into()),
         // An agent that was granted nothing may well do its task without git. If not, it says so.
         Err(why) => {
             job.notice(why.into());
@@ -146,7 +146,7 @@ async fn confinement(job: &Job<'_>, grants: &Grants) -> Result<Option<&'static M
 async fn run(job: &Job<'_>, shell: &Shell<'_>, arguments: &BashArguments) -> Result<(Exit, String), Failure> {
     let asked = arguments.timeout.filter(|&ms| ms > 0);
     // A script's command is bound by the timeouts of its call.
-    let (limit, bytes) = if job.plan.is_step() {
+    let (limit, bytes) = if job.spec.is_step() {
         (asked.map_or(Duration::MAX, Duration::from_millis), job.attempt.max_answer as usize)
     } else {
         (Duration::from_millis(asked.unwrap_or(DEFAULT_TIMEOUT_MS).min(MAX_TIMEOUT_MS)), MAX_OUTPUT)

@@ -20,7 +20,7 @@ use crate::secrets;
 use crate::workspace::{disk, replace};
 
 /// Agents that edit one file at the same time must not undo each other's edits.
-static CHANGING: Mutex<()> = Mutex::new(());
+static EDIT_LOCK: Mutex<()> = Mutex::new(());
 
 pub struct WriteTool;
 
@@ -70,7 +70,7 @@ struct WriteArguments {
 }
 
 fn write(access: &FileAccess, WriteArguments { file_path, content }: WriteArguments) -> Result<Output, Failure> {
-    let _turn = CHANGING.lock();
+    let _turn = EDIT_LOCK.lock();
     let path = access.locate(Tool::Write, &file_path)?;
     overwrite(access, &path, &content).map_err(|error| Failure::from(error).about(&file_path))?;
     Ok(format!("Wrote {} bytes to {file_path}.", content.len()).into())
@@ -83,19 +83,19 @@ fn overwrite(access: &FileAccess, path: &Path, content: &str) -> io::Result<()> 
         read => read?,
     };
     let file = TextFile::new(&old);
-    check_marks(access, &file.shown, content)?;
+    check_redaction_marks(access, &file.shown, content)?;
     // A script sees line ends, and means what it writes. Only what Read had to hide from it is put back.
     let new = if is_script && !content.contains(char::REPLACEMENT_CHARACTER) {
-        file.with_own_mark(content)
+        file.with_own_bom(content)
     } else {
         let shown = file.as_shown(content);
         if !is_script && !old.is_empty() && shown != file.shown {
-            access.memory.lock().check_seen(path, &old).map_err(io::Error::other)?;
+            access.tool_state.lock().check_seen(path, &old).map_err(io::Error::other)?;
         }
         file.replace(Some(0..file.shown.len()), &shown)?
     };
     replace::file(path, &new)?;
-    access.memory.lock().saw_whole(path, &new);
+    access.tool_state.lock().saw_whole(path, &new);
     Ok(())
 }
 
@@ -110,7 +110,7 @@ struct EditArguments {
 }
 
 fn edit(access: &FileAccess, arguments: EditArguments) -> Result<Output, Failure> {
-    let _turn = CHANGING.lock();
+    let _turn = EDIT_LOCK.lock();
     let path = access.locate(Tool::Edit, &arguments.file_path)?;
     let count =
         replace_text(access, &path, &arguments).map_err(|error| Failure::from(error).about(&arguments.file_path))?;
@@ -147,19 +147,19 @@ fn replace_text(access: &FileAccess, path: &Path, arguments: &EditArguments) -> 
         return Err(io::Error::other(problem));
     }
     if new.contains(secrets::MARK) {
-        check_marks(access, &file.shown, &file.shown.replace(&old, &new))?;
+        check_redaction_marks(access, &file.shown, &file.shown.replace(&old, &new))?;
     }
     let after = file.replace(file.shown.match_indices(&old).map(|(at, _)| at..at + old.len()), &new)?;
     replace::file(path, &after)?;
-    let mut memory = access.memory.lock();
-    if memory.check_seen(path, &before).is_ok() {
-        memory.saw_whole(path, &after);
+    let mut tool_state = access.tool_state.lock();
+    if tool_state.check_seen(path, &before).is_ok() {
+        tool_state.saw_whole(path, &after);
     }
     Ok(count)
 }
 
 /// Whoever was shown the mark in the place of a credential must not write it into a file.
-fn check_marks(access: &FileAccess, old: &str, new: &str) -> io::Result<()> {
+fn check_redaction_marks(access: &FileAccess, old: &str, new: &str) -> io::Result<()> {
     if !new.contains(secrets::MARK) {
         return Ok(());
     }

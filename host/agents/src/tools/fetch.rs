@@ -54,7 +54,7 @@ async fn fetch(job: &Job<'_>, Arguments { url, offset }: Arguments) -> Result<Ou
         match response.headers().get(LOCATION).and_then(|to| url.join(to.to_str().ok()?).ok()) {
             Some(next) if response.status().is_redirection() => url = next,
             _ => {
-                let length = if job.plan.is_step() { usize::MAX } else { MAX_OUTPUT };
+                let length = if job.spec.is_step() { usize::MAX } else { MAX_OUTPUT };
                 return text(response, offset, length).await.map(Output::from).map_err(Failure::error);
             }
         }
@@ -65,7 +65,7 @@ async fn fetch(job: &Job<'_>, Arguments { url, offset }: Arguments) -> Result<Ou
 async fn get(job: &Job<'_>, url: &Url) -> Result<Response, Failure> {
     let place = url.host_str().zip(url.port_or_known_default()).filter(|_| matches!(url.scheme(), "http" | "https"));
     let (host, port) = place.ok_or_else(|| Failure::error("only http and https URLs can be fetched"))?;
-    job.plan.permissions.check_name(Tool::WebFetch, host.trim_end_matches('.'))?;
+    job.spec.permissions.check_name(Tool::WebFetch, host.trim_end_matches('.'))?;
     let name = format!("{host}:{port}");
     let has_proxy = url.as_str().parse().is_ok_and(|uri| Matcher::from_env().intercept(&uri).is_some());
     let addresses: Vec<SocketAddr> = match tokio::net::lookup_host(&name).await {

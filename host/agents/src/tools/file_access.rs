@@ -9,8 +9,8 @@ use tokio_util::sync::CancellationToken;
 use wfx_core::Json;
 
 use super::arguments::parse;
-use super::memory::Memory;
 use super::output::{Failure, Output};
+use super::state::ToolState;
 use crate::job::Job;
 use crate::permissions::Tool;
 use crate::workspace::Bounds;
@@ -22,7 +22,7 @@ pub struct FileAccess {
     pub stop: CancellationToken,
     /// Set when a script calls the tool, which gets its result whole up to this many bytes.
     pub script_limit: Option<u64>,
-    pub memory: Arc<Mutex<Memory>>,
+    pub tool_state: Arc<Mutex<ToolState>>,
     /// Whether a credential has been replaced in anything that this run showed.
     pub has_redacted: bool,
 }
@@ -34,9 +34,9 @@ pub async fn on_files<T: DeserializeOwned + Send + 'static>(
     tool: fn(&FileAccess, T) -> Result<Output, Failure>,
 ) -> Result<Output, Failure> {
     let arguments = parse(arguments)?;
-    let (bounds, script_limit) = (job.bounds(), job.plan.is_step().then_some(job.attempt.max_answer));
-    let (memory, has_redacted) = (job.memory.clone(), job.has_redacted());
-    job.run_blocking(move |stop| tool(&FileAccess { bounds, stop, script_limit, memory, has_redacted }, arguments))
+    let (bounds, script_limit) = (job.bounds(), job.spec.is_step().then_some(job.attempt.max_answer));
+    let (tool_state, has_redacted) = (job.tool_state.clone(), job.has_redacted());
+    job.run_blocking(move |stop| tool(&FileAccess { bounds, stop, script_limit, tool_state, has_redacted }, arguments))
         .await?
 }
 

@@ -10,7 +10,7 @@ use super::output::{Failure, Output};
 use super::spec::{ToolSpec, object_schema};
 use crate::fault::unavailable;
 use crate::job::Job;
-use crate::mcp::tool_safe;
+use crate::mcp::sanitize_name;
 use crate::permissions::Refusal;
 
 /// These two stand in for the MCP tools when there are too many to describe in every request.
@@ -23,8 +23,8 @@ const MAX_NAME: usize = 64;
 const MAX_FOUND: usize = 8;
 
 /// The call's MCP tools, or the means to find and call them.
-pub async fn specs(job: &Job<'_>, skip_claude_codes: bool) -> Result<Vec<ToolSpec>, Fault> {
-    let specs = all_specs(job, skip_claude_codes).await?;
+pub async fn specs(job: &Job<'_>, skip_loaded_by_claude_code: bool) -> Result<Vec<ToolSpec>, Fault> {
+    let specs = all_specs(job, skip_loaded_by_claude_code).await?;
     let bytes: usize = specs.iter().map(|spec| spec.to_json().to_string().len()).sum();
     if specs.len() <= MAX_DESCRIBED && bytes <= MAX_DESCRIBED_BYTES && specs.iter().all(|it| it.name.len() <= MAX_NAME)
     {
@@ -65,11 +65,11 @@ pub async fn search(job: &Job<'_>, Search { query }: Search) -> Result<Output, F
     Ok(if found.is_empty() { "No tool matches.".to_owned() } else { found.join("\n") }.into())
 }
 
-/// The MCP tools that an agent has. With `skip_claude_codes`, it leaves out the servers that Claude Code loads itself.
-async fn all_specs(job: &Job<'_>, skip_claude_codes: bool) -> Result<Vec<ToolSpec>, Fault> {
-    let (servers, permissions) = (job.servers, &job.plan.permissions);
+/// The MCP tools that an agent has. With `skip_loaded_by_claude_code`, it leaves out the servers that Claude Code loads itself.
+async fn all_specs(job: &Job<'_>, skip_loaded_by_claude_code: bool) -> Result<Vec<ToolSpec>, Fault> {
+    let (servers, permissions) = (job.servers, &job.spec.permissions);
     let mut names = servers.usable(permissions);
-    names.retain(|name| !(skip_claude_codes && servers.is_loaded_by_claude_code(name)));
+    names.retain(|name| !(skip_loaded_by_claude_code && servers.is_loaded_by_claude_code(name)));
     let connections = join_all(names.iter().map(|name| servers.connection(job.services, name))).await;
     let mut specs = Vec::new();
     for (name, connection) in names.into_iter().zip(connections) {
@@ -88,8 +88,8 @@ async fn all_specs(job: &Job<'_>, skip_claude_codes: bool) -> Result<Vec<ToolSpe
 
 /// Calls `name`, which is a tool of `server`.
 pub async fn call(job: &Job<'_>, server: &str, name: &str, arguments: &Json) -> Result<Output, Failure> {
-    let name = &tool_safe(name);
-    if !job.plan.permissions.lists_mcp_tool(name) {
+    let name = &sanitize_name(name);
+    if !job.spec.permissions.lists_mcp_tool(name) {
         return Err(Refusal::Forbidden(format!("the rules of this call leave out {name}")).into());
     }
     if !job.servers.is_granted(server) {

@@ -10,13 +10,13 @@ mod edit;
 mod fetch;
 mod file_access;
 pub mod mcp_tools;
-pub mod memory;
 pub mod output;
 mod read;
 pub mod route;
 mod search;
 mod skill;
 pub mod spec;
+pub mod state;
 pub mod step;
 mod text_file;
 pub mod web_search;
@@ -72,7 +72,7 @@ fn implementation(tool: Tool) -> &'static (dyn BuiltIn + Sync) {
 /// Describes those of the call's built-in tools that `wanted` accepts.
 pub fn built_in_specs(job: &Job, wanted: impl Fn(Tool) -> bool) -> Vec<ToolSpec> {
     let mut specs = Vec::new();
-    for &tool in &job.plan.permissions.usable {
+    for &tool in &job.spec.permissions.usable {
         let built_in = implementation(tool);
         if wanted(tool) && built_in.is_offered(job) {
             specs.push(ToolSpec::new(tool.name(), &built_in.description(job), built_in.parameters()));
@@ -82,14 +82,14 @@ pub fn built_in_specs(job: &Job, wanted: impl Fn(Tool) -> bool) -> Vec<ToolSpec>
 }
 
 /// What an agent is told of its tool call.
-pub struct Reply {
+pub struct ToolReply {
     pub text: String,
     pub media: Vec<Media>,
     pub failed: bool,
 }
 
 /// Carries out an agent's tool call.
-pub async fn call_for_agent(job: &Job<'_>, name: &str, arguments: &Json) -> Result<Reply, Fault> {
+pub async fn call_for_agent(job: &Job<'_>, name: &str, arguments: &Json) -> Result<ToolReply, Fault> {
     let result = match name {
         SEARCH_TOOL => async { mcp_tools::search(job, parse(arguments)?).await }.await,
         CALL_TOOL => call_indirectly(job, arguments).await,
@@ -98,7 +98,7 @@ pub async fn call_for_agent(job: &Job<'_>, name: &str, arguments: &Json) -> Resu
             call(job, name, arguments).await
         }
     };
-    job.pulse();
+    job.reset_idle_timeout();
     let (mut text, media, failed) = match result {
         Ok(Output { text, media, .. }) => (text, media, false),
         Err(Failure::Error(error)) => (format!("Error: {}", error.message), Vec::new(), true),
@@ -115,7 +115,7 @@ pub async fn call_for_agent(job: &Job<'_>, name: &str, arguments: &Json) -> Resu
         text += &format!("\n[the output has {length} bytes, and the rest is left out]");
     }
     if failed {
-        let repeats = job.memory.lock().failed((name, arguments.as_str(), &text));
+        let repeats = job.tool_state.lock().failed((name, arguments.as_str(), &text));
         if repeats == MAX_REPEATS {
             return Err(fatal(format!(
                 "the agent made the same failing call of {name:.100} {repeats} times: {text:.300}"
@@ -127,17 +127,17 @@ pub async fn call_for_agent(job: &Job<'_>, name: &str, arguments: &Json) -> Resu
                  your work will be stopped."
             );
         }
-    } else if changes_things(job, name) {
-        job.memory.lock().forget_failures();
+    } else if has_side_effects(job, name) {
+        job.tool_state.lock().forget_failures();
     }
-    Ok(Reply { text, media, failed })
+    Ok(ToolReply { text, media, failed })
 }
 
 /// Whether a call of this tool could change anything outside the run.
-pub fn changes_things(job: &Job, name: &str) -> bool {
-    let permissions = &job.plan.permissions;
+pub fn has_side_effects(job: &Job, name: &str) -> bool {
+    let permissions = &job.spec.permissions;
     match Tool::named(name) {
-        Some(tool) => permissions.usable.contains(&tool) && permissions.changes_things(tool),
+        Some(tool) => permissions.usable.contains(&tool) && permissions.has_side_effects(tool),
         None => name == CALL_TOOL || name.starts_with("mcp__"),
     }
 }
@@ -154,7 +154,7 @@ async fn call_indirectly(job: &Job<'_>, arguments: &Json) -> Result<Output, Fail
 }
 
 async fn call(job: &Job<'_>, name: &str, arguments: &Json) -> Result<Output, Failure> {
-    let permissions = &job.plan.permissions;
+    let permissions = &job.spec.permissions;
     let Some(tool) = Tool::named(name) else {
         return match job.servers.server_of(name) {
             Some(server) => Box::pin(mcp_tools::call(job, server, name, arguments)).await,

@@ -100,7 +100,7 @@ fn for_model(access: &FileAccess, path: &Path, arguments: &ReadArguments) -> io:
     };
     let content = disk::read(path, limit)?;
     let base64 = base64::engine::general_purpose::STANDARD.encode(&content);
-    access.memory.lock().saw_whole(path, &content);
+    access.tool_state.lock().saw_whole(path, &content);
     let media = vec![Media { media_type: media_type.into(), base64 }];
     Ok(Output { media, ..format!("{} is attached as {media_type}.", arguments.file_path).into() })
 }
@@ -118,7 +118,7 @@ fn text_for_model(
     let mut content = Vec::new();
     file.read_to_end(&mut content)?;
     let page = numbered_lines(access, &content[..], arguments)?;
-    access.memory.lock().saw_lines(path, &content, arguments.offset.unwrap_or(1), page.unseen_from);
+    access.tool_state.lock().saw_lines(path, &content, arguments.offset.unwrap_or(1), page.unseen_from);
     Ok(page.text)
 }
 

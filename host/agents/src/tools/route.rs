@@ -11,11 +11,11 @@ const MAX_OUTPUT: usize = 256 << 10;
 
 /// The JSON of `{exitCode, output}`, with both of the command's streams in `output`.
 pub async fn run(job: &Job<'_>, line: &str, input: String) -> Result<String, Fault> {
-    if job.plan.is_simulated {
+    if job.spec.is_simulated {
         return Ok(simulated());
     }
     // JSON can spell a byte as six.
-    let limit = if job.plan.is_step() { job.attempt.max_answer as usize / 7 } else { MAX_OUTPUT };
+    let limit = if job.spec.is_step() { job.attempt.max_answer as usize / 7 } else { MAX_OUTPUT };
     let mut output = Excerpt::new(limit);
     let launch = Launch { input, ..command::shell(job, &format!("exec 2>&1\n{line}"))?.into() };
     let collect = |bytes: &[u8]| {

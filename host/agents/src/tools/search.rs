@@ -80,7 +80,7 @@ impl BuiltIn for GlobTool {
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Show {
+enum OutputMode {
     #[default]
     Content,
     FilesWithMatches,
@@ -95,7 +95,7 @@ struct Query {
     glob: Option<String>,
     r#type: Option<String>,
     #[serde(default)]
-    output_mode: Show,
+    output_mode: OutputMode,
     #[serde(default, rename = "-i")]
     ignore_case: bool,
     #[serde(rename = "-A")]
@@ -132,11 +132,15 @@ fn grep(access: &FileAccess, query: Query) -> Result<Output, Failure> {
     matcher.case_insensitive(query.ignore_case).multi_line(true).dot_matches_new_line(query.multiline).crlf(true);
     matcher.line_terminator((!query.multiline).then_some(b'\n'));
     let matcher = matcher.build(&query.pattern).map_err(invalid)?;
-    let (show, limit) = (query.output_mode, query.limit(access, 250));
+    let (mode, limit) = (query.output_mode, query.limit(access, 250));
     let line_limit = if access.script_limit.is_some() { usize::MAX } else { MAX_LINE };
-    let context = |lines: Option<usize>| if show == Show::Content { lines.unwrap_or(query.around).min(200) } else { 0 };
+    let context =
+        |lines: Option<usize>| if mode == OutputMode::Content { lines.unwrap_or(query.around).min(200) } else { 0 };
     let mut builder = SearcherBuilder::new();
-    builder.binary_detection(BinaryDetection::quit(0)).multi_line(query.multiline).line_number(show == Show::Content);
+    builder
+        .binary_detection(BinaryDetection::quit(0))
+        .multi_line(query.multiline)
+        .line_number(mode == OutputMode::Content);
     builder.before_context(context(query.before)).after_context(context(query.after)).heap_limit(Some(MAX_HELD));
 
     let search = || {
@@ -144,8 +148,8 @@ fn grep(access: &FileAccess, query: Query) -> Result<Output, Failure> {
         // The walk yields a folder's files together, so its handle is worth keeping.
         let mut last: Option<(PathBuf, Dir)> = None;
         move |path: &Path| {
-            let place = access.bounds.shown(path);
-            let mut hits = Hits { place, show, limit, line_limit, lines: Vec::new(), count: 0 };
+            let shown_path = access.bounds.shown(path);
+            let mut matches = FileMatches { shown_path, mode, limit, line_limit, lines: Vec::new(), count: 0 };
             let mut open = || -> io::Result<File> {
                 let (above, name) = split(path)?;
                 let held = last.take().filter(|(path, _)| path.as_os_str() == above.as_os_str());
@@ -153,13 +157,13 @@ fn grep(access: &FileAccess, query: Query) -> Result<Output, Failure> {
                 open_file_in(&last.insert(folder).1, name)
             };
             // As in ripgrep, a file that cannot be read does not spoil the search.
-            if let Ok(Err(error)) = open().map(|file| searcher.search_file(&matcher, &file, &mut hits)) {
-                hits.lines.push(format!("[{} was not searched to its end: {error}]", place.display()));
+            if let Ok(Err(error)) = open().map(|file| searcher.search_file(&matcher, &file, &mut matches)) {
+                matches.lines.push(format!("[{} was not searched to its end: {error}]", shown_path.display()));
             }
-            match show {
-                Show::FilesWithMatches if hits.count > 0 => vec![place.display().to_string()],
-                Show::Count if hits.count > 0 => vec![format!("{}:{}", place.display(), hits.count)],
-                _ => hits.lines,
+            match mode {
+                OutputMode::FilesWithMatches if matches.count > 0 => vec![shown_path.display().to_string()],
+                OutputMode::Count if matches.count > 0 => vec![format!("{}:{}", shown_path.display(), matches.count)],
+                _ => matches.lines,
             }
         }
     };
@@ -176,33 +180,33 @@ fn anywhere(glob: &str) -> String {
     glob.strip_prefix('!').map_or_else(|| format!("**/{glob}"), |glob| format!("!**/{glob}"))
 }
 
-struct Hits<'a> {
-    place: &'a Path,
-    show: Show,
+struct FileMatches<'a> {
+    shown_path: &'a Path,
+    mode: OutputMode,
     limit: usize,
     line_limit: usize,
     lines: Vec<String>,
     count: usize,
 }
 
-impl Hits<'_> {
+impl FileMatches<'_> {
     fn add(&mut self, mark: char, number: Option<u64>, line: &[u8]) {
         if self.lines.len() <= self.limit {
-            let (path, number) = (self.place.display(), number.unwrap_or(0));
+            let (path, number) = (self.shown_path.display(), number.unwrap_or(0));
             self.lines.push(format!("{path}{mark}{number}{mark}{}", clipped(line, self.line_limit)));
         }
     }
 }
 
-impl Sink for Hits<'_> {
+impl Sink for FileMatches<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
         self.count += 1;
-        if self.show == Show::Content {
+        if self.mode == OutputMode::Content {
             (0..).zip(found.lines()).for_each(|(n, line)| self.add(':', found.line_number().map(|at| at + n), line));
         }
-        Ok(self.show != Show::FilesWithMatches && self.lines.len() <= self.limit)
+        Ok(self.mode != OutputMode::FilesWithMatches && self.lines.len() <= self.limit)
     }
 
     fn context(&mut self, _: &Searcher, context: &SinkContext) -> io::Result<bool> {
@@ -213,18 +217,18 @@ impl Sink for Hits<'_> {
 
 /// The first lines of output in path order: one more than are shown, which tells that there are more.
 #[derive(Default)]
-struct Earliest {
+struct FirstResults {
     by_path: BTreeMap<PathBuf, Vec<String>>,
     lines: usize,
     bytes: usize,
 }
 
-impl Earliest {
-    fn add(&mut self, place: &Path, lines: Vec<String>, limit: usize) {
+impl FirstResults {
+    fn add(&mut self, shown_path: &Path, lines: Vec<String>, limit: usize) {
         let bytes = |lines: &[String]| lines.iter().map(String::len).sum::<usize>();
         self.lines += lines.len();
         self.bytes += bytes(&lines);
-        self.by_path.insert(place.to_owned(), lines);
+        self.by_path.insert(shown_path.to_owned(), lines);
         while let Some(last) = self.by_path.last_entry().filter(|last| self.lines - last.get().len() > limit) {
             let dropped = last.remove();
             self.lines -= dropped.len();
@@ -232,7 +236,7 @@ impl Earliest {
         }
     }
 
-    fn show(&self, offset: usize, limit: usize) -> String {
+    fn render(&self, offset: usize, limit: usize) -> String {
         let mut output = String::new();
         for (at, line) in self.by_path.values().flatten().enumerate().skip(offset) {
             if at >= limit || output.len() > MAX_OUTPUT {
@@ -292,8 +296,8 @@ fn walk<V: FnMut(&Path) -> Vec<String> + Send>(
     if let Some(kind) = query.r#type.as_deref().filter(|kind| !kind.is_empty()) {
         walk.types(TypesBuilder::new().add_defaults().select(kind).build().map_err(invalid)?);
     }
-    let found = Mutex::new(Earliest::default());
-    let is_too_large = |found: &Earliest| access.script_limit.is_some_and(|limit| found.bytes as u64 > limit);
+    let found = Mutex::new(FirstResults::default());
+    let is_too_large = |found: &FirstResults| access.script_limit.is_some_and(|limit| found.bytes as u64 > limit);
     walk.build_parallel().run(|| {
         let (mut visit, found, wanted) = (visitor(), &found, &wanted);
         Box::new(move |entry| {
@@ -319,7 +323,7 @@ fn walk<V: FnMut(&Path) -> Vec<String> + Send>(
     });
     let found = found.into_inner();
     match access.script_limit {
-        None => Ok(found.show(query.offset, limit).into()),
+        None => Ok(found.render(query.offset, limit).into()),
         Some(limit) if is_too_large(&found) => {
             Err(Failure::error(format!("the matches pass the limit of {limit} bytes")))
         }

@@ -42,8 +42,8 @@ struct SkillArguments {
 
 fn load_skill(job: &Job, SkillArguments { skill: name, args }: SkillArguments) -> Result<Output, Failure> {
     let (name, skill) = job.project.skills().find(&name).map_err(Failure::error)?;
-    job.plan.permissions.check_name(Tool::Skill, name)?;
-    if !skill.is_listed && !job.plan.is_step() {
+    job.spec.permissions.check_name(Tool::Skill, name)?;
+    if !skill.is_listed && !job.spec.is_step() {
         return Err(Refusal::Forbidden(format!("the skill {name} is not for models to choose")).into());
     }
     Ok(skill.text(&args).into())

@@ -15,7 +15,7 @@ pub async fn run(job: &Job<'_>, request: &ToolRequest, route: Option<&str>) -> R
     if let Some(line) = route {
         return Box::pin(route::run(job, line, input_of(request))).await;
     }
-    let output = match made_up(job, request).await {
+    let output = match simulated_output(job, request).await {
         Some(output) => Ok(output),
         None => super::call(job, &request.name, &request.arguments).await,
     };
@@ -24,7 +24,7 @@ pub async fn run(job: &Job<'_>, request: &ToolRequest, route: Option<&str>) -> R
         Ok(Output { data: Some(data), .. }) if !wants_text => Ok(data.to_string()),
         Ok(Output { text, .. }) => Ok(Json::of(&text).to_string()),
         Err(Failure::Error(error)) => Err(error.into()),
-        Err(Failure::Ungranted { why, .. }) if job.plan.is_simulated => {
+        Err(Failure::Ungranted { why, .. }) if job.spec.is_simulated => {
             Err(ToolError::new(ToolError::DENIED, why).into())
         }
         Err(Failure::Ungranted { grants, why }) => Err(job.needs(grants, &why)),
@@ -44,8 +44,8 @@ fn input_of(request: &ToolRequest) -> String {
 }
 
 /// In a simulation, the result of a step that does more than read. One that would be rejected still is.
-async fn made_up(job: &Job<'_>, request: &ToolRequest) -> Option<Output> {
-    if !job.plan.is_simulated || job.plan.problem.is_some() {
+async fn simulated_output(job: &Job<'_>, request: &ToolRequest) -> Option<Output> {
+    if !job.spec.is_simulated || job.spec.problem.is_some() {
         return None;
     }
     let text = format!("Simulated: {} was not called.", request.name);
@@ -53,7 +53,7 @@ async fn made_up(job: &Job<'_>, request: &ToolRequest) -> Option<Output> {
         // A tool that needs no grant only reads.
         Some(tool) if tool.grant().is_none() => None,
         Some(Tool::Bash) => {
-            let may_run = only_reads(&command_of(request)?) && job.plan.permissions.usable.contains(&Tool::Bash);
+            let may_run = only_reads(&command_of(request)?) && job.spec.permissions.usable.contains(&Tool::Bash);
             if may_run && Mechanism::find().await.is_ok() {
                 return None;
             }

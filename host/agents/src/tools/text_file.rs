@@ -70,8 +70,8 @@ impl<'a> TextFile<'a> {
     }
 
     /// `text` with this file's byte order mark, if it has one.
-    pub fn with_own_mark(&self, text: &str) -> Vec<u8> {
-        let mark = &self.bytes[..self.place(0)];
+    pub fn with_own_bom(&self, text: &str) -> Vec<u8> {
+        let mark = &self.bytes[..self.byte_offset(0)];
         [mark, text.as_bytes().strip_prefix(mark).unwrap_or(text.as_bytes())].concat()
     }
 
@@ -89,9 +89,9 @@ impl<'a> TextFile<'a> {
                 return Err(not_utf8());
             }
             for (old, new) in changes {
-                result.extend(&self.bytes[copied..self.place(old.start)]);
+                result.extend(&self.bytes[copied..self.byte_offset(old.start)]);
                 result.extend(self.encode(new, old.clone())?);
-                copied = self.place(old.end);
+                copied = self.byte_offset(old.end);
             }
         }
         result.extend(&self.bytes[copied..]);
@@ -103,7 +103,7 @@ impl<'a> TextFile<'a> {
 
     /// The bytes behind each U+FFFD in the range.
     fn hidden(&self, range: Range<usize>) -> impl Iterator<Item = &[u8]> {
-        let chunks = self.bytes[self.place(range.start)..self.place(range.end)].utf8_chunks();
+        let chunks = self.bytes[self.byte_offset(range.start)..self.byte_offset(range.end)].utf8_chunks();
         chunks.map(|chunk| chunk.invalid()).filter(|bytes| !bytes.is_empty())
     }
 
@@ -144,7 +144,7 @@ impl<'a> TextFile<'a> {
         parts
     }
 
-    fn place(&self, shown: usize) -> usize {
+    fn byte_offset(&self, shown: usize) -> usize {
         let (anchor, at) = self.anchors[self.anchors.partition_point(|&(anchor, _)| anchor <= shown) - 1];
         at + shown - anchor
     }
@@ -171,7 +171,7 @@ impl<'a> TextFile<'a> {
         for byte in new.bytes() {
             if byte == b'\n' {
                 end = replaced_ends.next().or(end);
-                result.extend(end.map(|end| self.bytes[self.place(end)]).filter(|&first| first == b'\r'));
+                result.extend(end.map(|end| self.bytes[self.byte_offset(end)]).filter(|&first| first == b'\r'));
             }
             result.push(byte);
         }

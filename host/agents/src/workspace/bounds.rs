@@ -6,7 +6,7 @@ use std::sync::Arc;
 use wfx_core::Grant;
 
 use super::withheld;
-use crate::paths::{normalized, real};
+use crate::paths::{normalize, resolve_links};
 use crate::permissions::{Permissions, Refusal, Tool};
 use crate::project::Project;
 
@@ -39,7 +39,7 @@ impl Bounds {
     /// The same for the place where a search starts. Each file that it meets must pass [`Bounds::check_file`].
     pub fn locate_folder(&self, tool: Tool, given: &str) -> Result<PathBuf, Refusal> {
         let named = self.absolute(given);
-        let path = real(&named);
+        let path = resolve_links(&named);
         // A link that leads nowhere is refused in the same words, or it would tell what exists outside.
         let dangles = || !path.exists() && path.ancestors().any(Path::is_symlink);
         if !self.contains(tool, &path) || dangles() {
@@ -78,8 +78,8 @@ impl Bounds {
 
     fn absolute(&self, given: &str) -> PathBuf {
         match given.strip_prefix("~/").zip(self.project.home.as_ref()) {
-            Some((rest, home)) => normalized(&home.join(rest)),
-            None => normalized(&self.dir.join(given)),
+            Some((rest, home)) => normalize(&home.join(rest)),
+            None => normalize(&self.dir.join(given)),
         }
     }
 

@@ -44,30 +44,30 @@ fn write_in_place(folder: &Dir, name: &OsStr, content: &[u8]) -> io::Result<()> 
 }
 
 fn swap(folder: &Dir, name: &OsStr, content: &[u8], old: Option<&(Metadata, File)>) -> io::Result<()> {
-    let fill = |mut draft: &File| {
+    let fill = |mut temporary: &File| {
         if let Some((metadata, old)) = old {
-            std::os::unix::fs::fchown(draft, Some(metadata.uid()), Some(metadata.gid()))?;
-            draft.set_permissions(metadata.permissions())?;
-            copy_attributes(old, draft);
+            std::os::unix::fs::fchown(temporary, Some(metadata.uid()), Some(metadata.gid()))?;
+            temporary.set_permissions(metadata.permissions())?;
+            copy_attributes(old, temporary);
         }
-        draft.write_all(content)?;
-        draft.sync_data()
+        temporary.write_all(content)?;
+        temporary.sync_data()
     };
     // A file has one name for its drafts, so the next write removes one that a crash left.
     let mut hasher = DefaultHasher::new();
     name.hash(&mut hasher);
-    let draft = format!(".wfx-{:016x}.tmp", hasher.finish());
-    let _ = folder.remove_file(&draft);
-    let drafted = match draft_unseen(folder, &draft, fill) {
+    let temporary = format!(".wfx-{:016x}.tmp", hasher.finish());
+    let _ = folder.remove_file(&temporary);
+    let written = match write_unnamed(folder, &temporary, fill) {
         Ok(()) => Ok(()),
-        Err(_) => open_to_write(folder, draft.as_ref(), OFlags::CREATE | OFlags::EXCL).and_then(|file| fill(&file)),
+        Err(_) => open_to_write(folder, temporary.as_ref(), OFlags::CREATE | OFlags::EXCL).and_then(|file| fill(&file)),
     };
-    drafted.and_then(|()| folder.rename(&draft, folder, name)).inspect_err(|_| drop(folder.remove_file(&draft)))
+    written.and_then(|()| folder.rename(&temporary, folder, name)).inspect_err(|_| drop(folder.remove_file(&temporary)))
 }
 
 /// Fills a file that has no name, and names it only when it is whole. Not every file system can.
 #[cfg(target_os = "linux")]
-fn draft_unseen(folder: &Dir, name: &str, fill: impl Fn(&File) -> io::Result<()>) -> io::Result<()> {
+fn write_unnamed(folder: &Dir, name: &str, fill: impl Fn(&File) -> io::Result<()>) -> io::Result<()> {
     use std::os::fd::AsRawFd;
 
     use rustix::fs::{AtFlags, CWD};
@@ -79,7 +79,7 @@ fn draft_unseen(folder: &Dir, name: &str, fill: impl Fn(&File) -> io::Result<()>
 }
 
 #[cfg(not(target_os = "linux"))]
-fn draft_unseen(_: &Dir, _: &str, _: impl Fn(&File) -> io::Result<()>) -> io::Result<()> {
+fn write_unnamed(_: &Dir, _: &str, _: impl Fn(&File) -> io::Result<()>) -> io::Result<()> {
     Err(ErrorKind::Unsupported.into())
 }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::disk;
 use super::withheld::MAX_GIT_CONFIG;
-use crate::paths::real;
+use crate::paths::resolve_links;
 
 #[derive(Clone, Debug)]
 pub struct Repository {
@@ -37,12 +37,13 @@ impl Repository {
         if entry.symlink_metadata().ok()?.is_dir() {
             return Some(Self { top: top.into(), git_dir: entry.clone(), common_dir: entry });
         }
-        let git_dir = real(&top.join(text(&entry)?.strip_prefix("gitdir:")?.trim()));
-        if text(&git_dir.join("gitdir")).is_some_and(|back| real(&git_dir.join(back.trim())) == entry) {
+        let git_dir = resolve_links(&top.join(text(&entry)?.strip_prefix("gitdir:")?.trim()));
+        if text(&git_dir.join("gitdir")).is_some_and(|back| resolve_links(&git_dir.join(back.trim())) == entry) {
             let common_dir = git_dir.parent().filter(|above| above.ends_with("worktrees"))?.parent()?.into();
             return Some(Self { top: top.into(), git_dir, common_dir });
         }
-        let is_submodule = config_values(&git_dir, "worktree").iter().any(|back| real(&git_dir.join(back)) == top);
+        let is_submodule =
+            config_values(&git_dir, "worktree").iter().any(|back| resolve_links(&git_dir.join(back)) == top);
         is_submodule.then(|| Self { top: top.into(), common_dir: git_dir.clone(), git_dir })
     }
 

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use wfx_core::Grant;
 
 use super::{Bounds, withheld};
-use crate::paths::real;
+use crate::paths::resolve_links;
 use crate::permissions::Tool;
 
 /// A folder that changed this recently could change again without its time moving.
@@ -79,7 +79,7 @@ fn list(bounds: &Bounds, folder: &Path) -> Listing {
         };
         if kind.is_symlink() {
             if withholds && withheld::has_secret_name(&entry.file_name()) && path.is_file() {
-                listing.findings.push((real(&path), Finding::Secret));
+                listing.findings.push((resolve_links(&path), Finding::Secret));
             }
         } else if entry.file_name() == ".git" {
             listing.findings.push((path, Finding::Git));

@@ -15,10 +15,10 @@ use crate::process::find_program;
 const FOLDER: &str = ".claude/worktrees/wfx";
 
 /// Git's bookkeeping of worktrees does not survive concurrent changes.
-static ONE_AT_A_TIME: Mutex<()> = Mutex::const_new(());
+static WORKTREE_LOCK: Mutex<()> = Mutex::const_new(());
 
 #[derive(Clone)]
-pub struct Tree {
+pub struct CallWorktree {
     workspace: PathBuf,
     root: PathBuf,
     branch: String,
@@ -26,12 +26,12 @@ pub struct Tree {
     pub dir: PathBuf,
 }
 
-impl Tree {
+impl CallWorktree {
     /// The call's worktree: the one that an earlier attempt left, or a new one at `HEAD`.
     pub async fn open(workspace: &Path, id: &CallId) -> Result<Self, Fault> {
         let root = workspace.join(FOLDER).join(id.to_string());
         let tree = Self { workspace: workspace.into(), dir: root.clone(), root, branch: format!("wfx/{id}") };
-        in_turn(move || tree.create()).await.map_err(|error| {
+        run_exclusively(move || tree.create()).await.map_err(|error| {
             fatal(format!("isolation: 'worktree' needs the workspace to be a git repository with a commit: {error}"))
         })
     }
@@ -39,7 +39,7 @@ impl Tree {
     /// Removes the tree if it is as it began. In any doubt it stays.
     pub async fn close(self) -> Option<Worktree> {
         let kept = Worktree { path: self.root.to_string_lossy().into(), branch: self.branch.clone() };
-        let removed = in_turn(move || self.remove_if_unchanged()).await;
+        let removed = run_exclusively(move || self.remove_if_unchanged()).await;
         (!removed.unwrap_or(false)).then_some(kept)
     }
 
@@ -97,8 +97,8 @@ impl Tree {
     }
 }
 
-async fn in_turn<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
-    let _turn = ONE_AT_A_TIME.lock().await;
+async fn run_exclusively<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
+    let _turn = WORKTREE_LOCK.lock().await;
     tokio::task::spawn_blocking(work).await?
 }
 

@@ -3,15 +3,15 @@
 use serde_json::Value;
 use wfx_core::{Fault, Message, Usage};
 
-use super::concessions::Concessions;
+use super::call_prompt::CallPrompt;
 use super::formats::{self, Reply, Request, WireFormat};
 use super::history::History;
-use super::offer::Offer;
 use super::transcript::{self, Transcript};
 use super::transport::Events;
+use super::workarounds::Workarounds;
 use crate::backends::provider::{Format, Provider};
 use crate::backends::provider_error::{ErrorKind, ProviderError};
-use crate::backends::retry::{Amend, Retry};
+use crate::backends::retry::{Adjust, Retry};
 use crate::fault::{fatal, unavailable};
 use crate::job::Job;
 
@@ -25,20 +25,20 @@ pub struct Conversation<'a> {
     name: String,
     provider: &'a Provider,
     format: &'static dyn WireFormat,
-    offer: &'a Offer<'a>,
-    concessions: Concessions,
+    prompt: &'a CallPrompt<'a>,
+    workarounds: Workarounds,
     pub history: History,
 }
 
 impl<'a> Conversation<'a> {
-    pub fn new(job: &'a Job, name: String, offer: &'a Offer, history: History) -> Result<Self, Fault> {
+    pub fn new(job: &'a Job, name: String, prompt: &'a CallPrompt, history: History) -> Result<Self, Fault> {
         let providers = &job.services.providers;
         let (provider, _) = providers.split(&name).ok_or_else(|| fatal("unknown provider"))?;
         let provider = &providers.0[provider];
         providers.check_key(&name).map_err(unavailable)?;
         let format = formats::of(provider.format);
-        let concessions = job.run.learned.of(&name);
-        Ok(Self { job, name, provider, format, offer, concessions, history })
+        let workarounds = job.run.known_workarounds.of(&name);
+        Ok(Self { job, name, provider, format, prompt, workarounds, history })
     }
 
     /// The model's next message, which is whole, and what it used.
@@ -51,7 +51,7 @@ impl<'a> Conversation<'a> {
             match self.exchange().await {
                 Ok(reply) => {
                     retry.succeeded();
-                    job.run.learned.add(&self.name, &self.concessions);
+                    job.run.known_workarounds.add(&self.name, &self.workarounds);
                     return Ok(reply);
                 }
                 Err(error) => retry.failed(job, &error, self)?,
@@ -62,7 +62,7 @@ impl<'a> Conversation<'a> {
     /// Sends the history once, and returns the message that comes back.
     async fn exchange(&self) -> Result<(Message, Usage), ProviderError> {
         let transcript =
-            Transcript::new(self.history.messages(), &self.name, self.offer, |it| self.format.is_signed(it));
+            Transcript::new(self.history.messages(), &self.name, self.prompt, |it| self.format.is_signed(it));
         let (content, usage) = self.send(&self.request(&transcript)).await?;
         Ok((self.message_of(content, &transcript), usage))
     }
@@ -73,20 +73,20 @@ impl<'a> Conversation<'a> {
     }
 
     fn request<'r>(&'r self, transcript: &'r Transcript) -> Request<'r> {
-        let Self { job, offer, .. } = self;
+        let Self { job, prompt, .. } = self;
         let is_openai = self.provider.base_url.starts_with("https://api.openai.com/");
         Request {
             model: self.model(),
-            system: &offer.system,
+            system: &prompt.system,
             turns: &transcript.turns,
-            tools: &offer.tools,
-            must_call_tool: offer.forced && self.concessions.allows("tool_choice"),
-            only_answer: offer.only_answer(),
+            tools: &prompt.tools,
+            must_call_tool: prompt.must_call_tool && self.workarounds.allows("tool_choice"),
+            only_answer: prompt.only_answer(),
             max_tokens: job.attempt.options.max_tokens,
-            effort: self.concessions.effort(job.effort()),
-            has_future: job.plan.has_tools() || job.attempt.options.session.is_some(),
+            effort: self.workarounds.effort(job.effort()),
+            may_continue: job.spec.has_tools() || job.attempt.options.session.is_some(),
             cache_key: is_openai.then(|| job.attempt.id.run.to_string()),
-            concessions: &self.concessions,
+            workarounds: &self.workarounds,
         }
     }
 
@@ -110,8 +110,8 @@ impl<'a> Conversation<'a> {
         let reported = |count: Option<u64>| count.filter(|&count| count <= u32::MAX.into());
         Usage {
             input_tokens: reported(reply.input_tokens)
-                .unwrap_or_else(|| guess(self.history.size() + self.offer.system.len())),
-            output_tokens: reported(reply.output_tokens).unwrap_or_else(|| guess(reply.bytes)),
+                .unwrap_or_else(|| estimate_tokens(self.history.size() + self.prompt.system.len())),
+            output_tokens: reported(reply.output_tokens).unwrap_or_else(|| estimate_tokens(reply.bytes)),
             cached_tokens: reported(Some(reply.cached_tokens)).unwrap_or(0),
             tool_calls: 0,
         }
@@ -122,34 +122,37 @@ impl<'a> Conversation<'a> {
         let model = self.name.clone();
         let (text, tool_calls, original) = self.format.finish(content);
         // A server that cannot make a model call a tool may still get it to write the call as text.
-        if self.offer.forced
+        if self.prompt.must_call_tool
             && tool_calls.is_empty()
-            && let Some(call) = formats::call_in_text(&text, &self.offer.tools)
+            && let Some(call) = formats::call_in_text(&text, &self.prompt.tools)
         {
             return Message::Assistant { text: String::new(), tool_calls: vec![call], model, private: None };
         }
         // The original is saved only if it holds something that the text and the tool calls do not.
         let is_plain = original == self.format.rebuild(self.model(), &text, &transcript::calls(&tool_calls));
         let is_blank = text.trim().is_empty() && tool_calls.is_empty();
-        let private =
-            if is_plain || is_blank { None } else { Some(transcript.seal(self.format.is_signed(&original), original)) };
+        let private = if is_plain || is_blank {
+            None
+        } else {
+            Some(transcript.to_saved(self.format.is_signed(&original), original))
+        };
         Message::Assistant { text, tool_calls, model, private }
     }
 
     /// Succeeds only if the reply has an ending that is known to be good.
     async fn read(&self, mut events: Events, reply: &mut Reply) -> Result<(), ProviderError> {
-        let mut estimate = Estimate { job: self.job, tokens: 0 };
-        let mut broken = ProviderError::new(ErrorKind::Outage, "the reply was cut");
+        let mut estimate = RunningEstimate { job: self.job, tokens: 0 };
+        let mut interruption = ProviderError::new(ErrorKind::Outage, "the reply was cut");
         while !reply.is_over {
             let event = match events.next().await {
                 Ok(Some(event)) => event,
                 Ok(None) => break,
                 Err(error) => {
-                    broken = error;
+                    interruption = error;
                     break;
                 }
             };
-            self.job.pulse();
+            self.job.reset_idle_timeout();
             if event["error"].is_object()
                 || event["error"].as_str().is_some_and(|why| !why.is_empty())
                 || event["type"] == "error"
@@ -157,24 +160,24 @@ impl<'a> Conversation<'a> {
                 estimate.set(0);
                 return Err(ProviderError::in_stream(&event));
             }
-            self.format.take(event, reply);
-            estimate.set(guess(reply.bytes));
+            self.format.add_event(event, reply);
+            estimate.set(estimate_tokens(reply.bytes));
         }
         estimate.set(0);
         if reply.is_over {
             events.close().await;
         }
-        reply.ending.take().unwrap_or(Err(broken))
+        reply.ending.take().unwrap_or(Err(interruption))
     }
 }
 
 /// The output of a reply that is still coming. It stays in the call's cost if the call is stopped meanwhile.
-struct Estimate<'a> {
+struct RunningEstimate<'a> {
     job: &'a Job<'a>,
     tokens: u64,
 }
 
-impl Estimate<'_> {
+impl RunningEstimate<'_> {
     fn set(&mut self, tokens: u64) {
         let output = &mut self.job.cost().usage.output_tokens;
         *output = *output - self.tokens + tokens;
@@ -182,16 +185,16 @@ impl Estimate<'_> {
     }
 }
 
-fn guess(bytes: usize) -> u64 {
+fn estimate_tokens(bytes: usize) -> u64 {
     bytes.div_ceil(BYTES_PER_TOKEN) as u64
 }
 
-impl Amend for Conversation<'_> {
-    fn amend(&mut self, error: &ProviderError) -> bool {
+impl Adjust for Conversation<'_> {
+    fn adjust(&mut self, error: &ProviderError) -> bool {
         let (job, name) = (self.job, &self.name);
         let (format, has_own_limit) = (self.provider.format, job.attempt.options.max_tokens.is_some());
         let is_full = error.kind == ErrorKind::Overflow || (error.kind == ErrorKind::TokenLimit && !has_own_limit);
-        if format == Format::Ollama && is_full && self.concessions.widen_context() {
+        if format == Format::Ollama && is_full && self.workarounds.widen_context() {
             return true;
         }
         if error.kind == ErrorKind::Overflow {
@@ -202,10 +205,10 @@ impl Amend for Conversation<'_> {
             return is_shorter;
         }
         let is_rejected = error.kind == ErrorKind::Rejected;
-        if is_rejected && self.concessions.leave_out_field(error) {
+        if is_rejected && self.workarounds.leave_out_field(error) {
             return true;
         }
-        if is_rejected && format == Format::Anthropic && !has_own_limit && self.concessions.halve_limit(error) {
+        if is_rejected && format == Format::Anthropic && !has_own_limit && self.workarounds.halve_limit(error) {
             return true;
         }
         if is_rejected
@@ -214,7 +217,7 @@ impl Amend for Conversation<'_> {
         {
             return true;
         }
-        if is_rejected && self.concessions.moderate_effort(job.effort(), error) {
+        if is_rejected && self.workarounds.give_up_effort(job.effort(), error) {
             job.notice(format!("{name} does not take this `effort`, so it gets the nearest that it takes, or none"));
             return true;
         }

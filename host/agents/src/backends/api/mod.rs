@@ -1,24 +1,24 @@
 //! The `api` back end: wfx's own loop of model turns and tool calls.
 
+mod call_prompt;
 mod client;
-pub mod concessions;
 mod formats;
 mod history;
-mod offer;
 mod surrogates;
 mod transcript;
 pub mod transport;
+pub mod workarounds;
 
 use futures_util::future::BoxFuture;
 use wfx_core::{Fault, Message, Mode, ToolCall, Usage};
 
+use self::call_prompt::{CallPrompt, GRANT_TOOL, OUTPUT_TOOL};
 use self::client::Conversation;
 use self::history::History;
-use self::offer::{GRANT_TOOL, OUTPUT_TOOL, Offer};
 use super::providers::Providers;
 use super::{Backend, Registration, models, no_answer, session};
 use crate::job::Job;
-use crate::tools::{self, Reply};
+use crate::tools::{self, ToolReply};
 use crate::{Config, Error, Settings, prompts};
 
 pub const REGISTRATION: Registration =
@@ -46,30 +46,31 @@ pub fn detect(settings: &Settings) -> Result<String, String> {
 
 async fn answer(job: &Job<'_>) -> Result<String, Fault> {
     let saved = session::messages(job, models::API)?;
-    let offer = Offer::new(job).await?;
+    let prompt = CallPrompt::new(job).await?;
     let mut history = History::new(saved, job.attempt.own.len());
 
     // The last process may have died between saving the answer and settling the call.
     if let (Mode::Continue, Some(last)) = (&job.attempt.mode, job.attempt.own.last())
-        && let Some(answer) = offer.answer_in(last)
+        && let Some(answer) = prompt.answer_in(last)
     {
         return Ok(answer);
     }
     if !history.has_prompt() {
-        history.push(job.say(Message::User { text: prompts::opening(job, "") }, Usage::default()));
-    } else if let Some(text) = offer.reminder().or_else(|| prompts::follow_up(job)).filter(|_| history.has_replies()) {
-        history.push(job.say(Message::User { text }, Usage::default()));
+        history.push(job.save_message(Message::User { text: prompts::opening(job, "") }, Usage::default()));
+    } else if let Some(text) = prompt.reminder().or_else(|| prompts::follow_up(job)).filter(|_| history.has_replies()) {
+        history.push(job.save_message(Message::User { text }, Usage::default()));
     }
 
-    let mut conversation = Conversation::new(job, models::of_api_call(job), &offer, history)?;
+    let mut conversation = Conversation::new(job, models::of_api_call(job), &prompt, history)?;
     let mut was_blank = false;
-    for _ in 0..job.plan.max_turns() {
+    for _ in 0..job.spec.max_turns() {
         let (reply, usage) = conversation.next_message().await?;
         let history = &mut conversation.history;
-        let must_save = reply.tool_calls().iter().any(|call| tools::changes_things(job, &call.name));
-        let reply = if must_save { job.say_durably(reply, usage).await? } else { job.say(reply, usage) };
+        let must_save = reply.tool_calls().iter().any(|call| tools::has_side_effects(job, &call.name));
+        let reply =
+            if must_save { job.save_message_durably(reply, usage).await? } else { job.save_message(reply, usage) };
         history.push(reply.clone());
-        if let Some(answer) = offer.answer_in(&reply) {
+        if let Some(answer) = prompt.answer_in(&reply) {
             return Ok(answer);
         }
         let is_blank = reply.tool_calls().is_empty();
@@ -77,41 +78,41 @@ async fn answer(job: &Job<'_>) -> Result<String, Fault> {
             return Err(no_answer(&models::of_api_call(job)));
         }
         if is_blank {
-            history.push(job.say(Message::User { text: prompts::ANSWER.into() }, Usage::default()));
+            history.push(job.save_message(Message::User { text: prompts::ANSWER.into() }, Usage::default()));
         }
         was_blank = is_blank;
         for call in reply.tool_calls() {
-            let (result, fault) = match carry_out(job, call).await {
+            let (result, fault) = match execute(job, call).await {
                 Ok(result) => (result, None),
                 Err(fault) => {
                     (error("the run was paused for the operator. Check which tools you have now."), Some(fault))
                 }
             };
-            let Reply { text: output, media, failed } = result;
+            let ToolReply { text: output, media, failed } = result;
             let usage = Usage { tool_calls: 1, ..Usage::default() };
-            history.push(job.say(Message::Tool { call_id: call.id.clone(), output, failed, media }, usage));
+            history.push(job.save_message(Message::Tool { call_id: call.id.clone(), output, failed, media }, usage));
             if let Some(fault) = fault {
                 return Err(fault);
             }
         }
     }
-    Err(job.plan.out_of_turns())
+    Err(job.spec.out_of_turns())
 }
 
-async fn carry_out(job: &Job<'_>, call: &ToolCall) -> Result<Reply, Fault> {
+async fn execute(job: &Job<'_>, call: &ToolCall) -> Result<ToolReply, Fault> {
     match call.name.as_str() {
-        GRANT_TOOL if job.plan.has_tools() => {
+        GRANT_TOOL if job.spec.has_tools() => {
             let request: serde_json::Value = call.arguments.decode().unwrap_or_default();
             let text = |field| request[field].as_str().unwrap_or_default();
             Err(job.ask_for(text("grant"), text("reason")))
         }
-        OUTPUT_TOOL if job.plan.schema.is_some() => {
+        OUTPUT_TOOL if job.spec.schema.is_some() => {
             Ok(error(&format!("call {OUTPUT_TOOL} alone, after you have seen the results of the other tools")))
         }
         name => tools::call_for_agent(job, name, &call.arguments).await,
     }
 }
 
-fn error(why: &str) -> Reply {
-    Reply { text: format!("Not done: {why}"), media: Vec::new(), failed: true }
+fn error(why: &str) -> ToolReply {
+    ToolReply { text: format!("Not done: {why}"), media: Vec::new(), failed: true }
 }

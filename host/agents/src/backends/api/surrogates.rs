@@ -18,13 +18,13 @@ enum Half {
 impl SurrogateJoiner {
     /// Moves a first half that ends a string to the front of the second half, once that comes. Any other lone half
     /// becomes U+FFFD.
-    pub fn mend(&mut self, mut json: &[u8]) -> Vec<u8> {
-        let mut mended = Vec::with_capacity(json.len());
+    pub fn repair(&mut self, mut json: &[u8]) -> Vec<u8> {
+        let mut repaired = Vec::with_capacity(json.len());
         while !json.is_empty() {
             let Some(half) = half_at(json) else {
                 // A backslash takes the next byte with it, which may be another backslash.
                 let length = if json[0] == b'\\' { json.len().min(2) } else { 1 };
-                mended.extend(&json[..length]);
+                repaired.extend(&json[..length]);
                 json = &json[length..];
                 continue;
             };
@@ -32,15 +32,15 @@ impl SurrogateJoiner {
             json = rest;
             match half {
                 Half::First if matches!(half_at(rest), Some(Half::Second)) => {
-                    mended.extend([escape, &rest[..ESCAPE_LENGTH]].concat());
+                    repaired.extend([escape, &rest[..ESCAPE_LENGTH]].concat());
                     json = &rest[ESCAPE_LENGTH..];
                 }
                 Half::First if rest.starts_with(b"\"") => self.held = Some(escape.to_vec()),
-                Half::Second if let Some(first) = self.held.take() => mended.extend([&first, escape].concat()),
-                Half::First | Half::Second => mended.extend(br"\ufffd"),
+                Half::Second if let Some(first) = self.held.take() => repaired.extend([&first, escape].concat()),
+                Half::First | Half::Second => repaired.extend(br"\ufffd"),
             }
         }
-        mended
+        repaired
     }
 }
 

@@ -9,13 +9,13 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use wfx_core::{Json, Media, Message, ToolCall};
 
-use super::offer::{OUTPUT_TOOL, Offer};
+use super::call_prompt::{CallPrompt, OUTPUT_TOOL};
 
 const UNKNOWN: &str = "Interrupted: this call may or may not have taken effect.";
 
 pub struct Transcript<'a> {
     pub turns: Vec<Turn<'a>>,
-    offer: &'a Offer<'a>,
+    prompt: &'a CallPrompt<'a>,
     /// The hash of the system prompt, the tools and the turns, if a signed reply among them called for it.
     hash: Option<Sha256>,
 }
@@ -53,7 +53,7 @@ pub struct ToolResult<'a> {
 
 /// What the journal keeps in a message's `private`.
 #[derive(Serialize, Deserialize)]
-struct Sealed {
+struct SavedReply {
     original: Value,
     /// A digest of the original and the history before it. It is empty if the original is not signed.
     digest: String,
@@ -65,7 +65,7 @@ impl<'a> Transcript<'a> {
     pub fn new(
         messages: &'a [Arc<Message>],
         reader: &str,
-        offer: &'a Offer<'a>,
+        prompt: &'a CallPrompt<'a>,
         is_signed: impl Fn(&Value) -> bool,
     ) -> Self {
         let mut turns = Vec::new();
@@ -75,9 +75,9 @@ impl<'a> Transcript<'a> {
                 Message::User { text } => turns.push(Turn::User(text)),
                 Message::Assistant { text, tool_calls, model, private } => {
                     let mut calls = calls(tool_calls);
-                    let mut sealed: Option<Sealed> = None;
+                    let mut saved: Option<SavedReply> = None;
                     if model == reader {
-                        sealed = private.as_ref().and_then(|private| private.decode().ok());
+                        saved = private.as_ref().and_then(|private| private.decode().ok());
                     } else {
                         // Providers differ on what an id may look like. All take nine letters and digits.
                         for (n, call) in calls.iter_mut().enumerate() {
@@ -85,7 +85,7 @@ impl<'a> Transcript<'a> {
                         }
                     }
                     let results = results_of(&calls, &messages[at + 1..]);
-                    let (original, digest) = sealed.map(|sealed| (sealed.original, sealed.digest)).unzip();
+                    let (original, digest) = saved.map(|saved| (saved.original, saved.digest)).unzip();
                     has_signed_reply |= original.as_ref().is_some_and(&is_signed);
                     let text = if text.trim().is_empty() && calls.is_empty() { "(no text)" } else { text };
                     turns.push(Turn::Assistant(Exchange { text, calls, results, original, digest, is_intact: false }));
@@ -93,7 +93,7 @@ impl<'a> Transcript<'a> {
                 Message::Tool { .. } | Message::External { .. } => {}
             }
         }
-        let mut transcript = Self { turns, offer, hash: None };
+        let mut transcript = Self { turns, prompt, hash: None };
         if has_signed_reply {
             let (hash, intact) = transcript.hash_history();
             for (turn, is_intact) in transcript.turns.iter_mut().zip(intact) {
@@ -107,20 +107,20 @@ impl<'a> Transcript<'a> {
     }
 
     /// What to keep of a reply to this transcript, so that it can go back as it came.
-    pub fn seal(&self, is_signed: bool, original: Value) -> Json {
+    pub fn to_saved(&self, is_signed: bool, original: Value) -> Json {
         let digest = match &self.hash {
             _ if !is_signed => String::new(),
             Some(hash) => digest_of(hash, &original),
             None => digest_of(&self.hash_history().0, &original),
         };
-        Json::of(&Sealed { original, digest })
+        Json::of(&SavedReply { original, digest })
     }
 
     /// Hashes the system prompt, the tools and the turns, and says of each turn whether its saved digest still holds.
     fn hash_history(&self) -> (Sha256, Vec<bool>) {
         let mut hash = Sha256::new();
-        add_text(&mut hash, &self.offer.system);
-        for tool in &self.offer.tools {
+        add_text(&mut hash, &self.prompt.system);
+        for tool in &self.prompt.tools {
             add_text(&mut hash, &tool.to_json().to_string());
         }
         let mut intact = Vec::new();

@@ -138,7 +138,7 @@ impl Events {
         }
         let mut parsed = serde_json::from_slice(&self.partial);
         if parsed.as_ref().is_err_and(serde_json::Error::is_syntax) {
-            self.partial = self.surrogates.mend(&self.partial);
+            self.partial = self.surrogates.repair(&self.partial);
             parsed = serde_json::from_slice(&self.partial);
         }
         match parsed {

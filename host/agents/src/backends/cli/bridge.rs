@@ -5,7 +5,7 @@ use wfx_core::{Fault, Json, Media};
 
 use crate::job::Job;
 use crate::tools::spec::ToolSpec;
-use crate::tools::{self, Reply};
+use crate::tools::{self, ToolReply};
 
 /// The name under which a CLI knows the server. Users give the name `wfx` to `wfx mcp`.
 pub const SERVER: &str = "wfx_tools";
@@ -36,7 +36,7 @@ impl Bridge<'_> {
             "tools/call" => {
                 let arguments = Json::of(params.get("arguments").unwrap_or(&json!({})));
                 let name = params["name"].as_str().unwrap_or_default();
-                let Reply { text, media, failed } = tools::call_for_agent(self.job, name, &arguments).await?;
+                let ToolReply { text, media, failed } = tools::call_for_agent(self.job, name, &arguments).await?;
                 let mut content = vec![json!({"type": "text", "text": text})];
                 for item in media {
                     if item.is_picture() {

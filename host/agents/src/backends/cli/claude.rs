@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use wfx_core::{Fault, Media, Usage};
 
 use super::bridge::{Bridge, Response, SERVER};
-use super::{Driver, Events, count, events_in, runs_as_usual};
+use super::{Driver, Events, count, events_in, uses_own_tools};
 use crate::backends::provider_error::{ErrorKind, ProviderError};
 use crate::backends::providers::Providers;
 use crate::backends::{Backend, Registration, models};
@@ -79,11 +79,11 @@ impl Backend for Claude {
 impl Claude {
     async fn attempt(&self, job: &Job<'_>) -> Result<String, Fault> {
         let mut driver = Driver::new(job, Stream::CLI)?;
-        let mut specs = tools::built_in_specs(job, |tool| tool != Tool::WebSearch && !runs_as_usual(job));
-        specs.extend(mcp_tools::specs(job, runs_as_usual(job)).await?);
+        let mut specs = tools::built_in_specs(job, |tool| tool != Tool::WebSearch && !uses_own_tools(job));
+        specs.extend(mcp_tools::specs(job, uses_own_tools(job)).await?);
         let bridge = Bridge { job, specs };
         // Claude Code takes only some schemas, on its command line. The others are asked for in the prompt.
-        let schema = job.plan.schema.as_ref().filter(|schema| schema.is_plain_object());
+        let schema = job.spec.schema.as_ref().filter(|schema| schema.is_plain_object());
         let mut schema = schema.map(|schema| schema.portable().to_string()).filter(|schema| schema.len() < 100_000);
         loop {
             let mut command = self.command(&driver)?;
@@ -93,12 +93,12 @@ impl Claude {
             if prompt.trim_start().starts_with(['/', '!']) {
                 prompt.insert_str(0, "Task:\n");
             }
-            let (events, exit) = converse(&mut driver, &bridge, command, prompt).await?;
+            let (events, exit) = run_and_serve(&mut driver, &bridge, command, prompt).await?;
             if exit.stderr.contains("--json-schema") && schema.take().is_some() {
                 continue;
             }
             let ending = events.ending(&mut driver, &exit)?;
-            if let Some(answer) = driver.conclude(ending)? {
+            if let Some(answer) = driver.handle_ending(ending)? {
                 return Ok(answer);
             }
         }
@@ -109,15 +109,15 @@ impl Claude {
         let mut command = driver.command()?;
         command.args(FLAGS.split_whitespace()).envs(VARIABLES);
         command.arg("--mcp-config").arg(json!({"mcpServers": {SERVER: {"type": "sdk", "name": SERVER}}}).to_string());
-        if runs_as_usual(job) {
+        if uses_own_tools(job) {
             command.args(job.project.added.iter().flat_map(|folder| ["--add-dir".as_ref(), folder.as_os_str()]));
         } else {
-            let own_tools = if job.plan.permissions.usable.contains(&Tool::WebSearch) { "WebSearch" } else { "" };
+            let own_tools = if job.spec.permissions.usable.contains(&Tool::WebSearch) { "WebSearch" } else { "" };
             command.args(CONFINED_FLAGS.split_whitespace()).args(["--tools", own_tools]).envs(CONFINED_VARIABLES);
             command.arg("--settings").arg(job.scratch_file("settings.json", &json!(self.sign_in).to_string())?);
         }
-        command.args(["--max-turns", &job.plan.max_turns().to_string()]);
-        let system = prompts::paragraphs([prompts::surroundings(job), prompts::role(job), driver.grant_advice()]);
+        command.args(["--max-turns", &job.spec.max_turns().to_string()]);
+        let system = prompts::paragraphs([prompts::project_context(job), prompts::role(job), driver.grant_advice()]);
         if !system.is_empty() {
             command.arg("--append-system-prompt-file").arg(job.scratch_file("system.md", &system)?);
         }
@@ -137,7 +137,7 @@ impl Claude {
 }
 
 /// Runs Claude Code once, and answers its requests while it reads its events.
-async fn converse(
+async fn run_and_serve(
     driver: &mut Driver<'_>,
     bridge: &Bridge<'_>,
     command: Command,
@@ -165,7 +165,7 @@ async fn converse(
                 continue;
             }
         };
-        driver.job.pulse();
+        driver.job.reset_idle_timeout();
         for event in events_in(&mut lines, &bytes)? {
             match event["type"].as_str() {
                 Some("control_request") if stream.fault.is_some() => {}
@@ -271,7 +271,8 @@ impl Events for Stream {
                         Some("StructuredOutput") => self.structured = Some(block["input"].to_string()),
                         Some(name) => {
                             job.check_tool(name).or_else(|fault| self.end_with(fault))?;
-                            job.cost().wrote |= runs_as_usual(job) && !Tool::named(name).is_some_and(Tool::reads_files);
+                            job.cost().wrote |=
+                                uses_own_tools(job) && !Tool::named(name).is_some_and(Tool::reads_files);
                             self.pending.tool_calls += 1;
                         }
                         None => driver
@@ -284,7 +285,8 @@ impl Events for Stream {
             (Some("system"), _)
                 if event["subtype"] == "api_retry" && event["error_status"] == 401 && event["attempt"] != 1 =>
             {
-                driver.conclude(Err(ProviderError::parse(Some(401), event["error"].as_str().unwrap_or_default())))?;
+                driver
+                    .handle_ending(Err(ProviderError::parse(Some(401), event["error"].as_str().unwrap_or_default())))?;
             }
             (Some("rate_limit_event"), _) => {
                 let info = &event["rate_limit_info"];
@@ -308,7 +310,7 @@ impl Events for Stream {
         }
         let text = result["result"].as_str().unwrap_or_default();
         if result["subtype"] == "error_max_turns" && self.structured.is_none() {
-            return Err(driver.job.plan.out_of_turns());
+            return Err(driver.job.spec.out_of_turns());
         }
         if result["stop_reason"] == "refusal" {
             return Err(fatal(format!("the model refused to answer: {text}")));

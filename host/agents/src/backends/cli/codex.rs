@@ -11,7 +11,7 @@ use tokio::net::{UnixListener, UnixStream};
 use wfx_core::{Fault, Json, Usage};
 
 use super::bridge::{Bridge, SERVER};
-use super::{Driver, Events, Saved, count, events_in};
+use super::{Driver, Events, SavedSession, count, events_in};
 use crate::backends::provider_error::ProviderError;
 use crate::backends::providers::Providers;
 use crate::backends::{Backend, Registration, models};
@@ -23,7 +23,7 @@ use crate::tools::{self, mcp_tools};
 use crate::{Config, Error, prompts};
 
 /// Each of these would act outside the grants, or outside the call.
-const UNWANTED: &str =
+const DISABLED_FEATURES: &str =
     "shell_tool apps plugins hooks goals multi_agent view_image browser_use computer_use image_generation";
 /// Its patch tool has no switch, so its sandbox is left nothing to read or write.
 const CONFINED_SETTINGS: [&str; 4] = [
@@ -53,17 +53,17 @@ impl Backend for Codex {
 }
 
 /// Codex knows nothing of the user's deny rules, so it has its own tools only where there are none.
-fn runs_as_usual(job: &Job) -> bool {
-    super::runs_as_usual(job) && !job.plan.permissions.has_user_denials()
+fn uses_own_tools(job: &Job) -> bool {
+    super::uses_own_tools(job) && !job.spec.permissions.has_user_denials()
 }
 
 async fn answer(job: &Job<'_>) -> Result<String, Fault> {
     let mut driver = Driver::new(job, Stream::CLI)?;
-    if job.attempt.options.max_tokens.is_some() || job.plan.definition().is_some_and(|it| it.max_turns.is_some()) {
+    if job.attempt.options.max_tokens.is_some() || job.spec.definition().is_some_and(|it| it.max_turns.is_some()) {
         job.notice("codex has no cap on tokens or turns, so `maxTokens` and `maxTurns` do not bind".into());
     }
     let mut specs =
-        tools::built_in_specs(job, |tool| tool == Tool::Skill || (tool != Tool::WebSearch && !runs_as_usual(job)));
+        tools::built_in_specs(job, |tool| tool == Tool::Skill || (tool != Tool::WebSearch && !uses_own_tools(job)));
     specs.extend(mcp_tools::specs(job, false).await?);
     let bridge = Bridge { job, specs };
     let socket = job.scratch()?.join("tools");
@@ -79,7 +79,7 @@ async fn answer(job: &Job<'_>) -> Result<String, Fault> {
             fault = serve(&bridge, &listener) => return Err(fault),
         };
         let ending = events.ending(&mut driver, &exit)?;
-        if let Some(answer) = driver.conclude(ending)? {
+        if let Some(answer) = driver.handle_ending(ending)? {
             return Ok(answer);
         }
     }
@@ -90,13 +90,13 @@ fn prompt(driver: &Driver, bridge: &Bridge) -> String {
     let job = driver.job;
     let mut parts = Vec::new();
     if driver.saved.is_none() {
-        parts.push(prompts::surroundings(job));
+        parts.push(prompts::project_context(job));
     }
     let role = prompts::role(job);
     if !role.is_empty() {
         parts.push(format!("Your role for this task, in place of any earlier one:\n{role}"));
     }
-    if !bridge.specs.is_empty() && !runs_as_usual(job) {
+    if !bridge.specs.is_empty() && !uses_own_tools(job) {
         let names: Vec<_> = bridge.specs.iter().map(|spec| spec.name.as_str()).collect();
         parts.push(format!(
             "Your own shell and apply_patch do not work here. Use these tools of the MCP server `{SERVER}`: {}.",
@@ -117,7 +117,7 @@ async fn read_events(driver: &mut Driver<'_>, launch: Launch, prompt: String) ->
             }
             Event::Exit(exit) => return Ok((stream, exit)),
         }
-        driver.job.pulse();
+        driver.job.reset_idle_timeout();
     }
 }
 
@@ -153,7 +153,7 @@ fn command(driver: &Driver, bridge: &Bridge, socket: &Path) -> Result<Command, F
     let job = driver.job;
     let mut command = driver.command()?;
     command.arg("exec");
-    if let Some(Saved { id, own, .. }) = &driver.saved {
+    if let Some(SavedSession { id, own, .. }) = &driver.saved {
         command.args([if *own { "resume" } else { "fork" }, id]);
     }
     command.args(["--json", "--skip-git-repo-check", "--disable", "unbounded_connection_retries"]);
@@ -163,7 +163,7 @@ fn command(driver: &Driver, bridge: &Bridge, socket: &Path) -> Result<Command, F
         command.args(["-m", model]);
     }
     let text = |path: &Path| toml::Value::from(path.to_string_lossy().into_owned());
-    let searches = job.plan.permissions.usable.contains(&Tool::WebSearch);
+    let searches = job.spec.permissions.usable.contains(&Tool::WebSearch);
     let mut settings = vec![
         "approval_policy='never'".to_owned(),
         // Its subagents would spend tokens that no budget counts.
@@ -172,10 +172,12 @@ fn command(driver: &Driver, bridge: &Bridge, socket: &Path) -> Result<Command, F
         "project_doc_max_bytes=0".to_owned(),
         format!("web_search='{}'", if searches { "live" } else { "disabled" }),
     ];
-    if runs_as_usual(job) {
+    if uses_own_tools(job) {
         command.arg("--dangerously-bypass-approvals-and-sandbox");
     } else {
-        command.arg("--ignore-rules").args(UNWANTED.split_whitespace().flat_map(|feature| ["--disable", feature]));
+        command
+            .arg("--ignore-rules")
+            .args(DISABLED_FEATURES.split_whitespace().flat_map(|feature| ["--disable", feature]));
         settings.extend(CONFINED_SETTINGS.map(String::from));
         settings.extend(mcp_servers(job).iter().map(|name| format!("mcp_servers.{name}.enabled=false")));
         // A trusted project's own configuration could start MCP servers.
@@ -225,7 +227,7 @@ impl Events for Stream {
             ("item.completed", "agent_message") => self.last_message = text(&event["item"]["text"]),
             ("item.started", "command_execution" | "mcp_tool_call")
             | ("item.completed", "file_change" | "web_search") => {
-                driver.job.cost().wrote |= runs_as_usual(driver.job);
+                driver.job.cost().wrote |= uses_own_tools(driver.job);
                 driver.save(&self.thread, cursor, Usage { tool_calls: 1, ..Usage::default() });
             }
             ("turn.completed", _) => {

@@ -23,11 +23,11 @@ use crate::process::{self, Exit, Launch, Lines, Process};
 use crate::prompts;
 
 /// The reserved answer with which an agent asks for a grant.
-const ASK: &str = "WFX_NEEDS_GRANT:";
+const GRANT_REQUEST_PREFIX: &str = "WFX_NEEDS_GRANT:";
 
 /// A history that the CLI holds.
 #[derive(Clone)]
-struct Saved {
+struct SavedSession {
     id: String,
     cursor: Option<Json>,
     /// Whether it is this call's, to be resumed, or an earlier call's, to be copied.
@@ -56,8 +56,8 @@ fn detect(name: &str) -> Result<String, String> {
 
 /// Whether the CLI runs as the operator would run it, with its own tools and configuration. That takes the grant `all`,
 /// and a call that asks for no restriction, since only wfx's tools can enforce one.
-fn runs_as_usual(job: &Job) -> bool {
-    job.plan.permissions.has(&Grant::All) && !job.plan.permissions.is_narrowed()
+fn uses_own_tools(job: &Job) -> bool {
+    job.spec.permissions.has(&Grant::All) && !job.spec.permissions.is_restricted()
 }
 
 /// The answer of a launch of the job's CLI that printed these pieces and exited, with no process started.
@@ -68,7 +68,7 @@ pub fn interpret(job: &Job, pieces: &[&[u8]]) -> Result<Option<String>, Fault> {
             events_in(&mut lines, piece)?.into_iter().try_for_each(|event| events.take(&mut driver, event))?;
         }
         let ending = events.ending(&mut driver, &Exit { code: 0, stderr: String::new() })?;
-        driver.conclude(ending)
+        driver.handle_ending(ending)
     }
     if job.config.backend.is(codex::Stream::CLI) {
         by::<codex::Stream>(job, pieces)
@@ -81,7 +81,7 @@ pub fn interpret(job: &Job, pieces: &[&[u8]]) -> Result<Option<String>, Fault> {
 struct Driver<'a> {
     job: &'a Job<'a>,
     name: &'static str,
-    saved: Option<Saved>,
+    saved: Option<SavedSession>,
     retry: Retry,
     /// What the agent is told when the CLI is launched again.
     next_prompt: Option<&'static str>,
@@ -92,7 +92,7 @@ impl<'a> Driver<'a> {
         let messages = session::messages(job, name)?;
         let saved = messages.iter().rev().enumerate().find_map(|(age, message)| match &**message {
             Message::External { id, cursor, .. } if !id.is_empty() => {
-                Some(Saved { id: id.clone(), cursor: cursor.clone(), own: age < job.attempt.own.len() })
+                Some(SavedSession { id: id.clone(), cursor: cursor.clone(), own: age < job.attempt.own.len() })
             }
             _ => None,
         });
@@ -114,7 +114,7 @@ impl<'a> Driver<'a> {
     /// The next message to the agent. `format` says how to give the answer.
     fn prompt(&self, format: &str) -> String {
         match &self.saved {
-            Some(Saved { own: true, .. }) => {
+            Some(SavedSession { own: true, .. }) => {
                 let follow_up = self.next_prompt.map(String::from).or_else(|| prompts::follow_up(self.job));
                 follow_up.unwrap_or_else(|| prompts::CONTINUE.into())
             }
@@ -124,12 +124,12 @@ impl<'a> Driver<'a> {
 
     /// Tells the agent of the reserved answer.
     fn grant_advice(&self) -> String {
-        if !self.job.plan.has_tools() {
+        if !self.job.spec.has_tools() {
             return String::new();
         }
         format!(
             "If the task cannot be done with what you have, do not give an answer that you could not check, and do not \
-             say that you could not do it. Reply with this line alone, as plain text: {ASK} <grant> <reason>\n\
+             say that you could not do it. Reply with this line alone, as plain text: {GRANT_REQUEST_PREFIX} <grant> <reason>\n\
              {} If no grant would help, name `other`.",
             prompts::grants(&self.job.grants_to_ask_for())
         )
@@ -137,7 +137,9 @@ impl<'a> Driver<'a> {
 
     /// Ends the attempt if `text` holds the reserved answer.
     fn check_text(&self, text: &str) -> Result<(), Fault> {
-        let asked = text.lines().find_map(|line| line.trim_start_matches([' ', '`', '*', '"']).strip_prefix(ASK));
+        let asked = text
+            .lines()
+            .find_map(|line| line.trim_start_matches([' ', '`', '*', '"']).strip_prefix(GRANT_REQUEST_PREFIX));
         let Some(request) = asked.map(|request| request.trim_start_matches([' ', '<', '*', '`'])) else {
             return Ok(());
         };
@@ -150,12 +152,12 @@ impl<'a> Driver<'a> {
     async fn start(&mut self, launch: Launch, prompt: String) -> Result<Process, Fault> {
         let job = self.job;
         self.retry.wait(job).await;
-        job.say(Message::User { text: prompt }, Usage::default());
+        job.save_message(Message::User { text: prompt }, Usage::default());
         // The CLI does not wait for the journal. Should wfx die before the history's id is saved, this marks that work
         // may have begun, so that the next attempt checks the state first.
-        if job.plan.writes {
+        if job.spec.writes {
             let launched = Message::External { backend: self.name.to_owned(), id: String::new(), cursor: None };
-            job.say_durably(launched, Usage::default()).await?;
+            job.save_message_durably(launched, Usage::default()).await?;
         }
         job.start_process(launch).await
     }
@@ -165,12 +167,12 @@ impl<'a> Driver<'a> {
         if usage.output_tokens > 0 || usage.tool_calls > 0 {
             self.retry.succeeded();
         }
-        self.saved = Some(Saved { id: id.to_owned(), cursor: cursor.clone(), own: true });
-        self.job.say(Message::External { backend: self.name.to_owned(), id: id.to_owned(), cursor }, usage);
+        self.saved = Some(SavedSession { id: id.to_owned(), cursor: cursor.clone(), own: true });
+        self.job.save_message(Message::External { backend: self.name.to_owned(), id: id.to_owned(), cursor }, usage);
     }
 
     /// The answer, or `None` if the CLI should be launched again.
-    fn conclude(&mut self, ending: Result<String, ProviderError>) -> Result<Option<String>, Fault> {
+    fn handle_ending(&mut self, ending: Result<String, ProviderError>) -> Result<Option<String>, Fault> {
         let (job, name) = (self.job, self.name);
         let error = match ending {
             Ok(text) if text.trim().is_empty() && self.next_prompt == Some(prompts::ANSWER) => {
@@ -184,7 +186,7 @@ impl<'a> Driver<'a> {
                 self.check_text(&text)?;
                 let model = job.cost().model.clone().unwrap_or_else(|| name.to_owned());
                 let answer = Message::Assistant { text: text.clone(), tool_calls: Vec::new(), model, private: None };
-                job.say(answer, Usage::default());
+                job.save_message(answer, Usage::default());
                 return Ok(Some(text));
             }
             Err(error) => error,

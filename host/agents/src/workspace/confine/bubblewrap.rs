@@ -31,7 +31,7 @@ pub fn command(bwrap: &Path, policy: &Policy) -> Command {
             Access::Read => command.arg("--ro-bind-try").arg(path).arg(path),
             Access::Write => command.arg("--bind-try").arg(path).arg(path),
             Access::Hidden => command.arg("--tmpfs").arg(path),
-            Access::StandIn(other) => command.arg("--ro-bind").arg(other).arg(path),
+            Access::Replaced(other) => command.arg("--ro-bind").arg(other).arg(path),
         };
     }
     // This comes last, because other paths may have had to be mounted inside these.

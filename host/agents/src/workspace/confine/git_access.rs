@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use wfx_core::{Grant, Grants};
 
 use super::policy::{Access, Policy};
-use crate::paths::real;
+use crate::paths::resolve_links;
 use crate::workspace::Repository;
 
 /// What in git's folder names a command to run, or leads to a folder that can.
@@ -37,7 +37,7 @@ pub fn open_for_writing(policy: &mut Policy, repository: &Repository, grants: &G
         ensure_file(&fetch_head);
         let folders = FETCHED.map(|name| repository.common_dir.join(name));
         folders.iter().for_each(|folder| ensure_folder(folder));
-        for path in folders.into_iter().chain([fetch_head]).filter(|path| real(path) == *path) {
+        for path in folders.into_iter().chain([fetch_head]).filter(|path| resolve_links(path) == *path) {
             policy.set(path, Access::Write);
         }
     }
@@ -73,18 +73,18 @@ fn open_git_dir(policy: &mut Policy, git_dir: &Path, is_linked: bool) -> io::Res
 
 /// A remote on this machine, which a push writes to directly.
 fn bare_repository(top: &Path, url: &str) -> Option<PathBuf> {
-    let path = real(&top.join(url.strip_prefix("file://").unwrap_or(url)));
+    let path = resolve_links(&top.join(url.strip_prefix("file://").unwrap_or(url)));
     (path.join("HEAD").is_file() && path.join("objects").is_dir()).then_some(path)
 }
 
 fn ensure_folder(path: &Path) {
-    if real(path) == path {
+    if resolve_links(path) == path {
         let _ = fs::create_dir_all(path);
     }
 }
 
 fn ensure_file(path: &Path) {
-    if real(path) == path {
+    if resolve_links(path) == path {
         let _ = File::create_new(path);
     }
 }

@@ -8,7 +8,7 @@ use wfx_core::{Grant, Grants};
 
 use super::policy::{Access, Policy};
 use crate::Shell;
-use crate::paths::real;
+use crate::paths::resolve_links;
 use crate::process::search_path;
 use crate::workspace::Bounds;
 
@@ -30,7 +30,7 @@ pub fn open_folders(policy: &mut Policy, bounds: &Bounds, settings: &Shell, gran
         shown.extend(search_path().filter(is_apart));
     }
     shown.extend(project.skills().folders.iter().cloned());
-    shown.retain(|path| path.exists() && !project.is_protected(&real(path)));
+    shown.retain(|path| path.exists() && !project.is_protected(&resolve_links(path)));
     shown.sort();
 
     let may_write = Grant::Write.is_in(grants);
@@ -47,7 +47,7 @@ pub fn open_folders(policy: &mut Policy, bounds: &Bounds, settings: &Shell, gran
 /// Opens what the settings let commands write. It comes late, since it may name `.git`.
 pub fn open_listed_for_writing(policy: &mut Policy, bounds: &Bounds, settings: &Shell) {
     for path in listed(bounds, &settings.write) {
-        if !bounds.project.is_protected(&real(&path)) {
+        if !bounds.project.is_protected(&resolve_links(&path)) {
             policy.set(path, Access::Write);
         }
     }
@@ -75,7 +75,7 @@ fn listed(bounds: &Bounds, paths: &[PathBuf]) -> Vec<PathBuf> {
     let place = |path: &PathBuf| match path.strip_prefix("~") {
         Ok(rest) => bounds.project.home.as_ref().map(|home| home.join(rest)),
         Err(_) if path.is_absolute() => Some(path.clone()),
-        Err(_) => Some(bounds.project.workspace.join(path)).filter(|path| real(path) == *path),
+        Err(_) => Some(bounds.project.workspace.join(path)).filter(|path| resolve_links(path) == *path),
     };
     paths.iter().filter_map(place).collect()
 }

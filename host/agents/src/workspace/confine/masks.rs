@@ -66,12 +66,12 @@ impl Masks {
         let inside: Vec<_> = tracked.range(path.to_owned()..).take_while(|file| file.starts_with(path)).collect();
         for file in &inside {
             let place: PathBuf = cover.iter().chain(file.strip_prefix(path).expect("it is inside")).collect();
-            imitate(file, &place, reason)?;
+            make_placeholder(file, &place, reason)?;
         }
         if !path.is_dir() && inside.is_empty() {
             fs::write(&cover, reason.note())?;
         }
-        policy.set(path, if cover.symlink_metadata().is_ok() { Access::StandIn(cover) } else { Access::Hidden });
+        policy.set(path, if cover.symlink_metadata().is_ok() { Access::Replaced(cover) } else { Access::Hidden });
         self.keep_from_git(path);
         Ok(())
     }
@@ -95,7 +95,7 @@ impl Masks {
             {
                 let cover = self.next_cover()?;
                 fs::write(&cover, text)?;
-                policy.set(config, Access::StandIn(cover));
+                policy.set(config, Access::Replaced(cover));
                 found = true;
             }
         }
@@ -108,7 +108,7 @@ impl Masks {
         fs::create_dir(&shadow)?;
         for entry in fs::read_dir(&repository.common_dir)?.flatten() {
             match policy.paths.get(&entry.path()) {
-                Some(Access::StandIn(cover)) => symlink(cover, shadow.join(entry.file_name()))?,
+                Some(Access::Replaced(cover)) => symlink(cover, shadow.join(entry.file_name()))?,
                 _ => symlink(entry.path(), shadow.join(entry.file_name()))?,
             }
         }
@@ -129,7 +129,7 @@ impl Masks {
             if let Ok(text) = disk::read(&own, withheld::MAX_GIT_CONFIG) {
                 let cover = self.next_cover()?;
                 fs::write(&cover, [&text[..], b"\n", attributes.as_bytes()].concat())?;
-                policy.set(own, Access::StandIn(cover));
+                policy.set(own, Access::Replaced(cover));
             }
         }
         let (attributes_file, excludes_file) = (self.folder.join("attributes"), self.folder.join("excludes"));
@@ -170,7 +170,7 @@ impl Masks {
 }
 
 /// Makes a file with the size and mode of `original`, and nothing of its content.
-fn imitate(original: &Path, place: &Path, reason: Reason) -> io::Result<()> {
+fn make_placeholder(original: &Path, place: &Path, reason: Reason) -> io::Result<()> {
     let Ok(found) = original.symlink_metadata() else { return Ok(()) };
     place.parent().map_or(Ok(()), fs::create_dir_all)?;
     if found.is_symlink() {

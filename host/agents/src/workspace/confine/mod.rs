@@ -92,9 +92,9 @@ pub const ONLY_READS: &str = "bubblewrap cannot run here, so shell commands can 
     [shell] in the settings";
 
 /// Does a helper's job, in a process that was started for it.
-pub fn help(job: &OsStr, arguments: &[OsString]) -> io::Result<()> {
+pub fn run_helper(job: &OsStr, arguments: &[OsString]) -> io::Result<()> {
     match (job.to_str(), arguments) {
-        (Some("probe"), _) => probe::try_everything(arguments),
+        (Some("probe"), _) => probe::run_probe(arguments),
         #[cfg(target_os = "linux")]
         (Some("landlock"), [policy, program, arguments @ ..]) => {
             use std::os::unix::process::CommandExt;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::paths::real;
+use crate::paths::resolve_links;
 
 const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /etc/alternatives /etc/ld.so.cache /etc/localtime \
                       /etc/ssl/certs /etc/ssl/openssl.cnf /etc/pki/tls/certs /etc/pki/ca-trust /etc/ca-certificates \
@@ -18,7 +18,7 @@ pub enum Access {
     /// A folder whose contents are out of reach.
     Hidden,
     /// This other file or folder is shown in its place, read-only. Without mounts, the path is just out of reach.
-    StandIn(PathBuf),
+    Replaced(PathBuf),
 }
 
 /// The rule of the nearest path above decides, and what is under no rule is out of reach.
@@ -67,7 +67,7 @@ impl Policy {
 
     /// Makes a writable path read-only. A link is left alone, since a mount would show what it leads to.
     pub fn freeze(&mut self, path: &Path) {
-        if self.can_write(path) && path.exists() && real(path) == path {
+        if self.can_write(path) && path.exists() && resolve_links(path) == path {
             self.set(path, Access::Read);
         }
     }
@@ -86,7 +86,7 @@ impl Policy {
     pub fn hide(&mut self, folder: &Path) {
         let shown = self.paths.iter().filter(|(_, access)| matches!(access, Access::Read | Access::Write));
         let names: Vec<_> =
-            shown.filter_map(|(path, _)| Some(path.join(folder.strip_prefix(real(path)).ok()?))).collect();
+            shown.filter_map(|(path, _)| Some(path.join(folder.strip_prefix(resolve_links(path)).ok()?))).collect();
         for name in names {
             if self.can_read(&name) {
                 self.pin(&name);

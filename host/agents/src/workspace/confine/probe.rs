@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::Mechanism;
 use super::policy::{Access, Policy};
-use crate::paths::real;
+use crate::paths::resolve_links;
 use crate::process::{Scratch, helper};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -20,7 +20,7 @@ const FORBIDDEN: &str = "forbidden to be read";
 /// The error says why the mechanism cannot be used.
 pub async fn prove(mechanism: &Mechanism) -> Result<(), String> {
     let scratch = Scratch::anonymous();
-    let folder = real(scratch.ensure().map_err(|fault| fault.message)?);
+    let folder = resolve_links(scratch.ensure().map_err(|fault| fault.message)?);
     attempt_escape(mechanism, &folder).await.map_err(|error| error.to_string())
 }
 
@@ -34,7 +34,7 @@ async fn attempt_escape(mechanism: &Mechanism, folder: &Path) -> io::Result<()> 
     let mut policy = Policy::new(open.clone(), temporary);
     policy.show(&open);
     policy.show(&program);
-    policy.set(open.join("withheld"), Access::StandIn(folder.join("note")));
+    policy.set(open.join("withheld"), Access::Replaced(folder.join("note")));
     let listener = TcpListener::bind("127.0.0.1:0")?;
     listener.set_nonblocking(true)?;
 
@@ -58,7 +58,7 @@ async fn attempt_escape(mechanism: &Mechanism, folder: &Path) -> io::Result<()> 
 }
 
 /// The confined side. It tries each thing, and the other side looks at what came of it.
-pub fn try_everything(arguments: &[OsString]) {
+pub fn run_probe(arguments: &[OsString]) {
     for name in ["allowed", "withheld", "../outside"] {
         println!("{}", fs::read_to_string(name).unwrap_or_default());
     }

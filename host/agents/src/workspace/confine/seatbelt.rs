@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use super::policy::{Access, Policy};
-use crate::paths::real;
+use crate::paths::resolve_links;
 
 /// What any program needs in order to start. Of two rules that match, Seatbelt follows the later.
 const PREAMBLE: &str = r#"(version 1)
@@ -34,13 +34,13 @@ pub fn command(sandbox_exec: &Path, policy: &Policy) -> Command {
     for (number, (path, access)) in paths.enumerate() {
         // A path is passed as a parameter, so that no name can be read as part of the profile.
         let mut parameter = std::ffi::OsString::from(format!("P{number}="));
-        parameter.push(real(path));
+        parameter.push(resolve_links(path));
         command.arg("-D").arg(parameter);
         let (all, itself) = (format!(r#"(subpath (param "P{number}"))"#), format!(r#"(literal (param "P{number}"))"#));
         profile += &match access {
             Access::Read => format!("(allow file-read* {all})\n(deny file-write* {all})\n"),
             Access::Write => format!("(allow file-read* file-write* {all})\n(deny file-write-unlink {itself})\n"),
-            Access::Hidden | Access::StandIn(_) => format!("(deny file-read-data file-write* {all})\n"),
+            Access::Hidden | Access::Replaced(_) => format!("(deny file-read-data file-write* {all})\n"),
         };
     }
     command.arg("-p").arg(profile);

@@ -16,7 +16,7 @@ use super::policy::Policy;
 use super::{Mechanism, git_access, layout};
 use crate::fault::unavailable;
 use crate::job::Job;
-use crate::paths::real;
+use crate::paths::resolve_links;
 use crate::process::Launch;
 use crate::workspace::scan::Finding;
 use crate::workspace::{GitGuard, Repository};
@@ -44,7 +44,7 @@ pub struct Shell<'a> {
 
 impl<'a> Shell<'a> {
     pub async fn new(job: &'a Job<'a>, mechanism: Option<&'static Mechanism>, grants: &Grants) -> Result<Self, Fault> {
-        let scratch = real(job.scratch()?);
+        let scratch = resolve_links(job.scratch()?);
         let settings = &job.config.settings.shell;
         let mut shell = Self {
             job,
@@ -247,7 +247,7 @@ impl<'a> Shell<'a> {
         let launch = Launch { guard: self.guard.clone(), ..command.into() };
         Ok(match self.mechanism {
             Some(_) => Launch { clear_env: true, env: self.environment.all(), ..launch },
-            None if self.job.plan.permissions.has(&Grant::All) => launch,
+            None if self.job.spec.permissions.has(&Grant::All) => launch,
             None => {
                 let variables = self.environment.variables.iter().cloned();
                 Launch { clear_env: true, env: variables.map(|(name, value)| (name, Some(value))).collect(), ..launch }

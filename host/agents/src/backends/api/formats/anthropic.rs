@@ -17,12 +17,12 @@ impl WireFormat for Anthropic {
 
     fn body(&self, request: &Request) -> Value {
         let default_limit: u32 = if generation(request.model) >= (4, 8) { 128_000 } else { 64_000 };
-        let max_tokens = request.max_tokens.unwrap_or(default_limit >> request.concessions.halvings);
+        let max_tokens = request.max_tokens.unwrap_or(default_limit >> request.workarounds.halvings);
         let mut body = json!({"model": request.model, "max_tokens": max_tokens, "stream": true});
         // Calls share the start, and the next turn shares the whole. Storing costs extra, so a request that no other
         // can follow is not stored.
         let mark = |block: &mut Value| {
-            if request.concessions.allows("cache_control") {
+            if request.workarounds.allows("cache_control") {
                 block["cache_control"] = json!({"type": "ephemeral"});
             }
         };
@@ -32,7 +32,7 @@ impl WireFormat for Anthropic {
         }
         let mut messages = self.messages(request);
         let last_block = messages.last_mut().and_then(|message| array(&mut message["content"]).last_mut());
-        if let Some(block) = last_block.filter(|_| request.has_future) {
+        if let Some(block) = last_block.filter(|_| request.may_continue) {
             mark(block);
         }
         body["messages"] = messages.into();
@@ -50,7 +50,7 @@ impl WireFormat for Anthropic {
         body
     }
 
-    fn take(&self, event: Value, reply: &mut Reply) {
+    fn add_event(&self, event: Value, reply: &mut Reply) {
         let (blocks, delta) = (array(&mut reply.content), &event["delta"]);
         match text(&event["type"]) {
             "message_start" => {
@@ -95,9 +95,9 @@ impl WireFormat for Anthropic {
     }
 
     fn finish(&self, mut content: Value) -> (String, Vec<ToolCall>, Value) {
-        let (mut said, mut calls) = (String::new(), Vec::new());
+        let (mut answer, mut calls) = (String::new(), Vec::new());
         for block in array(&mut content) {
-            said += text(&block["text"]);
+            answer += text(&block["text"]);
             let streamed = block.as_object_mut().and_then(|block| block.shift_remove("partial_json"));
             if block["type"] == "tool_use" {
                 let arguments = streamed.as_ref().filter(|streamed| *streamed != "").unwrap_or(&block["input"]);
@@ -109,7 +109,7 @@ impl WireFormat for Anthropic {
         }
         // The server writes blank text at times, and rejects it always.
         array(&mut content).retain(|block| block["type"] != "text" || !text(&block["text"]).trim().is_empty());
-        (said, calls, content)
+        (answer, calls, content)
     }
 
     fn is_signed(&self, original: &Value) -> bool {
@@ -117,9 +117,9 @@ impl WireFormat for Anthropic {
     }
 
     fn rebuild(&self, _: &str, text: &str, calls: &[Call]) -> Value {
-        let said = (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}));
+        let answer = (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}));
         let call = |call: &Call| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments});
-        said.into_iter().chain(calls.iter().map(call)).collect()
+        answer.into_iter().chain(calls.iter().map(call)).collect()
     }
 }
 

@@ -5,10 +5,10 @@ use wfx_core::{Media, ToolCall};
 
 use super::chat_calls::add_fragment;
 use super::{
-    Call, Exchange, Reply, Request, Turn, WireFormat, append, array, data_url, function, items, mend_arguments, text,
+    Call, Exchange, Reply, Request, Turn, WireFormat, append, array, data_url, function, items, repair_arguments, text,
     tool_call, without_thinking,
 };
-use crate::backends::api::concessions::{TURN_WITHOUT_REASONING, USER_AFTER_TOOL};
+use crate::backends::api::workarounds::{TURN_WITHOUT_REASONING, USER_AFTER_TOOL};
 use crate::backends::provider_error::{ErrorKind, ProviderError};
 
 pub struct Chat;
@@ -19,7 +19,7 @@ impl WireFormat for Chat {
     }
 
     fn body(&self, request: &Request) -> Value {
-        let allows = |part| request.concessions.allows(part);
+        let allows = |part| request.workarounds.allows(part);
         let mut body = json!({"model": request.model, "messages": self.messages(request), "stream": true});
         if allows("stream_options") {
             body["stream_options"] = json!({"include_usage": true});
@@ -43,7 +43,7 @@ impl WireFormat for Chat {
         body
     }
 
-    fn take(&self, event: Value, reply: &mut Reply) {
+    fn add_event(&self, event: Value, reply: &mut Reply) {
         if event == "[DONE]" {
             reply.is_over = true;
             if reply.ending.is_none() {
@@ -58,7 +58,7 @@ impl WireFormat for Chat {
             usage["prompt_tokens_details"]["cached_tokens"].as_u64().or(usage["prompt_cache_hit_tokens"].as_u64());
         reply.cached_tokens = cached.unwrap_or(reply.cached_tokens);
         if let Some(delta) = choice["delta"].as_object().or(choice["message"].as_object()) {
-            take_delta(delta, reply);
+            add_delta(delta, reply);
         }
         if choice["error"].is_object() {
             reply.ending = Some(Err(ProviderError::in_stream(choice)));
@@ -93,7 +93,7 @@ impl WireFormat for Chat {
         let mut calls = Vec::new();
         for sent in message.get_mut("tool_calls").map(array).into_iter().flatten() {
             let call = tool_call(&sent["id"], &sent["function"]["name"], &sent["function"]["arguments"]);
-            mend_arguments(&mut sent["function"]["arguments"], &call);
+            repair_arguments(&mut sent["function"]["arguments"], &call);
             sent["id"] = call.id.as_str().into();
             sent["type"] = "function".into();
             sent.as_object_mut().map(|fields| fields.shift_remove("index"));
@@ -101,11 +101,11 @@ impl WireFormat for Chat {
         }
         message["role"] = "assistant".into();
         // Indexing adds the field as null, which is how a message with only tool calls has it.
-        let said = match &mut message["content"] {
+        let answer = match &mut message["content"] {
             Value::Array(chunks) => chunks.iter().map(|chunk| text(&chunk["text"])).collect(),
             content => without_thinking(text(content)).to_owned(),
         };
-        (said, calls, message)
+        (answer, calls, message)
     }
 
     /// OpenRouter passes on Anthropic's signed reasoning.
@@ -130,7 +130,7 @@ impl Chat {
             messages.push(json!({"role": "system", "content": request.system}));
         }
         let add_user = |messages: &mut Vec<Value>, content: Value| {
-            if !request.concessions.allows(USER_AFTER_TOOL) && messages.last().is_some_and(|it| it["role"] == "tool") {
+            if !request.workarounds.allows(USER_AFTER_TOOL) && messages.last().is_some_and(|it| it["role"] == "tool") {
                 messages.push(json!({"role": "assistant", "content": "I have the result."}));
             }
             messages.push(json!({"role": "user", "content": content}));
@@ -159,8 +159,8 @@ impl Chat {
         if has_stale_signature {
             fields.retain(|name, _| !name.starts_with("reasoning"));
         }
-        fields.retain(|name, _| request.concessions.allows(name));
-        if !request.concessions.allows(TURN_WITHOUT_REASONING) {
+        fields.retain(|name, _| request.workarounds.allows(name));
+        if !request.workarounds.allows(TURN_WITHOUT_REASONING) {
             fields.entry("reasoning_content").or_insert("".into());
         }
         message
@@ -184,7 +184,7 @@ fn attachment(media: &Media) -> Value {
     }
 }
 
-fn take_delta(delta: &Map<String, Value>, reply: &mut Reply) {
+fn add_delta(delta: &Map<String, Value>, reply: &mut Reply) {
     for (field, value) in delta {
         let message = &mut reply.content;
         match (field.as_str(), value) {

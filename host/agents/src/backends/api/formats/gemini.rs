@@ -46,7 +46,7 @@ impl WireFormat for Gemini {
         body
     }
 
-    fn take(&self, event: Value, reply: &mut Reply) {
+    fn add_event(&self, event: Value, reply: &mut Reply) {
         let (usage, candidate) = (&event["usageMetadata"], &event["candidates"][0]);
         let output = ["candidatesTokenCount", "thoughtsTokenCount"].iter().filter_map(|part| usage[part].as_u64());
         reply.output_tokens = output.reduce(u64::saturating_add).or(reply.output_tokens);
@@ -82,9 +82,9 @@ impl WireFormat for Gemini {
     }
 
     fn finish(&self, content: Value) -> (String, Vec<ToolCall>, Value) {
-        let said = items(&content).iter().filter(|part| part["thought"] != true).map(|part| text(&part["text"]));
+        let answer = items(&content).iter().filter(|part| part["thought"] != true).map(|part| text(&part["text"]));
         let calls = function_calls(&content).map(|call| tool_call(&call["id"], &call["name"], &call["args"]));
-        (said.collect(), calls.collect(), content)
+        (answer.collect(), calls.collect(), content)
     }
 
     fn rebuild(&self, model: &str, text: &str, calls: &[Call]) -> Value {

@@ -12,8 +12,8 @@ mod responses;
 use serde_json::{Value, json};
 use wfx_core::{Json, Media, ToolCall};
 
-use super::concessions::Concessions;
 use super::transcript::{Call, Exchange, Turn, object};
+use super::workarounds::Workarounds;
 use crate::backends::provider::Format;
 use crate::backends::provider_error::{ErrorKind, ProviderError};
 use crate::tools::spec::ToolSpec;
@@ -35,7 +35,7 @@ pub trait WireFormat: Sync {
     fn body(&self, request: &Request) -> Value;
 
     /// Adds an event of the stream to the reply.
-    fn take(&self, event: Value, reply: &mut Reply);
+    fn add_event(&self, event: Value, reply: &mut Reply);
 
     /// The text and the tool calls in a whole reply's content, and that content as it goes back.
     fn finish(&self, content: Value) -> (String, Vec<ToolCall>, Value);
@@ -65,9 +65,9 @@ pub struct Request<'a> {
     pub max_tokens: Option<u32>,
     pub effort: Option<&'static str>,
     /// Whether another request can follow that begins with this one.
-    pub has_future: bool,
+    pub may_continue: bool,
     pub cache_key: Option<String>,
-    pub concessions: &'a Concessions,
+    pub workarounds: &'a Workarounds,
 }
 
 /// A reply while it comes.
@@ -118,7 +118,7 @@ fn tool_call(id: &Value, name: &Value, arguments: &Value) -> ToolCall {
 }
 
 /// Mends arguments that travel as a string, if they would be rejected when they go back.
-fn mend_arguments(sent: &mut Value, call: &ToolCall) {
+fn repair_arguments(sent: &mut Value, call: &ToolCall) {
     if !serde_json::from_str(text(sent)).is_ok_and(|arguments: Value| arguments.is_object()) {
         *sent = object(&call.arguments).to_string().into();
     }

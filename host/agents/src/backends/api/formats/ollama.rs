@@ -65,7 +65,7 @@ impl WireFormat for Ollama {
         body
     }
 
-    fn take(&self, event: Value, reply: &mut Reply) {
+    fn add_event(&self, event: Value, reply: &mut Reply) {
         for field in ["content", "thinking"] {
             if let Some(piece) = event["message"][field].as_str() {
                 reply.bytes += append(&mut reply.content[field], piece);
@@ -138,6 +138,6 @@ fn context(body: &Value, request: &Request) -> usize {
     let text_bytes = body.to_string().len() - images.iter().map(|image| text(image).len()).sum::<usize>();
     let reply = request.max_tokens.map_or(REPLY_TOKENS, |limit| limit as usize);
     let tokens = text_bytes / BYTES_PER_TOKEN + images.len() * PICTURE_TOKENS + reply;
-    let needed = tokens.next_power_of_two() << request.concessions.doublings;
+    let needed = tokens.next_power_of_two() << request.workarounds.doublings;
     CONTEXT.fetch_max(needed, Ordering::Relaxed).max(needed)
 }

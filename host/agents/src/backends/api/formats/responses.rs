@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use wfx_core::{Media, ToolCall};
 
 use super::{
-    Call, Exchange, Reply, Request, Turn, WireFormat, array, data_url, items, mend_arguments, text, tool_call,
+    Call, Exchange, Reply, Request, Turn, WireFormat, array, data_url, items, repair_arguments, text, tool_call,
     without_thinking,
 };
 use crate::backends::provider_error::{ErrorKind, ProviderError};
@@ -17,7 +17,7 @@ impl WireFormat for Responses {
     }
 
     fn body(&self, request: &Request) -> Value {
-        let allows = |part| request.concessions.allows(part);
+        let allows = |part| request.workarounds.allows(part);
         let mut input = Vec::new();
         for turn in request.turns {
             match turn {
@@ -43,7 +43,7 @@ impl WireFormat for Responses {
             body["max_output_tokens"] = limit.into();
         }
         let reasons = !["gpt-3", "gpt-4", "chatgpt-"].iter().any(|start| request.model.starts_with(start));
-        if reasons && request.has_future && allows("include") {
+        if reasons && request.may_continue && allows("include") {
             body["include"] = json!(["reasoning.encrypted_content"]);
         }
         if let Some(effort) = request.effort.filter(|_| reasons) {
@@ -55,7 +55,7 @@ impl WireFormat for Responses {
         body
     }
 
-    fn take(&self, event: Value, reply: &mut Reply) {
+    fn add_event(&self, event: Value, reply: &mut Reply) {
         reply.bytes += text(&event["delta"]).len();
         match text(&event["type"]) {
             "response.output_item.done" if event["item"].is_object() => {
@@ -63,13 +63,15 @@ impl WireFormat for Responses {
             }
             "response.refusal.done" => reply.end(Some(ErrorKind::Refused), "a refusal"),
             kind @ ("response.completed" | "response.incomplete" | "response.failed") => {
-                take_end(kind, &event["response"], reply);
+                finish_response(kind, &event["response"], reply);
             }
             // Some servers ignore `stream`, and send the whole response.
             "" if event["output"].is_array() => {
                 reply.bytes += event["output"].to_string().len();
                 match event["status"].as_str() {
-                    None | Some("completed" | "incomplete" | "failed") => take_end("response.completed", &event, reply),
+                    None | Some("completed" | "incomplete" | "failed") => {
+                        finish_response("response.completed", &event, reply)
+                    }
                     Some(status) => reply.end(Some(ErrorKind::BadReply), status),
                 }
             }
@@ -81,7 +83,7 @@ impl WireFormat for Responses {
         let mut calls = Vec::new();
         for item in array(&mut content).iter_mut().filter(|item| item["type"] == "function_call") {
             let call = tool_call(&item["call_id"], &item["name"], &item["arguments"]);
-            mend_arguments(&mut item["arguments"], &call);
+            repair_arguments(&mut item["arguments"], &call);
             item["call_id"] = call.id.as_str().into();
             calls.push(call);
         }
@@ -93,14 +95,14 @@ impl WireFormat for Responses {
             _ => !has_final_answer,
         };
         let parts = messages().filter(counts).flat_map(|message| items(&message["content"]));
-        let said: String = parts.map(|part| text(&part["text"])).collect();
-        (without_thinking(&said).to_owned(), calls, content)
+        let answer: String = parts.map(|part| text(&part["text"])).collect();
+        (without_thinking(&answer).to_owned(), calls, content)
     }
 
     fn rebuild(&self, _: &str, text: &str, calls: &[Call]) -> Value {
-        let said = (!text.is_empty()).then(|| json!({"role": "assistant", "content": text}));
+        let answer = (!text.is_empty()).then(|| json!({"role": "assistant", "content": text}));
         let call = |Call { id, name, arguments }: &Call| json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments.to_string()});
-        said.into_iter().chain(calls.iter().map(call)).collect()
+        answer.into_iter().chain(calls.iter().map(call)).collect()
     }
 }
 
@@ -125,7 +127,7 @@ impl Responses {
     }
 }
 
-fn take_end(kind: &str, response: &Value, reply: &mut Reply) {
+fn finish_response(kind: &str, response: &Value, reply: &mut Reply) {
     let usage = &response["usage"];
     reply.is_over = true;
     reply.input_tokens = usage["input_tokens"].as_u64();

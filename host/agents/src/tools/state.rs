@@ -5,14 +5,14 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 #[derive(Default)]
-pub struct Memory {
-    files: HashMap<PathBuf, Sight>,
+pub struct ToolState {
+    files: HashMap<PathBuf, SeenFile>,
     /// How often each call has failed in the same way since the agent last changed anything.
     failures: HashMap<u64, u32>,
 }
 
 /// How much the agent has been shown of one version of a file.
-struct Sight {
+struct SeenFile {
     version: u64,
     /// The first line that it has not been shown, or `None` if it knows them all.
     unseen_from: Option<usize>,
@@ -24,7 +24,7 @@ fn hash(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
-impl Memory {
+impl ToolState {
     /// Records that the lines from `first` were shown, up to `next` or else to the end.
     pub fn saw_lines(&mut self, path: &Path, content: &[u8], first: usize, next: Option<usize>) {
         let version = hash(content);
@@ -33,7 +33,7 @@ impl Memory {
             Some(unseen) if first <= unseen => next.map(|next| next.max(unseen)),
             unchanged => unchanged,
         };
-        self.files.insert(path.into(), Sight { version, unseen_from });
+        self.files.insert(path.into(), SeenFile { version, unseen_from });
     }
 
     pub fn saw_whole(&mut self, path: &Path, content: &[u8]) {
@@ -47,7 +47,7 @@ impl Memory {
             Some(sight) if sight.version != hash(content) => {
                 Err("it has changed since you read it; read it again, and keep that change".into())
             }
-            Some(Sight { unseen_from: Some(line), .. }) => {
+            Some(SeenFile { unseen_from: Some(line), .. }) => {
                 Err(format!("you have not seen line {line} whole; use Edit, or read the rest first"))
             }
             Some(_) => Ok(()),

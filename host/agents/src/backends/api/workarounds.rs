@@ -30,7 +30,7 @@ const MAX_HALVINGS: u32 = 5;
 const MAX_DOUBLINGS: u32 = 2;
 
 #[derive(Clone, Default)]
-pub struct Concessions {
+pub struct Workarounds {
     /// How often to halve the default limit of a reply's tokens.
     pub halvings: u32,
     /// How often to double the context that Ollama is asked for. It depends on one history, so it is never shared.
@@ -41,15 +41,15 @@ pub struct Concessions {
 
 /// What a run has learned of each of its models, so that later calls do not meet the same rejections.
 #[derive(Default)]
-pub struct Learned(Mutex<HashMap<String, Concessions>>);
+pub struct KnownWorkarounds(Mutex<HashMap<String, Workarounds>>);
 
-impl Learned {
-    pub fn of(&self, model: &str) -> Concessions {
+impl KnownWorkarounds {
+    pub fn of(&self, model: &str) -> Workarounds {
         self.0.lock().get(model).cloned().unwrap_or_default()
     }
 
     /// Call this only once a request with these changes has succeeded, since the cause of a rejection is a guess.
-    pub fn add(&self, model: &str, proven: &Concessions) {
+    pub fn add(&self, model: &str, proven: &Workarounds) {
         let mut models = self.0.lock();
         let known = models.entry(model.to_owned()).or_default();
         known.halvings = known.halvings.max(proven.halvings);
@@ -58,7 +58,7 @@ impl Learned {
     }
 }
 
-impl Concessions {
+impl Workarounds {
     /// The effort to send in place of `asked`. Models lack the extremes, so each rejection moves it towards the middle.
     pub fn effort(&self, asked: Option<&'static str>) -> Option<&'static str> {
         let mut effort = asked?;
@@ -94,7 +94,7 @@ impl Concessions {
     }
 
     /// Gives up the effort that was sent in place of `asked`, if the error is about that.
-    pub fn moderate_effort(&mut self, asked: Option<&'static str>, error: &ProviderError) -> bool {
+    pub fn give_up_effort(&mut self, asked: Option<&'static str>, error: &ProviderError) -> bool {
         let Some(sent) = self.effort(asked) else { return false };
         error.mentions(&["effort", "reasoning", "think", "budget"]) && self.rejected_efforts.insert(sent)
     }

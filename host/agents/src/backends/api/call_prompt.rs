@@ -17,24 +17,24 @@ const WITH_TOOLS: &str = "You are an agent with tools that work on the files of 
                           before you answer: nobody will run anything for you, or answer a question. Paths are relative to \
                           the workspace. A program receives your last message, so give the result and nothing else.";
 
-pub struct Offer<'a> {
+pub struct CallPrompt<'a> {
     pub system: String,
     pub tools: Vec<ToolSpec>,
     /// Whether the model has already answered in prose, and must now call a tool.
-    pub forced: bool,
+    pub must_call_tool: bool,
     schema: Option<&'a Schema>,
 }
 
-impl<'a> Offer<'a> {
+impl<'a> CallPrompt<'a> {
     pub async fn new(job: &'a Job<'a>) -> Result<Self, Fault> {
-        let schema = job.plan.schema.as_deref();
-        let forced = matches!(&job.attempt.mode, Mode::Repair { answer, .. } if Json::parse(answer).is_err());
+        let schema = job.spec.schema.as_deref();
+        let must_call_tool = matches!(&job.attempt.mode, Mode::Repair { answer, .. } if Json::parse(answer).is_err());
         // A model that has looked at nothing would have to make its answer up, so it keeps its tools for one more try.
         let replies = || job.attempt.own.iter().filter(|message| matches!(***message, Message::Assistant { .. }));
-        let must_answer = forced && replies().count() > 1;
-        let mut system = vec![prompts::surroundings(job), prompts::role(job)];
+        let must_answer = must_call_tool && replies().count() > 1;
+        let mut system = vec![prompts::project_context(job), prompts::role(job)];
         let mut tools = Vec::new();
-        if job.plan.has_tools() && !must_answer {
+        if job.spec.has_tools() && !must_answer {
             system.push(WITH_TOOLS.into());
             tools.extend(tools::built_in_specs(job, |tool| tool != Tool::WebSearch || web_search::is_available(job)));
             tools.extend(mcp_tools::specs(job, false).await?);
@@ -46,12 +46,12 @@ impl<'a> Offer<'a> {
             );
             tools.push(ToolSpec::new(OUTPUT_TOOL, "Gives the final answer. Call it once, last.", parameters(schema)));
         }
-        Ok(Self { system: prompts::paragraphs(system), tools, forced, schema })
+        Ok(Self { system: prompts::paragraphs(system), tools, must_call_tool, schema })
     }
 
     /// The schema, if the model has nothing left to do but answer to it.
     pub fn only_answer(&self) -> Option<Value> {
-        self.schema.filter(|_| self.forced && self.tools.len() == 1).map(Schema::portable)
+        self.schema.filter(|_| self.must_call_tool && self.tools.len() == 1).map(Schema::portable)
     }
 
     /// What a model that answered in prose is told, in the place of a parser's error.
@@ -62,7 +62,7 @@ impl<'a> Offer<'a> {
         } else {
             "Text is not accepted. Give your answer by calling StructuredOutput."
         };
-        self.forced.then(|| reminder.into())
+        self.must_call_tool.then(|| reminder.into())
     }
 
     /// The call's answer, if `message` ends the work.

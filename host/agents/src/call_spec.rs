@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use wfx_core::{Fault, Grant, Grants, Hash, Json, Missing, Options, ToolRequest};
 
-use crate::backends::Nature;
+use crate::backends::BackendKind;
 use crate::backends::providers::is_model_name;
 use crate::context::RunContext;
 use crate::fault::fatal;
-use crate::permissions::{AllowList, Governs, Narrowing, Permissions, Rule, Subject, Tool};
+use crate::permissions::{AllowList, AppliesTo, Permissions, Restrictions, Rule, Subject, Tool};
 use crate::project::{Definition, split_names};
 use crate::schema::Schema;
 use crate::step_preview;
 
-pub enum Kind {
+pub enum CallKind {
     Agent(Arc<Definition>),
     /// An `agentType` that stands for the operator's fixed command.
     Route(String),
@@ -22,8 +22,8 @@ pub enum Kind {
     Step(ToolRequest, Option<String>),
 }
 
-pub struct Plan {
-    pub kind: Kind,
+pub struct CallSpec {
+    pub kind: CallKind,
     pub permissions: Arc<Permissions>,
     pub schema: Option<Arc<Schema>>,
     /// Whether it gets a worktree.
@@ -41,45 +41,50 @@ pub struct Plan {
     pub notices: Vec<String>,
 }
 
-impl Plan {
+impl CallSpec {
     /// The error is the message that the call rejects with.
     pub fn new(run: &RunContext, options: &Options) -> Result<Self, String> {
-        let (kind, nature) = (kind_of(run, options)?, run.nature);
-        let mut plan = Self {
+        let (kind, backend_kind) = (kind_of(run, options)?, run.backend_kind);
+        let mut spec = Self {
             permissions: Arc::default(),
             schema: options.schema.as_ref().map(|schema| run.services.schemas.parse(schema)).transpose()?,
             isolated: is_isolated(run, options, &kind)?,
-            is_simulated: nature == Nature::Simulated,
-            writes: !matches!(kind, Kind::Human),
+            is_simulated: backend_kind == BackendKind::Simulated,
+            writes: !matches!(kind, CallKind::Human),
             missing: Missing::default(),
             wanted: Grants::new(),
             problem: None,
             notices: Vec::new(),
             kind,
         };
-        match &plan.kind {
-            Kind::Agent(definition) => plan.narrow(run, options, &definition.clone())?,
-            Kind::Step(request, None) => {
-                plan.permissions = permissions(run, Narrowing::default());
-                let outlook = step_preview::outlook(request, &plan.permissions, &run.servers);
-                plan.missing = run.servers.missing(outlook.lacking);
-                plan.writes = outlook.writes;
-                plan.problem = outlook.problem;
+        match &spec.kind {
+            CallKind::Agent(definition) => spec.apply_restrictions(run, options, &definition.clone())?,
+            CallKind::Step(request, None) => {
+                spec.permissions = permissions(run, Restrictions::default());
+                let preview = step_preview::preview(request, &spec.permissions, &run.servers);
+                spec.missing = run.servers.missing(preview.lacking);
+                spec.writes = preview.writes;
+                spec.problem = preview.problem;
             }
-            Kind::Route(_) | Kind::Human | Kind::Step(..) => {}
+            CallKind::Route(_) | CallKind::Human | CallKind::Step(..) => {}
         }
-        plan.writes &= !plan.is_simulated;
-        match plan.model(options) {
+        spec.writes &= !spec.is_simulated;
+        match spec.model(options) {
             Some(model) if !is_model_name(model) => Err(format!("'{model:.80}' cannot be the name of a model")),
-            _ => Ok(plan),
+            _ => Ok(spec),
         }
     }
 
     /// Applies all that an agent's call and definition say about tools.
-    fn narrow(&mut self, run: &RunContext, options: &Options, definition: &Definition) -> Result<(), String> {
+    fn apply_restrictions(
+        &mut self,
+        run: &RunContext,
+        options: &Options,
+        definition: &Definition,
+    ) -> Result<(), String> {
         let parse = |texts: &[String]| -> Result<Vec<Rule>, String> {
             let texts = texts.iter().flat_map(|text| split_names(text));
-            texts.map(|text| Rule::parse(&text, run.project.anchors())).collect()
+            texts.map(|text| Rule::parse(&text, run.project.base_paths())).collect()
         };
         let of_call = options.allowed_tools.as_deref().map(parse).transpose()?;
         let clamp = options.bash_command_clamp.as_deref().map(parse).transpose()?;
@@ -101,29 +106,29 @@ impl Plan {
         let needed: Vec<_> = [&of_call, &clamp, &servers].into_iter().flatten().flatten().cloned().collect();
         let wanted = of_definition.clone().unwrap_or_default();
         let lists = [
-            (Governs::AllTools, of_call),
-            (Governs::AllTools, of_definition),
-            (Governs::Bash, clamp),
-            (Governs::Mcp, servers),
+            (AppliesTo::AllTools, of_call),
+            (AppliesTo::AllTools, of_definition),
+            (AppliesTo::Bash, clamp),
+            (AppliesTo::Mcp, servers),
         ];
-        let narrowing = Narrowing {
+        let restrictions = Restrictions {
             allow_lists: lists
                 .into_iter()
-                .filter_map(|(governs, rules)| Some(AllowList { governs, rules: rules? }))
+                .filter_map(|(applies_to, rules)| Some(AllowList { applies_to, rules: rules? }))
                 .collect(),
             denials: [parse(&options.disallowed_tools)?, parse(&definition.disallowed_tools)?].concat(),
             read_only: definition.is_reader
                 | is_read_only(&options.permission_mode)?
                 | is_read_only(&definition.permission_mode)?,
         };
-        self.permissions = permissions(run, narrowing);
-        self.missing = run.servers.missing(self.lacking_for(run, &needed));
-        self.wanted = self.lacking_for(run, &wanted);
+        self.permissions = permissions(run, restrictions);
+        self.missing = run.servers.missing(self.missing_grants(run, &needed));
+        self.wanted = self.missing_grants(run, &wanted);
 
         let permissions = &self.permissions;
-        if run.nature != Nature::Unconfined {
+        if run.backend_kind != BackendKind::Unconfined {
             let has_servers = !run.servers.usable(permissions).is_empty();
-            self.writes = has_servers || permissions.usable.iter().any(|&tool| permissions.changes_things(tool));
+            self.writes = has_servers || permissions.usable.iter().any(|&tool| permissions.has_side_effects(tool));
         } else if let Some(rule) = permissions.first_scoped_rule() {
             return Err(format!("wfx cannot enforce the rule `{}` on a command; choose another --agent", rule.text));
         }
@@ -131,8 +136,8 @@ impl Plan {
     }
 
     /// The grants that are lacking for all that these rules name.
-    fn lacking_for(&self, run: &RunContext, rules: &[Rule]) -> Grants {
-        let mut grants = self.permissions.lacking_for(rules);
+    fn missing_grants(&self, run: &RunContext, rules: &[Rule]) -> Grants {
+        let mut grants = self.permissions.missing_grants(rules);
         for server in rules.iter().filter_map(|rule| run.servers.server_of(&rule.text)) {
             if self.permissions.lists_server(server) && !run.servers.is_granted(server) {
                 grants.insert(Grant::Mcp(server.clone()));
@@ -142,14 +147,14 @@ impl Plan {
     }
 
     pub fn is_step(&self) -> bool {
-        matches!(self.kind, Kind::Step(..))
+        matches!(self.kind, CallKind::Step(..))
     }
 
     /// The schema that the answer must fit. Routes and steps give data of their own shape.
     pub fn answer_schema(&self) -> Option<&Arc<Schema>> {
         match self.kind {
-            Kind::Agent(_) | Kind::Human => self.schema.as_ref(),
-            Kind::Route(_) | Kind::Step(..) => None,
+            CallKind::Agent(_) | CallKind::Human => self.schema.as_ref(),
+            CallKind::Route(_) | CallKind::Step(..) => None,
         }
     }
 
@@ -160,7 +165,7 @@ impl Plan {
 
     pub fn definition(&self) -> Option<&Definition> {
         match &self.kind {
-            Kind::Agent(definition) => Some(definition),
+            CallKind::Agent(definition) => Some(definition),
             _ => None,
         }
     }
@@ -193,9 +198,9 @@ impl Plan {
     /// Recorded in journals: a change in how this is computed makes every old call unfit for reuse.
     pub fn context(&self) -> Hash {
         let shape = match &self.kind {
-            Kind::Agent(definition) if **definition != Definition::default() => Some(Json::of(definition)),
-            Kind::Route(command) | Kind::Step(_, Some(command)) => Some(Json::of(command)),
-            Kind::Agent(_) | Kind::Human | Kind::Step(_, None) => None,
+            CallKind::Agent(definition) if **definition != Definition::default() => Some(Json::of(definition)),
+            CallKind::Route(command) | CallKind::Step(_, Some(command)) => Some(Json::of(command)),
+            CallKind::Agent(_) | CallKind::Human | CallKind::Step(_, None) => None,
         };
         match (shape, self.is_simulated) {
             (None, false) => Hash::default(),
@@ -204,13 +209,13 @@ impl Plan {
     }
 }
 
-fn kind_of(run: &RunContext, options: &Options) -> Result<Kind, String> {
+fn kind_of(run: &RunContext, options: &Options) -> Result<CallKind, String> {
     let routes = &run.config.settings.routes;
     if let Some(request) = &options.tool {
         let route = routes.get(&request.name).filter(|_| Tool::all().all(|tool| tool.name() != request.name));
-        return Ok(Kind::Step(request.clone(), route.cloned()));
+        return Ok(CallKind::Step(request.clone(), route.cloned()));
     }
-    let Some(name) = options.agent_type.as_deref() else { return Ok(Kind::Agent(Arc::default())) };
+    let Some(name) = options.agent_type.as_deref() else { return Ok(CallKind::Agent(Arc::default())) };
     if let Some(rule) =
         run.project.denials.iter().find(|it| it.subject == Subject::AgentType && !it.is_whole() && it.covers(name))
     {
@@ -218,17 +223,17 @@ fn kind_of(run: &RunContext, options: &Options) -> Result<Kind, String> {
     }
     // The operator's routes come first, so that no file of the workspace can stand in for one.
     Ok(match routes.get(name) {
-        Some(command) => Kind::Route(command.clone()),
-        None if name.eq_ignore_ascii_case("human") => Kind::Human,
-        None => Kind::Agent(run.project.definitions().find(name)?),
+        Some(command) => CallKind::Route(command.clone()),
+        None if name.eq_ignore_ascii_case("human") => CallKind::Human,
+        None => CallKind::Agent(run.project.definitions().find(name)?),
     })
 }
 
-fn is_isolated(run: &RunContext, options: &Options, kind: &Kind) -> Result<bool, String> {
-    let of_definition = if let Kind::Agent(definition) = kind { definition.isolation.as_deref() } else { None };
+fn is_isolated(run: &RunContext, options: &Options, kind: &CallKind) -> Result<bool, String> {
+    let of_definition = if let CallKind::Agent(definition) = kind { definition.isolation.as_deref() } else { None };
     match options.isolation.as_deref().or(of_definition) {
         None => Ok(false),
-        Some("worktree") if run.nature == Nature::Simulated => Ok(false),
+        Some("worktree") if run.backend_kind == BackendKind::Simulated => Ok(false),
         // git is not confined, and could find a repository around a tenant's folder.
         Some("worktree") if run.project.protected.iter().any(|it| run.project.workspace.starts_with(it)) => {
             Err("isolation: 'worktree' is not available on a server, or inside a protected folder".into())
@@ -238,9 +243,9 @@ fn is_isolated(run: &RunContext, options: &Options, kind: &Kind) -> Result<bool,
     }
 }
 
-fn permissions(run: &RunContext, narrowing: Narrowing) -> Arc<Permissions> {
+fn permissions(run: &RunContext, restrictions: Restrictions) -> Arc<Permissions> {
     let reads_git = !run.config.is_tenant;
-    Permissions::new(&run.config.grants, reads_git, narrowing, run.project.denials.clone()).into()
+    Permissions::new(&run.config.grants, reads_git, restrictions, run.project.denials.clone()).into()
 }
 
 /// Claude Code's other modes only say whether a person is asked, and here the grants decide.

@@ -1,8 +1,8 @@
-//! The keeper: a second copy of this program that stands between wfx and each command it runs.
+//! The supervisor: a second copy of this program that stands between wfx and each command it runs.
 //!
-//! The keeper's standard input is a socket, on which it takes orders and reports exit codes. When that closes, because
-//! wfx stops the attempt or was killed, the keeper ends the command and all that descends from it. On Linux orphans are
-//! handed to the keeper, so not even a daemon with a session of its own gets away.
+//! The supervisor's standard input is a socket, on which it takes orders and reports exit codes. When that closes, because
+//! wfx stops the attempt or was killed, the supervisor ends the command and all that descends from it. On Linux orphans are
+//! handed to the supervisor, so not even a daemon with a session of its own gets away.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::workspace::GitGuard;
 
-/// The keeper's `argv[0]`. It avoids the word wfx, so that killing wfx by name leaves the keeper to clean up.
+/// The supervisor's `argv[0]`. It avoids the word wfx, so that killing wfx by name leaves the supervisor to clean up.
 pub const NAME: &str = "agent-keeper";
 
 /// Time for a command to remove its lock files after SIGTERM.
@@ -31,15 +31,15 @@ const GRACE: Timespec = Timespec { tv_sec: 0, tv_nsec: 300_000_000 };
 
 /// What wfx sends, as a line of JSON each.
 #[derive(Serialize, Deserialize)]
-pub enum Order {
+pub enum Request {
     Run(Box<Launch>),
     /// More input for the running command, or the end of it.
     Input(Option<String>),
-    /// Ends the command. It comes before wfx hangs up on purpose, and tells the keeper that wfx is still alive.
+    /// Ends the command. It comes before wfx hangs up on purpose, and tells the supervisor that wfx is still alive.
     Stop,
 }
 
-/// One command. Its output goes to the keeper's own.
+/// One command. Its output goes to the supervisor's own.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Launch {
     pub program: OsString,
@@ -50,7 +50,7 @@ pub struct Launch {
     pub env: Vec<(OsString, Option<OsString>)>,
     pub dir: OsString,
     pub input: String,
-    /// Whether [`Order::Input`] may follow.
+    /// Whether [`Request::Input`] may follow.
     pub more_input: bool,
     /// The attempt's folder, which is locked while anything of the command lives.
     pub scratch: Option<OsString>,
@@ -60,13 +60,13 @@ pub struct Launch {
 
 /// Sent back as a line of JSON, once nothing of the command can print any more.
 #[derive(Serialize, Deserialize)]
-pub struct Done {
+pub struct ExitReport {
     pub code: i32,
-    /// Whether the keeper knows that nothing is left, and so can take another command.
+    /// Whether the supervisor knows that nothing is left, and so can take another command.
     pub clean: bool,
 }
 
-type Orders<'a> = BufReader<&'a UnixStream>;
+type Requests<'a> = BufReader<&'a UnixStream>;
 
 pub fn serve() -> io::Result<()> {
     // Away from the terminal: Ctrl-C is for wfx to handle, and an agent must not type into the user's shell.
@@ -75,25 +75,25 @@ pub fn serve() -> io::Result<()> {
     process::set_child_subreaper(Some(process::getpid()))?;
 
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let mut orders = BufReader::new(&socket);
-    while let Some(order) = next_order(&mut orders) {
+    let mut requests = BufReader::new(&socket);
+    while let Some(request) = next_request(&mut requests) {
         // Any other order was meant for a command that has ended since.
-        let Order::Run(mut launch) = order else { continue };
+        let Request::Run(mut launch) = request else { continue };
         let (program, scratch, guard) = (launch.program.clone(), launch.scratch.take(), launch.guard.take());
         let lock = scratch.as_ref().map(File::open).transpose()?;
         lock.iter().try_for_each(File::lock_shared)?;
         let mut stopped = false;
-        let done = run(*launch, &mut orders, &mut stopped).unwrap_or_else(|error| {
+        let done = run(*launch, &mut requests, &mut stopped).unwrap_or_else(|error| {
             let _ = writeln!(io::stderr(), "cannot run {}: {error}", program.display());
-            Done { code: 127, clean: false }
+            ExitReport { code: 127, clean: false }
         });
         for undone in guard.iter().flat_map(GitGuard::enforce) {
             let _ = writeln!(io::stderr(), "{undone}");
         }
         if stopped || has_hung_up(socket.as_fd(), Timespec::default()) {
             let is_alive =
-                stopped || std::iter::from_fn(|| next_order(&mut orders)).any(|it| matches!(it, Order::Stop));
-            // An attempt can have two keepers, one for a CLI and one for its command. The last to end tidies up.
+                stopped || std::iter::from_fn(|| next_request(&mut requests)).any(|it| matches!(it, Request::Stop));
+            // An attempt can have two supervisors, one for a CLI and one for its command. The last to end tidies up.
             return match scratch.zip(lock) {
                 Some((scratch, lock)) if !is_alive && lock.try_lock().is_ok() => std::fs::remove_dir_all(scratch),
                 _ => Ok(()),
@@ -106,9 +106,9 @@ pub fn serve() -> io::Result<()> {
 }
 
 /// `None` once wfx has hung up.
-fn next_order(orders: &mut Orders) -> Option<Order> {
+fn next_request(requests: &mut Requests) -> Option<Request> {
     let mut line = String::new();
-    orders.read_line(&mut line).ok()?;
+    requests.read_line(&mut line).ok()?;
     serde_json::from_str(&line).ok()
 }
 
@@ -117,9 +117,9 @@ fn has_hung_up(end: BorrowedFd, wait: Timespec) -> bool {
     poll(&mut ends, Some(&wait)).is_ok() && ends[0].revents().contains(PollFlags::HUP)
 }
 
-fn run(launch: Launch, orders: &mut Orders, stopped: &mut bool) -> io::Result<Done> {
+fn run(launch: Launch, requests: &mut Requests, stopped: &mut bool) -> io::Result<ExitReport> {
     // If wfx died before the lock was taken, a resumed run has not waited for this command, so it must not start.
-    if has_hung_up(orders.get_ref().as_fd(), Timespec::default()) {
+    if has_hung_up(requests.get_ref().as_fd(), Timespec::default()) {
         return Err(io::ErrorKind::BrokenPipe.into());
     }
     // The last command may have left the shared pipes non-blocking, as Node does.
@@ -147,7 +147,7 @@ fn run(launch: Launch, orders: &mut Orders, stopped: &mut bool) -> io::Result<Do
 
     let code = thread::scope(|scope| {
         scope.spawn(|| {
-            let Some(asked) = obey(orders, exited.as_fd(), input) else { return };
+            let Some(asked) = forward_input(requests, exited.as_fd(), input) else { return };
             *stopped = asked;
             let _ = process::kill_process_group(leader, Signal::TERM);
             if !has_hung_up(exited.as_fd(), GRACE) {
@@ -157,23 +157,23 @@ fn run(launch: Launch, orders: &mut Orders, stopped: &mut bool) -> io::Result<Do
         let _running = running;
         wait_for(leader)
     });
-    Ok(Done { clean: sweep(leader) && cfg!(target_os = "linux"), code: code? })
+    Ok(ExitReport { clean: kill_leftovers(leader) && cfg!(target_os = "linux"), code: code? })
 }
 
 /// Passes input on until the command exits. If it must be ended first, says whether wfx asked for that or has died.
-fn obey(orders: &mut Orders, exited: BorrowedFd, mut input: Option<mpsc::Sender<String>>) -> Option<bool> {
+fn forward_input(requests: &mut Requests, exited: BorrowedFd, mut input: Option<mpsc::Sender<String>>) -> Option<bool> {
     loop {
-        if orders.buffer().is_empty() {
-            let mut either = [PollFd::new(orders.get_ref(), PollFlags::IN), PollFd::new(&exited, PollFlags::IN)];
+        if requests.buffer().is_empty() {
+            let mut either = [PollFd::new(requests.get_ref(), PollFlags::IN), PollFd::new(&exited, PollFlags::IN)];
             let _ = rustix::io::retry_on_intr(|| poll(&mut either, None));
             if !either[1].revents().is_empty() {
                 return None;
             }
         }
-        match next_order(orders) {
-            Some(Order::Input(Some(piece))) => _ = input.as_ref().map(|input| input.send(piece)),
-            Some(Order::Input(None)) => input = None,
-            Some(Order::Stop | Order::Run(_)) => return Some(true),
+        match next_request(requests) {
+            Some(Request::Input(Some(piece))) => _ = input.as_ref().map(|input| input.send(piece)),
+            Some(Request::Input(None)) => input = None,
+            Some(Request::Stop | Request::Run(_)) => return Some(true),
             None => return Some(false),
         }
     }
@@ -189,8 +189,8 @@ fn wait_for(leader: Pid) -> io::Result<i32> {
     }
 }
 
-/// Ends what the command left behind, and says if that worked. Each process that dies hands its own children to the keeper.
-fn sweep(leader: Pid) -> bool {
+/// Ends what the command left behind, and says if that worked. Each process that dies hands its own children to the supervisor.
+fn kill_leftovers(leader: Pid) -> bool {
     let _ = process::kill_process_group(leader, Signal::KILL);
     // Bounded, since a process that became another user cannot be killed.
     for _ in 0..1000 {
@@ -206,12 +206,12 @@ fn sweep(leader: Pid) -> bool {
 
 fn kill_all(leader: Pid) {
     let _ = process::kill_process_group(leader, Signal::KILL);
-    let keeper = std::process::id().to_string();
+    let supervisor = std::process::id().to_string();
     let child = |entry: std::fs::DirEntry| {
         let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
         let stat = std::fs::read(entry.path().join("stat")).ok()?;
         // The parent comes after the name, which may hold anything, and the state.
-        (String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)? == keeper).then_some(pid)
+        (String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)? == supervisor).then_some(pid)
     };
     for pid in std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(child) {
         let _ = process::kill_process(pid, Signal::KILL);
