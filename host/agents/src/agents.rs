@@ -19,7 +19,7 @@ use crate::schema::{Schema, TOO_COSTLY};
 use crate::services::Services;
 use crate::tools::{route, step};
 use crate::workspace::worktree::CallWorktree;
-use crate::{BackendChoice, Config, Error, Link, Provider, secrets};
+use crate::{BackendChoice, Config, Error, Link, secrets};
 
 /// Carries out the calls of one run.
 pub struct Agents {
@@ -36,7 +36,9 @@ impl Agents {
             config.backend = models::choose_backend(config.model.as_deref().or(settings.model.as_deref()), &settings)?;
         }
         let providers = Providers::new(&settings);
-        providers.0.values().for_each(Provider::register_secrets);
+        for provider in providers.0.values() {
+            provider.register_secrets();
+        }
         let backend = backends::create(&config)?;
         config.model = backend.model(&config, &providers)?;
         let workspace = resolve_links(&config.workspace);
@@ -155,7 +157,9 @@ impl Agents {
 
     /// The answer as text. Each future is boxed so that a waiting call holds the state of its own kind of work only.
     async fn ask(&self, job: &Job<'_>) -> Result<String, Fault> {
-        job.spec.notices.iter().for_each(|notice| job.notice(notice.clone()));
+        for notice in &job.spec.notices {
+            job.notice(notice.clone());
+        }
         // A schema that cannot be compiled fails the call before anything is paid for.
         if let Some(schema) = job.spec.answer_schema() {
             self.run.services.schemas.ensure_compiled(schema).await.map_err(fatal)?;

@@ -44,7 +44,8 @@ pub struct CallSpec {
 impl CallSpec {
     /// The error is the message that the call rejects with.
     pub fn new(run: &RunContext, options: &Options) -> Result<Self, String> {
-        let (kind, backend_kind) = (kind_of(run, options)?, run.backend_kind);
+        let kind = kind_of(run, options)?;
+        let backend_kind = run.backend_kind;
         let mut spec = Self {
             permissions: Arc::default(),
             schema: options.schema.as_ref().map(|schema| run.services.schemas.parse(schema)).transpose()?,
@@ -212,7 +213,8 @@ impl CallSpec {
 fn kind_of(run: &RunContext, options: &Options) -> Result<CallKind, String> {
     let routes = &run.config.settings.routes;
     if let Some(request) = &options.tool {
-        let route = routes.get(&request.name).filter(|_| Tool::all().all(|tool| tool.name() != request.name));
+        let is_built_in = Tool::all().any(|tool| tool.name() == request.name);
+        let route = if is_built_in { None } else { routes.get(&request.name) };
         return Ok(CallKind::Step(request.clone(), route.cloned()));
     }
     let Some(name) = options.agent_type.as_deref() else { return Ok(CallKind::Agent(Arc::default())) };

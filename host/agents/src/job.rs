@@ -206,7 +206,9 @@ impl<'a> Job<'a> {
     /// The grants that would let this call do more, and that the operator could give.
     pub fn grants_to_ask_for(&self) -> Vec<Grant> {
         let mut grants = vec![Grant::Write, Grant::Shell, Grant::Net, Grant::Git, Grant::Secrets];
-        grants.extend((!self.config.is_tenant).then_some(Grant::Github));
+        if !self.config.is_tenant {
+            grants.push(Grant::Github);
+        }
         grants.extend(self.servers.names().cloned().map(Grant::Mcp));
         grants.retain(|grant| self.spec.permissions.would_benefit_from(grant));
         grants

@@ -16,7 +16,8 @@ impl Agents {
             return Vec::new();
         }
         let mut lines = self.run.project.instructions().notices.clone();
-        let (mut missing, mut runs_commands) = (Missing::default(), false);
+        let mut missing = Missing::default();
+        let mut runs_commands = false;
         for call in calls {
             let place = call.label.as_deref().unwrap_or("the script");
             let spec = match Options::of(call).and_then(|options| CallSpec::new(&self.run, &options)) {

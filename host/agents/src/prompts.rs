@@ -95,7 +95,9 @@ pub fn opening(job: &Job, format: &str) -> String {
     if let Mode::Repair { answer, .. } = &job.attempt.mode {
         text += &format!("\n\nYou answered:\n{answer}");
     }
-    text.extend(follow_up(job).map(|more| format!("\n\n{more}")));
+    if let Some(more) = follow_up(job) {
+        text += &format!("\n\n{more}");
+    }
     text
 }
 

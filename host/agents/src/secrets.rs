@@ -64,7 +64,8 @@ pub fn add_from_command(line: &str) {
     let words: Vec<_> =
         line.split(|c: char| c.is_whitespace() || "=:'\";&?".contains(c)).filter(|it| !it.is_empty()).collect();
     for pair in words.windows(2) {
-        let (name, value) = (format!("_{}", pair[0].to_uppercase().replace('-', "_")), pair[1]);
+        let name = format!("_{}", pair[0].to_uppercase().replace('-', "_"));
+        let value = pair[1];
         if value.starts_with(['$', '`', '-', '/', '~', '.']) {
             continue;
         }
@@ -90,9 +91,11 @@ pub fn scrub(text: &mut String) -> bool {
 
 fn replace(text: &mut String, secret: &str) -> bool {
     let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    let (mut result, mut copied) = (String::new(), 0);
+    let mut result = String::new();
+    let mut copied = 0;
     for (at, _) in text.match_indices(secret) {
-        let (before, after) = (&text[..at], &text[at + secret.len()..]);
+        let before = &text[..at];
+        let after = &text[at + secret.len()..];
         let goes_back = before.ends_with(in_word) && secret.starts_with(in_word) && !ends_with_escape(before);
         let goes_on = after.starts_with(in_word) && secret.ends_with(in_word);
         if secret.len() >= DISTINCTIVE_LENGTH || !(goes_back || goes_on) {

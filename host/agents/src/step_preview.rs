@@ -25,8 +25,9 @@ pub fn preview(request: &ToolRequest, permissions: &Permissions, servers: &Serve
             None => refused(Tool::not_found(&request.name).message),
             Some(_) if !permissions.lists_mcp_tool(&request.name) => is_denied(),
             Some(server) => {
-                let lacking = (!servers.is_granted(server)).then(|| Grant::Mcp(server.clone()));
-                StepPreview { lacking: lacking.into_iter().collect(), writes: true, problem: None }
+                let lacking =
+                    if servers.is_granted(server) { Grants::new() } else { [Grant::Mcp(server.clone())].into() };
+                StepPreview { lacking, writes: true, problem: None }
             }
         };
     };

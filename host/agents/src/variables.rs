@@ -2,7 +2,8 @@
 
 /// Fills in `${NAME}` and `${NAME:-default}` from the environment, as Claude Code does.
 pub fn expanded(text: &str) -> Result<String, String> {
-    let (mut result, mut rest) = (String::new(), text);
+    let mut result = String::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once("${")
         && let Some((inside, after)) = after.split_once('}')
     {

@@ -48,8 +48,10 @@ async fn answer(job: &Job<'_>, line: &str) -> Result<String, Fault> {
     let limit = job.attempt.max_answer;
     let collect = |bytes: &[u8]| {
         output.extend_from_slice(bytes);
-        let fits = output.len() as u64 <= limit.saturating_add(2);
-        fits.then_some(()).ok_or_else(|| fatal(format!("the command printed more than the limit of {limit} bytes")))
+        if output.len() as u64 > limit.saturating_add(2) {
+            return Err(fatal(format!("the command printed more than the limit of {limit} bytes")));
+        }
+        Ok(())
     };
     let launch = Launch { input: prompts::opening(job, &prompts::schema(job)), ..shell(job, line)?.into() };
     let exit = job.run_process(launch, collect).await?;

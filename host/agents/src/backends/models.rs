@@ -54,7 +54,8 @@ pub fn cli_default(config: &Config, providers: &Providers, vendor: &str) -> Opti
 
 /// The model for a call on a back end whose aliases are those of `provider`. `None` leaves the choice to a CLI.
 pub fn of_call<'a>(job: &'a Job, provider: &str) -> Option<&'a str> {
-    let (settings, run) = (&job.config.settings, job.config.model.as_deref());
+    let settings = &job.config.settings;
+    let run = job.config.model.as_deref();
     let alias = |name| settings.alias(provider, name);
     let run = run.and_then(alias).or(run);
     let Some(name) = job.spec.model(&job.attempt.options) else { return run };

@@ -99,7 +99,9 @@ impl Provider {
 
     /// Has its credentials redacted from now on.
     pub fn register_secrets(&self) {
-        self.key().into_iter().for_each(secrets::add);
+        if let Some(key) = self.key() {
+            secrets::add(key);
+        }
         for (name, value) in &self.headers {
             secrets::add_header(name, &expanded(value).unwrap_or_default());
         }

@@ -39,7 +39,9 @@ impl Providers {
         let provider = |format, url_envs: &[&str], url: &str, key_envs: &[&str]| {
             let own_server = url_envs.iter().find_map(|name| variable(name));
             let set = key_envs.iter().find(|name| variable(name).is_some());
-            let key_env = set.or(key_envs.first().filter(|_| own_server.is_none())).map(|&name| name.to_owned());
+            // The vendor's own server always needs a key, and another one may not.
+            let required = if own_server.is_none() { key_envs.first() } else { None };
+            let key_env = set.or(required).map(|&name| name.to_owned());
             Provider {
                 format,
                 base_url: own_server.unwrap_or_else(|| url.to_owned()),
@@ -84,9 +86,14 @@ impl Providers {
 
     /// Fails if `model` is a provider's whose key is not set.
     pub fn check_key(&self, model: &str) -> Result<(), Error> {
-        let lacking = self.split(model).map(|(name, _)| &self.0[name]).filter(|provider| !provider.is_ready());
-        let variable = lacking.and_then(|provider| provider.key_env.clone());
-        variable.map_or(Ok(()), |variable| Err(Error::NoKey { model: model.into(), variable }))
+        let Some((name, _)) = self.split(model) else { return Ok(()) };
+        let provider = &self.0[name];
+        match &provider.key_env {
+            Some(variable) if !provider.is_ready() => {
+                Err(Error::NoKey { model: model.into(), variable: variable.clone() })
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The first provider that the environment has a key or a server for, with its default model.

@@ -127,7 +127,8 @@ impl Retry {
     }
 
     fn back_off(&mut self, job: &Job, error: &ProviderError) -> Result<(), Fault> {
-        let (now, mut health) = (Instant::now(), self.health());
+        let now = Instant::now();
+        let mut health = self.health();
         let before = self.seen.replace((health.successes, health.failures + 1));
         let only_this_fails =
             before.is_some_and(|(successes, failures)| successes < health.successes && failures == health.failures);
@@ -163,7 +164,9 @@ impl Retry {
         self.failures += 1;
         self.next_try = Some(now + delay);
         // A request that fails alone, again and again, says nothing of the provider.
-        health.failures_in_a_row += u32::from(self.failures <= 2);
+        if self.failures <= 2 {
+            health.failures_in_a_row += 1;
+        }
         let is_down = health.failures_in_a_row >= FAILURES_OF_AN_OUTAGE;
         if is_down || error.kind == ErrorKind::RateLimit || error.retry_after.is_some() {
             health.paused_until = health.paused_until.max(self.next_try);

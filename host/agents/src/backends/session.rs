@@ -29,8 +29,8 @@ pub fn messages(job: &Job, backend: &str) -> Result<Vec<Arc<Message>>, Fault> {
 /// The back end that has the history of a call, if a model has replied in it.
 fn owner(call: &[Arc<Message>]) -> Option<&str> {
     call.iter().find_map(|message| match &**message {
-        Message::External { backend, id, .. } => (!id.is_empty()).then_some(backend.as_str()),
+        Message::External { backend, id, .. } if !id.is_empty() => Some(backend.as_str()),
         Message::Assistant { .. } => Some("api"),
-        Message::User { .. } | Message::Tool { .. } => None,
+        Message::External { .. } | Message::User { .. } | Message::Tool { .. } => None,
     })
 }

@@ -123,7 +123,9 @@ impl<'a> Generator<'a> {
 
     fn generate_for_all(&mut self, mut schemas: Vec<&'a Value>, depth: usize) -> Value {
         let mut parts = Constraints(Vec::new());
-        while let Some(schema) = schemas.pop().filter(|_| parts.0.len() < 64) {
+        while let Some(schema) = schemas.pop()
+            && parts.0.len() < 64
+        {
             parts.0.push(schema);
             schemas.extend(schema["$ref"].as_str().and_then(|reference| schema::resolve(self.root, reference)));
             schemas.extend(schema["allOf"].as_array().into_iter().flatten());
@@ -225,7 +227,8 @@ impl<'a> Generator<'a> {
     }
 
     fn number(&mut self, parts: &Constraints, whole: bool) -> Value {
-        let (above, below) = (parts.largest("exclusiveMinimum"), parts.smallest("exclusiveMaximum"));
+        let above = parts.largest("exclusiveMinimum");
+        let below = parts.smallest("exclusiveMaximum");
         let low = parts.largest("minimum").into_iter().chain(above).reduce(f64::max);
         let high = parts.smallest("maximum").into_iter().chain(below).reduce(f64::min);
         let low = low.unwrap_or(high.filter(|&high| high <= 0.0).map_or(0.0, |high| high - 10.0));
@@ -246,10 +249,13 @@ impl<'a> Generator<'a> {
         if let Some(pattern) = parts.get("pattern").and_then(Value::as_str) {
             let mut text = String::new();
             self.use_fuel(pattern.len());
-            regex_syntax::parse(pattern).iter().for_each(|pattern| self.generate_match(pattern, min, &mut text));
+            if let Ok(pattern) = regex_syntax::parse(pattern) {
+                self.generate_match(&pattern, min, &mut text);
+            }
             return text;
         }
-        let (word, n) = (words(&mut self.rng, 1), self.rng.u8(10..=28));
+        let word = words(&mut self.rng, 1);
+        let n = self.rng.u8(10..=28);
         let mut text = match parts.get("format").and_then(Value::as_str).unwrap_or_default() {
             "date" => format!("2025-03-{n}"),
             "time" => format!("12:{n}:00Z"),
@@ -289,7 +295,11 @@ impl<'a> Generator<'a> {
                 }
             }
             HirKind::Capture(group) => self.generate_match(&group.sub, min_length, text),
-            HirKind::Concat(all) => all.iter().for_each(|part| self.generate_match(part, min_length, text)),
+            HirKind::Concat(all) => {
+                for part in all {
+                    self.generate_match(part, min_length, text);
+                }
+            }
             HirKind::Alternation(any) => {
                 let choice = &any[self.rng.usize(..any.len())];
                 self.generate_match(choice, min_length, text);
@@ -306,7 +316,9 @@ mod tests {
     fn guesses(schema: Value) -> Vec<Value> {
         let compiled = Schemas::default().get(&wfx_core::Json::of(&schema)).unwrap();
         let all: Vec<_> = (0..30).map(|seed| generate(&compiled, Rng::with_seed(seed))).collect();
-        all.iter().for_each(|guess| assert_eq!(compiled.accepts(guess), Some(true), "{guess} does not fit {schema}"));
+        for guess in &all {
+            assert_eq!(compiled.accepts(guess), Some(true), "{guess} does not fit {schema}");
+        }
         all
     }
 

@@ -48,7 +48,10 @@ impl Survey {
             BackendEntry { name: registration.usage(), ready: found.is_ok(), detail: found.unwrap_or_else(|why| why) }
         };
         Self {
-            model: super::api::detect(settings).ok().filter(|_| on_api).or_else(|| settings.model.clone()),
+            model: match super::api::detect(settings) {
+                Ok(model) if on_api => Some(model),
+                _ => settings.model.clone(),
+            },
             agent: agent.map(|agent| agent.without_credentials()),
             backends: BACKENDS.iter().map(entry).collect(),
             providers: (providers.0.into_iter())

@@ -70,7 +70,10 @@ pub fn defined_servers(config: &Config, project: &Project) -> Result<BTreeMap<St
 
 /// The servers in the project's own `.mcp.json`, each with that file. They count once the operator passes it.
 pub fn project_servers(project: &Project) -> BTreeMap<String, PathBuf> {
-    let files = project.levels.iter().map(|folder| folder.join(".mcp.json")).filter(|_| !project.is_tenant);
+    if project.is_tenant {
+        return BTreeMap::new();
+    }
+    let files = project.levels.iter().map(|folder| folder.join(".mcp.json"));
     let names = |path: &Path| read_json::<File>(path).unwrap_or_default().mcp_servers.into_keys();
     files.flat_map(|path| names(&path).map(move |name| (sanitize_name(&name), path.clone()))).collect()
 }

@@ -158,15 +158,16 @@ fn over_http(url: &str, server: &McpServer) -> Result<StreamableHttpClientTransp
 /// An error's words without any URL, which may hold a key.
 fn explain(error: &(dyn std::error::Error + 'static)) -> String {
     let text = http::explain(error);
-    let words = text.split(' ').map(|word| match word.find("http").filter(|_| word.contains("://")) {
-        Some(start) => secrets::without_login(word[start..].trim_end_matches([')', ',', ':'])),
-        None => word.to_owned(),
+    let words = text.split(' ').map(|word| match word.find("http") {
+        Some(start) if word.contains("://") => secrets::without_login(word[start..].trim_end_matches([')', ',', ':'])),
+        _ => word.to_owned(),
     });
     words.collect::<Vec<_>>().join(" ")
 }
 
 fn output(mut result: Value) -> Result<Output, ToolError> {
-    let (mut texts, mut media) = (Vec::new(), Vec::new());
+    let mut texts = Vec::new();
+    let mut media = Vec::new();
     for block in result["content"].as_array().into_iter().flatten() {
         let text = block["text"].as_str().or(block["resource"]["text"].as_str()).or(block["uri"].as_str());
         match (text, block["mimeType"].as_str().zip(block["data"].as_str())) {

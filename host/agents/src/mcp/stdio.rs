@@ -36,7 +36,8 @@ async fn pump(
     mut to_send: mpsc::UnboundedReceiver<String>,
     received: &mpsc::Sender<ServerJsonRpcMessage>,
 ) -> Result<(), String> {
-    let (mut lines, mut idle_lines) = (Lines::default(), 0);
+    let mut lines = Lines::default();
+    let mut idle_lines = 0;
     loop {
         let event = tokio::select! {
             line = to_send.recv() => {

@@ -79,7 +79,9 @@ impl CommandLine {
 
     /// The grammar and bash disagree on where some words with a backslash begin and end.
     fn take_command(&mut self, node: Node, text: &str) -> bool {
-        let (mut words, mut end, mut is_clear) = (Vec::<String>::new(), node.start_byte(), true);
+        let mut words = Vec::<String>::new();
+        let mut end = node.start_byte();
+        let mut is_clear = true;
         for part in children(node) {
             let gap = text[end..part.start_byte()].replace("\\\n", "");
             is_clear &= gap.trim_matches([' ', '\t']).is_empty();
@@ -204,7 +206,8 @@ mod tests {
         // Some lines send their output to a file, as `2>&1a` does.
         let scratch = crate::process::Scratch::anonymous();
         let folder = scratch.ensure().unwrap();
-        let (mut rng, mut checked) = (fastrand::Rng::with_seed(13), 0);
+        let mut rng = fastrand::Rng::with_seed(13);
+        let mut checked = 0;
         while checked < 500 {
             let text: String = (0..rng.usize(3..12)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
             let line = CommandLine::parse(&text);

@@ -219,7 +219,7 @@ impl Permissions {
         let needed = commands::grants_for_line(&line);
         if needed.is_empty() && !is_free {
             // A command that is allowed because it only reads is held to that.
-            return Ok(self.has(&Grant::Secrets).then_some(Grant::Secrets).into_iter().collect());
+            return Ok(if self.has(&Grant::Secrets) { [Grant::Secrets].into() } else { Grants::new() });
         }
         let lacking: Grants = needed.into_iter().filter(|grant| !self.has(grant)).collect();
         if self.has(&Grant::Shell) || lacking.is_empty() {

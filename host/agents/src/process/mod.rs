@@ -153,7 +153,8 @@ impl Process {
     /// Safe to cancel. It must not be called again after [`Event::Exit`].
     pub async fn next(&mut self) -> Result<Event, Fault> {
         let Supervisor { socket, out, err, .. } = self.supervisor.as_mut().expect("the command has not exited");
-        let (mut printed, mut error_output) = (vec![0; CHUNK], vec![0; CHUNK]);
+        let mut printed = vec![0; CHUNK];
+        let mut error_output = vec![0; CHUNK];
         let ExitReport { code, clean } = match self.done.take() {
             Some(done) => done,
             None => tokio::select! {

@@ -79,9 +79,13 @@ pub fn serve() -> io::Result<()> {
     while let Some(request) = next_request(&mut requests) {
         // Any other order was meant for a command that has ended since.
         let Request::Run(mut launch) = request else { continue };
-        let (program, scratch, guard) = (launch.program.clone(), launch.scratch.take(), launch.guard.take());
+        let program = launch.program.clone();
+        let scratch = launch.scratch.take();
+        let guard = launch.guard.take();
         let lock = scratch.as_ref().map(File::open).transpose()?;
-        lock.iter().try_for_each(File::lock_shared)?;
+        if let Some(lock) = &lock {
+            lock.lock_shared()?;
+        }
         let mut stopped = false;
         let done = run(*launch, &mut requests, &mut stopped).unwrap_or_else(|error| {
             let _ = writeln!(io::stderr(), "cannot run {}: {error}", program.display());
@@ -137,7 +141,8 @@ fn run(launch: Launch, requests: &mut Requests, stopped: &mut bool) -> io::Resul
     }
     let (exited, running) = io::pipe()?;
     let mut child = command.args(launch.args).current_dir(launch.dir).stdin(Stdio::piped()).process_group(0).spawn()?;
-    let (leader, mut stdin) = (Pid::from_child(&child), child.stdin.take().expect("it is piped"));
+    let leader = Pid::from_child(&child);
+    let mut stdin = child.stdin.take().expect("it is piped");
 
     // A thread of its own writes the input, since the command may never read it.
     let (input, pieces) = mpsc::channel();
@@ -171,7 +176,11 @@ fn forward_input(requests: &mut Requests, exited: BorrowedFd, mut input: Option<
             }
         }
         match next_request(requests) {
-            Some(Request::Input(Some(piece))) => _ = input.as_ref().map(|input| input.send(piece)),
+            Some(Request::Input(Some(piece))) => {
+                if let Some(input) = &input {
+                    let _ = input.send(piece);
+                }
+            }
             Some(Request::Input(None)) => input = None,
             Some(Request::Stop | Request::Run(_)) => return Some(true),
             None => return Some(false),

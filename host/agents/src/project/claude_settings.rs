@@ -82,7 +82,7 @@ impl ClaudeSettings {
     pub fn load(home: Option<&Path>, projects: &[PathBuf], base_paths: &[PathBuf]) -> Result<Self, Error> {
         let user = home.map(|home| user_folder(home).join("settings.json"));
         let of_projects = projects.iter().flat_map(|folder| PROJECT_FILES.map(|name| folder.join(name)));
-        let managed = MANAGED_FILES.into_iter().map(PathBuf::from).filter(|_| home.is_some());
+        let managed = if home.is_some() { MANAGED_FILES.map(PathBuf::from).to_vec() } else { Vec::new() };
         let mut settings = Self::default();
         for path in user.into_iter().chain(of_projects).chain(managed).filter(|path| path.exists()) {
             // An error would quote the file, and a tenant must learn nothing of what a link leads to.

@@ -39,7 +39,9 @@ impl Instructions {
             if !own.iter().any(|file| file.exists()) {
                 loader.add(&folder.join("AGENTS.md"), Owner::Project, 0);
             }
-            own.iter().for_each(|file| loader.add(file, Owner::Project, 0));
+            for file in &own {
+                loader.add(file, Owner::Project, 0);
+            }
             loader.add_rules(folder.join(".claude/rules"), Owner::Project);
             loader.add(&folder.join("CLAUDE.local.md"), Owner::Project, 0);
         }
@@ -93,7 +95,8 @@ impl Loader<'_> {
 
 /// Each `@path` that is not in code. Most such words name no file, and are passed over later.
 fn imports(markdown: &str) -> Vec<String> {
-    let (mut found, mut in_fence) = (Vec::new(), false);
+    let mut found = Vec::new();
+    let mut in_fence = false;
     for line in markdown.lines() {
         if ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence)) {
             in_fence = !in_fence;

@@ -75,11 +75,12 @@ pub fn levels(workspace: &Path, home: Option<&Path>) -> Vec<PathBuf> {
 
 impl Project {
     pub fn load(config: &Config) -> Result<Self, Error> {
-        let (workspace, home) = (resolve_links(&config.workspace), config.home.as_deref());
+        let workspace = resolve_links(&config.workspace);
+        let home = config.home.as_deref();
         // A server's data folder may be inside a repository, which is not its tenants'.
         let levels = if config.is_tenant { vec![workspace.clone()] } else { levels(&workspace, home) };
         // Claude Code keeps `settings.local.json` in the checkout that a linked worktree was made from.
-        let repository = Repository::at(&levels[0]).filter(|_| !config.is_tenant);
+        let repository = if config.is_tenant { None } else { Repository::at(&levels[0]) };
         let main = repository.as_ref().and_then(Repository::main_checkout).map(PathBuf::from);
         let projects: Vec<_> = main.into_iter().chain(levels.iter().cloned()).collect();
         let mut settings = ClaudeSettings::load(home, &projects, &levels)?;

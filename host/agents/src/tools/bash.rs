@@ -97,7 +97,8 @@ async fn bash(job: &Job<'_>, arguments: BashArguments) -> Result<Output, Failure
 
 /// Refuses to print the committed content of a file that may not be read.
 fn check_history(job: &Job, command: &str) -> Result<(), Failure> {
-    let (bounds, permissions) = (job.bounds(), &job.spec.permissions);
+    let bounds = job.bounds();
+    let permissions = &job.spec.permissions;
     for named in paths_asked_of_git(command) {
         for folder in [job.dir, &job.project.levels[0]] {
             let path = normalize(&folder.join(&named));

@@ -123,7 +123,8 @@ fn replace_text(access: &FileAccess, path: &Path, arguments: &EditArguments) -> 
         return Err(not_text());
     }
     let file = TextFile::new(&before);
-    let (old, new) = (file.as_shown(&arguments.old_string), file.as_shown(&arguments.new_string));
+    let old = file.as_shown(&arguments.old_string);
+    let new = file.as_shown(&arguments.new_string);
     let count = file.shown.matches(&old).count();
     let problem = match count {
         _ if old.is_empty() => Some("old_string is empty; use Write for a whole file".into()),

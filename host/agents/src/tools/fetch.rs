@@ -63,8 +63,9 @@ async fn fetch(job: &Job<'_>, Arguments { url, offset }: Arguments) -> Result<Ou
 }
 
 async fn get(job: &Job<'_>, url: &Url) -> Result<Response, Failure> {
-    let place = url.host_str().zip(url.port_or_known_default()).filter(|_| matches!(url.scheme(), "http" | "https"));
-    let (host, port) = place.ok_or_else(|| Failure::error("only http and https URLs can be fetched"))?;
+    let ("http" | "https", Some(host), Some(port)) = (url.scheme(), url.host_str(), url.port_or_known_default()) else {
+        return Err(Failure::error("only http and https URLs can be fetched"));
+    };
     job.spec.permissions.check_name(Tool::WebFetch, host.trim_end_matches('.'))?;
     let name = format!("{host}:{port}");
     let has_proxy = url.as_str().parse().is_ok_and(|uri| Matcher::from_env().intercept(&uri).is_some());
@@ -108,7 +109,8 @@ async fn text(mut response: Response, offset: usize, length: usize) -> Result<St
     if body.len() >= MAX_BODY {
         text += "\n[only the first 5 MiB of the page were fetched]";
     }
-    let (start, end) = (text.floor_char_boundary(offset), text.floor_char_boundary(offset.saturating_add(length)));
+    let start = text.floor_char_boundary(offset);
+    let end = text.floor_char_boundary(offset.saturating_add(length));
     let more = if end < text.len() { format!("\n[the page goes on; fetch more with offset {end}]") } else { "".into() };
     let page = format!("{}{more}", &text[start..end]);
     if response.status().is_success() { Ok(page) } else { Err(format!("HTTP {}\n{page:.1000}", response.status())) }

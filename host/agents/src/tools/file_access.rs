@@ -34,8 +34,10 @@ pub async fn on_files<T: DeserializeOwned + Send + 'static>(
     tool: fn(&FileAccess, T) -> Result<Output, Failure>,
 ) -> Result<Output, Failure> {
     let arguments = parse(arguments)?;
-    let (bounds, script_limit) = (job.bounds(), job.spec.is_step().then_some(job.attempt.max_answer));
-    let (tool_state, has_redacted) = (job.tool_state.clone(), job.has_redacted());
+    let bounds = job.bounds();
+    let script_limit = job.spec.is_step().then_some(job.attempt.max_answer);
+    let tool_state = job.tool_state.clone();
+    let has_redacted = job.has_redacted();
     job.run_blocking(move |stop| tool(&FileAccess { bounds, stop, script_limit, tool_state, has_redacted }, arguments))
         .await?
 }

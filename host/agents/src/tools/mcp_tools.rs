@@ -50,7 +50,8 @@ pub async fn search(job: &Job<'_>, Search { query }: Search) -> Result<Output, F
     let query = query.to_lowercase();
     let words: Vec<_> = query.split([' ', ',', ':']).filter(|word| !word.is_empty()).collect();
     let score = |spec: &ToolSpec| -> usize {
-        let (name, description) = (spec.name.to_lowercase(), spec.description.to_lowercase());
+        let name = spec.name.to_lowercase();
+        let description = spec.description.to_lowercase();
         let of_word = |word: &&str| {
             100 * usize::from(name == *word)
                 + 3 * usize::from(name.contains(word))
@@ -67,7 +68,8 @@ pub async fn search(job: &Job<'_>, Search { query }: Search) -> Result<Output, F
 
 /// The MCP tools that an agent has. With `skip_loaded_by_claude_code`, it leaves out the servers that Claude Code loads itself.
 async fn all_specs(job: &Job<'_>, skip_loaded_by_claude_code: bool) -> Result<Vec<ToolSpec>, Fault> {
-    let (servers, permissions) = (job.servers, &job.spec.permissions);
+    let servers = job.servers;
+    let permissions = &job.spec.permissions;
     let mut names = servers.usable(permissions);
     names.retain(|name| !(skip_loaded_by_claude_code && servers.is_loaded_by_claude_code(name)));
     let connections = join_all(names.iter().map(|name| servers.connection(job.services, name))).await;

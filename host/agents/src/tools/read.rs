@@ -69,8 +69,10 @@ fn plain_text(path: &Path, arguments: &ReadArguments, limit: u64) -> io::Result<
     let bytes = if arguments.offset.is_none() && arguments.limit.is_none() {
         disk::read(path, limit)?
     } else {
-        let (mut file, mut bytes) = (BufReader::new(disk::open_file(path)?), Vec::new());
-        let (mut skipped, mut taken) = (1, 0);
+        let mut file = BufReader::new(disk::open_file(path)?);
+        let mut bytes = Vec::new();
+        let mut skipped = 1;
+        let mut taken = 0;
         while skipped < arguments.offset.unwrap_or(1) && file.skip_until(b'\n')? > 0 {
             skipped += 1;
         }
@@ -131,7 +133,10 @@ struct Page {
 fn numbered_lines(access: &FileAccess, mut file: impl BufRead, arguments: &ReadArguments) -> io::Result<Page> {
     let first = arguments.offset.unwrap_or(1).max(1);
     let end = first.saturating_add(arguments.limit.filter(|&limit| limit > 0).unwrap_or(2000));
-    let (mut text, mut line, mut number, mut unseen_from) = (String::new(), Vec::new(), 0, None);
+    let mut text = String::new();
+    let mut line = Vec::new();
+    let mut number = 0;
+    let mut unseen_from = None;
     while !access.stop.is_cancelled() && (&mut file).take(MAX_LINE as u64 + 5).read_until(b'\n', &mut line)? > 0 {
         number += 1;
         if number == end || text.len() > MAX_OUTPUT {
@@ -139,7 +144,10 @@ fn numbered_lines(access: &FileAccess, mut file: impl BufRead, arguments: &ReadA
             return Ok(Page { text, unseen_from: unseen_from.or(Some(number)) });
         }
         if number >= first {
-            let shown = line.strip_prefix("\u{feff}".as_bytes()).filter(|_| number == 1).unwrap_or(&line);
+            let shown = match line.strip_prefix("\u{feff}".as_bytes()) {
+                Some(rest) if number == 1 => rest,
+                _ => &line,
+            };
             text += &format!("{number}\t{}\n", clipped(shown, MAX_LINE));
             if without_line_end(shown).len() > MAX_LINE {
                 unseen_from.get_or_insert(number);

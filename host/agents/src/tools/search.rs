@@ -132,7 +132,8 @@ fn grep(access: &FileAccess, query: Query) -> Result<Output, Failure> {
     matcher.case_insensitive(query.ignore_case).multi_line(true).dot_matches_new_line(query.multiline).crlf(true);
     matcher.line_terminator((!query.multiline).then_some(b'\n'));
     let matcher = matcher.build(&query.pattern).map_err(invalid)?;
-    let (mode, limit) = (query.output_mode, query.limit(access, 250));
+    let mode = query.output_mode;
+    let limit = query.limit(access, 250);
     let line_limit = if access.script_limit.is_some() { usize::MAX } else { MAX_LINE };
     let context =
         |lines: Option<usize>| if mode == OutputMode::Content { lines.unwrap_or(query.around).min(200) } else { 0 };
@@ -144,7 +145,8 @@ fn grep(access: &FileAccess, query: Query) -> Result<Output, Failure> {
     builder.before_context(context(query.before)).after_context(context(query.after)).heap_limit(Some(MAX_HELD));
 
     let search = || {
-        let (mut searcher, matcher) = (builder.build(), matcher.clone());
+        let mut searcher = builder.build();
+        let matcher = matcher.clone();
         // The walk yields a folder's files together, so its handle is worth keeping.
         let mut last: Option<(PathBuf, Dir)> = None;
         move |path: &Path| {
@@ -192,7 +194,8 @@ struct FileMatches<'a> {
 impl FileMatches<'_> {
     fn add(&mut self, mark: char, number: Option<u64>, line: &[u8]) {
         if self.lines.len() <= self.limit {
-            let (path, number) = (self.shown_path.display(), number.unwrap_or(0));
+            let path = self.shown_path.display();
+            let number = number.unwrap_or(0);
             self.lines.push(format!("{path}{mark}{number}{mark}{}", clipped(line, self.line_limit)));
         }
     }
@@ -204,7 +207,9 @@ impl Sink for FileMatches<'_> {
     fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
         self.count += 1;
         if self.mode == OutputMode::Content {
-            (0..).zip(found.lines()).for_each(|(n, line)| self.add(':', found.line_number().map(|at| at + n), line));
+            for (n, line) in (0..).zip(found.lines()) {
+                self.add(':', found.line_number().map(|at| at + n), line);
+            }
         }
         Ok(self.mode != OutputMode::FilesWithMatches && self.lines.len() <= self.limit)
     }
@@ -277,7 +282,8 @@ fn walk<V: FnMut(&Path) -> Vec<String> + Send>(
     if query.offset >= MAX_LINES && access.script_limit.is_none() {
         return Err(invalid(format!("only the first {MAX_LINES} lines can be shown; narrow the search")));
     }
-    let (bounds, given) = (&access.bounds, start_of(query, tool));
+    let bounds = &access.bounds;
+    let given = start_of(query, tool);
     let top = bounds.locate_folder(tool, given).map_err(|refusal| Failure::from(refusal).about(given))?;
     if top.symlink_metadata().map_err(|error| Failure::from(error).about(given))?.is_file() {
         access.locate(tool, given)?;
@@ -299,10 +305,13 @@ fn walk<V: FnMut(&Path) -> Vec<String> + Send>(
     let found = Mutex::new(FirstResults::default());
     let is_too_large = |found: &FirstResults| access.script_limit.is_some_and(|limit| found.bytes as u64 > limit);
     walk.build_parallel().run(|| {
-        let (mut visit, found, wanted) = (visitor(), &found, &wanted);
+        let mut visit = visitor();
+        let found = &found;
+        let wanted = &wanted;
         Box::new(move |entry| {
             let Ok(entry) = entry else { return WalkState::Continue };
-            let (path, is_file) = (entry.path(), entry.file_type().is_some_and(|kind| kind.is_file()));
+            let path = entry.path();
+            let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
             if access.stop.is_cancelled() {
                 return WalkState::Quit;
             }

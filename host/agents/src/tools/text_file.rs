@@ -65,7 +65,7 @@ impl<'a> TextFile<'a> {
     /// `text` as it would be shown if it were in this file.
     pub fn as_shown(&self, text: &str) -> String {
         let has_bom = self.anchors[0].1 > 0;
-        let text = text.strip_prefix('\u{feff}').filter(|_| has_bom).unwrap_or(text);
+        let text = if has_bom { text.strip_prefix('\u{feff}').unwrap_or(text) } else { text };
         if self.has_crlf { text.replace("\r\n", "\n") } else { text.to_owned() }
     }
 
@@ -77,7 +77,8 @@ impl<'a> TextFile<'a> {
 
     /// The file with `new` in the place of each of these ranges of `shown`, which are in order.
     pub fn replace(&self, ranges: impl IntoIterator<Item = Range<usize>>, new: &str) -> io::Result<Vec<u8>> {
-        let (mut result, mut copied) = (Vec::with_capacity(self.bytes.len()), 0);
+        let mut result = Vec::with_capacity(self.bytes.len());
+        let mut copied = 0;
         for range in ranges {
             let changes = self.changes(range.clone(), new);
             // All hidden bytes look alike, so once some are taken out, there is no telling which were meant.
@@ -123,7 +124,8 @@ impl<'a> TextFile<'a> {
         }
         let old_parts = self.parts(&self.shown[range.clone()]);
         let new_parts = self.parts(new);
-        let (old_starts, new_starts) = (starts(&old_parts, range.start), starts(&new_parts, 0));
+        let old_starts = starts(&old_parts, range.start);
+        let new_starts = starts(&new_parts, 0);
         let deadline = Some(Instant::now() + DIFF_TIMEOUT);
         let steps = similar::capture_diff_slices_deadline(Algorithm::Myers, &old_parts, &new_parts, deadline);
         let changed = steps.iter().map(|step| step.as_tag_tuple()).filter(|(tag, ..)| *tag != DiffTag::Equal);
@@ -215,7 +217,8 @@ mod tests {
                     [word, format!("key{n}=old").as_bytes(), pick(&[b"", b"\xff"]), pick(&[b"\n", b"\r\n"])].concat(),
                 );
             }
-            let (bytes, old) = (lines.concat(), format!("key{}=old", seed % 6));
+            let bytes = lines.concat();
+            let old = format!("key{}=old", seed % 6);
             let at = bytes.windows(old.len()).position(|window| window == old.as_bytes()).unwrap();
             let expected = [&bytes[..at], b"changed", &bytes[at + old.len()..]].concat();
 

@@ -92,7 +92,8 @@ async fn search(job: &Job<'_>, Arguments { query }: Arguments) -> Result<Output,
     };
     retry.succeeded();
     job.cost().usage += usage(&reply);
-    let (mut text, mut sources) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut sources = Vec::new();
     for part in ["content", "output", "candidates"] {
         collect(&reply[part], &mut text, &mut sources);
     }
@@ -116,12 +117,18 @@ fn collect(node: &Value, text: &mut String, sources: &mut Vec<String>) {
         }
     }
     match node {
-        Value::Array(items) => items.iter().for_each(|item| collect(item, text, sources)),
+        Value::Array(items) => {
+            for item in items {
+                collect(item, text, sources);
+            }
+        }
         Value::Object(fields) => {
             *text += node["text"].as_str().unwrap_or_default();
             // These repeat the text, or are the model's thoughts.
             let others = fields.iter().filter(|(name, _)| !matches!(name.as_str(), "groundingSupports" | "summary"));
-            others.for_each(|(_, value)| collect(value, text, sources));
+            for (_, value) in others {
+                collect(value, text, sources);
+            }
         }
         _ => {}
     }

@@ -47,7 +47,9 @@ impl GitGuard {
         for git_dir in &self.git_dirs {
             // Git writes through a link, and `commondir` would make it read another folder's configuration.
             let mut hazards = self.new_links(&git_dir.path);
-            hazards.extend((!git_dir.had_commondir).then(|| git_dir.path.join("commondir")));
+            if !git_dir.had_commondir {
+                hazards.push(git_dir.path.join("commondir"));
+            }
             let adds_command = |list: &PathBuf| planned_commands(list).iter().any(|it| !git_dir.planned.contains(it));
             hazards.extend(TODO_LISTS.iter().map(|list| git_dir.path.join(list)).filter(adds_command));
             for path in hazards {

@@ -85,7 +85,8 @@ fn write_unnamed(_: &Dir, _: &str, _: impl Fn(&File) -> io::Result<()>) -> io::R
 
 /// Extended attributes hold access lists and labels. One that this user may not set is left out.
 fn copy_attributes(from: &File, to: &File) {
-    let (mut names, mut value) = (vec![0; 1 << 16], vec![0; 1 << 16]);
+    let mut names = vec![0; 1 << 16];
+    let mut value = vec![0; 1 << 16];
     let length = rustix::fs::flistxattr(from, &mut names[..]).unwrap_or(0);
     for name in names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
         if let Ok(length) = rustix::fs::fgetxattr(from, name, &mut value[..]) {

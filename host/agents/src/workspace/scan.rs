@@ -48,8 +48,11 @@ impl Scanner {
         let rules = bounds.permissions.path_denials(Tool::Edit).map(|rule| rule.text.clone()).collect();
         let mut all = self.0.lock();
         let listings = all.entry((bounds.dir.clone(), rules)).or_default();
-        let (mut findings, mut pending) = (Vec::new(), roots);
-        while let Some(folder) = pending.pop().filter(|_| !stop.is_cancelled()) {
+        let mut findings = Vec::new();
+        let mut pending = roots;
+        while let Some(folder) = pending.pop()
+            && !stop.is_cancelled()
+        {
             let stamp = stamp(&folder);
             let listing = listings.entry(folder.clone()).or_default();
             if stamp.is_none() || listing.stamp != stamp {
@@ -63,7 +66,8 @@ impl Scanner {
 }
 
 fn stamp(folder: &Path) -> Option<(u64, i64, i64)> {
-    let (found, now) = (folder.symlink_metadata().ok()?, UNIX_EPOCH.elapsed().ok()?.as_secs() as i64);
+    let found = folder.symlink_metadata().ok()?;
+    let now = UNIX_EPOCH.elapsed().ok()?.as_secs() as i64;
     (found.ctime() < now - SETTLING_SECONDS).then(|| (found.ino(), found.ctime(), found.ctime_nsec()))
 }
 

@@ -40,7 +40,10 @@ impl CallWorktree {
     pub async fn close(self) -> Option<Worktree> {
         let kept = Worktree { path: self.root.to_string_lossy().into(), branch: self.branch.clone() };
         let removed = run_exclusively(move || self.remove_if_unchanged()).await;
-        (!removed.unwrap_or(false)).then_some(kept)
+        match removed {
+            Ok(true) => None,
+            Ok(false) | Err(_) => Some(kept),
+        }
     }
 
     /// Holds the commit that the tree began at. It is written last, so it also marks a complete checkout.

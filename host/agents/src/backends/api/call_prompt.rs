@@ -51,29 +51,39 @@ impl<'a> CallPrompt<'a> {
 
     /// The schema, if the model has nothing left to do but answer to it.
     pub fn only_answer(&self) -> Option<Value> {
-        self.schema.filter(|_| self.must_call_tool && self.tools.len() == 1).map(Schema::portable)
+        if self.must_call_tool && self.tools.len() == 1 { self.schema.map(Schema::portable) } else { None }
     }
 
     /// What a model that answered in prose is told, in the place of a parser's error.
     pub fn reminder(&self) -> Option<String> {
+        if !self.must_call_tool {
+            return None;
+        }
         let reminder = if self.tools.len() > 1 {
             "Text is not accepted, and you have not called any tool yet. Do not guess. Call the tool that finds out what \
              the task asks, and wait for its result. If the task needs none, call StructuredOutput."
         } else {
             "Text is not accepted. Give your answer by calling StructuredOutput."
         };
-        self.must_call_tool.then(|| reminder.into())
+        Some(reminder.into())
     }
 
     /// The call's answer, if `message` ends the work.
     pub fn answer_in(&self, message: &Message) -> Option<String> {
         let Message::Assistant { text, tool_calls, .. } = message else { return None };
-        let Some(last) = tool_calls.last() else { return (!text.trim().is_empty()).then(|| text.clone()) };
-        let schema = self.schema.filter(|_| tool_calls.iter().all(|call| call.name == OUTPUT_TOOL))?;
+        let Some(last) = tool_calls.last() else {
+            return if text.trim().is_empty() { None } else { Some(text.clone()) };
+        };
+        if tool_calls.iter().any(|call| call.name != OUTPUT_TOOL) {
+            return None;
+        }
+        let schema = self.schema?;
         let arguments: Value = last.arguments.decode().ok()?;
-        let wrapped = arguments.get("value").filter(|_| !schema.is_plain_object());
-        // Arguments that were not JSON are kept as a string, whose text the validator then explains.
-        Some(wrapped.map_or_else(|| last.arguments.to_text(), Value::to_string))
+        match arguments.get("value") {
+            Some(wrapped) if !schema.is_plain_object() => Some(wrapped.to_string()),
+            // Arguments that were not JSON are kept as a string, whose text the validator then explains.
+            _ => Some(last.arguments.to_text()),
+        }
     }
 }
 
@@ -105,8 +115,16 @@ fn rebase(node: &mut Value) {
         *reference = reference.replacen('#', "#/properties/value", 1);
     }
     match node {
-        Value::Array(items) => items.iter_mut().for_each(rebase),
-        Value::Object(fields) => fields.values_mut().for_each(rebase),
+        Value::Array(items) => {
+            for item in items {
+                rebase(item);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                rebase(field);
+            }
+        }
         _ => {}
     }
 }

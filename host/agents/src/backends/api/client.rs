@@ -191,8 +191,10 @@ fn estimate_tokens(bytes: usize) -> u64 {
 
 impl Adjust for Conversation<'_> {
     fn adjust(&mut self, error: &ProviderError) -> bool {
-        let (job, name) = (self.job, &self.name);
-        let (format, has_own_limit) = (self.provider.format, job.attempt.options.max_tokens.is_some());
+        let job = self.job;
+        let name = &self.name;
+        let format = self.provider.format;
+        let has_own_limit = job.attempt.options.max_tokens.is_some();
         let is_full = error.kind == ErrorKind::Overflow || (error.kind == ErrorKind::TokenLimit && !has_own_limit);
         if format == Format::Ollama && is_full && self.workarounds.widen_context() {
             return true;

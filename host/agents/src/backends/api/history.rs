@@ -78,12 +78,16 @@ impl History {
         let mut excess = before / 2;
         let latest = self.messages.iter().rposition(|message| !matches!(**message, Message::Tool { .. })).unwrap_or(0);
         let mut recent = self.messages.split_off(latest);
-        self.messages.iter_mut().for_each(|message| cut_output(message, &mut excess));
+        for message in &mut self.messages {
+            cut_output(message, &mut excess);
+        }
         let recent_output: usize = recent.iter().skip(1).map(|message| size(message)).sum();
         if recent_output < excess {
             self.drop_oldest(&mut excess);
         }
-        recent.iter_mut().for_each(|message| cut_output(message, &mut excess));
+        for message in &mut recent {
+            cut_output(message, &mut excess);
+        }
         self.messages.append(&mut recent);
         self.size() < before
     }
@@ -136,7 +140,8 @@ mod tests {
     fn shortening_ends_and_keeps_the_prompt_and_every_call_with_its_result() {
         for seed in 0..200 {
             let mut rng = fastrand::Rng::with_seed(seed);
-            let (mut messages, mut prompt) = (Vec::new(), 0);
+            let mut messages = Vec::new();
+            let mut prompt = 0;
             for stage in 0..rng.usize(1..4) {
                 prompt = messages.len();
                 messages.push(Message::User { text: format!("prompt {stage}") });

@@ -57,7 +57,9 @@ async fn answer(job: &Job<'_>) -> Result<String, Fault> {
     }
     if !history.has_prompt() {
         history.push(job.save_message(Message::User { text: prompts::opening(job, "") }, Usage::default()));
-    } else if let Some(text) = prompt.reminder().or_else(|| prompts::follow_up(job)).filter(|_| history.has_replies()) {
+    } else if history.has_replies()
+        && let Some(text) = prompt.reminder().or_else(|| prompts::follow_up(job))
+    {
         history.push(job.save_message(Message::User { text }, Usage::default()));
     }
 

@@ -49,7 +49,8 @@ impl Clients {
         if response.status().is_success() {
             return Ok(response);
         }
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
         Err(ProviderError::of_response(status, &headers, &response.text().await.unwrap_or_default()))
     }
 }

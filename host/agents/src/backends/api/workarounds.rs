@@ -81,15 +81,17 @@ impl Workarounds {
     /// Gives up the part of the request that the error names. Like the others here, returns whether anything changed.
     pub fn leave_out_field(&mut self, error: &ProviderError) -> bool {
         let named = OPTIONAL.iter().find(|(part, phrases)| self.allows(part) && error.mentions(phrases));
-        self.left_out.extend(named.map(|(part, _)| part));
-        named.is_some()
+        let Some((part, _)) = named else { return false };
+        self.left_out.insert(part)
     }
 
     /// Anthropic's format needs a limit on each reply, and each model has its own highest.
     pub fn halve_limit(&mut self, error: &ProviderError) -> bool {
         let is_too_high = error.mentions(&["max_tokens"]) && !error.mentions(&["budget_tokens"]);
         let can_halve = is_too_high && self.halvings < MAX_HALVINGS;
-        self.halvings += u32::from(can_halve);
+        if can_halve {
+            self.halvings += 1;
+        }
         can_halve
     }
 
@@ -102,7 +104,9 @@ impl Workarounds {
     /// The context that Ollama is asked for comes from a guess, which dense text can exceed.
     pub fn widen_context(&mut self) -> bool {
         let can_widen = self.doublings < MAX_DOUBLINGS;
-        self.doublings += u32::from(can_widen);
+        if can_widen {
+            self.doublings += 1;
+        }
         can_widen
     }
 }

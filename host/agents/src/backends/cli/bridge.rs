@@ -24,7 +24,8 @@ pub struct Response {
 
 impl Bridge<'_> {
     pub async fn respond(&self, request: &Value) -> Result<Response, Fault> {
-        let (params, mut documents) = (&request["params"], Vec::new());
+        let params = &request["params"];
+        let mut documents = Vec::new();
         let result = match request["method"].as_str().unwrap_or_default() {
             "initialize" => Ok(json!({
                 "protocolVersion": params["protocolVersion"],
@@ -60,7 +61,9 @@ impl Bridge<'_> {
 impl Response {
     /// Tells the agent what becomes of the documents that it asked for, if it asked for any.
     pub fn explain_documents(&mut self, text: &str) {
-        if let Some(message) = self.message.as_mut().filter(|_| !self.documents.is_empty()) {
+        if let Some(message) = &mut self.message
+            && !self.documents.is_empty()
+        {
             message["result"]["content"][0]["text"] = text.into();
         }
     }

@@ -128,7 +128,10 @@ impl Claude {
             command.args(["--effort", if matches!(effort, "none" | "minimal") { "low" } else { effort }]);
         }
         if let Some(saved) = &driver.saved {
-            command.args(["--resume", &saved.id]).args((!saved.own).then_some("--fork-session"));
+            command.args(["--resume", &saved.id]);
+            if !saved.own {
+                command.arg("--fork-session");
+            }
         }
         command.envs(job.attempt.options.max_tokens.map(|cap| ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", cap.to_string())));
         command.env_remove("CLAUDECODE").env_remove("CLAUDE_CODE_TMPDIR");
@@ -145,8 +148,10 @@ async fn run_and_serve(
 ) -> Result<(Stream, Exit), Fault> {
     let launch = Launch { input: user_message(json!(prompt)), more_input: true, ..command.into() };
     let mut process = driver.start(launch, prompt).await?;
-    let (mut stream, mut lines) = (Stream::default(), Lines::default());
-    let (mut requests, mut documents) = (FuturesUnordered::new(), Vec::<Media>::new());
+    let mut stream = Stream::default();
+    let mut lines = Lines::default();
+    let mut requests = FuturesUnordered::new();
+    let mut documents = Vec::<Media>::new();
     loop {
         let bytes = tokio::select! {
             biased;
@@ -186,7 +191,8 @@ async fn run_and_serve(
 }
 
 async fn respond(bridge: &Bridge<'_>, event: Value) -> Result<(String, Vec<Media>), Fault> {
-    let (request, id) = (&event["request"], &event["request_id"]);
+    let request = &event["request"];
+    let id = &event["request_id"];
     let success = |response: Value| json!({"subtype": "success", "request_id": id, "response": response});
     let (response, documents) = match request["subtype"].as_str() {
         Some("mcp_message") => {
@@ -263,7 +269,9 @@ impl Events for Stream {
                 let used = std::mem::take(&mut self.pending);
                 self.record(driver, used);
                 self.is_mid_message = false;
-                self.fault.take().map_or(Ok(()), Err)?;
+                if let Some(fault) = self.fault.take() {
+                    return Err(fault);
+                }
             }
             (Some("assistant"), _) => {
                 for block in event["message"]["content"].as_array().into_iter().flatten() {

@@ -109,7 +109,8 @@ fn prompt(driver: &Driver, bridge: &Bridge) -> String {
 
 async fn read_events(driver: &mut Driver<'_>, launch: Launch, prompt: String) -> Result<(Stream, Exit), Fault> {
     let mut process = driver.start(launch, prompt).await?;
-    let (mut stream, mut lines) = (Stream::default(), Lines::default());
+    let mut stream = Stream::default();
+    let mut lines = Lines::default();
     loop {
         match process.next().await? {
             Event::Output(bytes) => {
@@ -187,7 +188,8 @@ fn command(driver: &Driver, bridge: &Bridge, socket: &Path) -> Result<Command, F
         settings.push(format!("projects={{{}}}", untrusted.join(",")));
     }
     if !bridge.specs.is_empty() {
-        let (program, socket) = (text(&helper::this_program().map_err(unavailable)?), text(socket));
+        let program = text(&helper::this_program().map_err(unavailable)?);
+        let socket = text(socket);
         settings.push(format!(
             "mcp_servers.{SERVER}={{command={program},args=['{}','relay',{socket}],enabled=true,required=true,\
              default_tools_approval_mode='approve',tool_timeout_sec=86400,omit_tools_from=['deferred']}}",

@@ -63,7 +63,9 @@ fn uses_own_tools(job: &Job) -> bool {
 /// The answer of a launch of the job's CLI that printed these pieces and exited, with no process started.
 pub fn interpret(job: &Job, pieces: &[&[u8]]) -> Result<Option<String>, Fault> {
     fn by<E: Events>(job: &Job, pieces: &[&[u8]]) -> Result<Option<String>, Fault> {
-        let (mut driver, mut lines, mut events) = (Driver::new(job, E::CLI)?, Lines::default(), E::default());
+        let mut driver = Driver::new(job, E::CLI)?;
+        let mut lines = Lines::default();
+        let mut events = E::default();
         for piece in pieces {
             events_in(&mut lines, piece)?.into_iter().try_for_each(|event| events.take(&mut driver, event))?;
         }
@@ -173,7 +175,8 @@ impl<'a> Driver<'a> {
 
     /// The answer, or `None` if the CLI should be launched again.
     fn handle_ending(&mut self, ending: Result<String, ProviderError>) -> Result<Option<String>, Fault> {
-        let (job, name) = (self.job, self.name);
+        let job = self.job;
+        let name = self.name;
         let error = match ending {
             Ok(text) if text.trim().is_empty() && self.next_prompt == Some(prompts::ANSWER) => {
                 return Err(no_answer(name));

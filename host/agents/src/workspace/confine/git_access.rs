@@ -36,7 +36,9 @@ pub fn open_for_writing(policy: &mut Policy, repository: &Repository, grants: &G
         let fetch_head = repository.git_dir.join("FETCH_HEAD");
         ensure_file(&fetch_head);
         let folders = FETCHED.map(|name| repository.common_dir.join(name));
-        folders.iter().for_each(|folder| ensure_folder(folder));
+        for folder in &folders {
+            ensure_folder(folder);
+        }
         for path in folders.into_iter().chain([fetch_head]).filter(|path| resolve_links(path) == *path) {
             policy.set(path, Access::Write);
         }
@@ -55,7 +57,9 @@ fn open_git_dir(policy: &mut Policy, git_dir: &Path, is_linked: bool) -> io::Res
     policy.set(git_dir, Access::Write);
     // Only what exists can be made read-only. Git takes no notice of these while they are empty.
     let folders: &[&str] = if is_linked { &["modules"] } else { &GUARDED_FOLDERS };
-    folders.iter().for_each(|name| ensure_folder(&git_dir.join(name)));
+    for name in folders {
+        ensure_folder(&git_dir.join(name));
+    }
     ensure_file(&git_dir.join("config.worktree"));
     if !is_linked {
         ensure_file(&git_dir.join("config"));

@@ -132,7 +132,8 @@ impl Masks {
                 policy.set(own, Access::Replaced(cover));
             }
         }
-        let (attributes_file, excludes_file) = (self.folder.join("attributes"), self.folder.join("excludes"));
+        let attributes_file = self.folder.join("attributes");
+        let excludes_file = self.folder.join("excludes");
         fs::write(&attributes_file, attributes)?;
         fs::write(&excludes_file, format!("{ignored}\n{}\n", self.patterns.join("\n")))?;
         Ok(vec![

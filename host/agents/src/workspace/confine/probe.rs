@@ -25,7 +25,9 @@ pub async fn prove(mechanism: &Mechanism) -> Result<(), String> {
 }
 
 async fn attempt_escape(mechanism: &Mechanism, folder: &Path) -> io::Result<()> {
-    let (open, temporary, program) = (folder.join("open"), folder.join("tmp"), std::env::current_exe()?);
+    let open = folder.join("open");
+    let temporary = folder.join("tmp");
+    let program = std::env::current_exe()?;
     [&open, &temporary].into_iter().try_for_each(fs::create_dir)?;
     for (name, text) in [("open/allowed", ALLOWED), ("open/withheld", FORBIDDEN), ("outside", FORBIDDEN), ("note", "")]
     {

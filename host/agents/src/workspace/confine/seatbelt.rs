@@ -36,7 +36,8 @@ pub fn command(sandbox_exec: &Path, policy: &Policy) -> Command {
         let mut parameter = std::ffi::OsString::from(format!("P{number}="));
         parameter.push(resolve_links(path));
         command.arg("-D").arg(parameter);
-        let (all, itself) = (format!(r#"(subpath (param "P{number}"))"#), format!(r#"(literal (param "P{number}"))"#));
+        let all = format!(r#"(subpath (param "P{number}"))"#);
+        let itself = format!(r#"(literal (param "P{number}"))"#);
         profile += &match access {
             Access::Read => format!("(allow file-read* {all})\n(deny file-write* {all})\n"),
             Access::Write => format!("(allow file-read* file-write* {all})\n(deny file-write-unlink {itself})\n"),

@@ -66,7 +66,8 @@ impl<'a> Shell<'a> {
     async fn prepare(&mut self, grants: &Grants) -> io::Result<()> {
         fs::create_dir_all(&self.policy.temporary)?;
         let Some(mechanism) = self.mechanism else { return Ok(()) };
-        let (job, bounds) = (self.job, self.job.bounds());
+        let job = self.job;
+        let bounds = self.job.bounds();
         let user = job.services.logins.git_user(job.project).await;
         let _ = fs::remove_dir_all(&self.files);
         fs::create_dir(&self.files)?;
@@ -74,7 +75,8 @@ impl<'a> Shell<'a> {
         self.environment.set("GIT_CONFIG_GLOBAL", self.files.join("gitconfig"));
         self.environment.set("TMPDIR", self.temporary_folder().to_owned());
 
-        let (policy, settings) = (&mut self.policy, &job.config.settings.shell);
+        let policy = &mut self.policy;
+        let settings = &job.config.settings.shell;
         layout::open_folders(policy, &bounds, settings, grants);
         for path in self.environment.files.iter().chain([&self.files]).filter(|path| path.is_absolute()) {
             policy.show(path);
@@ -101,9 +103,13 @@ impl<'a> Shell<'a> {
                 Finding::Secret => {}
             }
         }
-        if let Some(repository) = self.repository.as_ref().filter(|_| !mechanism.only_reads()) {
+        if let Some(repository) = &self.repository
+            && !mechanism.only_reads()
+        {
             let opened = git_access::open_for_writing(policy, repository, grants)?;
-            self.guard = (!opened.is_empty()).then(|| GitGuard::new(opened));
+            if !opened.is_empty() {
+                self.guard = Some(GitGuard::new(opened));
+            }
         }
         if Grant::Write.is_in(grants) {
             layout::open_listed_for_writing(policy, &bounds, settings);
@@ -150,7 +156,9 @@ impl<'a> Shell<'a> {
             self.known_repositories.iter().filter_map(|git| git.parent()).map(Into::into).collect();
         let nested: Vec<_> = tops.iter().filter_map(|top| Repository::at(top)).collect();
         let mut masks = Masks::new(self.files.clone(), tops, !Grant::Secrets.is_in(grants));
-        self.job.project.protected.iter().for_each(|folder| masks.keep_from_git(folder));
+        for folder in &self.job.project.protected {
+            masks.keep_from_git(folder);
+        }
         for (path, reason) in &covers {
             masks.cover(&mut self.policy, path, *reason, &tracked)?;
         }

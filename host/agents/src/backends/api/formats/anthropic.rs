@@ -32,7 +32,9 @@ impl WireFormat for Anthropic {
         }
         let mut messages = self.messages(request);
         let last_block = messages.last_mut().and_then(|message| array(&mut message["content"]).last_mut());
-        if let Some(block) = last_block.filter(|_| request.may_continue) {
+        if let Some(block) = last_block
+            && request.may_continue
+        {
             mark(block);
         }
         body["messages"] = messages.into();
@@ -51,7 +53,8 @@ impl WireFormat for Anthropic {
     }
 
     fn add_event(&self, event: Value, reply: &mut Reply) {
-        let (blocks, delta) = (array(&mut reply.content), &event["delta"]);
+        let blocks = array(&mut reply.content);
+        let delta = &event["delta"];
         match text(&event["type"]) {
             "message_start" => {
                 count(&event["message"]["usage"], reply);
@@ -95,7 +98,8 @@ impl WireFormat for Anthropic {
     }
 
     fn finish(&self, mut content: Value) -> (String, Vec<ToolCall>, Value) {
-        let (mut answer, mut calls) = (String::new(), Vec::new());
+        let mut answer = String::new();
+        let mut calls = Vec::new();
         for block in array(&mut content) {
             answer += text(&block["text"]);
             let streamed = block.as_object_mut().and_then(|block| block.shift_remove("partial_json"));
@@ -117,9 +121,14 @@ impl WireFormat for Anthropic {
     }
 
     fn rebuild(&self, _: &str, text: &str, calls: &[Call]) -> Value {
-        let answer = (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}));
-        let call = |call: &Call| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments});
-        answer.into_iter().chain(calls.iter().map(call)).collect()
+        let mut blocks = Vec::new();
+        if !text.trim().is_empty() {
+            blocks.push(json!({"type": "text", "text": text}));
+        }
+        for call in calls {
+            blocks.push(json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}));
+        }
+        blocks.into()
     }
 }
 

@@ -37,7 +37,9 @@ impl WireFormat for Chat {
         if let Some(effort) = request.effort {
             body["reasoning_effort"] = effort.into();
         }
-        if let Some(key) = request.cache_key.as_deref().filter(|_| allows("prompt_cache_key")) {
+        if let Some(key) = request.cache_key.as_deref()
+            && allows("prompt_cache_key")
+        {
             body["prompt_cache_key"] = key.into();
         }
         body
@@ -51,7 +53,8 @@ impl WireFormat for Chat {
             }
             return;
         }
-        let (usage, choice) = (&event["usage"], &event["choices"][0]);
+        let usage = &event["usage"];
+        let choice = &event["choices"][0];
         reply.input_tokens = usage["prompt_tokens"].as_u64().or(reply.input_tokens);
         reply.output_tokens = usage["completion_tokens"].as_u64().or(reply.output_tokens);
         let cached =
@@ -96,7 +99,9 @@ impl WireFormat for Chat {
             repair_arguments(&mut sent["function"]["arguments"], &call);
             sent["id"] = call.id.as_str().into();
             sent["type"] = "function".into();
-            sent.as_object_mut().map(|fields| fields.shift_remove("index"));
+            if let Some(fields) = sent.as_object_mut() {
+                fields.shift_remove("index");
+            }
             calls.push(call);
         }
         message["role"] = "assistant".into();

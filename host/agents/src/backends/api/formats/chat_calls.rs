@@ -47,7 +47,8 @@ fn find_call(calls: &[Value], fragment: &Value) -> Option<usize> {
 }
 
 fn begins_another(call: &Value, fragment: &Value) -> bool {
-    let (name, arguments) = (name_of(fragment), arguments_of(fragment));
+    let name = name_of(fragment);
+    let arguments = arguments_of(fragment);
     if name.is_empty() {
         // With no ids, the only sign of a second call may be that arguments open after the first call's have closed.
         let opens = text(arguments).trim_start().starts_with('{');

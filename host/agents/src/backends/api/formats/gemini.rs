@@ -47,7 +47,8 @@ impl WireFormat for Gemini {
     }
 
     fn add_event(&self, event: Value, reply: &mut Reply) {
-        let (usage, candidate) = (&event["usageMetadata"], &event["candidates"][0]);
+        let usage = &event["usageMetadata"];
+        let candidate = &event["candidates"][0];
         let output = ["candidatesTokenCount", "thoughtsTokenCount"].iter().filter_map(|part| usage[part].as_u64());
         reply.output_tokens = output.reduce(u64::saturating_add).or(reply.output_tokens);
         reply.input_tokens = usage["promptTokenCount"].as_u64().or(reply.input_tokens);
@@ -90,7 +91,9 @@ impl WireFormat for Gemini {
     fn rebuild(&self, model: &str, text: &str, calls: &[Call]) -> Value {
         let mut parts: Vec<_> =
             calls.iter().map(|it| json!({"functionCall": {"name": it.name, "args": it.arguments}})).collect();
-        if let Some(first) = parts.first_mut().filter(|_| !is_before_gemini_3(model)) {
+        if let Some(first) = parts.first_mut()
+            && !is_before_gemini_3(model)
+        {
             first["thoughtSignature"] = NO_SIGNATURE.into();
         }
         if !text.is_empty() {

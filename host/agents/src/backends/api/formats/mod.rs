@@ -90,8 +90,10 @@ impl Reply {
     /// Records why the model stopped. A bad ending is never replaced by a good one.
     fn end(&mut self, problem: Option<ErrorKind>, reason: &str) {
         if !matches!(self.ending, Some(Err(_))) {
-            let error = |kind| ProviderError::new(kind, format!("the reply ended with {reason:.100}"));
-            self.ending = Some(problem.map(error).map_or(Ok(()), Err));
+            self.ending = Some(match problem {
+                Some(kind) => Err(ProviderError::new(kind, format!("the reply ended with {reason:.100}"))),
+                None => Ok(()),
+            });
         }
     }
 }

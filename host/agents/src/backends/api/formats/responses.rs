@@ -46,10 +46,14 @@ impl WireFormat for Responses {
         if reasons && request.may_continue && allows("include") {
             body["include"] = json!(["reasoning.encrypted_content"]);
         }
-        if let Some(effort) = request.effort.filter(|_| reasons) {
+        if let Some(effort) = request.effort
+            && reasons
+        {
             body["reasoning"] = json!({"effort": effort});
         }
-        if let Some(key) = request.cache_key.as_deref().filter(|_| allows("prompt_cache_key")) {
+        if let Some(key) = request.cache_key.as_deref()
+            && allows("prompt_cache_key")
+        {
             body["prompt_cache_key"] = key.into();
         }
         body
@@ -100,9 +104,15 @@ impl WireFormat for Responses {
     }
 
     fn rebuild(&self, _: &str, text: &str, calls: &[Call]) -> Value {
-        let answer = (!text.is_empty()).then(|| json!({"role": "assistant", "content": text}));
-        let call = |Call { id, name, arguments }: &Call| json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments.to_string()});
-        answer.into_iter().chain(calls.iter().map(call)).collect()
+        let mut output = Vec::new();
+        if !text.is_empty() {
+            output.push(json!({"role": "assistant", "content": text}));
+        }
+        for Call { id, name, arguments } in calls {
+            let arguments = arguments.to_string();
+            output.push(json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments}));
+        }
+        output.into()
     }
 }
 
@@ -115,7 +125,9 @@ impl Responses {
         };
         if reply.iter().any(is_bare) {
             reply.retain(|item| !is_bare(item));
-            reply.iter_mut().filter_map(Value::as_object_mut).for_each(|item| drop(item.shift_remove("id")));
+            for item in reply.iter_mut().filter_map(Value::as_object_mut) {
+                item.shift_remove("id");
+            }
         }
         input.extend(reply);
         for (call, result) in exchange.answered_calls() {
