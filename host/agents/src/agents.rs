@@ -1,4 +1,4 @@
-//! The door to every back end and to `tool()`, and the rules that hold for all of them.
+//! The entry point for every `agent()` and `tool()` call, which applies the rules that all back ends share.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -57,7 +57,7 @@ impl Agents {
         Ok(Self { backend: self.backend.clone(), run })
     }
 
-    /// Never `Auto`.
+    /// The back end that answers the run's calls. It is never `Auto`, which has been resolved by now.
     pub fn backend(&self) -> &BackendChoice {
         &self.run.config.backend
     }
@@ -67,7 +67,7 @@ impl Agents {
         self.run.config.model.as_deref()
     }
 
-    /// For the first line of progress: the back end, the model, the grants and the instructions.
+    /// Describes the back end, the model, the grants and the instructions, for the first line of progress.
     pub fn describe(&self) -> String {
         let config = &self.run.config;
         let grants: String = config.grants.iter().map(|grant| format!(", {grant}")).collect();
@@ -94,7 +94,8 @@ impl Agents {
         self.run.backend_kind != BackendKind::Unconfined
     }
 
-    /// The error is the message that the call rejects with.
+    /// Says what a call needs and whether it could change anything. This is cheap enough for an async thread, since it
+    /// compiles no schema. The error is the message that the call rejects with.
     pub fn terms(&self, options: &Options) -> Result<Terms, String> {
         if self.run.backend_kind == BackendKind::Hosted {
             let writes = options.allowed_tools.as_ref().is_none_or(|tools| !tools.is_empty());
@@ -103,12 +104,12 @@ impl Agents {
         let spec = CallSpec::new(&self.run, options)?;
         let human = matches!(spec.kind, CallKind::Human) && !spec.is_simulated;
         let context = spec.context();
-        // A step that is made up needs no grant.
+        // A simulated step does nothing, so it needs no grant.
         let missing = if spec.is_step() && spec.is_simulated { Missing::default() } else { spec.missing };
         Ok(Terms { context, writes: spec.writes, missing, human })
     }
 
-    /// The grants that a real run of this call would be suspended for.
+    /// The grants that this call lacks. A run that is not simulated would be suspended for them.
     pub fn lacking(&self, options: &Options) -> Grants {
         CallSpec::new(&self.run, options).map(|spec| spec.missing.grants).unwrap_or_default()
     }
@@ -155,7 +156,8 @@ impl Agents {
         self.accept(answer?, &spec, attempt.max_answer).await
     }
 
-    /// The answer as text. Each future is boxed so that a waiting call holds the state of its own kind of work only.
+    /// Gets the answer as text. Each future is boxed, so that a waiting call holds only the state of its own kind of
+    /// work.
     async fn ask(&self, job: &Job<'_>) -> Result<String, Fault> {
         for notice in &job.spec.notices {
             job.notice(notice.clone());
@@ -179,8 +181,8 @@ impl Agents {
         checked.await.map_err(fatal)?
     }
 
-    /// For the fuzz targets: what an attempt on `claude` or `codex` comes to if the CLI prints these pieces. `None`
-    /// means that the CLI would be launched again.
+    /// For the fuzz targets. Returns the result that an attempt on `claude` or `codex` would have if the CLI printed
+    /// these pieces. `None` means that the CLI would be launched again.
     #[doc(hidden)]
     pub fn interpret(&self, attempt: &Attempt, link: &Link, pieces: &[&[u8]]) -> Result<Option<Json>, Fault> {
         let spec = CallSpec::new(&self.run, &attempt.options).map_err(fatal)?;

@@ -1,4 +1,4 @@
-//! What a call comes to once its options, its definition and the grants are put together.
+//! Resolves a call's options, its definition and the run's grants into what an attempt needs.
 
 use std::sync::Arc;
 
@@ -22,6 +22,7 @@ pub enum CallKind {
     Step(ToolRequest, Option<String>),
 }
 
+/// Everything about a call that is settled before an attempt starts.
 pub struct CallSpec {
     pub kind: CallKind,
     pub permissions: Arc<Permissions>,
@@ -31,9 +32,10 @@ pub struct CallSpec {
     pub is_simulated: bool,
     /// Whether an attempt could change anything outside the run.
     pub writes: bool,
-    /// What the call cannot start without.
+    /// The grants and flags that must be added before the call can start.
     pub missing: Missing,
-    /// The grants behind the tools that its definition lists. The agent may well manage without them.
+    /// The missing grants for the tools that its definition lists. The call starts anyway, since the agent may not need
+    /// them.
     pub wanted: Grants,
     /// Why a step will be rejected.
     pub problem: Option<String>,

@@ -19,9 +19,9 @@ pub struct Config {
     pub mcp_configs: Vec<PathBuf>,
     /// Folders that no agent may read or write, even inside the workspace.
     pub protected: Vec<PathBuf>,
-    /// Whose instructions, skills, definitions and Claude Code settings count.
+    /// The home folder whose instructions, skills, definitions and Claude Code settings apply.
     pub home: Option<PathBuf>,
-    /// Whether the run is a stranger's, who is given nothing of the operator's own.
+    /// Whether the run belongs to a server's tenant, who is given none of the operator's own files or logins.
     pub is_tenant: bool,
     pub settings: Arc<Settings>,
 }

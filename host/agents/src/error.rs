@@ -1,7 +1,7 @@
 //! What can go wrong before any call starts.
 //!
-//! The back ends return this error, and it imports their list in turn, so that its message for an unknown back end names
-//! every one that is registered.
+//! The back ends return this error, and it imports their list in turn, so that its message for an unknown back end
+//! names every one that is registered.
 
 use std::path::PathBuf;
 

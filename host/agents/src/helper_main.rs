@@ -7,8 +7,8 @@ use crate::process::helper::{self, FLAG};
 use crate::process::supervisor;
 use crate::workspace::confine;
 
-/// Call this first in `main`. It returns at once, except in a process that was started as a supervisor or a helper, where
-/// it never does. A program that leaves it out cannot use the back ends and tools that start processes.
+/// Call this first in `main`. It returns at once, except in a process that was started as a supervisor or a helper,
+/// where it never does. A program that leaves it out cannot use the back ends and tools that start processes.
 pub fn run_helper_if_asked() {
     let arguments: Vec<OsString> = std::env::args_os().collect();
     let ended = match &arguments[..] {

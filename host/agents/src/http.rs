@@ -14,7 +14,7 @@ pub fn client() -> reqwest::ClientBuilder {
         .connect_timeout(Duration::from_secs(20))
 }
 
-/// The same for a server that the operator chose. One on this machine needs no proxy, and without TLS no
+/// A client for a server that the operator chose. One on this machine needs no proxy, and without TLS it needs no
 /// certificates, which take milliseconds to load.
 pub fn client_for(url: &str) -> reqwest::ClientBuilder {
     if is_local(url) { client().no_proxy().tls_certs_only([]) } else { client() }

@@ -26,6 +26,7 @@ use crate::tools::state::ToolState;
 use crate::workspace::Bounds;
 use crate::{Config, secrets};
 
+/// One running attempt. Back ends and tools read its call from here, and report their progress through it.
 pub struct Job<'a> {
     pub run: &'a RunContext,
     pub config: &'a Config,
@@ -94,8 +95,8 @@ impl<'a> Job<'a> {
         Process::start(&self.services.supervisors, &self.tasks, launch).await
     }
 
-    /// Runs a command to its end, and gives its output to `stdout` piece by piece. If this future is dropped or `stdout`
-    /// fails, the command is ended.
+    /// Runs a command to its end, and gives its output to `stdout` piece by piece. If this future is dropped or
+    /// `stdout` fails, the command is ended.
     pub async fn run_process(
         &self,
         launch: Launch,
@@ -143,12 +144,12 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// A sign of life, which restarts the idle timeout.
+    /// Records activity, which restarts the idle timeout.
     pub fn reset_idle_timeout(&self) {
         self.clock.lock().last_activity = Instant::now();
     }
 
-    /// Keeps a wait that is about to begin out of both timeouts.
+    /// Extends both timeouts by a wait that is about to begin, so that it does not count against them.
     pub fn extend_timeouts(&self, wait: Duration) {
         let mut clock = self.clock.lock();
         *clock = TimeoutClock { started: clock.started + wait, last_activity: Instant::now() + wait };
@@ -159,7 +160,7 @@ impl<'a> Job<'a> {
         self.record(message, usage, None)
     }
 
-    /// The same, but returns only once the message is durable: for one that leads to a change.
+    /// Saves a message and returns only once it is durable. Use it for a message whose tool calls have side effects.
     pub async fn save_message_durably(&self, message: Message, usage: Usage) -> Result<Arc<Message>, Fault> {
         let (saved, is_saved) = oneshot::channel();
         let message = self.record(message, usage, Some(saved));
@@ -214,8 +215,9 @@ impl<'a> Job<'a> {
         grants
     }
 
-    /// How an attempt ends whose agent says that it cannot go on without `name`. If a grant would help, the run is
-    /// suspended. Otherwise the call fails, since an answer given without what it needs would look like a good one.
+    /// The fault for an agent that says that it cannot go on without the grant `name`. If that grant would help, the
+    /// run is suspended. Otherwise the call fails, because an answer given without what it needs would look like a good
+    /// one.
     pub fn ask_for(&self, name: &str, reason: &str) -> Fault {
         match name.parse().ok().filter(|grant| self.grants_to_ask_for().contains(grant)) {
             Some(grant) => self.needs([grant].into(), reason),

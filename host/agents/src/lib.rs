@@ -1,10 +1,10 @@
 //! The back ends and tools that carry out the calls of a wfx run.
 //!
-//! [`Agents`] turns a call into a plan (definition, permissions, schema) and makes one attempt at it.
+//! [`Agents`] resolves a call into a `CallSpec` (definition, permissions, schema) and makes one attempt at it.
 //!
 //! - `backends` has what answers an agent's call. Each is given the same `tools`, which `tool()` calls too.
 //! - `permissions` says which uses of a tool the grants and rules allow.
-//! - `workspace` holds file tools and shell commands to that.
+//! - `workspace` enforces that on file tools and shell commands.
 //! - `mcp` runs the MCP servers, `process` runs commands, and `schema` checks answers.
 //! - `project` finds the instructions, skills and definitions.
 

@@ -4,7 +4,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use wfx_core::{Message, Seq, Usage};
 
-/// An attempt's line to its run.
+/// Connects an attempt to its run, which can stop it and which receives its notes.
 #[derive(Clone, Debug)]
 pub struct Link {
     pub stop: CancellationToken,

@@ -1,4 +1,4 @@
-//! Says what a script is seen to need and would not get, before anything is paid for.
+//! Reports what a script's literals show it to need and the run lacks, before anything is paid for.
 
 use wfx_core::{Grant, Issued, Missing, Options, grant_list};
 

@@ -23,7 +23,7 @@ pub fn project_context(job: &Job) -> String {
     paragraphs([job.project.instructions().text.clone(), skill_list(job), folders(job)])
 }
 
-/// What this call's agent is to be: its definition with the skills that it names, then the call's role.
+/// The agent's role: the skills that its definition names, the definition's prompt, and then the call's `role`.
 pub fn role(job: &Job) -> String {
     let names = job.spec.definition().into_iter().flat_map(|definition| &definition.skills);
     let skills = names.flat_map(|name| job.project.skills().find(name));

@@ -13,7 +13,7 @@ pub const MARK: &str = "[redacted]";
 /// A shorter secret may be part of some other word or number by chance, so it counts only where it stands alone.
 const DISTINCTIVE_LENGTH: usize = 20;
 
-/// The longest first, since one may hold another.
+/// The known credentials. The longest come first, because one may contain another.
 static SECRETS: LazyLock<RwLock<Vec<String>>> = LazyLock::new(|| {
     let mut secrets = Vec::new();
     for (name, value) in std::env::vars_os() {
@@ -109,21 +109,23 @@ fn replace(text: &mut String, secret: &str) -> bool {
     copied > 0
 }
 
-/// Whether the last letter is that of `\n`, of `%3D` or of a terminal's colour, and so of no word.
+/// Whether the text ends with an escape such as `\n`, `%3D` or a terminal's colour, so that its last letter is not part
+/// of a word.
 fn ends_with_escape(text: &str) -> bool {
     let is_parameter = |c: char| c.is_ascii_digit() || c == ';';
     let is_colour = text.strip_suffix('m').is_some_and(|rest| rest.trim_end_matches(is_parameter).ends_with('['));
     is_colour || matches!(text.as_bytes(), [.., b'\\', b'n' | b't' | b'r'] | [.., b'%', _, _])
 }
 
-/// The start of a line that was cut, without the start of a credential at its end.
+/// Takes a line that was cut short, and removes the start of a credential from its end.
 pub fn before_cut(text: &str) -> &str {
     let secrets = SECRETS.read();
     let starts = secrets.iter().flat_map(|secret| secret.char_indices().skip(4).map(|(end, _)| &secret[..end]));
     starts.filter_map(|start| text.strip_suffix(start)).min_by_key(|rest| rest.len()).unwrap_or(text)
 }
 
-/// Tools put numbers between the lines of a secret, and may show only some of them.
+/// Redacts a credential of several lines one line at a time. Tools put numbers between its lines, and may show only
+/// some of them.
 fn replace_lines(text: &mut String, secret: &str) -> bool {
     let lines: Vec<_> = secret.lines().map(str::trim).filter(|line| line.len() >= 4).collect();
     let has_all = lines.iter().all(|line| text.contains(line));

@@ -16,7 +16,7 @@ pub struct StepPreview {
     pub problem: Option<String>,
 }
 
-/// For a step that is no route.
+/// Previews a step that calls a built-in or MCP tool, as opposed to a route.
 pub fn preview(request: &ToolRequest, permissions: &Permissions, servers: &Servers) -> StepPreview {
     let refused = |problem: String| StepPreview { problem: Some(problem), ..StepPreview::default() };
     let is_denied = || refused(format!("a deny rule forbids {}", request.name));

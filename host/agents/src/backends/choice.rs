@@ -1,7 +1,8 @@
 //! The choice of what answers calls.
 //!
 //! This file is in a circle of imports: the settings hold a choice, parsing one looks its name up in [`BACKENDS`], and
-//! the back ends read the settings. The alternative is a second list of names, which every new back end would have to join.
+//! the back ends read the settings. The alternative is a second list of names, which every new back end would have to
+//! join.
 
 use std::fmt;
 use std::str::FromStr;
@@ -41,7 +42,7 @@ impl BackendChoice {
         Self::Named { name, argument: String::new() }
     }
 
-    /// As a journal or a report may have it.
+    /// The choice as text with any credential redacted, for a journal or a report.
     pub fn without_credentials(&self) -> String {
         if let Self::Named { argument, .. } = self {
             secrets::add_from_command(argument);
@@ -49,7 +50,7 @@ impl BackendChoice {
         secrets::scrubbed(self.to_string())
     }
 
-    /// Whether it was read from a record that lacks a credential of the command's.
+    /// Whether this is a command that was read back from a journal, where a credential in it was redacted.
     pub fn lacks_credentials(&self) -> bool {
         matches!(self, Self::Named { argument, .. } if argument.contains(secrets::MARK))
     }

@@ -81,7 +81,7 @@ pub fn shell(job: &Job, line: &str) -> Result<Command, Fault> {
     Ok(command)
 }
 
-/// The options as the script gave them, and over those what wfx made of them.
+/// The JSON of the call file: the script's options, overlaid with the values that wfx resolved.
 fn call_file(job: &Job) -> String {
     let Job { attempt, spec, config, .. } = job;
     let given = attempt.call.options.as_ref().and_then(|options| options.decode().ok());
@@ -91,7 +91,8 @@ fn call_file(job: &Job) -> String {
         Mode::Start | Mode::Continue => None,
     };
     let model = spec.model(&attempt.options).and_then(|name| models::listed(job, name, "command"));
-    // Nothing would hold the command to the git commands that read, and it has no way to call wfx's own tools.
+    // Bash is listed only with the shell grant, because nothing would limit the command to git commands that read.
+    // Skill and WebSearch exist only inside wfx.
     let is_handed_over = |tool: &&Tool| {
         !matches!(tool, Tool::Skill | Tool::WebSearch) && tool.grant().is_none_or(|it| spec.permissions.has(&it))
     };

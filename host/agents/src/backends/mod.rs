@@ -51,7 +51,7 @@ pub trait Backend: Send + Sync {
 type Constructor = fn(argument: &str) -> Result<Box<dyn Backend>, Error>;
 
 pub struct Registration {
-    /// As `--agent` takes it.
+    /// The name that `--agent` takes.
     name: &'static str,
     /// What follows the name and a colon, if anything does.
     argument: Option<&'static str>,
@@ -78,7 +78,7 @@ pub fn create(config: &Config) -> Result<Box<dyn Backend>, Error> {
     (registration.ok_or_else(|| Error::UnknownBackend(name.to_string()))?.create)(argument)
 }
 
-/// An empty answer would read as "nothing found".
+/// The fault for a model that twice replied with nothing. A script would mistake an empty answer for "nothing found".
 fn no_answer(model: &str) -> Fault {
     fatal(format!("{model} gave an empty reply, and another when it was asked for its answer"))
 }

@@ -43,7 +43,8 @@ pub fn api_default(model: Option<&str>, providers: &Providers, settings: &Settin
     }
 }
 
-/// The run's model on a CLI that serves the models of `maker`. The settings' may be meant for another back end.
+/// The run's model on a CLI that serves the models of `vendor`. A model in the settings is ignored if it names another
+/// provider, since it is then meant for another back end.
 pub fn cli_default(config: &Config, providers: &Providers, vendor: &str) -> Option<String> {
     let model = config.model.as_ref().or(config.settings.model.as_ref());
     match model.and_then(|model| providers.split(model)) {
@@ -76,7 +77,7 @@ pub fn of_api_call(job: &Job) -> String {
     job.services.providers.qualify(of_call(job, run_provider).unwrap_or_default(), run_provider)
 }
 
-/// `name`, if the operator lets calls choose it.
+/// Returns `name` if the operator lets calls choose that model. Otherwise it tells the user and returns `None`.
 pub fn listed<'a>(job: &Job, name: &'a str, provider: &str) -> Option<&'a str> {
     let is_it = |model: &String| model == name || model.split_once('/') == Some((provider, name));
     if job.config.settings.models.as_ref().is_none_or(|models| models.iter().chain(&job.config.model).any(is_it)) {

@@ -22,7 +22,8 @@ impl Backend for NoAgents {
     }
 }
 
-/// Stands for an embedding program, which is handed each attempt before any job is made.
+/// A placeholder for an embedding program. It is never asked, because the program is handed each attempt before any job
+/// is made.
 pub struct Hosted;
 
 impl Backend for Hosted {

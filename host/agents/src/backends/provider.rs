@@ -97,7 +97,7 @@ impl Provider {
         Ok(headers)
     }
 
-    /// Has its credentials redacted from now on.
+    /// Registers its key and headers, so that they are redacted from now on.
     pub fn register_secrets(&self) {
         if let Some(key) = self.key() {
             secrets::add(key);

@@ -177,7 +177,7 @@ impl ProviderError {
     }
 }
 
-/// The HTTP status that says most about the error. A code can stand in for a missing status, or sharpen a vague one.
+/// The HTTP status that best describes the error. A code in the body is used if the status is missing or less specific.
 fn effective_status(status: Option<u16>, error: &Value) -> Option<u16> {
     let of_code = |code: &str| {
         let code = code.to_lowercase();

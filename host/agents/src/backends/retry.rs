@@ -18,11 +18,11 @@ const FIRST_DELAY: Duration = Duration::from_millis(250);
 const MAX_DELAY: Duration = Duration::from_secs(30);
 /// A server that has never answered is more likely not started, or misspelled, than down for a moment.
 const FIRST_CONTACT_TIMEOUT: Duration = Duration::from_secs(10);
-/// So many failures in a row, over all calls, mean that the provider is down.
+/// This many failures in a row, over all calls, mean that the provider is down.
 const FAILURES_OF_AN_OUTAGE: u32 = 8;
-/// So many failures of one request, while all others succeed, mean that the fault is in the request.
+/// This many failures of one request, while all others succeed, mean that the fault is in the request.
 const MAX_OWN_FAILURES: u32 = 6;
-/// Each is paid for.
+/// The limit on unusable replies is low, because each one is paid for.
 const MAX_BAD_REPLIES: u32 = 4;
 
 static PROVIDERS: Mutex<BTreeMap<String, Health>> = Mutex::new(BTreeMap::new());
@@ -35,7 +35,7 @@ struct Health {
     failures_in_a_row: u32,
 }
 
-/// The means to change a request that cannot succeed as it is.
+/// A request that can be changed after an error shows that it cannot succeed as it is.
 pub trait Adjust {
     /// Returns whether the request is now different.
     fn adjust(&mut self, error: &ProviderError) -> bool;
@@ -48,7 +48,7 @@ impl Adjust for () {
     }
 }
 
-/// The tries of one request.
+/// The retry state of one request.
 pub struct Retry {
     provider: String,
     /// What messages call the model or the CLI.

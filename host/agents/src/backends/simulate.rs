@@ -21,7 +21,7 @@ const WORDS: [&str; 16] = [
 /// Below this depth only what the schema requires is made, so that recursive schemas end.
 const FULL_DEPTH: usize = 8;
 const MAX_DEPTH: usize = 60;
-/// Values and characters, over all the tries for one answer.
+/// The most values and characters that are generated over all the guesses for one answer.
 const FUEL: usize = 200_000;
 
 pub const REGISTRATION: Registration = Registration {
@@ -159,7 +159,7 @@ impl<'a> Generator<'a> {
         match parts.all("type").find(|kind| kind.is_string()).or(parts.get("type")) {
             Some(Value::String(kind)) => kind,
             Some(Value::Array(kinds)) if depth > FULL_DEPTH && kinds.contains(&json!("null")) => "null",
-            // A script has more to do with a value than with a null.
+            // A value exercises more of a script than a null does.
             Some(Value::Array(kinds)) => {
                 let kinds: Vec<_> = kinds.iter().filter_map(Value::as_str).filter(|&kind| kind != "null").collect();
                 self.rng.choice(kinds).unwrap_or("null")

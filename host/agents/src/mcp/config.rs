@@ -12,7 +12,7 @@ use crate::{Config, Error, McpServer};
 
 #[derive(Clone)]
 pub struct Defined {
-    /// The error says what is wrong with the definition. It troubles only a run that is granted this server.
+    /// The error says what is wrong with the definition. It affects only a run that is granted this server.
     pub server: Result<McpServer, String>,
     /// Where its command starts.
     pub dir: PathBuf,

@@ -17,7 +17,7 @@ pub struct CommandLine {
     pub commands: Vec<Vec<String>>,
     /// Whether it sends output to a file, other than a temporary one.
     pub writes_files: bool,
-    /// The part of it that could run something which `commands` does not show.
+    /// A part of the line that could run something which `commands` does not show, if there is one.
     pub unclear: Option<String>,
 }
 
@@ -50,7 +50,8 @@ impl CommandLine {
         line
     }
 
-    /// Notes what one node does, apart from its children. Returns whether that is all that it can do.
+    /// Records what one node does, apart from its children. Returns false if it could also do something that is not
+    /// recorded.
     fn take(&mut self, node: Node, text: &str) -> bool {
         let source = |node: Node| &text[node.byte_range()];
         let field = |name| node.child_by_field_name(name).map_or("", source);

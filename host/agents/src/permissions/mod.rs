@@ -26,7 +26,7 @@ pub enum Refusal {
     },
 }
 
-/// Rules of which one must allow each use of the tools that the list governs.
+/// A list of rules. Each use of a tool that the list applies to must be allowed by one of them.
 #[derive(Clone, Debug)]
 pub struct AllowList {
     pub applies_to: AppliesTo,
@@ -40,7 +40,7 @@ pub enum AppliesTo {
     Mcp,
 }
 
-/// What a call and its definition ask to be held to.
+/// The restrictions that a call and its definition ask for.
 #[derive(Clone, Debug, Default)]
 pub struct Restrictions {
     pub allow_lists: Vec<AllowList>,
@@ -102,7 +102,7 @@ impl Permissions {
         self.denials().any(|rule| rule.is_about(tool) && rule.is_whole())
     }
 
-    /// For each allow list that governs the tool, its rules about it.
+    /// For each allow list that applies to the tool, its rules about that tool.
     fn allowances(&self, tool: Tool) -> impl Iterator<Item = Vec<&Rule>> {
         let applies_to = move |list: &&AllowList| match list.applies_to {
             AppliesTo::AllTools => true,
@@ -113,7 +113,7 @@ impl Permissions {
         lists.map(move |list| list.rules.iter().filter(|rule| rule.is_about(tool)).collect())
     }
 
-    /// Whether the rules leave the call this tool, granted or not.
+    /// Whether the rules allow this tool, whether or not it is granted.
     pub fn lists(&self, tool: Tool) -> bool {
         let is_ruled_out = self.is_denied(tool) || (self.own.read_only && tool.edits_files());
         !is_ruled_out && self.allowances(tool).all(|rules| !rules.is_empty())
@@ -123,7 +123,7 @@ impl Permissions {
         self.own.allow_lists.iter().filter(|list| list.applies_to != AppliesTo::Bash)
     }
 
-    /// Whether the rules leave the call any tool of this server, granted or not.
+    /// Whether the rules allow any tool of this server, whether or not it is granted.
     pub fn lists_server(&self, server: &str) -> bool {
         let every_tool = format!("mcp__{server}__*");
         !self.own.read_only
@@ -131,7 +131,7 @@ impl Permissions {
             && self.mcp_lists().all(|list| list.rules.iter().any(|rule| rule.touches_server(server)))
     }
 
-    /// Whether the rules leave the call a tool of some server, whichever there are.
+    /// Whether the rules could allow some MCP tool. This does not look at which servers exist.
     pub fn may_list_servers(&self) -> bool {
         let names_mcp = |rule: &Rule| matches!(rule.subject, Subject::Mcp(_) | Subject::AnyTool);
         !self.denials().any(|rule| rule.subject == Subject::AnyTool)
@@ -144,7 +144,7 @@ impl Permissions {
             && self.mcp_lists().all(|list| list.rules.iter().any(|rule| rule.is_about_mcp(name)))
     }
 
-    /// Whether the call or its definition has any say on tools.
+    /// Whether the call or its definition restricts its tools at all.
     pub fn is_restricted(&self) -> bool {
         !self.own.allow_lists.is_empty() || !self.own.denials.is_empty() || self.own.read_only
     }
@@ -218,7 +218,7 @@ impl Permissions {
         }
         let needed = commands::grants_for_line(&line);
         if needed.is_empty() && !is_free {
-            // A command that is allowed because it only reads is held to that.
+            // A command that is allowed because it only reads runs with no grant that could change anything.
             return Ok(if self.has(&Grant::Secrets) { [Grant::Secrets].into() } else { Grants::new() });
         }
         let lacking: Grants = needed.into_iter().filter(|grant| !self.has(grant)).collect();
@@ -235,7 +235,8 @@ impl Permissions {
         Err(Refusal::Ungranted { grants: lacking, why })
     }
 
-    /// The grants that are lacking for all that these rules allow and the other rules leave.
+    /// The missing grants that the tools and commands in `rules` need. What the call's other rules forbid is not
+    /// counted.
     pub fn missing_grants(&self, rules: &[Rule]) -> Grants {
         let mut grants = Grants::new();
         for rule in rules {

@@ -9,7 +9,7 @@ use wfx_core::{CallId, Fault};
 
 use crate::fault::unavailable;
 
-/// Its name follows from the call, so that a later process can find a supervisor's lock.
+/// A temporary folder. Its name comes from the call's id, so that a later process can find a supervisor's lock on it.
 pub struct Scratch(PathBuf);
 
 impl Scratch {
@@ -31,7 +31,8 @@ impl Scratch {
         Self(std::env::temp_dir().join(format!("wfx-{:032x}", fastrand::u128(..))))
     }
 
-    /// The folder, made if need be: a supervisor that takes wfx for dead removes it.
+    /// Returns the folder, and creates it if it is missing. A supervisor that believes wfx to be dead may have removed
+    /// it.
     pub fn ensure(&self) -> Result<&Path, Fault> {
         match DirBuilder::new().mode(0o700).create(&self.0) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists || !Self::is_ours(&self.0) => {

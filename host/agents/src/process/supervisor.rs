@@ -1,8 +1,8 @@
 //! The supervisor: a second copy of this program that stands between wfx and each command it runs.
 //!
-//! The supervisor's standard input is a socket, on which it takes orders and reports exit codes. When that closes, because
-//! wfx stops the attempt or was killed, the supervisor ends the command and all that descends from it. On Linux orphans are
-//! handed to the supervisor, so not even a daemon with a session of its own gets away.
+//! The supervisor's standard input is a socket, on which it takes requests and reports exit codes. When that closes,
+//! because wfx stops the attempt or was killed, the supervisor ends the command and all that descends from it. On Linux
+//! orphans are handed to the supervisor, so not even a daemon with a session of its own gets away.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -29,7 +29,7 @@ pub const NAME: &str = "agent-keeper";
 /// Time for a command to remove its lock files after SIGTERM.
 const GRACE: Timespec = Timespec { tv_sec: 0, tv_nsec: 300_000_000 };
 
-/// What wfx sends, as a line of JSON each.
+/// What wfx sends to a supervisor. Each request is one line of JSON.
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     Run(Box<Launch>),
@@ -58,7 +58,7 @@ pub struct Launch {
     pub guard: Option<GitGuard>,
 }
 
-/// Sent back as a line of JSON, once nothing of the command can print any more.
+/// The supervisor sends this as a line of JSON, once no process of the command can print any more.
 #[derive(Serialize, Deserialize)]
 pub struct ExitReport {
     pub code: i32,
@@ -69,7 +69,8 @@ pub struct ExitReport {
 type Requests<'a> = BufReader<&'a UnixStream>;
 
 pub fn serve() -> io::Result<()> {
-    // Away from the terminal: Ctrl-C is for wfx to handle, and an agent must not type into the user's shell.
+    // A new session detaches it from the terminal. Ctrl-C is for wfx to handle, and an agent must not type into the
+    // user's shell.
     process::setsid()?;
     #[cfg(target_os = "linux")]
     process::set_child_subreaper(Some(process::getpid()))?;
@@ -77,7 +78,7 @@ pub fn serve() -> io::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut requests = BufReader::new(&socket);
     while let Some(request) = next_request(&mut requests) {
-        // Any other order was meant for a command that has ended since.
+        // Any other request was meant for a command that has ended since.
         let Request::Run(mut launch) = request else { continue };
         let program = launch.program.clone();
         let scratch = launch.scratch.take();
@@ -198,10 +199,11 @@ fn wait_for(leader: Pid) -> io::Result<i32> {
     }
 }
 
-/// Ends what the command left behind, and says if that worked. Each process that dies hands its own children to the supervisor.
+/// Ends what the command left behind, and says if that worked. Each process that dies hands its own children to the
+/// supervisor.
 fn kill_leftovers(leader: Pid) -> bool {
     let _ = process::kill_process_group(leader, Signal::KILL);
-    // Bounded, since a process that became another user cannot be killed.
+    // The loop has a limit, because a process that became another user cannot be killed.
     for _ in 0..1000 {
         while let Ok(Some(_)) = process::wait(WaitOptions::NOHANG) {}
         if matches!(process::wait(WaitOptions::NOHANG), Err(Errno::CHILD)) {

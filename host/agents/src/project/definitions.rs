@@ -43,7 +43,7 @@ pub struct Definition {
     pub notices: Vec<String>,
 }
 
-/// Every agent type by name. A broken file troubles only the calls that ask for it.
+/// Every agent type by name. A broken file affects only the calls that ask for it.
 pub struct Definitions(BTreeMap<String, Result<Arc<Definition>, String>>);
 
 impl Definitions {

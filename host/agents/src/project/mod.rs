@@ -1,6 +1,7 @@
 //! The workspace as a run finds it: its repository, and what it and the user have set up for agents.
 //!
-//! Only known names are looked up, from the repository's root down to the workspace, so a repository's size costs nothing.
+//! Only known names are looked up, from the repository's root down to the workspace, so a repository's size costs
+//! nothing.
 
 pub mod claude_settings;
 mod definitions;
@@ -28,7 +29,7 @@ use crate::{Config, Error};
 
 const MAX_MARKDOWN: u64 = 1 << 20;
 
-/// No path in it has a link, but for `home`.
+/// A workspace and its configuration for agents. Every path here except `home` has had its links resolved.
 pub struct Project {
     pub workspace: PathBuf,
     /// The folders from the repository's root down to the workspace.
@@ -49,7 +50,8 @@ pub struct Project {
     skills: OnceLock<Skills>,
 }
 
-/// Whose a file is. The project's may not lead outside the repository, and the user's may.
+/// Who owns a file. A link among the project's files may not lead outside the repository, while one among the user's
+/// may.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Owner {
     Project,
@@ -201,7 +203,8 @@ impl Source {
         self.plugin.as_ref().map_or_else(|| name.to_owned(), |plugin| format!("{plugin}:{name}"))
     }
 
-    /// Links are followed as far as the owner's may lead, and to each folder once.
+    /// Lists the Markdown files in the folder. Links are followed as far as [`Owner`] allows, and each folder is
+    /// visited once.
     fn markdown_files(&self, project: &Project) -> Vec<PathBuf> {
         let bound = if self.owner == Owner::Project { project.levels[0].clone() } else { "/".into() };
         if !self.folder.is_dir() || !resolve_links(&self.folder).starts_with(&bound) {
@@ -220,7 +223,7 @@ impl Source {
     }
 }
 
-/// Letter case is ignored, as some file systems do.
+/// Whether `path` is in `folder`. Letter case is ignored, because some file systems ignore it.
 fn is_within(path: &Path, folder: &Path) -> bool {
     let mut parts = path.iter();
     folder.iter().all(|part| parts.next().is_some_and(|own| own.eq_ignore_ascii_case(part)))

@@ -98,7 +98,8 @@ impl Schemas {
         self.run_blocking(&self.parse(schema)?, move |schema| schema.check(&answer)).await?
     }
 
-    /// Makes only the checks that are linear in the schema's size. The error is the message that `agent()` rejects with.
+    /// Makes only the checks that are linear in the schema's size. The error is the message that `agent()` rejects
+    /// with.
     pub(crate) fn parse(&self, text: &Json) -> Result<Arc<Schema>, String> {
         if let Some(schema) = self.cache.lock().by_text.get(text.as_str()) {
             return Ok(schema.clone());

@@ -1,4 +1,4 @@
-//! Bash.
+//! The Bash tool, which runs a confined shell command.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Edit and Write.
+//! The Edit and Write tools, which change files.
 
 use std::io;
 use std::path::Path;
@@ -84,7 +84,8 @@ fn overwrite(access: &FileAccess, path: &Path, content: &str) -> io::Result<()> 
     };
     let file = TextFile::new(&old);
     check_redaction_marks(access, &file.shown, content)?;
-    // A script sees line ends, and means what it writes. Only what Read had to hide from it is put back.
+    // A script sees the real line ends, so its text is written as given. Only the bytes that Read had to hide from it
+    // are put back.
     let new = if is_script && !content.contains(char::REPLACEMENT_CHARACTER) {
         file.with_own_bom(content)
     } else {
@@ -159,7 +160,7 @@ fn replace_text(access: &FileAccess, path: &Path, arguments: &EditArguments) -> 
     Ok(count)
 }
 
-/// Whoever was shown the mark in the place of a credential must not write it into a file.
+/// Refuses to write `[redacted]` where it may stand for a credential that the writer was not shown.
 fn check_redaction_marks(access: &FileAccess, old: &str, new: &str) -> io::Result<()> {
     if !new.contains(secrets::MARK) {
         return Ok(());

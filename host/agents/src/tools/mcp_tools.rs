@@ -13,7 +13,7 @@ use crate::job::Job;
 use crate::mcp::sanitize_name;
 use crate::permissions::Refusal;
 
-/// These two stand in for the MCP tools when there are too many to describe in every request.
+/// These two tools replace the MCP tools when there are too many to describe in every request.
 pub const SEARCH_TOOL: &str = "FindTools";
 pub const CALL_TOOL: &str = "CallTool";
 const MAX_DESCRIBED: usize = 30;
@@ -66,7 +66,8 @@ pub async fn search(job: &Job<'_>, Search { query }: Search) -> Result<Output, F
     Ok(if found.is_empty() { "No tool matches.".to_owned() } else { found.join("\n") }.into())
 }
 
-/// The MCP tools that an agent has. With `skip_loaded_by_claude_code`, it leaves out the servers that Claude Code loads itself.
+/// The MCP tools that an agent has. With `skip_loaded_by_claude_code`, it leaves out the servers that Claude Code loads
+/// itself.
 async fn all_specs(job: &Job<'_>, skip_loaded_by_claude_code: bool) -> Result<Vec<ToolSpec>, Fault> {
     let servers = job.servers;
     let permissions = &job.spec.permissions;

@@ -1,4 +1,4 @@
-//! Read.
+//! The Read tool, which gives the text of a file or attaches a picture or a PDF.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};

@@ -14,7 +14,7 @@ pub async fn run(job: &Job<'_>, line: &str, input: String) -> Result<String, Fau
     if job.spec.is_simulated {
         return Ok(simulated());
     }
-    // JSON can spell a byte as six.
+    // Escaping can turn one byte of output into six bytes of JSON.
     let limit = if job.spec.is_step() { job.attempt.max_answer as usize / 7 } else { MAX_OUTPUT };
     let mut output = Excerpt::new(limit);
     let launch = Launch { input, ..command::shell(job, &format!("exec 2>&1\n{line}"))?.into() };

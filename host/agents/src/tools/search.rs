@@ -254,7 +254,8 @@ impl FirstResults {
     }
 }
 
-/// Matches a path relative to the search's folder or to the workspace, or an absolute one. A leading `!` turns it round.
+/// Matches a path relative to the search's folder or to the workspace, or an absolute one. A leading `!` turns it
+/// round.
 fn path_filter(glob: &str) -> Result<(GlobMatcher, bool), Failure> {
     let bare = glob.trim_start_matches('!');
     let matcher = GlobBuilder::new(bare.trim_start_matches("./")).literal_separator(true).build().map_err(invalid)?;

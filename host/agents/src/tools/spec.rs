@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 pub struct ToolSpec {
     pub name: String,
     pub description: String,
-    /// Of its arguments.
+    /// The JSON Schema of its arguments.
     pub schema: Value,
 }
 
@@ -15,13 +15,14 @@ impl ToolSpec {
         Self { name: name.into(), description: description.into(), schema }
     }
 
-    /// As an MCP server lists it.
+    /// The tool in the form in which an MCP server lists it.
     pub fn to_json(&self) -> Value {
         json!({"name": self.name, "description": self.description, "inputSchema": self.schema})
     }
 }
 
-/// The schema of an object with these fields, each a name, a type and a description. The first `required` must be given.
+/// The schema of an object with these fields, each a name, a type and a description. The first `required` must be
+/// given.
 pub fn object_schema(required: usize, fields: &[(&str, &str, &str)]) -> Value {
     let field = |&(name, kind, about): &(&str, &str, &str)| (name.into(), json!({"type": kind, "description": about}));
     let properties: serde_json::Map<_, _> = fields.iter().map(field).collect();

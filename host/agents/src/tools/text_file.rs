@@ -18,7 +18,8 @@ const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct TextFile<'a> {
     bytes: &'a [u8],
     pub shown: String,
-    /// Pairs of a place in `shown` and the same place in `bytes`. From each on, the two run alike until the next.
+    /// Pairs of an offset in `shown` and the matching offset in `bytes`. Between two pairs, both advance by the same
+    /// amount.
     anchors: Vec<(usize, usize)>,
     is_utf8: bool,
     has_crlf: bool,
@@ -81,7 +82,8 @@ impl<'a> TextFile<'a> {
         let mut copied = 0;
         for range in ranges {
             let changes = self.changes(range.clone(), new);
-            // All hidden bytes look alike, so once some are taken out, there is no telling which were meant.
+            // Every invalid byte is shown as U+FFFD. If some are removed and others stay, nothing says which ones were
+            // meant.
             let removes_hidden = changes.iter().any(|(old, _)| self.hidden(old.clone()).next().is_some());
             if removes_hidden
                 && new.contains(char::REPLACEMENT_CHARACTER)
@@ -135,7 +137,8 @@ impl<'a> TextFile<'a> {
         changed.map(in_bytes).collect()
     }
 
-    /// Lines. In a file that is not UTF-8, whatever is not ASCII stands apart, so that a change beside it leaves it alone.
+    /// Splits a text into lines for the diff. In a file that is not UTF-8, each character outside ASCII is a part of
+    /// its own, so that a change beside it leaves it alone.
     fn parts<'t>(&self, text: &'t str) -> Vec<&'t str> {
         let stands_apart = |c: char| !self.is_utf8 && !c.is_ascii();
         let mut parts = Vec::new();

@@ -100,7 +100,7 @@ async fn search(job: &Job<'_>, Arguments { query }: Arguments) -> Result<Output,
     Ok(format!("{text}\n\nSources:\n{}", sources.join("\n")).into())
 }
 
-/// What only the operator can mend suspends the run. Of anything else the caller is told.
+/// A problem that only the operator can fix suspends the run. Any other is reported to the caller.
 fn failure(fault: Fault) -> Failure {
     match fault.kind {
         FaultKind::Unavailable => fault.into(),

@@ -36,7 +36,8 @@ impl Bounds {
         Ok(path)
     }
 
-    /// The same for the place where a search starts. Each file that it meets must pass [`Bounds::check_file`].
+    /// Locates the folder or file where a search starts. Each file that the search finds must still pass
+    /// [`Bounds::check_file`].
     pub fn locate_folder(&self, tool: Tool, given: &str) -> Result<PathBuf, Refusal> {
         let named = self.absolute(given);
         let path = resolve_links(&named);

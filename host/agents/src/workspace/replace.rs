@@ -53,7 +53,7 @@ fn swap(folder: &Dir, name: &OsStr, content: &[u8], old: Option<&(Metadata, File
         temporary.write_all(content)?;
         temporary.sync_data()
     };
-    // A file has one name for its drafts, so the next write removes one that a crash left.
+    // The temporary name depends only on the file's name, so the next write removes one that a crash left behind.
     let mut hasher = DefaultHasher::new();
     name.hash(&mut hasher);
     let temporary = format!(".wfx-{:016x}.tmp", hasher.finish());

@@ -15,7 +15,7 @@ use super::{Bounds, withheld};
 use crate::paths::resolve_links;
 use crate::permissions::Tool;
 
-/// A folder that changed this recently could change again without its time moving.
+/// The time of a folder that changed this recently is not trusted, because it could change again within the same tick.
 const SETTLING_SECONDS: i64 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-//! What a model is told and offered for one call, and how its answer is recognised.
+//! The system prompt and the tools that a model is given for one call, and how its answer is recognised.
 
 use serde_json::{Value, json};
 use wfx_core::{Fault, Json, Message, Mode};

@@ -15,7 +15,7 @@ use crate::backends::retry::{Adjust, Retry};
 use crate::fault::{fatal, unavailable};
 use crate::job::Job;
 
-/// What stands in for a count of tokens that a server does not report, so that a budget still binds.
+/// Tokens are estimated at this rate when a server reports none, so that a budget still applies.
 const BYTES_PER_TOKEN: usize = 4;
 
 /// One attempt's conversation with a model.
@@ -41,7 +41,7 @@ impl<'a> Conversation<'a> {
         Ok(Self { job, name, provider, format, prompt, workarounds, history })
     }
 
-    /// The model's next message, which is whole, and what it used.
+    /// Gets the model's next complete message and its usage, retrying as needed.
     pub async fn next_message(&mut self) -> Result<(Message, Usage), Fault> {
         let job = self.job;
         let mut retry = Retry::new(&self.name);
@@ -171,7 +171,8 @@ impl<'a> Conversation<'a> {
     }
 }
 
-/// The output of a reply that is still coming. It stays in the call's cost if the call is stopped meanwhile.
+/// The estimated output tokens of a reply that is still streaming. They stay in the call's cost if the call is stopped
+/// before the reply ends.
 struct RunningEstimate<'a> {
     job: &'a Job<'a>,
     tokens: u64,

@@ -14,7 +14,7 @@ pub struct History {
 }
 
 impl History {
-    /// The last `own` of the messages are the present call's.
+    /// The last `own` messages belong to the present call, and the others to earlier calls of its session.
     pub fn new(messages: Vec<Arc<Message>>, own: usize) -> Self {
         Self { prompt: messages.len() - own, messages }
     }
@@ -27,7 +27,7 @@ impl History {
         &self.messages
     }
 
-    /// Gives up the replies as they came, for a server that no longer takes them. Returns whether there were any.
+    /// Drops the saved original replies, for a server that no longer accepts them. Returns whether there were any.
     pub fn forget_originals(&mut self) -> bool {
         let mut found = false;
         for message in &mut self.messages {

@@ -1,6 +1,7 @@
-//! Mends the JSON of a server that cuts its text into events by UTF-16 code units.
+//! Repairs the JSON of a server that cuts its text into events by UTF-16 code units.
 //!
-//! Such a server can end one event's string with `\ud83d` and begin the next one's with `\ude00`. Neither is valid alone.
+//! Such a server can end one event's string with `\ud83d` and begin the next one's with `\ude00`. Neither is valid
+//! alone.
 
 const ESCAPE_LENGTH: usize = r"\uD800".len();
 

@@ -1,4 +1,5 @@
-//! A history as one model is shown it: each tool call with its result, and the model's own replies as they came.
+//! A history prepared for one model. Each tool call is paired with its result, and the model's own replies are kept as
+//! they came.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -25,11 +26,11 @@ pub enum Turn<'a> {
     Assistant(Exchange<'a>),
 }
 
-/// A reply of a model's, and what its tool calls gave.
+/// One reply of a model, with the results of its tool calls.
 pub struct Exchange<'a> {
     pub text: &'a str,
     pub calls: Vec<Call<'a>>,
-    /// One for each call.
+    /// There is one result for each call.
     pub results: Vec<ToolResult<'a>>,
     /// The reply in the provider's own form, if the model that reads it wrote it.
     pub original: Option<Value>,
@@ -106,7 +107,7 @@ impl<'a> Transcript<'a> {
         transcript
     }
 
-    /// What to keep of a reply to this transcript, so that it can go back as it came.
+    /// Returns what the journal keeps of a reply to this transcript, so that it can later be sent back unchanged.
     pub fn to_saved(&self, is_signed: bool, original: Value) -> Json {
         let digest = match &self.hash {
             _ if !is_signed => String::new(),
@@ -169,12 +170,13 @@ pub fn calls(tool_calls: &[ToolCall]) -> Vec<Call<'_>> {
     calls
 }
 
-/// Providers reject a history with malformed arguments in it, even their own.
+/// The arguments if they are an object, and otherwise an empty one. Providers reject a history with malformed
+/// arguments, even if their own model wrote them.
 pub fn object(arguments: &Json) -> Value {
     arguments.decode().ok().filter(Value::is_object).unwrap_or_else(|| json!({}))
 }
 
-/// Providers want a result for every call, also for one that a crash left without.
+/// Finds the result of each call. Providers require one, so a call that a crash left without gets a placeholder.
 fn results_of<'a>(calls: &[Call], later: &'a [Arc<Message>]) -> Vec<ToolResult<'a>> {
     let mut saved = later.iter().map_while(|message| match &**message {
         Message::Tool { output, failed, media, .. } => Some(ToolResult { output, failed: *failed, media }),
@@ -193,7 +195,8 @@ impl<'a> Exchange<'a> {
         self.calls.iter().zip(&self.results)
     }
 
-    /// Only some providers take a picture inside a tool's result, and all take one from the user.
+    /// The pictures and PDFs among the results. They are sent as a user's message, because only some providers accept
+    /// them in a tool's result.
     pub fn media(&self) -> impl Iterator<Item = &'a Media> {
         self.results.iter().flat_map(|result| result.media)
     }

@@ -1,4 +1,4 @@
-//! What a run leaves out of its requests, or says otherwise, after a server has rejected one.
+//! The changes that wfx makes to its requests after a server has rejected one.
 //!
 //! Servers that share a format differ in the fields that they take, and say so only when they reject one.
 
@@ -78,14 +78,16 @@ impl Workarounds {
         !self.left_out.contains(part)
     }
 
-    /// Gives up the part of the request that the error names. Like the others here, returns whether anything changed.
+    /// Leaves out the part of the request that the error names. This and the methods below return whether anything
+    /// changed.
     pub fn leave_out_field(&mut self, error: &ProviderError) -> bool {
         let named = OPTIONAL.iter().find(|(part, phrases)| self.allows(part) && error.mentions(phrases));
         let Some((part, _)) = named else { return false };
         self.left_out.insert(part)
     }
 
-    /// Anthropic's format needs a limit on each reply, and each model has its own highest.
+    /// Halves the default token limit if the error says that it is too high. Anthropic's format requires a limit, and
+    /// each model has its own maximum.
     pub fn halve_limit(&mut self, error: &ProviderError) -> bool {
         let is_too_high = error.mentions(&["max_tokens"]) && !error.mentions(&["budget_tokens"]);
         let can_halve = is_too_high && self.halvings < MAX_HALVINGS;
@@ -101,7 +103,7 @@ impl Workarounds {
         error.mentions(&["effort", "reasoning", "think", "budget"]) && self.rejected_efforts.insert(sent)
     }
 
-    /// The context that Ollama is asked for comes from a guess, which dense text can exceed.
+    /// Doubles the context that Ollama is asked for. Its size is an estimate, which dense text can exceed.
     pub fn widen_context(&mut self) -> bool {
         let can_widen = self.doublings < MAX_DOUBLINGS;
         if can_widen {

@@ -18,7 +18,7 @@ pub struct Bridge<'a> {
 pub struct Response {
     /// `None` for a notification.
     pub message: Option<Value>,
-    /// What MCP cannot hand to a model.
+    /// PDFs that the tool returned, which MCP has no way to pass to a model.
     pub documents: Vec<Media>,
 }
 

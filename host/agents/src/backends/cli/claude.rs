@@ -227,7 +227,7 @@ pub struct Stream {
     structured: Option<String>,
     /// Whether the model is writing a message, whose tokens are reported only at its end.
     is_mid_message: bool,
-    /// What ends the attempt once that message has been counted.
+    /// A fault that ends the attempt as soon as that message's tokens have been counted.
     fault: Option<Fault>,
     /// Whether Claude Code has said that the subscription's limit is reached.
     is_limit_reached: bool,
@@ -299,7 +299,7 @@ impl Events for Stream {
             (Some("rate_limit_event"), _) => {
                 let info = &event["rate_limit_info"];
                 let has_overage = info["overageStatus"].as_str().is_some_and(|status| status.starts_with("allowed"));
-                // A passing limit on the rate of requests is of no window's type.
+                // A subscription's limit names its window in `rateLimitType`. A temporary rate limit does not.
                 self.is_limit_reached =
                     info["status"] == "rejected" && info["rateLimitType"].is_string() && !has_overage;
             }

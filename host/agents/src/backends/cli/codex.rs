@@ -25,7 +25,7 @@ use crate::{Config, Error, prompts};
 /// Each of these would act outside the grants, or outside the call.
 const DISABLED_FEATURES: &str =
     "shell_tool apps plugins hooks goals multi_agent view_image browser_use computer_use image_generation";
-/// Its patch tool has no switch, so its sandbox is left nothing to read or write.
+/// Codex's patch tool cannot be turned off, so its sandbox is given nothing to read or write.
 const CONFINED_SETTINGS: [&str; 4] = [
     "default_permissions='wfx'",
     "permissions.wfx={network={enabled=false},filesystem={':minimal'='read'}}",
@@ -85,7 +85,8 @@ async fn answer(job: &Job<'_>) -> Result<String, Fault> {
     }
 }
 
-/// Codex sends no new instructions on resume, and would send a schema as strict, which few are. So all is in the prompt.
+/// Builds the prompt, which also holds the instructions and the schema. Codex ignores new instructions on resume, and
+/// it would send a schema in strict mode, which few schemas satisfy.
 fn prompt(driver: &Driver, bridge: &Bridge) -> String {
     let job = driver.job;
     let mut parts = Vec::new();
@@ -201,7 +202,8 @@ fn command(driver: &Driver, bridge: &Bridge, socket: &Path) -> Result<Command, F
     Ok(command)
 }
 
-/// The MCP servers in the user's Codex settings. Their tools are no grant's, and Codex has no switch for them all.
+/// The MCP servers in the user's Codex settings. No grant covers their tools, and Codex can only turn them off one by
+/// one.
 fn mcp_servers(job: &Job) -> Vec<String> {
     let home = || Some(std::env::home_dir()?.join(".codex"));
     let read = |folder: PathBuf| std::fs::read_to_string(job.dir.join(folder).join("config.toml")).ok()?.parse().ok();

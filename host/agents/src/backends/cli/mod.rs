@@ -22,7 +22,7 @@ use crate::job::Job;
 use crate::process::{self, Exit, Launch, Lines, Process};
 use crate::prompts;
 
-/// The reserved answer with which an agent asks for a grant.
+/// An agent asks for a grant by starting its answer with this.
 const GRANT_REQUEST_PREFIX: &str = "WFX_NEEDS_GRANT:";
 
 /// A history that the CLI holds.
@@ -30,7 +30,7 @@ const GRANT_REQUEST_PREFIX: &str = "WFX_NEEDS_GRANT:";
 struct SavedSession {
     id: String,
     cursor: Option<Json>,
-    /// Whether it is this call's, to be resumed, or an earlier call's, to be copied.
+    /// True if this call began the history, which is then resumed. An earlier call's history is copied instead.
     own: bool,
 }
 
@@ -79,7 +79,7 @@ pub fn interpret(job: &Job, pieces: &[&[u8]]) -> Result<Option<String>, Fault> {
     }
 }
 
-/// One attempt's dealings with a CLI, over one launch or several.
+/// Drives a CLI through one attempt, which may launch it several times.
 struct Driver<'a> {
     job: &'a Job<'a>,
     name: &'static str,
@@ -124,7 +124,7 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// Tells the agent of the reserved answer.
+    /// Tells the agent how to ask for a grant.
     fn grant_advice(&self) -> String {
         if !self.job.spec.has_tools() {
             return String::new();
@@ -137,7 +137,7 @@ impl<'a> Driver<'a> {
         )
     }
 
-    /// Ends the attempt if `text` holds the reserved answer.
+    /// Ends the attempt if `text` asks for a grant.
     fn check_text(&self, text: &str) -> Result<(), Fault> {
         let asked = text
             .lines()

@@ -28,7 +28,7 @@ pub struct Environment {
     pub variables: Vec<(OsString, OsString)>,
     /// Files that the variables name, which the command must be able to read.
     pub files: Vec<PathBuf>,
-    /// They win over the repository's own.
+    /// Git settings that override the repository's own.
     pub git_settings: Vec<(String, String)>,
 }
 

@@ -1,4 +1,5 @@
-//! Covers the files that a command must not see, and keeps git from taking a cover for a change.
+//! Hides files from a command by mounting a placeholder, called a cover, over each. It also keeps git from seeing a
+//! cover as a change.
 //!
 //! Git is told to ignore a covered file that it does not track. For one that it tracks, the cover has the file's size,
 //! and a filter gives git the content that it already has. So `git status` is clean and `git commit -a` is harmless.

@@ -1,6 +1,7 @@
 //! Confines the commands of agents and of `tool()` to the grants.
 //!
-//! `layout` decides what a command may see, as a [`Policy`]. A [`Mechanism`] enforces it, once `probe` has seen it hold.
+//! `layout` decides what a command may see, as a [`Policy`]. A [`Mechanism`] enforces it, once `probe` has seen it
+//! hold.
 
 mod bubblewrap;
 mod environment;

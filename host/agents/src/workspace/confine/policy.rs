@@ -21,7 +21,7 @@ pub enum Access {
     Replaced(PathBuf),
 }
 
-/// The rule of the nearest path above decides, and what is under no rule is out of reach.
+/// The access to a path is that of its nearest ancestor in `paths`. A path with no such ancestor is out of reach.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Policy {
     /// A folder comes before all that is in it.

@@ -59,7 +59,7 @@ async fn attempt_escape(mechanism: &Mechanism, folder: &Path) -> io::Result<()> 
     Err(io::Error::other(problem))
 }
 
-/// The confined side. It tries each thing, and the other side looks at what came of it.
+/// Runs inside the confinement. It tries each forbidden action, and the parent process checks which ones took effect.
 pub fn run_probe(arguments: &[OsString]) {
     for name in ["allowed", "withheld", "../outside"] {
         println!("{}", fs::read_to_string(name).unwrap_or_default());

@@ -130,7 +130,8 @@ impl<'a> Shell<'a> {
         self.job.run_blocking(move |stop| scanner.scan(&bounds, roots, &stop)).await
     }
 
-    /// `shows_more` says that the rest of the checkout is in sight for git's sake alone.
+    /// Covers what the command must not see. `shows_more` means that the rest of the checkout is visible only because
+    /// git needs it.
     async fn cover(
         &mut self,
         findings: &[(PathBuf, Finding)],

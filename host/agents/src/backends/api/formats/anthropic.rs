@@ -19,8 +19,8 @@ impl WireFormat for Anthropic {
         let default_limit: u32 = if generation(request.model) >= (4, 8) { 128_000 } else { 64_000 };
         let max_tokens = request.max_tokens.unwrap_or(default_limit >> request.workarounds.halvings);
         let mut body = json!({"model": request.model, "max_tokens": max_tokens, "stream": true});
-        // Calls share the start, and the next turn shares the whole. Storing costs extra, so a request that no other
-        // can follow is not stored.
+        // The system prompt is cached because calls share it, and the history because the next turn repeats it. Caching
+        // costs extra, so the history is not cached when no request can follow.
         let mark = |block: &mut Value| {
             if request.workarounds.allows("cache_control") {
                 block["cache_control"] = json!({"type": "ephemeral"});
@@ -58,7 +58,7 @@ impl WireFormat for Anthropic {
         match text(&event["type"]) {
             "message_start" => {
                 count(&event["message"]["usage"], reply);
-                // That count is of the first token or two.
+                // At this point the output count covers only the first token or two.
                 reply.output_tokens = None;
             }
             "content_block_start" if event["content_block"].is_object() => blocks.push(event["content_block"].clone()),
@@ -111,7 +111,7 @@ impl WireFormat for Anthropic {
                 calls.push(call);
             }
         }
-        // The server writes blank text at times, and rejects it always.
+        // The server sometimes writes a blank text block, but rejects a history that holds one.
         array(&mut content).retain(|block| block["type"] != "text" || !text(&block["text"]).trim().is_empty());
         (answer, calls, content)
     }

@@ -1,7 +1,7 @@
 //! Joins the fragments in which Chat Completions streams its tool calls.
 //!
-//! OpenAI gives each call an index of its own, and sends its id and name once. Other servers give every call the index 0
-//! or none, give no id or a new one on each fragment, or repeat the name.
+//! OpenAI gives each call an index of its own, and sends its id and name once. Other servers give every call the index
+//! 0 or none, give no id or a new one on each fragment, or repeat the name.
 
 use serde_json::{Value, json};
 

@@ -37,10 +37,12 @@ pub trait WireFormat: Sync {
     /// Adds an event of the stream to the reply.
     fn add_event(&self, event: Value, reply: &mut Reply);
 
-    /// The text and the tool calls in a whole reply's content, and that content as it goes back.
+    /// Returns the text and the tool calls of a complete reply, and its content in the form in which it is sent back in
+    /// later requests.
     fn finish(&self, content: Value) -> (String, Vec<ToolCall>, Value);
 
-    /// A reply in this format, for one that has no original.
+    /// Builds a reply in this format from its text and tool calls, for when the original was not saved or came from
+    /// another model.
     fn rebuild(&self, model: &str, text: &str, calls: &[Call]) -> Value;
 
     /// Whether this reply has reasoning that is signed for the whole history before it.
@@ -54,7 +56,7 @@ pub trait WireFormat: Sync {
 }
 
 pub struct Request<'a> {
-    /// Without the provider.
+    /// The model's name, without its provider.
     pub model: &'a str,
     pub system: &'a str,
     pub turns: &'a [Turn<'a>],
@@ -70,16 +72,16 @@ pub struct Request<'a> {
     pub workarounds: &'a Workarounds,
 }
 
-/// A reply while it comes.
+/// A reply that is being assembled from the events of a stream.
 #[derive(Default)]
 pub struct Reply {
-    /// In the format's own form.
+    /// What the model has written, as this format's JSON.
     pub content: Value,
     /// `None` until the server has said why the model stopped.
     pub ending: Option<Result<(), ProviderError>>,
     /// Whether the stream's last event has come.
     pub is_over: bool,
-    /// How much the model has written.
+    /// How many bytes the model has written.
     pub bytes: usize,
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
@@ -98,7 +100,7 @@ impl Reply {
     }
 }
 
-/// The call that `text` spells, if it is nothing but a call of one of these tools.
+/// Returns the tool call that `text` holds as JSON, if it is nothing but a call of one of these tools.
 pub fn call_in_text(text: &str, tools: &[ToolSpec]) -> Option<ToolCall> {
     let call: Value = serde_json::from_str(text).ok()?;
     let is_call = call["arguments"].is_object() && tools.iter().any(|tool| call["name"] == tool.name);
@@ -119,7 +121,7 @@ fn tool_call(id: &Value, name: &Value, arguments: &Value) -> ToolCall {
     ToolCall { id, name: text(name).to_owned(), arguments }
 }
 
-/// Mends arguments that travel as a string, if they would be rejected when they go back.
+/// Replaces arguments that are sent as a string, if the server would reject them in a later request.
 fn repair_arguments(sent: &mut Value, call: &ToolCall) {
     if !serde_json::from_str(text(sent)).is_ok_and(|arguments: Value| arguments.is_object()) {
         *sent = object(&call.arguments).to_string().into();

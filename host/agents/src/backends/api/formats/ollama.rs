@@ -11,7 +11,7 @@ use super::{
 use crate::backends::provider_error::ErrorKind;
 use crate::tools::spec::ToolSpec;
 
-/// The room for a reply that has no limit of its own, and for each picture.
+/// The tokens to reserve for a reply that has no limit of its own, and for each picture.
 const REPLY_TOKENS: usize = 4096;
 const PICTURE_TOKENS: usize = 2048;
 const BYTES_PER_TOKEN: usize = 3;
@@ -125,7 +125,7 @@ impl Ollama {
 }
 
 fn schema_of_call(tool: &ToolSpec) -> Value {
-    // A reference would lead astray inside another schema.
+    // A `$ref` would point at the wrong place once this schema is nested in another.
     let has_references = tool.schema.to_string().contains("$ref");
     let arguments = if has_references { json!({"type": "object"}) } else { tool.schema.clone() };
     let properties = json!({"name": {"const": tool.name}, "arguments": arguments});

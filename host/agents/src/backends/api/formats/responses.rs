@@ -119,7 +119,8 @@ impl WireFormat for Responses {
 impl Responses {
     fn add_exchange(&self, input: &mut Vec<Value>, model: &str, exchange: &Exchange) {
         let mut reply = items(&self.replay(model, exchange)).to_vec();
-        // The server would look for bare reasoning in its store, and for the reasoning that goes with an item's id.
+        // A reasoning item with no content would make the server look in its store, where nothing was saved. So would
+        // the id of an item that followed such reasoning.
         let is_bare = |item: &Value| {
             item["type"] == "reasoning" && item["encrypted_content"].is_null() && items(&item["content"]).is_empty()
         };
