@@ -143,9 +143,6 @@ impl Schema {
             return Err("it must be an object, such as {type: 'object', properties: {…}}".into());
         }
         let patterns = shape::check(&value)?;
-        for pattern in &patterns {
-            shape::check_pattern(pattern)?;
-        }
         shape::check_keywords(&value).map_err(|error| describe(&error))?;
         Ok(Self { value, patterns, compiled: OnceLock::new() })
     }

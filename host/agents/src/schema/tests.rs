@@ -48,9 +48,17 @@ fn a_plainly_invalid_schema_is_refused_without_compiling() {
         json!({"pattern": "^(?!a)"}),
         json!({"pattern": "(a"}),
         json!({"pattern": "a".repeat(MAX_BYTES / 2)}),
+        json!({"pattern": "\\cA".repeat(10_000)}),
+        json!({"pattern": format!("(?i){}", "\\p{Any}".repeat(4000))}),
     ] {
         assert!(parse(&schema).is_err_and(|why| why.starts_with("invalid schema")), "{schema}");
     }
+}
+
+#[test]
+fn a_field_named_pattern_in_an_example_is_not_taken_for_a_pattern() {
+    let schema = json!({"properties": {"pattern": {"type": "string"}}, "examples": [{"pattern": "^(?!a)("}]});
+    assert!(check(schema, json!({"pattern": "*.rs"})).is_ok());
 }
 
 #[test]
