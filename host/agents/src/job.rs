@@ -188,7 +188,10 @@ impl<'a> Job<'a> {
 
     /// Whether this call may have been shown the mark in the place of a credential.
     pub fn has_redacted(&self) -> bool {
-        let shows_mark = |message: &Arc<Message>| matches!(&**message, Message::Tool { output, .. } if output.contains(secrets::MARK));
+        let shows_mark = |message: &Arc<Message>| match &**message {
+            Message::Tool { output, .. } => output.contains(secrets::MARK),
+            _ => false,
+        };
         self.run.has_redacted.load(Ordering::Relaxed)
             || self.attempt.earlier.iter().flatten().chain(&self.attempt.own).any(shows_mark)
     }

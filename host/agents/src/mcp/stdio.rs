@@ -21,7 +21,8 @@ pub struct Stdio {
 impl Stdio {
     /// The process ends when this is dropped. If it ends first, `ended` is told why.
     pub fn new(process: Process, ended: Arc<OnceLock<String>>) -> Self {
-        let ((outgoing, to_send), (received, incoming)) = (mpsc::unbounded_channel(), mpsc::channel(16));
+        let (outgoing, to_send) = mpsc::unbounded_channel();
+        let (received, incoming) = mpsc::channel(16);
         tokio::spawn(async move {
             if let Err(why) = pump(process, to_send, &received).await {
                 ended.get_or_init(|| why);

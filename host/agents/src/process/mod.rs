@@ -189,7 +189,7 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         let Some(Supervisor { mut process, mut socket, .. }) = self.supervisor.take() else { return };
-        let stop = serde_json::to_string(&Request::Stop).expect("an order serialises") + "\n";
+        let stop = serde_json::to_string(&Request::Stop).expect("a request serialises") + "\n";
         let _ = socket.get_mut().get_mut().try_write(stop.as_bytes());
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             self.tasks.spawn_on(async move { process.wait().await }, &runtime);

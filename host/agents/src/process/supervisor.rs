@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use crate::workspace::GitGuard;
 
 /// The supervisor's `argv[0]`. It avoids the word wfx, so that killing wfx by name leaves the supervisor to clean up.
-pub const NAME: &str = "agent-keeper";
+pub const NAME: &str = "agent-supervisor";
 
 /// Time for a command to remove its lock files after SIGTERM.
 const GRACE: Timespec = Timespec { tv_sec: 0, tv_nsec: 300_000_000 };

@@ -162,7 +162,8 @@ fn data_url(media: &Media) -> String {
 
 /// A tool as Chat Completions and Ollama take it.
 fn function(tool: &ToolSpec) -> Value {
-    json!({"type": "function", "function": {"name": tool.name, "description": tool.description, "parameters": tool.schema}})
+    let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
+    json!({"type": "function", "function": function})
 }
 
 /// Some servers leave a model's reasoning at the start of its text.
