@@ -1,11 +1,10 @@
 //! What the core asks of a back end, and what comes back.
 
-use std::ops::AddAssign;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CallId, Dialect, Hash, Issued, Json, Message, Missing, Options, is_default};
+use crate::{CallId, Dialect, Hash, Issued, Json, Message, Missing, Options, Usage, is_default};
 
 /// What the back end makes of a call before it starts.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -148,38 +147,5 @@ pub enum FaultKind {
 impl Fault {
     pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), raw: None, tool_error: None, missing: Missing::default() }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Usage {
-    /// Cached tokens included.
-    pub input_tokens: u64,
-    pub output_tokens: u64,
-    #[serde(skip_serializing_if = "is_default")]
-    pub cached_tokens: u64,
-    #[serde(skip_serializing_if = "is_default")]
-    pub tool_calls: u64,
-}
-
-impl AddAssign for Usage {
-    fn add_assign(&mut self, more: Self) {
-        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
-        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
-        self.cached_tokens = self.cached_tokens.saturating_add(more.cached_tokens);
-        self.tool_calls = self.tool_calls.saturating_add(more.tool_calls);
-    }
-}
-
-impl Usage {
-    /// What this counts that `counted` does not.
-    pub fn beyond(self, counted: Self) -> Self {
-        Self {
-            input_tokens: self.input_tokens.saturating_sub(counted.input_tokens),
-            output_tokens: self.output_tokens.saturating_sub(counted.output_tokens),
-            cached_tokens: self.cached_tokens.saturating_sub(counted.cached_tokens),
-            tool_calls: self.tool_calls.saturating_sub(counted.tool_calls),
-        }
     }
 }

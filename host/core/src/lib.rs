@@ -21,6 +21,7 @@ mod session;
 mod state;
 mod summary;
 mod turn;
+mod usage;
 mod walk;
 
 pub use attempt::*;
@@ -40,4 +41,5 @@ pub use session::*;
 pub use state::*;
 pub use summary::*;
 pub use turn::*;
+pub use usage::*;
 pub use walk::*;
