@@ -1,44 +1,30 @@
-//! The door to every back end and to `tool()`, and the rules that hold for all of them.
+//! The entry point for every `agent()` and `tool()` call, which applies the rules that all back ends share.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering;
 
 use wfx_core::{
     Attempt, CallId, Cost, Fault, FaultKind, Grant, Grants, Json, Missing, Options, Report, Terms, ToolError,
 };
 
 use crate::backends::providers::Providers;
-use crate::backends::{self, Backend, Nature, api, cli, models};
-use crate::job::{Job, fatal};
-use crate::plan::{Kind, Plan};
-use crate::process::{Keepers, Scratch, allow_more_files};
-use crate::project::Project;
-use crate::schema::{Schemas, TOO_COSTLY};
-use crate::tools::mcp::Servers;
+use crate::backends::{self, Backend, BackendKind, cli, models};
+use crate::call_spec::{CallKind, CallSpec};
+use crate::context::RunContext;
+use crate::fault::fatal;
+use crate::job::Job;
+use crate::paths::resolve_links;
+use crate::process::{Scratch, allow_more_files};
+use crate::schema::{Schema, TOO_COSTLY};
+use crate::services::Services;
 use crate::tools::{route, step};
-use crate::workspace::confine::Logins;
-use crate::workspace::real;
-use crate::workspace::worktree::Tree;
-use crate::{BackendChoice, Config, Error, Link, Provider, secrets};
+use crate::workspace::worktree::CallWorktree;
+use crate::{BackendChoice, Config, Error, Link, secrets};
 
 /// Carries out the calls of one run.
 pub struct Agents {
-    pub(crate) config: Arc<Config>,
-    pub(crate) services: Arc<Services>,
-    pub(crate) project: Arc<Project>,
-    pub(crate) servers: Servers,
-    /// Whether a credential has been replaced in an answer or in the output of a tool.
-    pub(crate) has_redacted: AtomicBool,
-}
-
-/// What runs with the same configuration can share.
-pub struct Services {
-    backend: Box<dyn Backend>,
-    pub schemas: Schemas,
-    pub providers: Providers,
-    pub clients: api::Clients,
-    pub keepers: Keepers,
-    pub logins: Logins,
+    backend: Arc<dyn Backend>,
+    pub(crate) run: RunContext,
 }
 
 impl Agents {
@@ -50,62 +36,45 @@ impl Agents {
             config.backend = models::choose_backend(config.model.as_deref().or(settings.model.as_deref()), &settings)?;
         }
         let providers = Providers::new(&settings);
-        providers.0.values().for_each(Provider::keep_secrets);
+        for provider in providers.0.values() {
+            provider.register_secrets();
+        }
         let backend = backends::create(&config)?;
         config.model = backend.model(&config, &providers)?;
-        let workspace = real(&config.workspace);
-        if backend.nature() == Nature::Confined && config.protected.iter().any(|folder| real(folder) == workspace) {
+        let workspace = resolve_links(&config.workspace);
+        if backend.kind() == BackendKind::Confined
+            && config.protected.iter().any(|folder| resolve_links(folder) == workspace)
+        {
             return Err(Error::ProtectedWorkspace(workspace));
         }
-        let services = Services {
-            backend,
-            providers,
-            schemas: Schemas::default(),
-            clients: api::Clients::default(),
-            keepers: Keepers::default(),
-            logins: Logins::default(),
-        };
-        Self::of_run(config.into(), services.into())
+        let run = RunContext::new(config.into(), Services::new(providers).into(), backend.kind())?;
+        Ok(Self { backend: backend.into(), run })
     }
 
     /// Shares this one's connections and back-off, but looks at the workspace afresh and starts its own MCP servers.
     pub fn for_another_run(&self) -> Result<Self, Error> {
-        Self::of_run(self.config.clone(), self.services.clone())
+        let run = RunContext::new(self.run.config.clone(), self.run.services.clone(), self.run.backend_kind)?;
+        Ok(Self { backend: self.backend.clone(), run })
     }
 
-    fn of_run(config: Arc<Config>, services: Arc<Services>) -> Result<Self, Error> {
-        let project = Arc::new(Project::load(&config)?);
-        Ok(Self {
-            servers: Servers::new(config.clone(), project.clone())?,
-            config,
-            services,
-            project,
-            has_redacted: AtomicBool::new(false),
-        })
-    }
-
-    /// Never `Auto`.
+    /// The back end that answers the run's calls. It is never `Auto`, which has been resolved by now.
     pub fn backend(&self) -> &BackendChoice {
-        &self.config.backend
-    }
-
-    pub(crate) fn nature(&self) -> Nature {
-        self.services.backend.nature()
+        &self.run.config.backend
     }
 
     /// The run's default model.
     pub fn model(&self) -> Option<&str> {
-        self.config.model.as_deref()
+        self.run.config.model.as_deref()
     }
 
-    /// For the first line of progress: the back end, the model, the grants and the instructions.
+    /// Describes the back end, the model, the grants and the instructions, for the first line of progress.
     pub fn describe(&self) -> String {
-        let config = &self.config;
+        let config = &self.run.config;
         let grants: String = config.grants.iter().map(|grant| format!(", {grant}")).collect();
         let is_unconfined = config.settings.shell.unconfined && config.grants.contains(&Grant::Shell);
-        let caveat = match self.nature() {
-            Nature::Simulated => " (answers are simulated)",
-            Nature::Unconfined => " (wfx cannot confine a command)",
+        let caveat = match self.run.backend_kind {
+            BackendKind::Simulated => " (answers are simulated)",
+            BackendKind::Unconfined => " (wfx cannot confine a command)",
             _ if is_unconfined || config.grants.contains(&Grant::All) => " (the shell is not confined)",
             _ => "",
         };
@@ -114,34 +83,43 @@ impl Agents {
         for folder in &config.add_dirs {
             line += &format!("; also in {}", folder.display());
         }
-        let instructions = &self.project.instructions().names;
-        if !instructions.is_empty() && self.nature() != Nature::Hosted {
+        let instructions = &self.run.project.instructions().names;
+        if !instructions.is_empty() && self.run.backend_kind != BackendKind::Hosted {
             line += &format!("; instructions {}", instructions.join(", "));
         }
         secrets::scrubbed(line)
     }
 
     pub fn reports_usage(&self) -> bool {
-        self.nature() != Nature::Unconfined
+        self.run.backend_kind != BackendKind::Unconfined
     }
 
-    /// The error is the message that the call rejects with.
+    /// Says what a call needs and whether it could change anything. This is cheap enough for an async thread, since it
+    /// compiles no schema. The error is the message that the call rejects with.
     pub fn terms(&self, options: &Options) -> Result<Terms, String> {
-        if self.nature() == Nature::Hosted {
+        if self.run.backend_kind == BackendKind::Hosted {
             let writes = options.allowed_tools.as_ref().is_none_or(|tools| !tools.is_empty());
             return Ok(Terms { writes, ..Terms::default() });
         }
-        let plan = Plan::new(self, options)?;
-        let human = matches!(plan.kind, Kind::Human) && !plan.is_simulated;
-        let context = plan.context();
-        // A step that is made up needs no grant.
-        let missing = if plan.is_step() && plan.is_simulated { Missing::default() } else { plan.missing };
-        Ok(Terms { context, writes: plan.writes, missing, human })
+        let spec = CallSpec::new(&self.run, options)?;
+        let human = matches!(spec.kind, CallKind::Human) && !spec.is_simulated;
+        let context = spec.context();
+        // A simulated step does nothing, so it needs no grant.
+        let missing = if spec.is_step() && spec.is_simulated { Missing::default() } else { spec.missing };
+        Ok(Terms { context, writes: spec.writes, missing, human })
     }
 
-    /// The grants that a real run of this call would be suspended for.
+    /// The grants that this call lacks. A run that is not simulated would be suspended for them.
     pub fn lacking(&self, options: &Options) -> Grants {
-        Plan::new(self, options).map(|plan| plan.missing.grants).unwrap_or_default()
+        CallSpec::new(&self.run, options).map(|spec| spec.missing.grants).unwrap_or_default()
+    }
+
+    /// Call this for each recorded answer that a resumed or forked run is given again. If one holds `[redacted]`, the
+    /// file tools refuse to write that mark, as they did in the process that replaced the credential.
+    pub fn note_replayed_answer(&self, answer: &Json) {
+        if answer.as_str().contains(secrets::MARK) {
+            self.run.has_redacted.store(true, Ordering::Relaxed);
+        }
     }
 
     /// Makes one attempt. When it returns, even after `link.stop`, nothing that it started is alive but MCP servers.
@@ -150,20 +128,20 @@ impl Agents {
             return host(attempt, link).await;
         }
         let mut cost = Cost::default();
-        let mut answer = self.carry_out(&attempt, &link, &mut cost).await;
+        let mut answer = self.execute(&attempt, &link, &mut cost).await;
         if let Err(fault) = &mut answer {
             secrets::scrub_fault(fault);
         }
         Report { answer, cost }
     }
 
-    async fn carry_out(&self, attempt: &Attempt, link: &Link, cost: &mut Cost) -> Result<Json, Fault> {
-        let plan = Plan::new(self, &attempt.options).map_err(fatal)?;
-        let workspace = &self.project.workspace;
-        let tree = if plan.isolated { Some(Tree::open(workspace, &attempt.id).await?) } else { None };
+    async fn execute(&self, attempt: &Attempt, link: &Link, cost: &mut Cost) -> Result<Json, Fault> {
+        let spec = CallSpec::new(&self.run, &attempt.options).map_err(fatal)?;
+        let workspace = &self.run.project.workspace;
+        let tree = if spec.isolated { Some(CallWorktree::open(workspace, &attempt.id).await?) } else { None };
         let dir = tree.as_ref().map_or(workspace, |tree| &tree.dir);
         let answer = {
-            let job = Job::new(self, attempt, &plan, dir, link);
+            let job = Job::new(&self.run, attempt, &spec, dir, link);
             let mut answer = job.supervise(self.ask(&job)).await;
             if let Ok(text) = &mut answer {
                 job.scrub(text);
@@ -175,50 +153,84 @@ impl Agents {
             cost.worktree = tree.close().await;
             cost.wrote |= cost.worktree.is_some();
         }
-        accept(answer?, &plan, attempt.max_answer)
+        self.accept(answer?, &spec, attempt.max_answer).await
     }
 
-    /// The answer as text. Each future is boxed so that a waiting call holds the state of its own kind of work only.
+    /// Gets the answer as text. Each future is boxed, so that a waiting call holds only the state of its own kind of
+    /// work.
     async fn ask(&self, job: &Job<'_>) -> Result<String, Fault> {
-        job.plan.notices.iter().for_each(|notice| job.notice(notice.clone()));
-        match &job.plan.kind {
-            Kind::Step(request, route) => Box::pin(step::run(job, request, route.as_deref())).await,
-            Kind::Route(line) => Box::pin(route::run(job, line, job.attempt.call.prompt.clone())).await,
-            Kind::Agent(_) | Kind::Human => self.services.backend.answer(job).await,
+        for notice in &job.spec.notices {
+            job.notice(notice.clone());
+        }
+        // A schema that cannot be compiled fails the call before anything is paid for.
+        if let Some(schema) = job.spec.answer_schema() {
+            self.run.services.schemas.ensure_compiled(schema).await.map_err(fatal)?;
+        }
+        match &job.spec.kind {
+            CallKind::Step(request, route) => Box::pin(step::run(job, request, route.as_deref())).await,
+            CallKind::Route(line) => Box::pin(route::run(job, line, job.attempt.call.prompt.clone())).await,
+            CallKind::Agent(_) | CallKind::Human => self.backend.answer(job).await,
         }
     }
 
-    /// For the fuzz targets: what an attempt on `claude` or `codex` comes to if the CLI prints these pieces. `None`
-    /// means that the CLI would be launched again.
+    /// The answer as the script gets it, if it is within the limit and fits the schema.
+    async fn accept(&self, text: String, spec: &CallSpec, limit: u64) -> Result<Json, Fault> {
+        let Some(schema) = spec.answer_schema() else { return accept_without_schema(text, spec, limit) };
+        let checked =
+            self.run.services.schemas.run_blocking(schema, move |schema| accept_with_schema(text, schema, limit));
+        checked.await.map_err(fatal)?
+    }
+
+    /// For the fuzz targets. Returns the result that an attempt on `claude` or `codex` would have if the CLI printed
+    /// these pieces. `None` means that the CLI would be launched again.
     #[doc(hidden)]
     pub fn interpret(&self, attempt: &Attempt, link: &Link, pieces: &[&[u8]]) -> Result<Option<Json>, Fault> {
-        let plan = Plan::new(self, &attempt.options).map_err(fatal)?;
-        let job = Job::new(self, attempt, &plan, &self.project.workspace, link);
-        cli::interpret(&job, pieces)?.map(|text| accept(text, &plan, attempt.max_answer)).transpose()
+        let spec = CallSpec::new(&self.run, &attempt.options).map_err(fatal)?;
+        let job = Job::new(&self.run, attempt, &spec, &self.run.project.workspace, link);
+        let Some(text) = cli::interpret(&job, pieces)? else { return Ok(None) };
+        match spec.answer_schema() {
+            Some(schema) => accept_with_schema(text, schema, attempt.max_answer).map(Some),
+            None => accept_without_schema(text, &spec, attempt.max_answer).map(Some),
+        }
     }
 
     /// Returns once nothing that an earlier, killed wfx started for this call is alive.
     pub async fn wait_for_orphans(&self, id: &CallId) {
-        Scratch::wait_for_keepers(id).await;
+        Scratch::wait_for_supervisors(id).await;
     }
 }
 
-fn accept(text: String, plan: &Plan, limit: u64) -> Result<Json, Fault> {
-    // The run measures prose as a JSON string too, and would fail as a whole on one that is too large.
-    let is_data = matches!(plan.kind, Kind::Route(_) | Kind::Step(..));
-    let prose = (plan.schema.is_none() && !is_data).then(|| Json::of(&text));
-    let size = prose.as_ref().map_or(text.len(), |json| json.as_str().len());
-    if size as u64 > limit {
-        let message = format!("the answer has {size} bytes as JSON, and the limit is {limit}");
-        return Err(if plan.is_step() { ToolError::new(ToolError::FAILED, message).into() } else { fatal(message) });
+fn accept_with_schema(text: String, schema: &Schema, limit: u64) -> Result<Json, Fault> {
+    check_size(&text, limit).map_err(fatal)?;
+    schema.check(&text).map_err(|message| {
+        // After a check that is too costly, another answer would be paid for and would fare no better.
+        let kind = if message == TOO_COSTLY { FaultKind::Fatal } else { FaultKind::Invalid };
+        Fault { raw: Some(text), ..Fault::new(kind, message) }
+    })
+}
+
+fn accept_without_schema(text: String, spec: &CallSpec, limit: u64) -> Result<Json, Fault> {
+    match spec.kind {
+        CallKind::Step(..) => {
+            check_size(&text, limit).map_err(|why| ToolError::new(ToolError::FAILED, why))?;
+            Json::parse(&text).map_err(fatal)
+        }
+        CallKind::Route(_) => {
+            check_size(&text, limit).map_err(fatal)?;
+            Json::parse(&text).map_err(fatal)
+        }
+        CallKind::Agent(_) | CallKind::Human => {
+            // The run measures prose as a JSON string, and would fail as a whole on one that is too large.
+            let prose = Json::of(&text);
+            check_size(prose.as_str(), limit).map_err(fatal)?;
+            Ok(prose)
+        }
     }
-    match (prose, plan.schema.as_ref().filter(|_| !is_data)) {
-        (Some(prose), _) => Ok(prose),
-        (None, None) => Json::parse(&text).map_err(fatal),
-        (None, Some(schema)) => schema.check(&text).map_err(|message| {
-            // Another answer would be paid for, and would fare no better.
-            let kind = if message == TOO_COSTLY { FaultKind::Fatal } else { FaultKind::Invalid };
-            Fault { raw: Some(text), ..Fault::new(kind, message) }
-        }),
+}
+
+fn check_size(json: &str, limit: u64) -> Result<(), String> {
+    if json.len() as u64 > limit {
+        return Err(format!("the answer has {} bytes as JSON, and the limit is {limit}", json.len()));
     }
+    Ok(())
 }

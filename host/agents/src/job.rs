@@ -2,108 +2,81 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use wfx_core::{Attempt, Cost, Fault, FaultKind, Grant, Grants, Json, Message, Seq, Usage, grant_list};
+use wfx_core::{Attempt, Cost, Fault, FaultKind, Grant, Grants, Message, Usage, grant_list};
 
-use crate::agents::Services;
+use crate::call_spec::CallSpec;
+use crate::context::RunContext;
+use crate::fault::{fatal, interrupted, unavailable};
+use crate::link::{Link, Note};
+use crate::mcp::Servers;
 use crate::permissions::Tool;
-use crate::plan::Plan;
-use crate::process::Scratch;
+use crate::process::{Event, Exit, Launch, Process, Scratch};
 use crate::project::Project;
-use crate::tools::Memory;
-use crate::tools::mcp::Servers;
+use crate::services::Services;
+use crate::tools::state::ToolState;
 use crate::workspace::Bounds;
-use crate::{Agents, Config, secrets};
+use crate::{Config, secrets};
 
-/// An attempt's line to its run.
-#[derive(Clone, Debug)]
-pub struct Link {
-    pub stop: CancellationToken,
-    pub notes: mpsc::UnboundedSender<(Seq, Note)>,
-}
-
-#[derive(Debug)]
-pub enum Note {
-    /// A message for the journal. `saved` fires once it is durable.
-    Said { message: Message, usage: Usage, saved: Option<oneshot::Sender<()>> },
-    /// Something to tell the user once, however often it is sent.
-    Notice(String),
-}
-
+/// One running attempt. Back ends and tools read its call from here, and report their progress through it.
 pub struct Job<'a> {
+    pub run: &'a RunContext,
     pub config: &'a Config,
     pub services: &'a Services,
     pub project: &'a Arc<Project>,
     pub servers: &'a Servers,
     pub attempt: &'a Attempt,
-    pub plan: &'a Plan,
+    pub spec: &'a CallSpec,
     /// Where the call works, without links: the workspace, or its place in a worktree.
     pub dir: &'a Path,
     /// Processes and blocking work. The attempt is not over until these are.
     pub tasks: TaskTracker,
     /// Held while a shell command runs, since a call's commands share their files.
-    pub shell_turn: tokio::sync::Mutex<()>,
-    pub memory: Arc<Mutex<Memory>>,
-    has_redacted: &'a AtomicBool,
+    pub shell_lock: tokio::sync::Mutex<()>,
+    pub tool_state: Arc<Mutex<ToolState>>,
     link: &'a Link,
     cost: Mutex<Cost>,
-    clock: Mutex<Clock>,
+    clock: Mutex<TimeoutClock>,
     scratch: OnceLock<Scratch>,
 }
 
 /// The instants that the two timeouts count from.
-struct Clock {
+struct TimeoutClock {
     started: Instant,
-    last_pulse: Instant,
-}
-
-pub fn failed(message: impl ToString) -> Fault {
-    Fault::new(FaultKind::Failed, message.to_string())
-}
-
-pub fn fatal(message: impl ToString) -> Fault {
-    Fault::new(FaultKind::Fatal, message.to_string())
-}
-
-pub fn unavailable(message: impl ToString) -> Fault {
-    Fault::new(FaultKind::Unavailable, message.to_string())
-}
-
-fn interrupted() -> Fault {
-    Fault::new(FaultKind::Interrupted, "stopped")
+    last_activity: Instant,
 }
 
 impl<'a> Job<'a> {
-    pub fn new(agents: &'a Agents, attempt: &'a Attempt, plan: &'a Plan, dir: &'a Path, link: &'a Link) -> Self {
+    pub fn new(run: &'a RunContext, attempt: &'a Attempt, spec: &'a CallSpec, dir: &'a Path, link: &'a Link) -> Self {
         Self {
-            config: &agents.config,
-            services: &agents.services,
-            project: &agents.project,
-            servers: &agents.servers,
+            run,
+            config: &run.config,
+            services: &run.services,
+            project: &run.project,
+            servers: &run.servers,
             attempt,
-            plan,
+            spec,
             dir,
             tasks: TaskTracker::new(),
-            shell_turn: tokio::sync::Mutex::default(),
-            memory: Arc::default(),
-            has_redacted: &agents.has_redacted,
+            shell_lock: tokio::sync::Mutex::default(),
+            tool_state: Arc::default(),
             link,
             cost: Mutex::default(),
-            clock: Mutex::new(Clock { started: Instant::now(), last_pulse: Instant::now() }),
+            clock: Mutex::new(TimeoutClock { started: Instant::now(), last_activity: Instant::now() }),
             scratch: OnceLock::new(),
         }
     }
 
     pub fn bounds(&self) -> Bounds {
-        Bounds { dir: self.dir.into(), project: self.project.clone(), permissions: self.plan.permissions.clone() }
+        Bounds { dir: self.dir.into(), project: self.project.clone(), permissions: self.spec.permissions.clone() }
     }
 
     /// Runs `work` on another thread. The token that it is given is cancelled once nobody waits for it.
@@ -114,6 +87,29 @@ impl<'a> Job<'a> {
         let stop = CancellationToken::new();
         let _stop_when_dropped = stop.clone().drop_guard();
         Ok(self.tasks.spawn_blocking(move || work(stop)).await?)
+    }
+
+    /// Starts a command in the attempt's folder.
+    pub async fn start_process(&self, launch: Launch) -> Result<Process, Fault> {
+        let launch = Launch { dir: self.dir.into(), scratch: Some(self.scratch()?.into()), ..launch };
+        Process::start(&self.services.supervisors, &self.tasks, launch).await
+    }
+
+    /// Runs a command to its end, and gives its output to `stdout` piece by piece. If this future is dropped or
+    /// `stdout` fails, the command is ended.
+    pub async fn run_process(
+        &self,
+        launch: Launch,
+        mut stdout: impl FnMut(&[u8]) -> Result<(), Fault>,
+    ) -> Result<Exit, Fault> {
+        let mut process = self.start_process(launch).await?;
+        loop {
+            match process.next().await? {
+                Event::Output(bytes) => stdout(&bytes)?,
+                Event::Exit(exit) => return Ok(exit),
+            }
+            self.reset_idle_timeout();
+        }
     }
 
     /// Runs `work` until it ends, times out or is stopped, then waits for everything that it started.
@@ -138,8 +134,8 @@ impl<'a> Job<'a> {
         let total = Duration::from_millis(self.attempt.options.timeout_ms.unwrap_or(timeouts.total_ms));
         let idle = Duration::from_millis(timeouts.idle_ms);
         loop {
-            let Clock { started, last_pulse } = *self.clock.lock();
-            let left = match (total.checked_sub(started.elapsed()), idle.checked_sub(last_pulse.elapsed())) {
+            let TimeoutClock { started, last_activity } = *self.clock.lock();
+            let left = match (total.checked_sub(started.elapsed()), idle.checked_sub(last_activity.elapsed())) {
                 (None, _) => return format!("timed out after {total:?}; raise `timeoutMs`"),
                 (_, None) => return format!("timed out after {idle:?} of silence; the setting is `timeouts.idle_ms`"),
                 (Some(total), Some(idle)) => total.min(idle),
@@ -148,24 +144,24 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// A sign of life, which restarts the idle timeout.
-    pub fn pulse(&self) {
-        self.clock.lock().last_pulse = Instant::now();
+    /// Records activity, which restarts the idle timeout.
+    pub fn reset_idle_timeout(&self) {
+        self.clock.lock().last_activity = Instant::now();
     }
 
-    /// Keeps a wait that is about to begin out of both timeouts.
-    pub fn excuse(&self, wait: Duration) {
+    /// Extends both timeouts by a wait that is about to begin, so that it does not count against them.
+    pub fn extend_timeouts(&self, wait: Duration) {
         let mut clock = self.clock.lock();
-        *clock = Clock { started: clock.started + wait, last_pulse: Instant::now() + wait };
+        *clock = TimeoutClock { started: clock.started + wait, last_activity: Instant::now() + wait };
     }
 
     /// Adds a message to the session and its usage to the cost. The journal gets it without credentials.
-    pub fn say(&self, message: Message, usage: Usage) -> Arc<Message> {
+    pub fn save_message(&self, message: Message, usage: Usage) -> Arc<Message> {
         self.record(message, usage, None)
     }
 
-    /// The same, but returns only once the message is durable: for one that leads to a change.
-    pub async fn say_durably(&self, message: Message, usage: Usage) -> Result<Arc<Message>, Fault> {
+    /// Saves a message and returns only once it is durable. Use it for a message whose tool calls have side effects.
+    pub async fn save_message_durably(&self, message: Message, usage: Usage) -> Result<Arc<Message>, Fault> {
         let (saved, is_saved) = oneshot::channel();
         let message = self.record(message, usage, Some(saved));
         is_saved.await.map(|()| message).map_err(|_| interrupted())
@@ -176,7 +172,7 @@ impl<'a> Job<'a> {
         if secrets::scrub_message(&mut recorded) {
             self.notice(format!("a credential in a model's reply is saved as {}", secrets::MARK));
         }
-        self.pulse();
+        self.reset_idle_timeout();
         self.cost().usage += usage;
         self.send(Note::Said { message: recorded, usage, saved });
         Arc::new(message)
@@ -184,35 +180,25 @@ impl<'a> Job<'a> {
 
     /// Replaces the credentials in what a model or the script is about to be given, and tells the user.
     pub fn scrub(&self, text: &mut String) {
-        if !secrets::any_in(text) {
-            return;
-        }
-        let is_changed = match Json::parse(text) {
-            Ok(mut json) if text.starts_with(['{', '[', '"']) => {
-                let is_changed = secrets::scrub_json(&mut json);
-                if is_changed {
-                    *text = json.to_string();
-                }
-                is_changed
-            }
-            _ => secrets::scrub(text),
-        };
-        if is_changed {
-            self.has_redacted.store(true, Ordering::Relaxed);
+        if secrets::scrub_text_or_json(text) {
+            self.run.has_redacted.store(true, Ordering::Relaxed);
             self.notice(format!("a credential in an answer or a tool's output was replaced with {}", secrets::MARK));
         }
     }
 
     /// Whether this call may have been shown the mark in the place of a credential.
     pub fn has_redacted(&self) -> bool {
-        let shows_mark = |message: &Arc<Message>| matches!(&**message, Message::Tool { output, .. } if output.contains(secrets::MARK));
-        self.has_redacted.load(Ordering::Relaxed)
+        let shows_mark = |message: &Arc<Message>| match &**message {
+            Message::Tool { output, .. } => output.contains(secrets::MARK),
+            _ => false,
+        };
+        self.run.has_redacted.load(Ordering::Relaxed)
             || self.attempt.earlier.iter().flatten().chain(&self.attempt.own).any(shows_mark)
     }
 
     /// The call's reasoning effort, if it is one that models know.
     pub fn effort(&self) -> Option<&'static str> {
-        let asked = self.plan.effort(&self.attempt.options)?;
+        let asked = self.spec.effort(&self.attempt.options)?;
         let known = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
         let found = known.into_iter().find(|effort| effort.eq_ignore_ascii_case(asked));
         if found.is_none() {
@@ -224,14 +210,17 @@ impl<'a> Job<'a> {
     /// The grants that would let this call do more, and that the operator could give.
     pub fn grants_to_ask_for(&self) -> Vec<Grant> {
         let mut grants = vec![Grant::Write, Grant::Shell, Grant::Net, Grant::Git, Grant::Secrets];
-        grants.extend((!self.config.is_tenant).then_some(Grant::Github));
+        if !self.config.is_tenant {
+            grants.push(Grant::Github);
+        }
         grants.extend(self.servers.names().cloned().map(Grant::Mcp));
-        grants.retain(|grant| self.plan.permissions.would_gain_from(grant));
+        grants.retain(|grant| self.spec.permissions.would_benefit_from(grant));
         grants
     }
 
-    /// How an attempt ends whose agent says that it cannot go on without `name`. If a grant would help, the run is
-    /// suspended. Otherwise the call fails, since an answer given without what it needs would look like a good one.
+    /// The fault for an agent that says that it cannot go on without the grant `name`. If that grant would help, the
+    /// run is suspended. Otherwise the call fails, because an answer given without what it needs would look like a good
+    /// one.
     pub fn ask_for(&self, name: &str, reason: &str) -> Fault {
         match name.parse().ok().filter(|grant| self.grants_to_ask_for().contains(grant)) {
             Some(grant) => self.needs([grant].into(), reason),
@@ -247,13 +236,13 @@ impl<'a> Job<'a> {
 
     /// Ends the attempt if the agent calls a tool that only a missing grant keeps from it.
     pub fn check_tool(&self, name: &str) -> Result<(), Fault> {
-        let permissions = &self.plan.permissions;
+        let permissions = &self.spec.permissions;
         let grant = match Tool::named(name) {
             Some(tool) if permissions.lists(tool) && !permissions.usable.contains(&tool) => tool.grant(),
             None if permissions.lists_mcp_tool(name) => self.servers.server_of(name).cloned().map(Grant::Mcp),
             _ => None,
         };
-        match grant.filter(|grant| permissions.would_gain_from(grant)) {
+        match grant.filter(|grant| permissions.would_benefit_from(grant)) {
             Some(grant) => Err(self.needs([grant].into(), &format!("the agent called {name}"))),
             None => Ok(()),
         }

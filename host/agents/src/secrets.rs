@@ -13,18 +13,18 @@ pub const MARK: &str = "[redacted]";
 /// A shorter secret may be part of some other word or number by chance, so it counts only where it stands alone.
 const DISTINCTIVE_LENGTH: usize = 20;
 
-/// The longest first, since one may hold another.
+/// The known credentials. The longest come first, because one may contain another.
 static SECRETS: LazyLock<RwLock<Vec<String>>> = LazyLock::new(|| {
     let mut secrets = Vec::new();
     for (name, value) in std::env::vars_os() {
         if let Some((name, value)) = name.to_str().zip(value.to_str()) {
-            learn(&mut secrets, name, value.trim());
+            add_if_secret(&mut secrets, name, value.trim());
         }
     }
     RwLock::new(secrets)
 });
 
-fn learn(secrets: &mut Vec<String>, name: &str, value: &str) {
+fn add_if_secret(secrets: &mut Vec<String>, name: &str, value: &str) {
     if is_secret(name, value) && !secrets.iter().any(|known| known == value) {
         // Inside JSON, a quote, a backslash or a line break is spelled otherwise.
         let quoted = Json::of(&value).to_string();
@@ -44,12 +44,12 @@ fn is_secret(name: &str, value: &str) -> bool {
 
 /// Adds a provider's key, whatever its variable is called.
 pub fn add(key: String) {
-    learn(&mut SECRETS.write(), "API_KEY", &key);
+    add_if_secret(&mut SECRETS.write(), "API_KEY", &key);
 }
 
 /// Adds a variable that wfx sets for another program, if its name says that it is a credential.
 pub fn add_variable(name: &str, value: &str) {
-    learn(&mut SECRETS.write(), name, value.trim());
+    add_if_secret(&mut SECRETS.write(), name, value.trim());
 }
 
 /// Adds the value of an HTTP header, if its name says that it is a credential.
@@ -64,7 +64,8 @@ pub fn add_from_command(line: &str) {
     let words: Vec<_> =
         line.split(|c: char| c.is_whitespace() || "=:'\";&?".contains(c)).filter(|it| !it.is_empty()).collect();
     for pair in words.windows(2) {
-        let (name, value) = (format!("_{}", pair[0].to_uppercase().replace('-', "_")), pair[1]);
+        let name = format!("_{}", pair[0].to_uppercase().replace('-', "_"));
+        let value = pair[1];
         if value.starts_with(['$', '`', '-', '/', '~', '.']) {
             continue;
         }
@@ -74,10 +75,6 @@ pub fn add_from_command(line: &str) {
             add_variable(&name, value);
         }
     }
-}
-
-pub fn any_in(text: &str) -> bool {
-    scrub(&mut text.to_owned())
 }
 
 /// Returns whether anything was replaced.
@@ -94,9 +91,11 @@ pub fn scrub(text: &mut String) -> bool {
 
 fn replace(text: &mut String, secret: &str) -> bool {
     let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    let (mut result, mut copied) = (String::new(), 0);
+    let mut result = String::new();
+    let mut copied = 0;
     for (at, _) in text.match_indices(secret) {
-        let (before, after) = (&text[..at], &text[at + secret.len()..]);
+        let before = &text[..at];
+        let after = &text[at + secret.len()..];
         let goes_back = before.ends_with(in_word) && secret.starts_with(in_word) && !ends_with_escape(before);
         let goes_on = after.starts_with(in_word) && secret.ends_with(in_word);
         if secret.len() >= DISTINCTIVE_LENGTH || !(goes_back || goes_on) {
@@ -110,21 +109,23 @@ fn replace(text: &mut String, secret: &str) -> bool {
     copied > 0
 }
 
-/// Whether the last letter is that of `\n`, of `%3D` or of a terminal's colour, and so of no word.
+/// Whether the text ends with an escape such as `\n`, `%3D` or a terminal's colour, so that its last letter is not part
+/// of a word.
 fn ends_with_escape(text: &str) -> bool {
     let is_parameter = |c: char| c.is_ascii_digit() || c == ';';
     let is_colour = text.strip_suffix('m').is_some_and(|rest| rest.trim_end_matches(is_parameter).ends_with('['));
     is_colour || matches!(text.as_bytes(), [.., b'\\', b'n' | b't' | b'r'] | [.., b'%', _, _])
 }
 
-/// The start of a line that was cut, without the start of a credential at its end.
+/// Takes a line that was cut short, and removes the start of a credential from its end.
 pub fn before_cut(text: &str) -> &str {
     let secrets = SECRETS.read();
     let starts = secrets.iter().flat_map(|secret| secret.char_indices().skip(4).map(|(end, _)| &secret[..end]));
     starts.filter_map(|start| text.strip_suffix(start)).min_by_key(|rest| rest.len()).unwrap_or(text)
 }
 
-/// Tools put numbers between the lines of a secret, and may show only some of them.
+/// Redacts a credential of several lines one line at a time. Tools put numbers between its lines, and may show only
+/// some of them.
 fn replace_lines(text: &mut String, secret: &str) -> bool {
     let lines: Vec<_> = secret.lines().map(str::trim).filter(|line| line.len() >= 4).collect();
     let has_all = lines.iter().all(|line| text.contains(line));
@@ -145,31 +146,51 @@ pub fn scrubbed(mut text: String) -> String {
     text
 }
 
-/// Replaces within strings only, so that the JSON stays whole. Returns whether anything was replaced.
-pub fn scrub_json(json: &mut Json) -> bool {
-    fn walk(value: &mut Value) -> bool {
-        match value {
-            Value::String(text) => scrub(text),
-            Value::Array(items) => items.iter_mut().map(walk).filter(|&is_changed| is_changed).count() > 0,
-            Value::Object(fields) => {
-                let mut is_changed = false;
-                for (mut name, mut value) in std::mem::take(fields) {
-                    is_changed |= scrub(&mut name) | walk(&mut value);
-                    fields.insert(name, value);
-                }
-                is_changed
-            }
-            _ => false,
+/// Scrubs a text that may be JSON, in which case it stays JSON. Returns whether anything was replaced.
+pub fn scrub_text_or_json(text: &mut String) -> bool {
+    if text.starts_with(['{', '[', '"'])
+        && let Ok(mut json) = Json::parse(text)
+    {
+        let is_changed = scrub_json(&mut json);
+        if is_changed {
+            *text = json.to_string();
         }
+        return is_changed;
     }
-    if !any_in(json.as_str()) {
+    scrub(text)
+}
+
+/// Replaces within strings only, so that the JSON stays whole. Returns whether anything was replaced.
+fn scrub_json(json: &mut Json) -> bool {
+    // Nearly all JSON holds no credential, and searching its text is far cheaper than decoding it.
+    if !scrub(&mut json.as_str().to_owned()) {
         return false;
     }
     // JSON that is too deep to decode is kept as a string.
     let mut value = json.decode().unwrap_or_else(|_| Value::from(json.as_str()));
-    let is_changed = walk(&mut value);
+    let is_changed = scrub_value(&mut value);
     if is_changed {
         *json = Json::of(&value);
+    }
+    is_changed
+}
+
+fn scrub_value(value: &mut Value) -> bool {
+    let mut is_changed = false;
+    match value {
+        Value::String(text) => is_changed = scrub(text),
+        Value::Array(items) => {
+            for item in items {
+                is_changed |= scrub_value(item);
+            }
+        }
+        Value::Object(fields) => {
+            for (mut name, mut field) in std::mem::take(fields) {
+                is_changed |= scrub(&mut name) | scrub_value(&mut field);
+                fields.insert(name, field);
+            }
+        }
+        _ => {}
     }
     is_changed
 }

@@ -24,6 +24,7 @@ mod summary;
 mod timers;
 mod transcript;
 mod turn;
+mod usage;
 mod walk;
 
 pub use admission::{TermsOf, changed_context};
@@ -46,4 +47,5 @@ pub use summary::*;
 pub use timers::*;
 pub use transcript::*;
 pub use turn::*;
+pub use usage::*;
 pub use walk::*;

@@ -6,10 +6,11 @@ use futures_util::future::BoxFuture;
 use serde_json::json;
 use wfx_core::{Fault, Mode};
 
-use super::{Backend, Nature, Registration, models};
-use crate::job::{Job, failed, fatal, unavailable};
+use super::{Backend, BackendKind, Registration, models};
+use crate::fault::{failed, fatal, unavailable};
+use crate::job::Job;
 use crate::permissions::Tool;
-use crate::process::{self, Launch};
+use crate::process::Launch;
 use crate::{prompts, secrets};
 
 /// `EX_TEMPFAIL` of sysexits.h.
@@ -32,8 +33,8 @@ impl Backend for ShellCommand {
         Box::pin(answer(job, &self.0))
     }
 
-    fn nature(&self) -> Nature {
-        Nature::Unconfined
+    fn kind(&self) -> BackendKind {
+        BackendKind::Unconfined
     }
 }
 
@@ -47,11 +48,13 @@ async fn answer(job: &Job<'_>, line: &str) -> Result<String, Fault> {
     let limit = job.attempt.max_answer;
     let collect = |bytes: &[u8]| {
         output.extend_from_slice(bytes);
-        let fits = output.len() as u64 <= limit.saturating_add(2);
-        fits.then_some(()).ok_or_else(|| fatal(format!("the command printed more than the limit of {limit} bytes")))
+        if output.len() as u64 > limit.saturating_add(2) {
+            return Err(fatal(format!("the command printed more than the limit of {limit} bytes")));
+        }
+        Ok(())
     };
     let launch = Launch { input: prompts::opening(job, &prompts::schema(job)), ..shell(job, line)?.into() };
-    let exit = process::run(job, launch, collect).await?;
+    let exit = job.run_process(launch, collect).await?;
     match exit.code {
         0 => {
             let text = output.strip_suffix(b"\r\n").or(output.strip_suffix(b"\n")).unwrap_or(&output);
@@ -78,21 +81,22 @@ pub fn shell(job: &Job, line: &str) -> Result<Command, Fault> {
     Ok(command)
 }
 
-/// The options as the script gave them, and over those what wfx made of them.
+/// The JSON of the call file: the script's options, overlaid with the values that wfx resolved.
 fn call_file(job: &Job) -> String {
-    let Job { attempt, plan, config, .. } = job;
+    let Job { attempt, spec, config, .. } = job;
     let given = attempt.call.options.as_ref().and_then(|options| options.decode().ok());
     let mut request: serde_json::Map<_, _> = given.unwrap_or_default();
     let repair = match &attempt.mode {
         Mode::Repair { answer, errors } => Some(json!({"answer": answer, "errors": errors})),
         Mode::Start | Mode::Continue => None,
     };
-    let model = plan.model(&attempt.options).and_then(|name| models::listed(job, name, "command"));
-    // Nothing would hold the command to the git commands that read, and it has no way to call wfx's own tools.
+    let model = spec.model(&attempt.options).and_then(|name| models::listed(job, name, "command"));
+    // Bash is listed only with the shell grant, because nothing would limit the command to git commands that read.
+    // Skill and WebSearch exist only inside wfx.
     let is_handed_over = |tool: &&Tool| {
-        !matches!(tool, Tool::Skill | Tool::WebSearch) && tool.grant().is_none_or(|it| plan.permissions.has(&it))
+        !matches!(tool, Tool::Skill | Tool::WebSearch) && tool.grant().is_none_or(|it| spec.permissions.has(&it))
     };
-    let tools: Vec<_> = plan.permissions.usable.iter().filter(is_handed_over).collect();
+    let tools: Vec<_> = spec.permissions.usable.iter().filter(is_handed_over).collect();
     let resolved = [
         ("prompt", json!(attempt.call.prompt)),
         ("key", json!(attempt.call.key)),
@@ -107,7 +111,7 @@ fn call_file(job: &Job) -> String {
         ("instructions", json!(job.project.instructions().text)),
         ("tools", json!(tools)),
         ("grants", json!(config.grants)),
-        ("maxTurns", json!(plan.max_turns())),
+        ("maxTurns", json!(spec.max_turns())),
         ("repair", json!(repair)),
         ("history", json!(attempt.earlier)),
     ];

@@ -4,23 +4,28 @@ pub mod api;
 mod choice;
 pub mod cli;
 pub mod command;
+mod kind;
 pub mod models;
 mod none;
+pub mod provider;
 pub mod provider_error;
 pub mod providers;
 pub mod retry;
 mod session;
 mod simulate;
+pub mod survey;
 
 use futures_util::future::BoxFuture;
 use wfx_core::Fault;
 
 pub use self::choice::{BackendChoice, Host};
+pub use self::kind::BackendKind;
 use self::providers::Providers;
+use crate::fault::fatal;
 use crate::job::Job;
 use crate::{Config, Error, Settings};
 
-const BACKENDS: [Registration; 6] = [
+const BACKENDS: &[Registration] = &[
     api::REGISTRATION,
     cli::claude::REGISTRATION,
     cli::codex::REGISTRATION,
@@ -38,26 +43,15 @@ pub trait Backend: Send + Sync {
         Ok(config.model.clone())
     }
 
-    fn nature(&self) -> Nature {
-        Nature::Confined
+    fn kind(&self) -> BackendKind {
+        BackendKind::Confined
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Nature {
-    /// Its agents act only through wfx's tools, and it reports what they use.
-    Confined,
-    /// It can do anything, and reports no usage.
-    Unconfined,
-    Simulated,
-    /// An embedding program carries out every call, and wfx applies none of its rules.
-    Hosted,
 }
 
 type Constructor = fn(argument: &str) -> Result<Box<dyn Backend>, Error>;
 
 pub struct Registration {
-    /// As `--agent` takes it.
+    /// The name that `--agent` takes.
     name: &'static str,
     /// What follows the name and a colon, if anything does.
     argument: Option<&'static str>,
@@ -74,7 +68,8 @@ impl Registration {
 
 /// The choices of `--agent`, for messages.
 pub fn names() -> String {
-    format!("auto, {}", BACKENDS.each_ref().map(Registration::usage).join(", "))
+    let names: Vec<_> = BACKENDS.iter().map(Registration::usage).collect();
+    format!("auto, {}", names.join(", "))
 }
 
 pub fn create(config: &Config) -> Result<Box<dyn Backend>, Error> {
@@ -83,7 +78,7 @@ pub fn create(config: &Config) -> Result<Box<dyn Backend>, Error> {
     (registration.ok_or_else(|| Error::UnknownBackend(name.to_string()))?.create)(argument)
 }
 
-/// An empty answer would read as "nothing found".
+/// The fault for a model that twice replied with nothing. A script would mistake an empty answer for "nothing found".
 fn no_answer(model: &str) -> Fault {
-    crate::job::fatal(format!("{model} gave an empty reply, and another when it was asked for its answer"))
+    fatal(format!("{model} gave an empty reply, and another when it was asked for its answer"))
 }

@@ -3,8 +3,9 @@
 use futures_util::future::BoxFuture;
 use wfx_core::Fault;
 
-use super::{Backend, Nature, Registration};
-use crate::job::{Job, fatal, unavailable};
+use super::{Backend, BackendKind, Registration};
+use crate::fault::{fatal, unavailable};
+use crate::job::Job;
 
 pub const REGISTRATION: Registration = Registration {
     name: "none",
@@ -21,7 +22,8 @@ impl Backend for NoAgents {
     }
 }
 
-/// Stands for an embedding program, which is handed each attempt before any job is made.
+/// A placeholder for an embedding program. It is never asked, because the program is handed each attempt before any job
+/// is made.
 pub struct Hosted;
 
 impl Backend for Hosted {
@@ -29,7 +31,7 @@ impl Backend for Hosted {
         Box::pin(async { Err(fatal("only the host answers calls")) })
     }
 
-    fn nature(&self) -> Nature {
-        Nature::Hosted
+    fn kind(&self) -> BackendKind {
+        BackendKind::Hosted
     }
 }

@@ -11,43 +11,44 @@ use tokio::time::Instant;
 use wfx_core::Fault;
 
 use super::provider_error::{ErrorKind, ProviderError};
-use crate::job::{Job, failed, fatal, unavailable};
+use crate::fault::{failed, fatal, unavailable};
+use crate::job::Job;
 
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 const MAX_DELAY: Duration = Duration::from_secs(30);
 /// A server that has never answered is more likely not started, or misspelled, than down for a moment.
 const FIRST_CONTACT_TIMEOUT: Duration = Duration::from_secs(10);
-/// So many failures in a row, over all calls, mean that the provider is down.
+/// This many failures in a row, over all calls, mean that the provider is down.
 const FAILURES_OF_AN_OUTAGE: u32 = 8;
-/// So many failures of one request, while all others succeed, mean that the fault is in the request.
+/// This many failures of one request, while all others succeed, mean that the fault is in the request.
 const MAX_OWN_FAILURES: u32 = 6;
-/// Each is paid for.
+/// The limit on unusable replies is low, because each one is paid for.
 const MAX_BAD_REPLIES: u32 = 4;
 
 static PROVIDERS: Mutex<BTreeMap<String, Health>> = Mutex::new(BTreeMap::new());
 
 #[derive(Default)]
 struct Health {
-    closed_until: Option<Instant>,
+    paused_until: Option<Instant>,
     successes: u64,
     failures: u64,
     failures_in_a_row: u32,
 }
 
-/// The means to change a request that cannot succeed as it is.
-pub trait Amend {
+/// A request that can be changed after an error shows that it cannot succeed as it is.
+pub trait Adjust {
     /// Returns whether the request is now different.
-    fn amend(&mut self, error: &ProviderError) -> bool;
+    fn adjust(&mut self, error: &ProviderError) -> bool;
 }
 
 /// For a request that cannot be changed.
-impl Amend for () {
-    fn amend(&mut self, _: &ProviderError) -> bool {
+impl Adjust for () {
+    fn adjust(&mut self, _: &ProviderError) -> bool {
         false
     }
 }
 
-/// The tries of one request.
+/// The retry state of one request.
 pub struct Retry {
     provider: String,
     /// What messages call the model or the CLI.
@@ -79,11 +80,11 @@ impl Retry {
     /// Waits until the request may be sent. The wait counts towards neither of the call's timeouts.
     pub async fn wait(&self, job: &Job<'_>) {
         loop {
-            let until = self.health().closed_until.max(self.next_try);
+            let until = self.health().paused_until.max(self.next_try);
             let Some(left) = until.and_then(|until| until.checked_duration_since(Instant::now())) else { return };
             // Waiting calls must not all return in the same instant.
             let wait = left.mul_f64(1.0 + fastrand::f64() / 10.0);
-            job.excuse(wait);
+            job.extend_timeouts(wait);
             tokio::time::sleep(wait).await;
         }
     }
@@ -97,8 +98,8 @@ impl Retry {
     }
 
     /// Returns `Ok` if the request should be sent again, after [`Self::wait`].
-    pub fn failed(&mut self, job: &Job, error: &ProviderError, request: &mut impl Amend) -> Result<(), Fault> {
-        if request.amend(error) {
+    pub fn failed(&mut self, job: &Job, error: &ProviderError, request: &mut impl Adjust) -> Result<(), Fault> {
+        if request.adjust(error) {
             return Ok(());
         }
         let name = &self.name;
@@ -126,13 +127,14 @@ impl Retry {
     }
 
     fn back_off(&mut self, job: &Job, error: &ProviderError) -> Result<(), Fault> {
-        let (now, mut health) = (Instant::now(), self.health());
+        let now = Instant::now();
+        let mut health = self.health();
         let before = self.seen.replace((health.successes, health.failures + 1));
-        let fails_alone =
+        let only_this_fails =
             before.is_some_and(|(successes, failures)| successes < health.successes && failures == health.failures);
         let is_overload = matches!(error.status, Some(503 | 529)) || error.retry_after.is_some();
         health.failures += 1;
-        if fails_alone && error.kind == ErrorKind::Outage && !is_overload {
+        if only_this_fails && error.kind == ErrorKind::Outage && !is_overload {
             self.own_failures += 1;
         }
         if self.own_failures == MAX_OWN_FAILURES {
@@ -162,10 +164,12 @@ impl Retry {
         self.failures += 1;
         self.next_try = Some(now + delay);
         // A request that fails alone, again and again, says nothing of the provider.
-        health.failures_in_a_row += u32::from(self.failures <= 2);
+        if self.failures <= 2 {
+            health.failures_in_a_row += 1;
+        }
         let is_down = health.failures_in_a_row >= FAILURES_OF_AN_OUTAGE;
         if is_down || error.kind == ErrorKind::RateLimit || error.retry_after.is_some() {
-            health.closed_until = health.closed_until.max(self.next_try);
+            health.paused_until = health.paused_until.max(self.next_try);
         }
         Ok(())
     }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use wfx_core::{Fault, Message};
 
-use crate::job::{Job, fatal, unavailable};
+use crate::fault::{fatal, unavailable};
+use crate::job::Job;
 
 /// The messages of the session's earlier calls and then of this one, if `backend` can go on from them.
 pub fn messages(job: &Job, backend: &str) -> Result<Vec<Arc<Message>>, Fault> {
@@ -16,9 +17,9 @@ pub fn messages(job: &Job, backend: &str) -> Result<Vec<Arc<Message>>, Fault> {
         )));
     }
     for call in attempt.earlier.iter().chain([&attempt.own]) {
-        if let Some(holder) = holder(call).filter(|&holder| holder != backend) {
+        if let Some(owner) = owner(call).filter(|&owner| owner != backend) {
             return Err(unavailable(format!(
-                "this call goes on with a session that {holder} began, and {backend} cannot; use --agent {holder}"
+                "this call goes on with a session that {owner} began, and {backend} cannot; use --agent {owner}"
             )));
         }
     }
@@ -26,10 +27,10 @@ pub fn messages(job: &Job, backend: &str) -> Result<Vec<Arc<Message>>, Fault> {
 }
 
 /// The back end that has the history of a call, if a model has replied in it.
-fn holder(call: &[Arc<Message>]) -> Option<&str> {
+fn owner(call: &[Arc<Message>]) -> Option<&str> {
     call.iter().find_map(|message| match &**message {
-        Message::External { backend, id, .. } => (!id.is_empty()).then_some(backend.as_str()),
+        Message::External { backend, id, .. } if !id.is_empty() => Some(backend.as_str()),
         Message::Assistant { .. } => Some("api"),
-        Message::User { .. } | Message::Tool { .. } => None,
+        Message::External { .. } | Message::User { .. } | Message::Tool { .. } => None,
     })
 }

@@ -17,7 +17,7 @@ pub struct CommandLine {
     pub commands: Vec<Vec<String>>,
     /// Whether it sends output to a file, other than a temporary one.
     pub writes_files: bool,
-    /// The part of it that could run something which `commands` does not show.
+    /// A part of the line that could run something which `commands` does not show, if there is one.
     pub unclear: Option<String>,
 }
 
@@ -50,7 +50,8 @@ impl CommandLine {
         line
     }
 
-    /// Notes what one node does, apart from its children. Returns whether that is all that it can do.
+    /// Records what one node does, apart from its children. Returns false if it could also do something that is not
+    /// recorded.
     fn take(&mut self, node: Node, text: &str) -> bool {
         let source = |node: Node| &text[node.byte_range()];
         let field = |name| node.child_by_field_name(name).map_or("", source);
@@ -79,7 +80,9 @@ impl CommandLine {
 
     /// The grammar and bash disagree on where some words with a backslash begin and end.
     fn take_command(&mut self, node: Node, text: &str) -> bool {
-        let (mut words, mut end, mut is_clear) = (Vec::<String>::new(), node.start_byte(), true);
+        let mut words = Vec::<String>::new();
+        let mut end = node.start_byte();
+        let mut is_clear = true;
         for part in children(node) {
             let gap = text[end..part.start_byte()].replace("\\\n", "");
             is_clear &= gap.trim_matches([' ', '\t']).is_empty();
@@ -201,7 +204,11 @@ mod tests {
             "a", "b", "c", "a", "b", " ", " ", " ", "; ", " && ", " | ", "\n", "$(", ")", "(", "`", "'", "\"", "\\",
             "\\\n", "#", "$x", "${x}", "{ ", "; }", "<<E\n", "\nE\n", "<<<", " 2>&1", "x=", "! ", "<(", "$'", "=",
         ];
-        let (mut rng, mut checked) = (fastrand::Rng::with_seed(13), 0);
+        // Some lines send their output to a file, as `2>&1a` does.
+        let scratch = crate::process::Scratch::anonymous();
+        let folder = scratch.ensure().unwrap();
+        let mut rng = fastrand::Rng::with_seed(13);
+        let mut checked = 0;
         while checked < 500 {
             let text: String = (0..rng.usize(3..12)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
             let line = CommandLine::parse(&text);
@@ -211,8 +218,8 @@ mod tests {
             checked += 1;
             let handler = r#"command_not_found_handle() { printf '%s\0' "$1" >&3; }; exec 3>&1 >&2; eval "$0"; wait"#;
             let mut bash = std::process::Command::new("/bin/bash");
-            let started =
-                bash.args(["-c", handler, &text]).env_clear().env("PATH", "/nowhere").output().unwrap().stdout;
+            bash.args(["-c", handler, &text]).env_clear().env("PATH", "/nowhere").current_dir(folder);
+            let started = bash.output().unwrap().stdout;
             for program in String::from_utf8(started).unwrap().split_terminator('\0') {
                 let mut words = line.commands.iter().flatten();
                 let is_shown = line.commands.iter().any(|words| {

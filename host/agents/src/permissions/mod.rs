@@ -12,7 +12,7 @@ use std::sync::Arc;
 use wfx_core::{Grant, Grants, grant_list};
 
 use self::command_line::CommandLine;
-pub use self::rule::{Anchors, Rule, Subject};
+pub use self::rule::{BasePaths, Rule, Subject};
 pub use self::tool::Tool;
 
 /// Why a use of a tool is not allowed.
@@ -26,23 +26,23 @@ pub enum Refusal {
     },
 }
 
-/// Rules of which one must allow each use of the tools that the list governs.
+/// A list of rules. Each use of a tool that the list applies to must be allowed by one of them.
 #[derive(Clone, Debug)]
 pub struct AllowList {
-    pub governs: Governs,
+    pub applies_to: AppliesTo,
     pub rules: Vec<Rule>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Governs {
+pub enum AppliesTo {
     AllTools,
     Bash,
     Mcp,
 }
 
-/// What a call and its definition ask to be held to.
+/// The restrictions that a call and its definition ask for.
 #[derive(Clone, Debug, Default)]
-pub struct Narrowing {
+pub struct Restrictions {
     pub allow_lists: Vec<AllowList>,
     pub denials: Vec<Rule>,
     /// The call changes nothing, whatever is granted.
@@ -54,13 +54,13 @@ pub struct Permissions {
     /// The built-in tools that the call is offered.
     pub usable: BTreeSet<Tool>,
     grants: Grants,
-    own: Narrowing,
+    own: Restrictions,
     user_denials: Arc<[Rule]>,
 }
 
 impl Permissions {
     /// `reads_git` says whether Bash is offered with no grant at all.
-    pub fn new(grants: &Grants, reads_git: bool, own: Narrowing, user_denials: Arc<[Rule]>) -> Self {
+    pub fn new(grants: &Grants, reads_git: bool, own: Restrictions, user_denials: Arc<[Rule]>) -> Self {
         let grants = if own.read_only {
             [Grant::Net, Grant::Secrets].into_iter().filter(|grant| grant.is_in(grants)).collect()
         } else {
@@ -69,11 +69,10 @@ impl Permissions {
         let mut permissions = Self { usable: BTreeSet::new(), grants, own, user_denials };
         let is_granted = |tool: Tool| match tool {
             // A call that may not read files must not read them through git.
-            Tool::Bash => permissions.changes_things(tool) || (reads_git && !permissions.is_denied(Tool::Read)),
+            Tool::Bash => permissions.has_side_effects(tool) || (reads_git && !permissions.is_denied(Tool::Read)),
             _ => tool.grant().is_none_or(|grant| permissions.has(&grant)),
         };
-        permissions.usable =
-            Tool::ALL.into_iter().filter(|&tool| permissions.lists(tool) && is_granted(tool)).collect();
+        permissions.usable = Tool::all().filter(|&tool| permissions.lists(tool) && is_granted(tool)).collect();
         permissions
     }
 
@@ -82,18 +81,17 @@ impl Permissions {
     }
 
     /// Whether the grant would let this call do more than it can now.
-    pub fn would_gain_from(&self, grant: &Grant) -> bool {
+    pub fn would_benefit_from(&self, grant: &Grant) -> bool {
         let lists_any = |tools: &[Tool]| tools.iter().any(|&tool| self.lists(tool));
         let runs_commands = self.lists(Tool::Bash) && !self.own.read_only;
         let is_of_use = match grant {
-            Grant::Write => runs_commands || lists_any(&[Tool::Edit, Tool::Write]),
-            Grant::Shell | Grant::Git | Grant::Github => runs_commands,
-            Grant::Net => runs_commands || lists_any(&[Tool::WebFetch, Tool::WebSearch]),
+            Grant::Write | Grant::Net | Grant::Shell | Grant::Git | Grant::Github => runs_commands,
             Grant::Secrets => lists_any(&[Tool::Read, Tool::Grep, Tool::Bash]),
             Grant::Mcp(server) => self.lists_server(server),
             Grant::All => false,
         };
-        is_of_use && !self.has(grant)
+        let gives_tool = |tool: Tool| tool != Tool::Bash && tool.grant().as_ref() == Some(grant) && self.lists(tool);
+        (is_of_use || Tool::all().any(gives_tool)) && !self.has(grant)
     }
 
     fn denials(&self) -> impl Iterator<Item = &Rule> {
@@ -104,28 +102,28 @@ impl Permissions {
         self.denials().any(|rule| rule.is_about(tool) && rule.is_whole())
     }
 
-    /// For each allow list that governs the tool, its rules about it.
+    /// For each allow list that applies to the tool, its rules about that tool.
     fn allowances(&self, tool: Tool) -> impl Iterator<Item = Vec<&Rule>> {
-        let governs = move |list: &&AllowList| match list.governs {
-            Governs::AllTools => true,
-            Governs::Bash => tool == Tool::Bash,
-            Governs::Mcp => false,
+        let applies_to = move |list: &&AllowList| match list.applies_to {
+            AppliesTo::AllTools => true,
+            AppliesTo::Bash => tool == Tool::Bash,
+            AppliesTo::Mcp => false,
         };
-        let lists = self.own.allow_lists.iter().filter(governs);
+        let lists = self.own.allow_lists.iter().filter(applies_to);
         lists.map(move |list| list.rules.iter().filter(|rule| rule.is_about(tool)).collect())
     }
 
-    /// Whether the rules leave the call this tool, granted or not.
+    /// Whether the rules allow this tool, whether or not it is granted.
     pub fn lists(&self, tool: Tool) -> bool {
         let is_ruled_out = self.is_denied(tool) || (self.own.read_only && tool.edits_files());
         !is_ruled_out && self.allowances(tool).all(|rules| !rules.is_empty())
     }
 
     fn mcp_lists(&self) -> impl Iterator<Item = &AllowList> {
-        self.own.allow_lists.iter().filter(|list| list.governs != Governs::Bash)
+        self.own.allow_lists.iter().filter(|list| list.applies_to != AppliesTo::Bash)
     }
 
-    /// Whether the rules leave the call any tool of this server, granted or not.
+    /// Whether the rules allow any tool of this server, whether or not it is granted.
     pub fn lists_server(&self, server: &str) -> bool {
         let every_tool = format!("mcp__{server}__*");
         !self.own.read_only
@@ -133,7 +131,7 @@ impl Permissions {
             && self.mcp_lists().all(|list| list.rules.iter().any(|rule| rule.touches_server(server)))
     }
 
-    /// Whether the rules leave the call a tool of some server, whichever there are.
+    /// Whether the rules could allow some MCP tool. This does not look at which servers exist.
     pub fn may_list_servers(&self) -> bool {
         let names_mcp = |rule: &Rule| matches!(rule.subject, Subject::Mcp(_) | Subject::AnyTool);
         !self.denials().any(|rule| rule.subject == Subject::AnyTool)
@@ -146,8 +144,8 @@ impl Permissions {
             && self.mcp_lists().all(|list| list.rules.iter().any(|rule| rule.is_about_mcp(name)))
     }
 
-    /// Whether the call or its definition has any say on tools.
-    pub fn is_narrowed(&self) -> bool {
+    /// Whether the call or its definition restricts its tools at all.
+    pub fn is_restricted(&self) -> bool {
         !self.own.allow_lists.is_empty() || !self.own.denials.is_empty() || self.own.read_only
     }
 
@@ -162,7 +160,7 @@ impl Permissions {
     }
 
     /// Whether a use of this tool could change anything outside the run.
-    pub fn changes_things(&self, tool: Tool) -> bool {
+    pub fn has_side_effects(&self, tool: Tool) -> bool {
         match tool {
             Tool::Bash => [Grant::Shell, Grant::Git, Grant::Github].iter().any(|grant| self.has(grant)),
             _ => tool.edits_files(),
@@ -220,8 +218,8 @@ impl Permissions {
         }
         let needed = commands::grants_for_line(&line);
         if needed.is_empty() && !is_free {
-            // A command that is allowed because it only reads is held to that.
-            return Ok(self.has(&Grant::Secrets).then_some(Grant::Secrets).into_iter().collect());
+            // A command that is allowed because it only reads runs with no grant that could change anything.
+            return Ok(if self.has(&Grant::Secrets) { [Grant::Secrets].into() } else { Grants::new() });
         }
         let lacking: Grants = needed.into_iter().filter(|grant| !self.has(grant)).collect();
         if self.has(&Grant::Shell) || lacking.is_empty() {
@@ -237,8 +235,9 @@ impl Permissions {
         Err(Refusal::Ungranted { grants: lacking, why })
     }
 
-    /// The grants that are lacking for all that these rules allow and the other rules leave.
-    pub fn lacking_for(&self, rules: &[Rule]) -> Grants {
+    /// The missing grants that the tools and commands in `rules` need. What the call's other rules forbid is not
+    /// counted.
+    pub fn missing_grants(&self, rules: &[Rule]) -> Grants {
         let mut grants = Grants::new();
         for rule in rules {
             match rule.subject {
@@ -250,7 +249,7 @@ impl Permissions {
                 _ => {}
             }
         }
-        grants.retain(|grant| self.would_gain_from(grant));
+        grants.retain(|grant| self.would_benefit_from(grant));
         grants
     }
 }

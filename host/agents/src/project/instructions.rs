@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::front_matter::Document;
 use super::{Owner, Project, Source};
-use crate::workspace::real;
+use crate::paths::resolve_links;
 
 const MAX_IMPORT_DEPTH: usize = 5;
 const MAX_TOTAL_BYTES: usize = 4 << 20;
@@ -39,7 +39,9 @@ impl Instructions {
             if !own.iter().any(|file| file.exists()) {
                 loader.add(&folder.join("AGENTS.md"), Owner::Project, 0);
             }
-            own.iter().for_each(|file| loader.add(file, Owner::Project, 0));
+            for file in &own {
+                loader.add(file, Owner::Project, 0);
+            }
             loader.add_rules(folder.join(".claude/rules"), Owner::Project);
             loader.add(&folder.join("CLAUDE.local.md"), Owner::Project, 0);
         }
@@ -58,7 +60,7 @@ impl Loader<'_> {
     }
 
     fn add(&mut self, path: &Path, owner: Owner, depth: usize) {
-        if !path.is_file() || !self.seen.insert(real(path)) {
+        if !path.is_file() || !self.seen.insert(resolve_links(path)) {
             return;
         }
         let name = self.project.shown(path);
@@ -69,7 +71,7 @@ impl Loader<'_> {
         let document = match text {
             Ok(text) => Document::parse(&text),
             // Whether a file exists on a server is not for a tenant to know.
-            Err(_) if self.project.is_tenant && !real(path).starts_with(&self.project.workspace) => return,
+            Err(_) if self.project.is_tenant && !resolve_links(path).starts_with(&self.project.workspace) => return,
             Err(why) => return self.found.notices.push(format!("{name} is left out of the instructions: {why}")),
         };
         let scope = match document.names("paths").unwrap_or_else(|_| document.text("paths").map(|paths| vec![paths])) {
@@ -84,7 +86,7 @@ impl Loader<'_> {
         for import in imports(&document.body) {
             let target = match import.strip_prefix("~/").zip(self.project.home.as_ref()) {
                 Some((rest, home)) => home.join(rest),
-                None => real(path).with_file_name("").join(import),
+                None => resolve_links(path).with_file_name("").join(import),
             };
             self.add(&target, owner, depth + 1);
         }
@@ -93,7 +95,8 @@ impl Loader<'_> {
 
 /// Each `@path` that is not in code. Most such words name no file, and are passed over later.
 fn imports(markdown: &str) -> Vec<String> {
-    let (mut found, mut in_fence) = (Vec::new(), false);
+    let mut found = Vec::new();
+    let mut in_fence = false;
     for line in markdown.lines() {
         if ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence)) {
             in_fence = !in_fence;

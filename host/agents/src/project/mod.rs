@@ -1,6 +1,7 @@
 //! The workspace as a run finds it: its repository, and what it and the user have set up for agents.
 //!
-//! Only known names are looked up, from the repository's root down to the workspace, so a repository's size costs nothing.
+//! Only known names are looked up, from the repository's root down to the workspace, so a repository's size costs
+//! nothing.
 
 pub mod claude_settings;
 mod definitions;
@@ -21,13 +22,14 @@ use self::definitions::Definitions;
 pub use self::front_matter::split_names;
 use self::instructions::Instructions;
 use self::skills::Skills;
-use crate::permissions::{Anchors, Rule, Subject, Tool};
-use crate::workspace::{Repository, Scanner, disk, real, withheld};
+use crate::paths::resolve_links;
+use crate::permissions::{BasePaths, Rule, Subject, Tool};
+use crate::workspace::{Repository, disk, withheld};
 use crate::{Config, Error};
 
 const MAX_MARKDOWN: u64 = 1 << 20;
 
-/// No path in it has a link, but for `home`.
+/// A workspace and its configuration for agents. Every path here except `home` has had its links resolved.
 pub struct Project {
     pub workspace: PathBuf,
     /// The folders from the repository's root down to the workspace.
@@ -41,7 +43,6 @@ pub struct Project {
     pub is_tenant: bool,
     /// The `permissions.deny` of the user's and the project's Claude Code settings.
     pub denials: Arc<[Rule]>,
-    pub scanner: Scanner,
     shows_secrets: bool,
     settings: ClaudeSettings,
     instructions: OnceLock<Instructions>,
@@ -49,7 +50,8 @@ pub struct Project {
     skills: OnceLock<Skills>,
 }
 
-/// Whose a file is. The project's may not lead outside the repository, and the user's may.
+/// Who owns a file. A link among the project's files may not lead outside the repository, while one among the user's
+/// may.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Owner {
     Project,
@@ -65,8 +67,8 @@ struct Source {
 
 /// The folders from the root of the repository around `workspace` down to it. Outside a repository, just itself.
 pub fn levels(workspace: &Path, home: Option<&Path>) -> Vec<PathBuf> {
-    let workspace = real(workspace);
-    let top = Repository::around(&workspace, home.map(real).as_deref()).map_or(workspace.clone(), |it| it.top);
+    let workspace = resolve_links(workspace);
+    let top = Repository::around(&workspace, home.map(resolve_links).as_deref()).map_or(workspace.clone(), |it| it.top);
     let mut levels: Vec<PathBuf> =
         workspace.ancestors().take_while(|it| it.starts_with(&top)).map(Into::into).collect();
     levels.reverse();
@@ -75,28 +77,29 @@ pub fn levels(workspace: &Path, home: Option<&Path>) -> Vec<PathBuf> {
 
 impl Project {
     pub fn load(config: &Config) -> Result<Self, Error> {
-        let (workspace, home) = (real(&config.workspace), config.home.as_deref());
+        let workspace = resolve_links(&config.workspace);
+        let home = config.home.as_deref();
         // A server's data folder may be inside a repository, which is not its tenants'.
         let levels = if config.is_tenant { vec![workspace.clone()] } else { levels(&workspace, home) };
         // Claude Code keeps `settings.local.json` in the checkout that a linked worktree was made from.
-        let repository = Repository::at(&levels[0]).filter(|_| !config.is_tenant);
+        let repository = if config.is_tenant { None } else { Repository::at(&levels[0]) };
         let main = repository.as_ref().and_then(Repository::main_checkout).map(PathBuf::from);
         let projects: Vec<_> = main.into_iter().chain(levels.iter().cloned()).collect();
         let mut settings = ClaudeSettings::load(home, &projects, &levels)?;
 
         let own_files = levels.iter().flat_map(|folder| PROJECT_FILES.map(|name| folder.join(name)));
-        let mut permission_files: Vec<_> = own_files.chain(config.mcp_configs.iter().map(|it| real(it))).collect();
+        let mut permission_files: Vec<_> =
+            own_files.chain(config.mcp_configs.iter().map(|it| resolve_links(it))).collect();
         permission_files.push(levels[0].join(".mcp.json"));
         Ok(Self {
             workspace,
             levels,
-            added: config.add_dirs.iter().map(|folder| real(folder)).collect(),
-            protected: config.protected.iter().map(|folder| real(folder)).collect(),
+            added: config.add_dirs.iter().map(|folder| resolve_links(folder)).collect(),
+            protected: config.protected.iter().map(|folder| resolve_links(folder)).collect(),
             permission_files,
             home: config.home.clone(),
             is_tenant: config.is_tenant,
             denials: std::mem::take(&mut settings.denials).into(),
-            scanner: Scanner::default(),
             shows_secrets: Grant::Secrets.is_in(&config.grants),
             settings,
             instructions: OnceLock::new(),
@@ -118,8 +121,8 @@ impl Project {
     }
 
     /// What the paths in a call's rules are relative to.
-    pub fn anchors(&self) -> Anchors<'_> {
-        Anchors { folders: std::slice::from_ref(&self.workspace), home: self.home.as_deref() }
+    pub fn base_paths(&self) -> BasePaths<'_> {
+        BasePaths { folders: std::slice::from_ref(&self.workspace), home: self.home.as_deref() }
     }
 
     /// The repository that a call in `dir` works in, as it is now.
@@ -127,7 +130,7 @@ impl Project {
         if self.is_tenant {
             return Repository::at(dir).filter(|repository| repository.common_dir.starts_with(dir));
         }
-        Repository::around(dir, self.home.as_deref().map(real).as_deref())
+        Repository::around(dir, self.home.as_deref().map(resolve_links).as_deref())
     }
 
     /// Where a protected folder holds the workspace, as a server's data folder does, all of it but that is protected.
@@ -168,7 +171,7 @@ impl Project {
     /// Reads a file whose text will go to a model.
     fn read_text(&self, path: &Path, owner: Owner) -> Result<String, String> {
         let is_named_secret = path.file_name().is_some_and(withheld::has_secret_name);
-        let path = real(path);
+        let path = resolve_links(path);
         self.check_owner(&path, owner)?;
         if !self.shows_secrets && (is_named_secret || withheld::holds_secrets(&path)) {
             return Err(withheld::EXPLANATION.into());
@@ -200,10 +203,11 @@ impl Source {
         self.plugin.as_ref().map_or_else(|| name.to_owned(), |plugin| format!("{plugin}:{name}"))
     }
 
-    /// Links are followed as far as the owner's may lead, and to each folder once.
+    /// Lists the Markdown files in the folder. Links are followed as far as [`Owner`] allows, and each folder is
+    /// visited once.
     fn markdown_files(&self, project: &Project) -> Vec<PathBuf> {
         let bound = if self.owner == Owner::Project { project.levels[0].clone() } else { "/".into() };
-        if !self.folder.is_dir() || !real(&self.folder).starts_with(&bound) {
+        if !self.folder.is_dir() || !resolve_links(&self.folder).starts_with(&bound) {
             return Vec::new();
         }
         let seen = Mutex::new(HashSet::new());
@@ -219,7 +223,7 @@ impl Source {
     }
 }
 
-/// Letter case is ignored, as some file systems do.
+/// Whether `path` is in `folder`. Letter case is ignored, because some file systems ignore it.
 fn is_within(path: &Path, folder: &Path) -> bool {
     let mut parts = path.iter();
     folder.iter().all(|part| parts.next().is_some_and(|own| own.eq_ignore_ascii_case(part)))

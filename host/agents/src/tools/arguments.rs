@@ -1,8 +1,16 @@
 //! Reads a tool call's arguments as models write them.
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use wfx_core::{Json, ToolError};
+
+/// These are read before a step starts as well as when it runs, since the command decides which grants it needs.
+#[derive(Deserialize)]
+pub struct BashArguments {
+    pub command: String,
+    pub timeout: Option<u64>,
+}
 
 pub fn parse<T: DeserializeOwned>(arguments: &Json) -> Result<T, ToolError> {
     let mut fields: Map<_, _> = arguments.decode().map_err(|_| malformed("they must be one valid JSON object"))?;
@@ -17,12 +25,12 @@ pub fn parse<T: DeserializeOwned>(arguments: &Json) -> Result<T, ToolError> {
         let field = error.path().to_string();
         let Some(value) = arguments.get_mut(&field) else { return Err(malformed(error.inner())) };
         let why = error.inner().to_string().replace("usize", "a whole number").replace("u64", "a whole number");
-        *value = meant(value).ok_or_else(|| malformed(format!("`{field}`: {why}")))?;
+        *value = coerce(value).ok_or_else(|| malformed(format!("`{field}`: {why}")))?;
     }
 }
 
 /// The number or truth value that a model meant by `"2"`, `2.0` or `"True"`.
-fn meant(value: &Value) -> Option<Value> {
+fn coerce(value: &Value) -> Option<Value> {
     match value {
         Value::String(text) => {
             serde_json::from_str(&text.to_lowercase()).ok().filter(|it: &Value| it.is_number() || it.is_boolean())

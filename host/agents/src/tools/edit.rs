@@ -1,31 +1,76 @@
-//! Edit and Write.
+//! The Edit and Write tools, which change files.
 
 use std::io;
 use std::path::Path;
 
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde::Deserialize;
+use serde_json::Value;
+use wfx_core::Json;
 
-use super::text_file::TextFile;
-use super::{Failure, FileAccess, Output};
+use super::BuiltIn;
+use super::file_access::{FileAccess, on_files};
+use super::output::{Failure, Output};
+use super::spec::object_schema;
+use super::text_file::{MAX_EDITED, TextFile, not_text};
+use crate::job::Job;
 use crate::permissions::Tool;
 use crate::secrets;
 use crate::workspace::{disk, replace};
 
-pub const MAX_EDITED: u64 = 16 << 20;
-
 /// Agents that edit one file at the same time must not undo each other's edits.
-static CHANGING: Mutex<()> = Mutex::new(());
+static EDIT_LOCK: Mutex<()> = Mutex::new(());
+
+pub struct WriteTool;
+
+impl BuiltIn for WriteTool {
+    fn description(&self, _: &Job) -> String {
+        "Creates a file, and any folders above it. It overwrites only a file that you have read whole.".into()
+    }
+
+    fn parameters(&self) -> Value {
+        object_schema(2, &[("file_path", "string", "Path of the file"), ("content", "string", "The whole content")])
+    }
+
+    fn run<'a>(&self, job: &'a Job<'a>, arguments: &'a Json) -> BoxFuture<'a, Result<Output, Failure>> {
+        Box::pin(on_files(job, arguments, write))
+    }
+}
+
+pub struct EditTool;
+
+impl BuiltIn for EditTool {
+    fn description(&self, _: &Job) -> String {
+        "Replaces exact text in a file. Read the file first, and leave out the line numbers.".into()
+    }
+
+    fn parameters(&self) -> Value {
+        object_schema(
+            3,
+            &[
+                ("file_path", "string", "Path of the file"),
+                ("old_string", "string", "The text to replace, which must occur once"),
+                ("new_string", "string", "What to put in its place"),
+                ("replace_all", "boolean", "Replace every occurrence"),
+            ],
+        )
+    }
+
+    fn run<'a>(&self, job: &'a Job<'a>, arguments: &'a Json) -> BoxFuture<'a, Result<Output, Failure>> {
+        Box::pin(on_files(job, arguments, edit))
+    }
+}
 
 #[derive(Deserialize)]
-pub struct WriteArguments {
+struct WriteArguments {
     #[serde(alias = "path")]
     file_path: String,
     content: String,
 }
 
-pub fn write(access: &FileAccess, WriteArguments { file_path, content }: WriteArguments) -> Result<Output, Failure> {
-    let _turn = CHANGING.lock();
+fn write(access: &FileAccess, WriteArguments { file_path, content }: WriteArguments) -> Result<Output, Failure> {
+    let _turn = EDIT_LOCK.lock();
     let path = access.locate(Tool::Write, &file_path)?;
     overwrite(access, &path, &content).map_err(|error| Failure::from(error).about(&file_path))?;
     Ok(format!("Wrote {} bytes to {file_path}.", content.len()).into())
@@ -38,24 +83,25 @@ fn overwrite(access: &FileAccess, path: &Path, content: &str) -> io::Result<()> 
         read => read?,
     };
     let file = TextFile::new(&old);
-    check_marks(access, &file.shown, content)?;
-    // A script sees line ends, and means what it writes. Only what Read had to hide from it is put back.
+    check_redaction_marks(access, &file.shown, content)?;
+    // A script sees the real line ends, so its text is written as given. Only the bytes that Read had to hide from it
+    // are put back.
     let new = if is_script && !content.contains(char::REPLACEMENT_CHARACTER) {
-        file.with_own_mark(content)
+        file.with_own_bom(content)
     } else {
         let shown = file.as_shown(content);
         if !is_script && !old.is_empty() && shown != file.shown {
-            access.memory.lock().check_seen(path, &old).map_err(io::Error::other)?;
+            access.tool_state.lock().check_seen(path, &old).map_err(io::Error::other)?;
         }
         file.replace(Some(0..file.shown.len()), &shown)?
     };
     replace::file(path, &new)?;
-    access.memory.lock().saw_whole(path, &new);
+    access.tool_state.lock().saw_whole(path, &new);
     Ok(())
 }
 
 #[derive(Deserialize)]
-pub struct EditArguments {
+struct EditArguments {
     #[serde(alias = "path")]
     file_path: String,
     old_string: String,
@@ -64,8 +110,8 @@ pub struct EditArguments {
     replace_all: bool,
 }
 
-pub fn edit(access: &FileAccess, arguments: EditArguments) -> Result<Output, Failure> {
-    let _turn = CHANGING.lock();
+fn edit(access: &FileAccess, arguments: EditArguments) -> Result<Output, Failure> {
+    let _turn = EDIT_LOCK.lock();
     let path = access.locate(Tool::Edit, &arguments.file_path)?;
     let count =
         replace_text(access, &path, &arguments).map_err(|error| Failure::from(error).about(&arguments.file_path))?;
@@ -75,10 +121,11 @@ pub fn edit(access: &FileAccess, arguments: EditArguments) -> Result<Output, Fai
 fn replace_text(access: &FileAccess, path: &Path, arguments: &EditArguments) -> io::Result<usize> {
     let before = disk::read(path, MAX_EDITED)?;
     if before.contains(&0) {
-        return Err(super::read::not_text());
+        return Err(not_text());
     }
     let file = TextFile::new(&before);
-    let (old, new) = (file.as_shown(&arguments.old_string), file.as_shown(&arguments.new_string));
+    let old = file.as_shown(&arguments.old_string);
+    let new = file.as_shown(&arguments.new_string);
     let count = file.shown.matches(&old).count();
     let problem = match count {
         _ if old.is_empty() => Some("old_string is empty; use Write for a whole file".into()),
@@ -102,19 +149,19 @@ fn replace_text(access: &FileAccess, path: &Path, arguments: &EditArguments) -> 
         return Err(io::Error::other(problem));
     }
     if new.contains(secrets::MARK) {
-        check_marks(access, &file.shown, &file.shown.replace(&old, &new))?;
+        check_redaction_marks(access, &file.shown, &file.shown.replace(&old, &new))?;
     }
     let after = file.replace(file.shown.match_indices(&old).map(|(at, _)| at..at + old.len()), &new)?;
     replace::file(path, &after)?;
-    let mut memory = access.memory.lock();
-    if memory.check_seen(path, &before).is_ok() {
-        memory.saw_whole(path, &after);
+    let mut tool_state = access.tool_state.lock();
+    if tool_state.check_seen(path, &before).is_ok() {
+        tool_state.saw_whole(path, &after);
     }
     Ok(count)
 }
 
-/// Whoever was shown the mark in the place of a credential must not write it into a file.
-fn check_marks(access: &FileAccess, old: &str, new: &str) -> io::Result<()> {
+/// Refuses to write `[redacted]` where it may stand for a credential that the writer was not shown.
+fn check_redaction_marks(access: &FileAccess, old: &str, new: &str) -> io::Result<()> {
     if !new.contains(secrets::MARK) {
         return Ok(());
     }

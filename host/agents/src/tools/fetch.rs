@@ -3,13 +3,19 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::header::{CONTENT_TYPE, LOCATION};
 use reqwest::{Response, Url};
 use serde::Deserialize;
+use serde_json::Value;
+use wfx_core::Json;
 use wfx_core::ToolError;
 
-use super::{Failure, MAX_OUTPUT, Output};
+use super::BuiltIn;
+use super::arguments::parse;
+use super::output::{Failure, MAX_OUTPUT, Output};
+use super::spec::object_schema;
 use crate::http;
 use crate::job::Job;
 use crate::permissions::{Refusal, Tool};
@@ -17,14 +23,30 @@ use crate::permissions::{Refusal, Tool};
 const MAX_BODY: usize = 5 << 20;
 const MAX_REDIRECTS: usize = 8;
 
+pub struct WebFetchTool;
+
+impl BuiltIn for WebFetchTool {
+    fn description(&self, _: &Job) -> String {
+        "Fetches a public web page as text.".into()
+    }
+
+    fn parameters(&self) -> Value {
+        object_schema(1, &[("url", "string", "An http or https URL"), ("offset", "integer", "Bytes of text to skip")])
+    }
+
+    fn run<'a>(&self, job: &'a Job<'a>, arguments: &'a Json) -> BoxFuture<'a, Result<Output, Failure>> {
+        Box::pin(async { fetch(job, parse(arguments)?).await })
+    }
+}
+
 #[derive(Deserialize)]
-pub struct Arguments {
+struct Arguments {
     url: String,
     #[serde(default)]
     offset: usize,
 }
 
-pub async fn fetch(job: &Job<'_>, Arguments { url, offset }: Arguments) -> Result<Output, Failure> {
+async fn fetch(job: &Job<'_>, Arguments { url, offset }: Arguments) -> Result<Output, Failure> {
     let not_a_url = |error| ToolError::new(ToolError::INVALID_ARGUMENTS, format!("not a URL: {error}"));
     let mut url = Url::parse(&url).map_err(not_a_url)?;
     for _ in 0..=MAX_REDIRECTS {
@@ -32,7 +54,7 @@ pub async fn fetch(job: &Job<'_>, Arguments { url, offset }: Arguments) -> Resul
         match response.headers().get(LOCATION).and_then(|to| url.join(to.to_str().ok()?).ok()) {
             Some(next) if response.status().is_redirection() => url = next,
             _ => {
-                let length = if job.plan.is_step() { usize::MAX } else { MAX_OUTPUT };
+                let length = if job.spec.is_step() { usize::MAX } else { MAX_OUTPUT };
                 return text(response, offset, length).await.map(Output::from).map_err(Failure::error);
             }
         }
@@ -41,9 +63,10 @@ pub async fn fetch(job: &Job<'_>, Arguments { url, offset }: Arguments) -> Resul
 }
 
 async fn get(job: &Job<'_>, url: &Url) -> Result<Response, Failure> {
-    let place = url.host_str().zip(url.port_or_known_default()).filter(|_| matches!(url.scheme(), "http" | "https"));
-    let (host, port) = place.ok_or_else(|| Failure::error("only http and https URLs can be fetched"))?;
-    job.plan.permissions.check_name(Tool::WebFetch, host.trim_end_matches('.'))?;
+    let ("http" | "https", Some(host), Some(port)) = (url.scheme(), url.host_str(), url.port_or_known_default()) else {
+        return Err(Failure::error("only http and https URLs can be fetched"));
+    };
+    job.spec.permissions.check_name(Tool::WebFetch, host.trim_end_matches('.'))?;
     let name = format!("{host}:{port}");
     let has_proxy = url.as_str().parse().is_ok_and(|uri| Matcher::from_env().intercept(&uri).is_some());
     let addresses: Vec<SocketAddr> = match tokio::net::lookup_host(&name).await {
@@ -86,7 +109,8 @@ async fn text(mut response: Response, offset: usize, length: usize) -> Result<St
     if body.len() >= MAX_BODY {
         text += "\n[only the first 5 MiB of the page were fetched]";
     }
-    let (start, end) = (text.floor_char_boundary(offset), text.floor_char_boundary(offset.saturating_add(length)));
+    let start = text.floor_char_boundary(offset);
+    let end = text.floor_char_boundary(offset.saturating_add(length));
     let more = if end < text.len() { format!("\n[the page goes on; fetch more with offset {end}]") } else { "".into() };
     let page = format!("{}{more}", &text[start..end]);
     if response.status().is_success() { Ok(page) } else { Err(format!("HTTP {}\n{page:.1000}", response.status())) }

@@ -1,15 +1,22 @@
-//! Read.
+//! The Read tool, which gives the text of a file or attaches a picture or a PDF.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use base64::Engine;
+use futures_util::future::BoxFuture;
 use serde::Deserialize;
+use serde_json::Value;
+use wfx_core::Json;
 use wfx_core::Media;
 
-use super::edit::MAX_EDITED;
-use super::{Failure, FileAccess, MAX_OUTPUT, Output, clipped, without_line_end};
+use super::BuiltIn;
+use super::file_access::{FileAccess, on_files};
+use super::output::{Failure, MAX_OUTPUT, Output, clipped, without_line_end};
+use super::spec::object_schema;
+use super::text_file::{MAX_EDITED, not_text};
+use crate::job::Job;
 use crate::permissions::Tool;
 use crate::workspace::disk;
 
@@ -18,15 +25,38 @@ const MAX_LINE: usize = 4000;
 const MAX_PICTURE: u64 = 3_750_000;
 const MAX_PDF: u64 = 10 << 20;
 
+pub struct ReadTool;
+
+impl BuiltIn for ReadTool {
+    fn description(&self, _: &Job) -> String {
+        "Reads a text file, with line numbers, or shows you a picture or a PDF.".into()
+    }
+
+    fn parameters(&self) -> Value {
+        object_schema(
+            1,
+            &[
+                ("file_path", "string", "Path of the file"),
+                ("offset", "integer", "First line, from 1"),
+                ("limit", "integer", "Number of lines"),
+            ],
+        )
+    }
+
+    fn run<'a>(&self, job: &'a Job<'a>, arguments: &'a Json) -> BoxFuture<'a, Result<Output, Failure>> {
+        Box::pin(on_files(job, arguments, read))
+    }
+}
+
 #[derive(Deserialize)]
-pub struct ReadArguments {
+struct ReadArguments {
     #[serde(alias = "path")]
     file_path: String,
     offset: Option<usize>,
     limit: Option<usize>,
 }
 
-pub fn read(access: &FileAccess, arguments: ReadArguments) -> Result<Output, Failure> {
+fn read(access: &FileAccess, arguments: ReadArguments) -> Result<Output, Failure> {
     let path = access.locate(Tool::Read, &arguments.file_path)?;
     let read = match access.script_limit {
         Some(limit) => plain_text(&path, &arguments, limit).map(Output::from),
@@ -35,16 +65,14 @@ pub fn read(access: &FileAccess, arguments: ReadArguments) -> Result<Output, Fai
     read.map_err(|error| Failure::from(error).about(&arguments.file_path))
 }
 
-pub fn not_text() -> io::Error {
-    io::Error::other("it is not a text file")
-}
-
 fn plain_text(path: &Path, arguments: &ReadArguments, limit: u64) -> io::Result<String> {
     let bytes = if arguments.offset.is_none() && arguments.limit.is_none() {
         disk::read(path, limit)?
     } else {
-        let (mut file, mut bytes) = (BufReader::new(disk::open_file(path)?), Vec::new());
-        let (mut skipped, mut taken) = (1, 0);
+        let mut file = BufReader::new(disk::open_file(path)?);
+        let mut bytes = Vec::new();
+        let mut skipped = 1;
+        let mut taken = 0;
         while skipped < arguments.offset.unwrap_or(1) && file.skip_until(b'\n')? > 0 {
             skipped += 1;
         }
@@ -74,7 +102,7 @@ fn for_model(access: &FileAccess, path: &Path, arguments: &ReadArguments) -> io:
     };
     let content = disk::read(path, limit)?;
     let base64 = base64::engine::general_purpose::STANDARD.encode(&content);
-    access.memory.lock().saw_whole(path, &content);
+    access.tool_state.lock().saw_whole(path, &content);
     let media = vec![Media { media_type: media_type.into(), base64 }];
     Ok(Output { media, ..format!("{} is attached as {media_type}.", arguments.file_path).into() })
 }
@@ -92,7 +120,7 @@ fn text_for_model(
     let mut content = Vec::new();
     file.read_to_end(&mut content)?;
     let page = numbered_lines(access, &content[..], arguments)?;
-    access.memory.lock().saw_lines(path, &content, arguments.offset.unwrap_or(1), page.unseen_from);
+    access.tool_state.lock().saw_lines(path, &content, arguments.offset.unwrap_or(1), page.unseen_from);
     Ok(page.text)
 }
 
@@ -105,7 +133,10 @@ struct Page {
 fn numbered_lines(access: &FileAccess, mut file: impl BufRead, arguments: &ReadArguments) -> io::Result<Page> {
     let first = arguments.offset.unwrap_or(1).max(1);
     let end = first.saturating_add(arguments.limit.filter(|&limit| limit > 0).unwrap_or(2000));
-    let (mut text, mut line, mut number, mut unseen_from) = (String::new(), Vec::new(), 0, None);
+    let mut text = String::new();
+    let mut line = Vec::new();
+    let mut number = 0;
+    let mut unseen_from = None;
     while !access.stop.is_cancelled() && (&mut file).take(MAX_LINE as u64 + 5).read_until(b'\n', &mut line)? > 0 {
         number += 1;
         if number == end || text.len() > MAX_OUTPUT {
@@ -113,7 +144,10 @@ fn numbered_lines(access: &FileAccess, mut file: impl BufRead, arguments: &ReadA
             return Ok(Page { text, unseen_from: unseen_from.or(Some(number)) });
         }
         if number >= first {
-            let shown = line.strip_prefix("\u{feff}".as_bytes()).filter(|_| number == 1).unwrap_or(&line);
+            let shown = match line.strip_prefix("\u{feff}".as_bytes()) {
+                Some(rest) if number == 1 => rest,
+                _ => &line,
+            };
             text += &format!("{number}\t{}\n", clipped(shown, MAX_LINE));
             if without_line_end(shown).len() > MAX_LINE {
                 unseen_from.get_or_insert(number);

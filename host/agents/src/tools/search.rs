@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
+use futures_util::future::BoxFuture;
 use globset::{GlobBuilder, GlobMatcher};
 use grep_regex::RegexMatcherBuilder;
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
@@ -13,9 +14,14 @@ use ignore::types::TypesBuilder;
 use ignore::{WalkBuilder, WalkState};
 use parking_lot::Mutex;
 use serde::Deserialize;
+use serde_json::Value;
 use wfx_core::{Json, ToolError};
 
-use super::{Failure, FileAccess, MAX_OUTPUT, Output, clipped};
+use super::BuiltIn;
+use super::file_access::{FileAccess, on_files};
+use super::output::{Failure, MAX_OUTPUT, Output, clipped};
+use super::spec::object_schema;
+use crate::job::Job;
 use crate::permissions::Tool;
 use crate::workspace::disk::{open_file_in, open_folder, split};
 
@@ -24,9 +30,57 @@ const MAX_LINES: usize = 20_000;
 /// For one line, or in a multiline search for one file.
 const MAX_HELD: usize = 32 << 20;
 
+const PATH_PARAMETER: (&str, &str, &str) = ("path", "string", "Where to search; the default is the workspace");
+
+pub struct GrepTool;
+
+impl BuiltIn for GrepTool {
+    fn description(&self, _: &Job) -> String {
+        "Searches the contents of files with a regular expression (ripgrep's syntax). Skips what git ignores.".into()
+    }
+
+    fn parameters(&self) -> Value {
+        object_schema(
+            1,
+            &[
+                ("pattern", "string", "Regular expression"),
+                PATH_PARAMETER,
+                ("glob", "string", "Only files that match, such as *.{ts,tsx}"),
+                ("type", "string", "Only files of a type, such as rust or py"),
+                ("output_mode", "string", "content (the default), files_with_matches or count"),
+                ("-i", "boolean", "Ignore case"),
+                ("-C", "integer", "Lines of context"),
+                ("multiline", "boolean", "Let a match span lines"),
+                ("head_limit", "integer", "Most lines of output; the default is 250"),
+                ("offset", "integer", "Lines of output to skip"),
+            ],
+        )
+    }
+
+    fn run<'a>(&self, job: &'a Job<'a>, arguments: &'a Json) -> BoxFuture<'a, Result<Output, Failure>> {
+        Box::pin(on_files(job, arguments, grep))
+    }
+}
+
+pub struct GlobTool;
+
+impl BuiltIn for GlobTool {
+    fn description(&self, _: &Job) -> String {
+        "Lists the files whose paths match a pattern. Skips what git ignores.".into()
+    }
+
+    fn parameters(&self) -> Value {
+        object_schema(1, &[("pattern", "string", "Such as src/**/*.rs"), PATH_PARAMETER])
+    }
+
+    fn run<'a>(&self, job: &'a Job<'a>, arguments: &'a Json) -> BoxFuture<'a, Result<Output, Failure>> {
+        Box::pin(on_files(job, arguments, glob))
+    }
+}
+
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Show {
+enum OutputMode {
     #[default]
     Content,
     FilesWithMatches,
@@ -34,14 +88,14 @@ enum Show {
 }
 
 #[derive(Deserialize)]
-pub struct Query {
+struct Query {
     pattern: String,
     #[serde(default)]
     path: String,
     glob: Option<String>,
     r#type: Option<String>,
     #[serde(default)]
-    output_mode: Show,
+    output_mode: OutputMode,
     #[serde(default, rename = "-i")]
     ignore_case: bool,
     #[serde(rename = "-A")]
@@ -68,30 +122,36 @@ impl Query {
     }
 }
 
-pub fn glob(access: &FileAccess, query: Query) -> Result<Output, Failure> {
+fn glob(access: &FileAccess, query: Query) -> Result<Output, Failure> {
     let list = || |path: &Path| vec![access.bounds.shown(path).display().to_string()];
     walk(access, Tool::Glob, &query, Some(&query.pattern), query.limit(access, 1000), list)
 }
 
-pub fn grep(access: &FileAccess, query: Query) -> Result<Output, Failure> {
+fn grep(access: &FileAccess, query: Query) -> Result<Output, Failure> {
     let mut matcher = RegexMatcherBuilder::new();
     matcher.case_insensitive(query.ignore_case).multi_line(true).dot_matches_new_line(query.multiline).crlf(true);
     matcher.line_terminator((!query.multiline).then_some(b'\n'));
     let matcher = matcher.build(&query.pattern).map_err(invalid)?;
-    let (show, limit) = (query.output_mode, query.limit(access, 250));
+    let mode = query.output_mode;
+    let limit = query.limit(access, 250);
     let line_limit = if access.script_limit.is_some() { usize::MAX } else { MAX_LINE };
-    let context = |lines: Option<usize>| if show == Show::Content { lines.unwrap_or(query.around).min(200) } else { 0 };
+    let context =
+        |lines: Option<usize>| if mode == OutputMode::Content { lines.unwrap_or(query.around).min(200) } else { 0 };
     let mut builder = SearcherBuilder::new();
-    builder.binary_detection(BinaryDetection::quit(0)).multi_line(query.multiline).line_number(show == Show::Content);
+    builder
+        .binary_detection(BinaryDetection::quit(0))
+        .multi_line(query.multiline)
+        .line_number(mode == OutputMode::Content);
     builder.before_context(context(query.before)).after_context(context(query.after)).heap_limit(Some(MAX_HELD));
 
     let search = || {
-        let (mut searcher, matcher) = (builder.build(), matcher.clone());
+        let mut searcher = builder.build();
+        let matcher = matcher.clone();
         // The walk yields a folder's files together, so its handle is worth keeping.
         let mut last: Option<(PathBuf, Dir)> = None;
         move |path: &Path| {
-            let place = access.bounds.shown(path);
-            let mut hits = Hits { place, show, limit, line_limit, lines: Vec::new(), count: 0 };
+            let shown_path = access.bounds.shown(path);
+            let mut matches = FileMatches { shown_path, mode, limit, line_limit, lines: Vec::new(), count: 0 };
             let mut open = || -> io::Result<File> {
                 let (above, name) = split(path)?;
                 let held = last.take().filter(|(path, _)| path.as_os_str() == above.as_os_str());
@@ -99,13 +159,13 @@ pub fn grep(access: &FileAccess, query: Query) -> Result<Output, Failure> {
                 open_file_in(&last.insert(folder).1, name)
             };
             // As in ripgrep, a file that cannot be read does not spoil the search.
-            if let Ok(Err(error)) = open().map(|file| searcher.search_file(&matcher, &file, &mut hits)) {
-                hits.lines.push(format!("[{} was not searched to its end: {error}]", place.display()));
+            if let Ok(Err(error)) = open().map(|file| searcher.search_file(&matcher, &file, &mut matches)) {
+                matches.lines.push(format!("[{} was not searched to its end: {error}]", shown_path.display()));
             }
-            match show {
-                Show::FilesWithMatches if hits.count > 0 => vec![place.display().to_string()],
-                Show::Count if hits.count > 0 => vec![format!("{}:{}", place.display(), hits.count)],
-                _ => hits.lines,
+            match mode {
+                OutputMode::FilesWithMatches if matches.count > 0 => vec![shown_path.display().to_string()],
+                OutputMode::Count if matches.count > 0 => vec![format!("{}:{}", shown_path.display(), matches.count)],
+                _ => matches.lines,
             }
         }
     };
@@ -122,33 +182,36 @@ fn anywhere(glob: &str) -> String {
     glob.strip_prefix('!').map_or_else(|| format!("**/{glob}"), |glob| format!("!**/{glob}"))
 }
 
-struct Hits<'a> {
-    place: &'a Path,
-    show: Show,
+struct FileMatches<'a> {
+    shown_path: &'a Path,
+    mode: OutputMode,
     limit: usize,
     line_limit: usize,
     lines: Vec<String>,
     count: usize,
 }
 
-impl Hits<'_> {
+impl FileMatches<'_> {
     fn add(&mut self, mark: char, number: Option<u64>, line: &[u8]) {
         if self.lines.len() <= self.limit {
-            let (path, number) = (self.place.display(), number.unwrap_or(0));
+            let path = self.shown_path.display();
+            let number = number.unwrap_or(0);
             self.lines.push(format!("{path}{mark}{number}{mark}{}", clipped(line, self.line_limit)));
         }
     }
 }
 
-impl Sink for Hits<'_> {
+impl Sink for FileMatches<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
         self.count += 1;
-        if self.show == Show::Content {
-            (0..).zip(found.lines()).for_each(|(n, line)| self.add(':', found.line_number().map(|at| at + n), line));
+        if self.mode == OutputMode::Content {
+            for (n, line) in (0..).zip(found.lines()) {
+                self.add(':', found.line_number().map(|at| at + n), line);
+            }
         }
-        Ok(self.show != Show::FilesWithMatches && self.lines.len() <= self.limit)
+        Ok(self.mode != OutputMode::FilesWithMatches && self.lines.len() <= self.limit)
     }
 
     fn context(&mut self, _: &Searcher, context: &SinkContext) -> io::Result<bool> {
@@ -159,18 +222,18 @@ impl Sink for Hits<'_> {
 
 /// The first lines of output in path order: one more than are shown, which tells that there are more.
 #[derive(Default)]
-struct Earliest {
+struct FirstResults {
     by_path: BTreeMap<PathBuf, Vec<String>>,
     lines: usize,
     bytes: usize,
 }
 
-impl Earliest {
-    fn add(&mut self, place: &Path, lines: Vec<String>, limit: usize) {
+impl FirstResults {
+    fn add(&mut self, shown_path: &Path, lines: Vec<String>, limit: usize) {
         let bytes = |lines: &[String]| lines.iter().map(String::len).sum::<usize>();
         self.lines += lines.len();
         self.bytes += bytes(&lines);
-        self.by_path.insert(place.to_owned(), lines);
+        self.by_path.insert(shown_path.to_owned(), lines);
         while let Some(last) = self.by_path.last_entry().filter(|last| self.lines - last.get().len() > limit) {
             let dropped = last.remove();
             self.lines -= dropped.len();
@@ -178,7 +241,7 @@ impl Earliest {
         }
     }
 
-    fn show(&self, offset: usize, limit: usize) -> String {
+    fn render(&self, offset: usize, limit: usize) -> String {
         let mut output = String::new();
         for (at, line) in self.by_path.values().flatten().enumerate().skip(offset) {
             if at >= limit || output.len() > MAX_OUTPUT {
@@ -191,7 +254,8 @@ impl Earliest {
     }
 }
 
-/// Matches a path relative to the search's folder or to the workspace, or an absolute one. A leading `!` turns it round.
+/// Matches a path relative to the search's folder or to the workspace, or an absolute one. A leading `!` turns it
+/// round.
 fn path_filter(glob: &str) -> Result<(GlobMatcher, bool), Failure> {
     let bare = glob.trim_start_matches('!');
     let matcher = GlobBuilder::new(bare.trim_start_matches("./")).literal_separator(true).build().map_err(invalid)?;
@@ -219,7 +283,8 @@ fn walk<V: FnMut(&Path) -> Vec<String> + Send>(
     if query.offset >= MAX_LINES && access.script_limit.is_none() {
         return Err(invalid(format!("only the first {MAX_LINES} lines can be shown; narrow the search")));
     }
-    let (bounds, given) = (&access.bounds, start_of(query, tool));
+    let bounds = &access.bounds;
+    let given = start_of(query, tool);
     let top = bounds.locate_folder(tool, given).map_err(|refusal| Failure::from(refusal).about(given))?;
     if top.symlink_metadata().map_err(|error| Failure::from(error).about(given))?.is_file() {
         access.locate(tool, given)?;
@@ -238,13 +303,16 @@ fn walk<V: FnMut(&Path) -> Vec<String> + Send>(
     if let Some(kind) = query.r#type.as_deref().filter(|kind| !kind.is_empty()) {
         walk.types(TypesBuilder::new().add_defaults().select(kind).build().map_err(invalid)?);
     }
-    let found = Mutex::new(Earliest::default());
-    let is_too_large = |found: &Earliest| access.script_limit.is_some_and(|limit| found.bytes as u64 > limit);
+    let found = Mutex::new(FirstResults::default());
+    let is_too_large = |found: &FirstResults| access.script_limit.is_some_and(|limit| found.bytes as u64 > limit);
     walk.build_parallel().run(|| {
-        let (mut visit, found, wanted) = (visitor(), &found, &wanted);
+        let mut visit = visitor();
+        let found = &found;
+        let wanted = &wanted;
         Box::new(move |entry| {
             let Ok(entry) = entry else { return WalkState::Continue };
-            let (path, is_file) = (entry.path(), entry.file_type().is_some_and(|kind| kind.is_file()));
+            let path = entry.path();
+            let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
             if access.stop.is_cancelled() {
                 return WalkState::Quit;
             }
@@ -265,7 +333,7 @@ fn walk<V: FnMut(&Path) -> Vec<String> + Send>(
     });
     let found = found.into_inner();
     match access.script_limit {
-        None => Ok(found.show(query.offset, limit).into()),
+        None => Ok(found.render(query.offset, limit).into()),
         Some(limit) if is_too_large(&found) => {
             Err(Failure::error(format!("the matches pass the limit of {limit} bytes")))
         }

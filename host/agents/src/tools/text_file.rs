@@ -10,13 +10,16 @@ use std::time::{Duration, Instant};
 
 use similar::{Algorithm, DiffTag};
 
+/// The size of the largest file that Edit and Write can change.
+pub const MAX_EDITED: u64 = 16 << 20;
 /// After this the lines that are left count as changed.
 const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct TextFile<'a> {
     bytes: &'a [u8],
     pub shown: String,
-    /// Pairs of a place in `shown` and the same place in `bytes`. From each on, the two run alike until the next.
+    /// Pairs of an offset in `shown` and the matching offset in `bytes`. Between two pairs, both advance by the same
+    /// amount.
     anchors: Vec<(usize, usize)>,
     is_utf8: bool,
     has_crlf: bool,
@@ -63,22 +66,24 @@ impl<'a> TextFile<'a> {
     /// `text` as it would be shown if it were in this file.
     pub fn as_shown(&self, text: &str) -> String {
         let has_bom = self.anchors[0].1 > 0;
-        let text = text.strip_prefix('\u{feff}').filter(|_| has_bom).unwrap_or(text);
+        let text = if has_bom { text.strip_prefix('\u{feff}').unwrap_or(text) } else { text };
         if self.has_crlf { text.replace("\r\n", "\n") } else { text.to_owned() }
     }
 
     /// `text` with this file's byte order mark, if it has one.
-    pub fn with_own_mark(&self, text: &str) -> Vec<u8> {
-        let mark = &self.bytes[..self.place(0)];
+    pub fn with_own_bom(&self, text: &str) -> Vec<u8> {
+        let mark = &self.bytes[..self.byte_offset(0)];
         [mark, text.as_bytes().strip_prefix(mark).unwrap_or(text.as_bytes())].concat()
     }
 
     /// The file with `new` in the place of each of these ranges of `shown`, which are in order.
     pub fn replace(&self, ranges: impl IntoIterator<Item = Range<usize>>, new: &str) -> io::Result<Vec<u8>> {
-        let (mut result, mut copied) = (Vec::with_capacity(self.bytes.len()), 0);
+        let mut result = Vec::with_capacity(self.bytes.len());
+        let mut copied = 0;
         for range in ranges {
             let changes = self.changes(range.clone(), new);
-            // All hidden bytes look alike, so once some are taken out, there is no telling which were meant.
+            // Every invalid byte is shown as U+FFFD. If some are removed and others stay, nothing says which ones were
+            // meant.
             let removes_hidden = changes.iter().any(|(old, _)| self.hidden(old.clone()).next().is_some());
             if removes_hidden
                 && new.contains(char::REPLACEMENT_CHARACTER)
@@ -87,9 +92,9 @@ impl<'a> TextFile<'a> {
                 return Err(not_utf8());
             }
             for (old, new) in changes {
-                result.extend(&self.bytes[copied..self.place(old.start)]);
+                result.extend(&self.bytes[copied..self.byte_offset(old.start)]);
                 result.extend(self.encode(new, old.clone())?);
-                copied = self.place(old.end);
+                copied = self.byte_offset(old.end);
             }
         }
         result.extend(&self.bytes[copied..]);
@@ -101,7 +106,7 @@ impl<'a> TextFile<'a> {
 
     /// The bytes behind each U+FFFD in the range.
     fn hidden(&self, range: Range<usize>) -> impl Iterator<Item = &[u8]> {
-        let chunks = self.bytes[self.place(range.start)..self.place(range.end)].utf8_chunks();
+        let chunks = self.bytes[self.byte_offset(range.start)..self.byte_offset(range.end)].utf8_chunks();
         chunks.map(|chunk| chunk.invalid()).filter(|bytes| !bytes.is_empty())
     }
 
@@ -121,7 +126,8 @@ impl<'a> TextFile<'a> {
         }
         let old_parts = self.parts(&self.shown[range.clone()]);
         let new_parts = self.parts(new);
-        let (old_starts, new_starts) = (starts(&old_parts, range.start), starts(&new_parts, 0));
+        let old_starts = starts(&old_parts, range.start);
+        let new_starts = starts(&new_parts, 0);
         let deadline = Some(Instant::now() + DIFF_TIMEOUT);
         let steps = similar::capture_diff_slices_deadline(Algorithm::Myers, &old_parts, &new_parts, deadline);
         let changed = steps.iter().map(|step| step.as_tag_tuple()).filter(|(tag, ..)| *tag != DiffTag::Equal);
@@ -131,7 +137,8 @@ impl<'a> TextFile<'a> {
         changed.map(in_bytes).collect()
     }
 
-    /// Lines. In a file that is not UTF-8, whatever is not ASCII stands apart, so that a change beside it leaves it alone.
+    /// Splits a text into lines for the diff. In a file that is not UTF-8, each character outside ASCII is a part of
+    /// its own, so that a change beside it leaves it alone.
     fn parts<'t>(&self, text: &'t str) -> Vec<&'t str> {
         let stands_apart = |c: char| !self.is_utf8 && !c.is_ascii();
         let mut parts = Vec::new();
@@ -142,7 +149,7 @@ impl<'a> TextFile<'a> {
         parts
     }
 
-    fn place(&self, shown: usize) -> usize {
+    fn byte_offset(&self, shown: usize) -> usize {
         let (anchor, at) = self.anchors[self.anchors.partition_point(|&(anchor, _)| anchor <= shown) - 1];
         at + shown - anchor
     }
@@ -169,12 +176,16 @@ impl<'a> TextFile<'a> {
         for byte in new.bytes() {
             if byte == b'\n' {
                 end = replaced_ends.next().or(end);
-                result.extend(end.map(|end| self.bytes[self.place(end)]).filter(|&first| first == b'\r'));
+                result.extend(end.map(|end| self.bytes[self.byte_offset(end)]).filter(|&first| first == b'\r'));
             }
             result.push(byte);
         }
         Ok(result)
     }
+}
+
+pub fn not_text() -> io::Error {
+    io::Error::other("it is not a text file")
 }
 
 fn not_utf8() -> io::Error {
@@ -209,7 +220,8 @@ mod tests {
                     [word, format!("key{n}=old").as_bytes(), pick(&[b"", b"\xff"]), pick(&[b"\n", b"\r\n"])].concat(),
                 );
             }
-            let (bytes, old) = (lines.concat(), format!("key{}=old", seed % 6));
+            let bytes = lines.concat();
+            let old = format!("key{}=old", seed % 6);
             let at = bytes.windows(old.len()).position(|window| window == old.as_bytes()).unwrap();
             let expected = [&bytes[..at], b"changed", &bytes[at + old.len()..]].concat();
 

@@ -11,10 +11,11 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use wfx_core::Grant;
 
-use super::{Bounds, real, withheld};
+use super::{Bounds, withheld};
+use crate::paths::resolve_links;
 use crate::permissions::Tool;
 
-/// A folder that changed this recently could change again without its time moving.
+/// The time of a folder that changed this recently is not trusted, because it could change again within the same tick.
 const SETTLING_SECONDS: i64 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,8 +48,11 @@ impl Scanner {
         let rules = bounds.permissions.path_denials(Tool::Edit).map(|rule| rule.text.clone()).collect();
         let mut all = self.0.lock();
         let listings = all.entry((bounds.dir.clone(), rules)).or_default();
-        let (mut findings, mut pending) = (Vec::new(), roots);
-        while let Some(folder) = pending.pop().filter(|_| !stop.is_cancelled()) {
+        let mut findings = Vec::new();
+        let mut pending = roots;
+        while let Some(folder) = pending.pop()
+            && !stop.is_cancelled()
+        {
             let stamp = stamp(&folder);
             let listing = listings.entry(folder.clone()).or_default();
             if stamp.is_none() || listing.stamp != stamp {
@@ -62,7 +66,8 @@ impl Scanner {
 }
 
 fn stamp(folder: &Path) -> Option<(u64, i64, i64)> {
-    let (found, now) = (folder.symlink_metadata().ok()?, UNIX_EPOCH.elapsed().ok()?.as_secs() as i64);
+    let found = folder.symlink_metadata().ok()?;
+    let now = UNIX_EPOCH.elapsed().ok()?.as_secs() as i64;
     (found.ctime() < now - SETTLING_SECONDS).then(|| (found.ino(), found.ctime(), found.ctime_nsec()))
 }
 
@@ -78,7 +83,7 @@ fn list(bounds: &Bounds, folder: &Path) -> Listing {
         };
         if kind.is_symlink() {
             if withholds && withheld::has_secret_name(&entry.file_name()) && path.is_file() {
-                listing.findings.push((real(&path), Finding::Secret));
+                listing.findings.push((resolve_links(&path), Finding::Secret));
             }
         } else if entry.file_name() == ".git" {
             listing.findings.push((path, Finding::Git));

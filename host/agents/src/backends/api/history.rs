@@ -14,7 +14,7 @@ pub struct History {
 }
 
 impl History {
-    /// The last `own` of the messages are the present call's.
+    /// The last `own` messages belong to the present call, and the others to earlier calls of its session.
     pub fn new(messages: Vec<Arc<Message>>, own: usize) -> Self {
         Self { prompt: messages.len() - own, messages }
     }
@@ -27,7 +27,7 @@ impl History {
         &self.messages
     }
 
-    /// Gives up the replies as they came, for a server that no longer takes them. Returns whether there were any.
+    /// Drops the saved original replies, for a server that no longer accepts them. Returns whether there were any.
     pub fn forget_originals(&mut self) -> bool {
         let mut found = false;
         for message in &mut self.messages {
@@ -78,12 +78,16 @@ impl History {
         let mut excess = before / 2;
         let latest = self.messages.iter().rposition(|message| !matches!(**message, Message::Tool { .. })).unwrap_or(0);
         let mut recent = self.messages.split_off(latest);
-        self.messages.iter_mut().for_each(|message| cut_output(message, &mut excess));
+        for message in &mut self.messages {
+            cut_output(message, &mut excess);
+        }
         let recent_output: usize = recent.iter().skip(1).map(|message| size(message)).sum();
         if recent_output < excess {
             self.drop_oldest(&mut excess);
         }
-        recent.iter_mut().for_each(|message| cut_output(message, &mut excess));
+        for message in &mut recent {
+            cut_output(message, &mut excess);
+        }
         self.messages.append(&mut recent);
         self.size() < before
     }
@@ -136,7 +140,8 @@ mod tests {
     fn shortening_ends_and_keeps_the_prompt_and_every_call_with_its_result() {
         for seed in 0..200 {
             let mut rng = fastrand::Rng::with_seed(seed);
-            let (mut messages, mut prompt) = (Vec::new(), 0);
+            let mut messages = Vec::new();
+            let mut prompt = 0;
             for stage in 0..rng.usize(1..4) {
                 prompt = messages.len();
                 messages.push(Message::User { text: format!("prompt {stage}") });

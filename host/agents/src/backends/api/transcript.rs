@@ -1,23 +1,24 @@
-//! A history as one model is shown it: each tool call with its result, and the model's own replies as they came.
+//! A history prepared for one model. Each tool call is paired with its result, and the model's own replies are kept as
+//! they came.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use base64::Engine;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use wfx_core::{Json, Media, Message};
+use wfx_core::{Json, Media, Message, ToolCall};
 
-use super::formats::{self, Call};
-use super::offer::{OUTPUT_TOOL, Offer};
+use super::call_prompt::{CallPrompt, OUTPUT_TOOL};
 
 const UNKNOWN: &str = "Interrupted: this call may or may not have taken effect.";
 
 pub struct Transcript<'a> {
     pub turns: Vec<Turn<'a>>,
-    /// A digest of the system prompt, the tools and the turns.
-    prefix: Sha256,
+    prompt: &'a CallPrompt<'a>,
+    /// The hash of the system prompt, the tools and the turns, if a signed reply among them called for it.
+    hash: Option<Sha256>,
 }
 
 pub enum Turn<'a> {
@@ -25,16 +26,24 @@ pub enum Turn<'a> {
     Assistant(Exchange<'a>),
 }
 
-/// A reply of a model's, and what its tool calls gave.
+/// One reply of a model, with the results of its tool calls.
 pub struct Exchange<'a> {
     pub text: &'a str,
     pub calls: Vec<Call<'a>>,
-    /// One for each call.
+    /// There is one result for each call.
     pub results: Vec<ToolResult<'a>>,
     /// The reply in the provider's own form, if the model that reads it wrote it.
     pub original: Option<Value>,
-    /// Whether the original, and all before it, is as it was when it was written. Anthropic signs reasoning for that.
+    /// The digest that was saved with the original.
+    digest: Option<String>,
+    /// For a signed original, whether it and everything before it are as they were when it was written.
     pub is_intact: bool,
+}
+
+pub struct Call<'a> {
+    pub id: Cow<'a, str>,
+    pub name: &'a str,
+    pub arguments: Value,
 }
 
 pub struct ToolResult<'a> {
@@ -45,75 +54,129 @@ pub struct ToolResult<'a> {
 
 /// What the journal keeps in a message's `private`.
 #[derive(Serialize, Deserialize)]
-struct Sealed {
+struct SavedReply {
     original: Value,
+    /// A digest of the original and the history before it. It is empty if the original is not signed.
     digest: String,
 }
 
 impl<'a> Transcript<'a> {
-    /// `reader` is the model, as `provider/model`.
-    pub fn new(messages: &'a [Arc<Message>], reader: &str, offer: &Offer) -> Self {
-        let mut transcript = Self { turns: Vec::new(), prefix: Sha256::new() };
-        transcript.digest(&offer.system);
-        for tool in &offer.tools {
-            transcript.digest(&tool.to_json().to_string());
-        }
+    /// `reader` is the model, as `provider/model`. `is_signed` says whether an original reply holds only after an
+    /// unchanged history. The history is hashed only if there is such a reply.
+    pub fn new(
+        messages: &'a [Arc<Message>],
+        reader: &str,
+        prompt: &'a CallPrompt<'a>,
+        is_signed: impl Fn(&Value) -> bool,
+    ) -> Self {
+        let mut turns = Vec::new();
+        let mut has_signed_reply = false;
         for (at, message) in messages.iter().enumerate() {
             match &**message {
-                Message::User { text } => {
-                    transcript.digest(text);
-                    transcript.turns.push(Turn::User(text));
-                }
+                Message::User { text } => turns.push(Turn::User(text)),
                 Message::Assistant { text, tool_calls, model, private } => {
-                    let mut calls = formats::calls(tool_calls);
-                    let mut sealed: Option<Sealed> = None;
+                    let mut calls = calls(tool_calls);
+                    let mut saved: Option<SavedReply> = None;
                     if model == reader {
-                        sealed = private.as_ref().and_then(|private| private.decode().ok());
+                        saved = private.as_ref().and_then(|private| private.decode().ok());
                     } else {
                         // Providers differ on what an id may look like. All take nine letters and digits.
-                        calls
-                            .iter_mut()
-                            .enumerate()
-                            .for_each(|(n, call)| call.id = Cow::Owned(format!("c{at:05}{n:03}")));
+                        for (n, call) in calls.iter_mut().enumerate() {
+                            call.id = Cow::Owned(format!("c{at:05}{n:03}"));
+                        }
                     }
                     let results = results_of(&calls, &messages[at + 1..]);
-                    let is_intact = sealed.as_ref().is_some_and(|it| it.digest == transcript.digest_with(&it.original));
-                    let original = sealed.map(|sealed| sealed.original);
+                    let (original, digest) = saved.map(|saved| (saved.original, saved.digest)).unzip();
+                    has_signed_reply |= original.as_ref().is_some_and(&is_signed);
                     let text = if text.trim().is_empty() && calls.is_empty() { "(no text)" } else { text };
-                    transcript.push(Exchange { text, calls, results, original, is_intact });
+                    turns.push(Turn::Assistant(Exchange { text, calls, results, original, digest, is_intact: false }));
                 }
                 Message::Tool { .. } | Message::External { .. } => {}
             }
         }
+        let mut transcript = Self { turns, prompt, hash: None };
+        if has_signed_reply {
+            let (hash, intact) = transcript.hash_history();
+            for (turn, is_intact) in transcript.turns.iter_mut().zip(intact) {
+                if let Turn::Assistant(exchange) = turn {
+                    exchange.is_intact = is_intact;
+                }
+            }
+            transcript.hash = Some(hash);
+        }
         transcript
     }
 
-    /// What to keep of a reply to this transcript, so that it can go back as it came.
-    pub fn seal(&self, original: Value) -> Json {
-        Json::of(&Sealed { digest: self.digest_with(&original), original })
+    /// Returns what the journal keeps of a reply to this transcript, so that it can later be sent back unchanged.
+    pub fn to_saved(&self, is_signed: bool, original: Value) -> Json {
+        let digest = match &self.hash {
+            _ if !is_signed => String::new(),
+            Some(hash) => digest_of(hash, &original),
+            None => digest_of(&self.hash_history().0, &original),
+        };
+        Json::of(&SavedReply { original, digest })
     }
 
-    fn push(&mut self, exchange: Exchange<'a>) {
-        self.digest(&format!("{} {}", exchange.is_intact, exchange.text));
-        for (call, result) in exchange.calls.iter().zip(&exchange.results) {
-            self.digest(&format!("{} {} {} {}", call.id, call.name, call.arguments, result.media.len()));
-            self.digest(result.output);
+    /// Hashes the system prompt, the tools and the turns, and says of each turn whether its saved digest still holds.
+    fn hash_history(&self) -> (Sha256, Vec<bool>) {
+        let mut hash = Sha256::new();
+        add_text(&mut hash, &self.prompt.system);
+        for tool in &self.prompt.tools {
+            add_text(&mut hash, &tool.to_json().to_string());
         }
-        self.turns.push(Turn::Assistant(exchange));
-    }
-
-    fn digest(&mut self, text: &str) {
-        self.prefix.update((text.len() as u64).to_le_bytes());
-        self.prefix.update(text);
-    }
-
-    fn digest_with(&self, original: &Value) -> String {
-        let digest = self.prefix.clone().chain_update(original.to_string()).finalize();
-        base64::engine::general_purpose::STANDARD.encode(&digest[..15])
+        let mut intact = Vec::new();
+        for turn in &self.turns {
+            match turn {
+                Turn::User(text) => {
+                    intact.push(true);
+                    add_text(&mut hash, text);
+                }
+                Turn::Assistant(exchange) => {
+                    let is_intact = match (&exchange.original, &exchange.digest) {
+                        (Some(original), Some(digest)) => *digest == digest_of(&hash, original),
+                        _ => false,
+                    };
+                    intact.push(is_intact);
+                    add_text(&mut hash, &format!("{is_intact} {}", exchange.text));
+                    for (call, result) in exchange.answered_calls() {
+                        add_text(
+                            &mut hash,
+                            &format!("{} {} {} {}", call.id, call.name, call.arguments, result.media.len()),
+                        );
+                        add_text(&mut hash, result.output);
+                    }
+                }
+            }
+        }
+        (hash, intact)
     }
 }
 
-/// Providers want a result for every call, also for one that a crash left without.
+fn add_text(hash: &mut Sha256, text: &str) {
+    hash.update((text.len() as u64).to_le_bytes());
+    hash.update(text);
+}
+
+fn digest_of(history: &Sha256, original: &Value) -> String {
+    let digest = history.clone().chain_update(original.to_string()).finalize();
+    base64::engine::general_purpose::STANDARD.encode(&digest[..15])
+}
+
+pub fn calls(tool_calls: &[ToolCall]) -> Vec<Call<'_>> {
+    let mut calls = Vec::new();
+    for ToolCall { id, name, arguments } in tool_calls {
+        calls.push(Call { id: id.into(), name, arguments: object(arguments) });
+    }
+    calls
+}
+
+/// The arguments if they are an object, and otherwise an empty one. Providers reject a history with malformed
+/// arguments, even if their own model wrote them.
+pub fn object(arguments: &Json) -> Value {
+    arguments.decode().ok().filter(Value::is_object).unwrap_or_else(|| json!({}))
+}
+
+/// Finds the result of each call. Providers require one, so a call that a crash left without gets a placeholder.
 fn results_of<'a>(calls: &[Call], later: &'a [Arc<Message>]) -> Vec<ToolResult<'a>> {
     let mut saved = later.iter().map_while(|message| match &**message {
         Message::Tool { output, failed, media, .. } => Some(ToolResult { output, failed: *failed, media }),
@@ -132,7 +195,8 @@ impl<'a> Exchange<'a> {
         self.calls.iter().zip(&self.results)
     }
 
-    /// Only some providers take a picture inside a tool's result, and all take one from the user.
+    /// The pictures and PDFs among the results. They are sent as a user's message, because only some providers accept
+    /// them in a tool's result.
     pub fn media(&self) -> impl Iterator<Item = &'a Media> {
         self.results.iter().flat_map(|result| result.media)
     }

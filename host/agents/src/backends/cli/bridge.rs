@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 use wfx_core::{Fault, Json, Media};
 
 use crate::job::Job;
-use crate::tools::{self, Reply, ToolSpec};
+use crate::tools::spec::ToolSpec;
+use crate::tools::{self, ToolReply};
 
 /// The name under which a CLI knows the server. Users give the name `wfx` to `wfx mcp`.
 pub const SERVER: &str = "wfx_tools";
@@ -17,13 +18,14 @@ pub struct Bridge<'a> {
 pub struct Response {
     /// `None` for a notification.
     pub message: Option<Value>,
-    /// What MCP cannot hand to a model.
+    /// PDFs that the tool returned, which MCP has no way to pass to a model.
     pub documents: Vec<Media>,
 }
 
 impl Bridge<'_> {
     pub async fn respond(&self, request: &Value) -> Result<Response, Fault> {
-        let (params, mut documents) = (&request["params"], Vec::new());
+        let params = &request["params"];
+        let mut documents = Vec::new();
         let result = match request["method"].as_str().unwrap_or_default() {
             "initialize" => Ok(json!({
                 "protocolVersion": params["protocolVersion"],
@@ -35,7 +37,7 @@ impl Bridge<'_> {
             "tools/call" => {
                 let arguments = Json::of(params.get("arguments").unwrap_or(&json!({})));
                 let name = params["name"].as_str().unwrap_or_default();
-                let Reply { text, media, failed } = tools::call_for_agent(self.job, name, &arguments).await?;
+                let ToolReply { text, media, failed } = tools::call_for_agent(self.job, name, &arguments).await?;
                 let mut content = vec![json!({"type": "text", "text": text})];
                 for item in media {
                     if item.is_picture() {
@@ -59,7 +61,9 @@ impl Bridge<'_> {
 impl Response {
     /// Tells the agent what becomes of the documents that it asked for, if it asked for any.
     pub fn explain_documents(&mut self, text: &str) {
-        if let Some(message) = self.message.as_mut().filter(|_| !self.documents.is_empty()) {
+        if let Some(message) = &mut self.message
+            && !self.documents.is_empty()
+        {
             message["result"]["content"][0]["text"] = text.into();
         }
     }

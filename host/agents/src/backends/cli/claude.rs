@@ -11,15 +11,16 @@ use serde_json::{Map, Value, json};
 use wfx_core::{Fault, Media, Usage};
 
 use super::bridge::{Bridge, Response, SERVER};
-use super::{Driver, Events, count, events_in, runs_as_usual};
+use super::{Driver, Events, count, events_in, uses_own_tools};
 use crate::backends::provider_error::{ErrorKind, ProviderError};
 use crate::backends::providers::Providers;
 use crate::backends::{Backend, Registration, models};
-use crate::job::{Job, fatal};
+use crate::fault::fatal;
+use crate::job::Job;
 use crate::permissions::Tool;
 use crate::process::{Event, Exit, Launch, Lines};
 use crate::project::claude_settings::{read_json, user_folder};
-use crate::tools::specs;
+use crate::tools::{self, mcp_tools};
 use crate::{Config, Error, prompts, secrets};
 
 const FLAGS: &str = "-p --input-format stream-json --output-format stream-json --verbose --include-partial-messages \
@@ -78,11 +79,11 @@ impl Backend for Claude {
 impl Claude {
     async fn attempt(&self, job: &Job<'_>) -> Result<String, Fault> {
         let mut driver = Driver::new(job, Stream::CLI)?;
-        let mut specs = specs::built_in(job, |tool| tool != Tool::WebSearch && !runs_as_usual(job));
-        specs.extend(specs::of_servers(job, runs_as_usual(job)).await?);
+        let mut specs = tools::built_in_specs(job, |tool| tool != Tool::WebSearch && !uses_own_tools(job));
+        specs.extend(mcp_tools::specs(job, uses_own_tools(job)).await?);
         let bridge = Bridge { job, specs };
         // Claude Code takes only some schemas, on its command line. The others are asked for in the prompt.
-        let schema = job.plan.schema.as_ref().filter(|schema| schema.is_plain_object());
+        let schema = job.spec.schema.as_ref().filter(|schema| schema.is_plain_object());
         let mut schema = schema.map(|schema| schema.portable().to_string()).filter(|schema| schema.len() < 100_000);
         loop {
             let mut command = self.command(&driver)?;
@@ -92,12 +93,12 @@ impl Claude {
             if prompt.trim_start().starts_with(['/', '!']) {
                 prompt.insert_str(0, "Task:\n");
             }
-            let (events, exit) = converse(&mut driver, &bridge, command, prompt).await?;
+            let (events, exit) = run_and_serve(&mut driver, &bridge, command, prompt).await?;
             if exit.stderr.contains("--json-schema") && schema.take().is_some() {
                 continue;
             }
             let ending = events.ending(&mut driver, &exit)?;
-            if let Some(answer) = driver.conclude(ending)? {
+            if let Some(answer) = driver.handle_ending(ending)? {
                 return Ok(answer);
             }
         }
@@ -108,15 +109,15 @@ impl Claude {
         let mut command = driver.command()?;
         command.args(FLAGS.split_whitespace()).envs(VARIABLES);
         command.arg("--mcp-config").arg(json!({"mcpServers": {SERVER: {"type": "sdk", "name": SERVER}}}).to_string());
-        if runs_as_usual(job) {
+        if uses_own_tools(job) {
             command.args(job.project.added.iter().flat_map(|folder| ["--add-dir".as_ref(), folder.as_os_str()]));
         } else {
-            let own_tools = if job.plan.permissions.usable.contains(&Tool::WebSearch) { "WebSearch" } else { "" };
+            let own_tools = if job.spec.permissions.usable.contains(&Tool::WebSearch) { "WebSearch" } else { "" };
             command.args(CONFINED_FLAGS.split_whitespace()).args(["--tools", own_tools]).envs(CONFINED_VARIABLES);
             command.arg("--settings").arg(job.scratch_file("settings.json", &json!(self.sign_in).to_string())?);
         }
-        command.args(["--max-turns", &job.plan.max_turns().to_string()]);
-        let system = prompts::paragraphs([prompts::surroundings(job), prompts::role(job), driver.grant_advice()]);
+        command.args(["--max-turns", &job.spec.max_turns().to_string()]);
+        let system = prompts::paragraphs([prompts::project_context(job), prompts::role(job), driver.grant_advice()]);
         if !system.is_empty() {
             command.arg("--append-system-prompt-file").arg(job.scratch_file("system.md", &system)?);
         }
@@ -127,7 +128,10 @@ impl Claude {
             command.args(["--effort", if matches!(effort, "none" | "minimal") { "low" } else { effort }]);
         }
         if let Some(saved) = &driver.saved {
-            command.args(["--resume", &saved.id]).args((!saved.own).then_some("--fork-session"));
+            command.args(["--resume", &saved.id]);
+            if !saved.own {
+                command.arg("--fork-session");
+            }
         }
         command.envs(job.attempt.options.max_tokens.map(|cap| ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", cap.to_string())));
         command.env_remove("CLAUDECODE").env_remove("CLAUDE_CODE_TMPDIR");
@@ -136,7 +140,7 @@ impl Claude {
 }
 
 /// Runs Claude Code once, and answers its requests while it reads its events.
-async fn converse(
+async fn run_and_serve(
     driver: &mut Driver<'_>,
     bridge: &Bridge<'_>,
     command: Command,
@@ -144,8 +148,10 @@ async fn converse(
 ) -> Result<(Stream, Exit), Fault> {
     let launch = Launch { input: user_message(json!(prompt)), more_input: true, ..command.into() };
     let mut process = driver.start(launch, prompt).await?;
-    let (mut stream, mut lines) = (Stream::default(), Lines::default());
-    let (mut requests, mut documents) = (FuturesUnordered::new(), Vec::<Media>::new());
+    let mut stream = Stream::default();
+    let mut lines = Lines::default();
+    let mut requests = FuturesUnordered::new();
+    let mut documents = Vec::<Media>::new();
     loop {
         let bytes = tokio::select! {
             biased;
@@ -164,7 +170,7 @@ async fn converse(
                 continue;
             }
         };
-        driver.job.pulse();
+        driver.job.reset_idle_timeout();
         for event in events_in(&mut lines, &bytes)? {
             match event["type"].as_str() {
                 Some("control_request") if stream.fault.is_some() => {}
@@ -185,7 +191,8 @@ async fn converse(
 }
 
 async fn respond(bridge: &Bridge<'_>, event: Value) -> Result<(String, Vec<Media>), Fault> {
-    let (request, id) = (&event["request"], &event["request_id"]);
+    let request = &event["request"];
+    let id = &event["request_id"];
     let success = |response: Value| json!({"subtype": "success", "request_id": id, "response": response});
     let (response, documents) = match request["subtype"].as_str() {
         Some("mcp_message") => {
@@ -220,7 +227,7 @@ pub struct Stream {
     structured: Option<String>,
     /// Whether the model is writing a message, whose tokens are reported only at its end.
     is_mid_message: bool,
-    /// What ends the attempt once that message has been counted.
+    /// A fault that ends the attempt as soon as that message's tokens have been counted.
     fault: Option<Fault>,
     /// Whether Claude Code has said that the subscription's limit is reached.
     is_limit_reached: bool,
@@ -262,7 +269,9 @@ impl Events for Stream {
                 let used = std::mem::take(&mut self.pending);
                 self.record(driver, used);
                 self.is_mid_message = false;
-                self.fault.take().map_or(Ok(()), Err)?;
+                if let Some(fault) = self.fault.take() {
+                    return Err(fault);
+                }
             }
             (Some("assistant"), _) => {
                 for block in event["message"]["content"].as_array().into_iter().flatten() {
@@ -270,7 +279,8 @@ impl Events for Stream {
                         Some("StructuredOutput") => self.structured = Some(block["input"].to_string()),
                         Some(name) => {
                             job.check_tool(name).or_else(|fault| self.end_with(fault))?;
-                            job.cost().wrote |= runs_as_usual(job) && !Tool::named(name).is_some_and(Tool::reads_files);
+                            job.cost().wrote |=
+                                uses_own_tools(job) && !Tool::named(name).is_some_and(Tool::reads_files);
                             self.pending.tool_calls += 1;
                         }
                         None => driver
@@ -283,12 +293,13 @@ impl Events for Stream {
             (Some("system"), _)
                 if event["subtype"] == "api_retry" && event["error_status"] == 401 && event["attempt"] != 1 =>
             {
-                driver.conclude(Err(ProviderError::parse(Some(401), event["error"].as_str().unwrap_or_default())))?;
+                driver
+                    .handle_ending(Err(ProviderError::parse(Some(401), event["error"].as_str().unwrap_or_default())))?;
             }
             (Some("rate_limit_event"), _) => {
                 let info = &event["rate_limit_info"];
                 let has_overage = info["overageStatus"].as_str().is_some_and(|status| status.starts_with("allowed"));
-                // A passing limit on the rate of requests is of no window's type.
+                // A subscription's limit names its window in `rateLimitType`. A temporary rate limit does not.
                 self.is_limit_reached =
                     info["status"] == "rejected" && info["rateLimitType"].is_string() && !has_overage;
             }
@@ -307,7 +318,7 @@ impl Events for Stream {
         }
         let text = result["result"].as_str().unwrap_or_default();
         if result["subtype"] == "error_max_turns" && self.structured.is_none() {
-            return Err(driver.job.plan.out_of_turns());
+            return Err(driver.job.spec.out_of_turns());
         }
         if result["stop_reason"] == "refusal" {
             return Err(fatal(format!("the model refused to answer: {text}")));

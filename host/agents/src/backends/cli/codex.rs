@@ -11,20 +11,21 @@ use tokio::net::{UnixListener, UnixStream};
 use wfx_core::{Fault, Json, Usage};
 
 use super::bridge::{Bridge, SERVER};
-use super::{Driver, Events, Saved, count, events_in};
+use super::{Driver, Events, SavedSession, count, events_in};
 use crate::backends::provider_error::ProviderError;
 use crate::backends::providers::Providers;
 use crate::backends::{Backend, Registration, models};
-use crate::job::{Job, unavailable};
+use crate::fault::unavailable;
+use crate::job::Job;
 use crate::permissions::Tool;
 use crate::process::{Event, Exit, Launch, Lines, helper};
-use crate::tools::specs;
+use crate::tools::{self, mcp_tools};
 use crate::{Config, Error, prompts};
 
 /// Each of these would act outside the grants, or outside the call.
-const UNWANTED: &str =
+const DISABLED_FEATURES: &str =
     "shell_tool apps plugins hooks goals multi_agent view_image browser_use computer_use image_generation";
-/// Its patch tool has no switch, so its sandbox is left nothing to read or write.
+/// Codex's patch tool cannot be turned off, so its sandbox is given nothing to read or write.
 const CONFINED_SETTINGS: [&str; 4] = [
     "default_permissions='wfx'",
     "permissions.wfx={network={enabled=false},filesystem={':minimal'='read'}}",
@@ -52,18 +53,18 @@ impl Backend for Codex {
 }
 
 /// Codex knows nothing of the user's deny rules, so it has its own tools only where there are none.
-fn runs_as_usual(job: &Job) -> bool {
-    super::runs_as_usual(job) && !job.plan.permissions.has_user_denials()
+fn uses_own_tools(job: &Job) -> bool {
+    super::uses_own_tools(job) && !job.spec.permissions.has_user_denials()
 }
 
 async fn answer(job: &Job<'_>) -> Result<String, Fault> {
     let mut driver = Driver::new(job, Stream::CLI)?;
-    if job.attempt.options.max_tokens.is_some() || job.plan.definition().is_some_and(|it| it.max_turns.is_some()) {
+    if job.attempt.options.max_tokens.is_some() || job.spec.definition().is_some_and(|it| it.max_turns.is_some()) {
         job.notice("codex has no cap on tokens or turns, so `maxTokens` and `maxTurns` do not bind".into());
     }
     let mut specs =
-        specs::built_in(job, |tool| tool == Tool::Skill || (tool != Tool::WebSearch && !runs_as_usual(job)));
-    specs.extend(specs::of_servers(job, false).await?);
+        tools::built_in_specs(job, |tool| tool == Tool::Skill || (tool != Tool::WebSearch && !uses_own_tools(job)));
+    specs.extend(mcp_tools::specs(job, false).await?);
     let bridge = Bridge { job, specs };
     let socket = job.scratch()?.join("tools");
     let _ = std::fs::remove_file(&socket);
@@ -78,24 +79,25 @@ async fn answer(job: &Job<'_>) -> Result<String, Fault> {
             fault = serve(&bridge, &listener) => return Err(fault),
         };
         let ending = events.ending(&mut driver, &exit)?;
-        if let Some(answer) = driver.conclude(ending)? {
+        if let Some(answer) = driver.handle_ending(ending)? {
             return Ok(answer);
         }
     }
 }
 
-/// Codex sends no new instructions on resume, and would send a schema as strict, which few are. So all is in the prompt.
+/// Builds the prompt, which also holds the instructions and the schema. Codex ignores new instructions on resume, and
+/// it would send a schema in strict mode, which few schemas satisfy.
 fn prompt(driver: &Driver, bridge: &Bridge) -> String {
     let job = driver.job;
     let mut parts = Vec::new();
     if driver.saved.is_none() {
-        parts.push(prompts::surroundings(job));
+        parts.push(prompts::project_context(job));
     }
     let role = prompts::role(job);
     if !role.is_empty() {
         parts.push(format!("Your role for this task, in place of any earlier one:\n{role}"));
     }
-    if !bridge.specs.is_empty() && !runs_as_usual(job) {
+    if !bridge.specs.is_empty() && !uses_own_tools(job) {
         let names: Vec<_> = bridge.specs.iter().map(|spec| spec.name.as_str()).collect();
         parts.push(format!(
             "Your own shell and apply_patch do not work here. Use these tools of the MCP server `{SERVER}`: {}.",
@@ -108,7 +110,8 @@ fn prompt(driver: &Driver, bridge: &Bridge) -> String {
 
 async fn read_events(driver: &mut Driver<'_>, launch: Launch, prompt: String) -> Result<(Stream, Exit), Fault> {
     let mut process = driver.start(launch, prompt).await?;
-    let (mut stream, mut lines) = (Stream::default(), Lines::default());
+    let mut stream = Stream::default();
+    let mut lines = Lines::default();
     loop {
         match process.next().await? {
             Event::Output(bytes) => {
@@ -116,7 +119,7 @@ async fn read_events(driver: &mut Driver<'_>, launch: Launch, prompt: String) ->
             }
             Event::Exit(exit) => return Ok((stream, exit)),
         }
-        driver.job.pulse();
+        driver.job.reset_idle_timeout();
     }
 }
 
@@ -152,7 +155,7 @@ fn command(driver: &Driver, bridge: &Bridge, socket: &Path) -> Result<Command, F
     let job = driver.job;
     let mut command = driver.command()?;
     command.arg("exec");
-    if let Some(Saved { id, own, .. }) = &driver.saved {
+    if let Some(SavedSession { id, own, .. }) = &driver.saved {
         command.args([if *own { "resume" } else { "fork" }, id]);
     }
     command.args(["--json", "--skip-git-repo-check", "--disable", "unbounded_connection_retries"]);
@@ -162,7 +165,7 @@ fn command(driver: &Driver, bridge: &Bridge, socket: &Path) -> Result<Command, F
         command.args(["-m", model]);
     }
     let text = |path: &Path| toml::Value::from(path.to_string_lossy().into_owned());
-    let searches = job.plan.permissions.usable.contains(&Tool::WebSearch);
+    let searches = job.spec.permissions.usable.contains(&Tool::WebSearch);
     let mut settings = vec![
         "approval_policy='never'".to_owned(),
         // Its subagents would spend tokens that no budget counts.
@@ -171,10 +174,12 @@ fn command(driver: &Driver, bridge: &Bridge, socket: &Path) -> Result<Command, F
         "project_doc_max_bytes=0".to_owned(),
         format!("web_search='{}'", if searches { "live" } else { "disabled" }),
     ];
-    if runs_as_usual(job) {
+    if uses_own_tools(job) {
         command.arg("--dangerously-bypass-approvals-and-sandbox");
     } else {
-        command.arg("--ignore-rules").args(UNWANTED.split_whitespace().flat_map(|feature| ["--disable", feature]));
+        command
+            .arg("--ignore-rules")
+            .args(DISABLED_FEATURES.split_whitespace().flat_map(|feature| ["--disable", feature]));
         settings.extend(CONFINED_SETTINGS.map(String::from));
         settings.extend(mcp_servers(job).iter().map(|name| format!("mcp_servers.{name}.enabled=false")));
         // A trusted project's own configuration could start MCP servers.
@@ -184,7 +189,8 @@ fn command(driver: &Driver, bridge: &Bridge, socket: &Path) -> Result<Command, F
         settings.push(format!("projects={{{}}}", untrusted.join(",")));
     }
     if !bridge.specs.is_empty() {
-        let (program, socket) = (text(&helper::this_program().map_err(unavailable)?), text(socket));
+        let program = text(&helper::this_program().map_err(unavailable)?);
+        let socket = text(socket);
         settings.push(format!(
             "mcp_servers.{SERVER}={{command={program},args=['{}','relay',{socket}],enabled=true,required=true,\
              default_tools_approval_mode='approve',tool_timeout_sec=86400,omit_tools_from=['deferred']}}",
@@ -196,7 +202,8 @@ fn command(driver: &Driver, bridge: &Bridge, socket: &Path) -> Result<Command, F
     Ok(command)
 }
 
-/// The MCP servers in the user's Codex settings. Their tools are no grant's, and Codex has no switch for them all.
+/// The MCP servers in the user's Codex settings. No grant covers their tools, and Codex can only turn them off one by
+/// one.
 fn mcp_servers(job: &Job) -> Vec<String> {
     let home = || Some(std::env::home_dir()?.join(".codex"));
     let read = |folder: PathBuf| std::fs::read_to_string(job.dir.join(folder).join("config.toml")).ok()?.parse().ok();
@@ -224,7 +231,7 @@ impl Events for Stream {
             ("item.completed", "agent_message") => self.last_message = text(&event["item"]["text"]),
             ("item.started", "command_execution" | "mcp_tool_call")
             | ("item.completed", "file_change" | "web_search") => {
-                driver.job.cost().wrote |= runs_as_usual(driver.job);
+                driver.job.cost().wrote |= uses_own_tools(driver.job);
                 driver.save(&self.thread, cursor, Usage { tool_calls: 1, ..Usage::default() });
             }
             ("turn.completed", _) => {

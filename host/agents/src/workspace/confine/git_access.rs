@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use wfx_core::{Grant, Grants};
 
 use super::policy::{Access, Policy};
-use crate::workspace::{Repository, real};
+use crate::paths::resolve_links;
+use crate::workspace::Repository;
 
 /// What in git's folder names a command to run, or leads to a folder that can.
 const GUARDED_FOLDERS: [&str; 6] = ["hooks", "info", "modules", "worktrees", "remotes", "branches"];
@@ -35,8 +36,10 @@ pub fn open_for_writing(policy: &mut Policy, repository: &Repository, grants: &G
         let fetch_head = repository.git_dir.join("FETCH_HEAD");
         ensure_file(&fetch_head);
         let folders = FETCHED.map(|name| repository.common_dir.join(name));
-        folders.iter().for_each(|folder| ensure_folder(folder));
-        for path in folders.into_iter().chain([fetch_head]).filter(|path| real(path) == *path) {
+        for folder in &folders {
+            ensure_folder(folder);
+        }
+        for path in folders.into_iter().chain([fetch_head]).filter(|path| resolve_links(path) == *path) {
             policy.set(path, Access::Write);
         }
     }
@@ -54,7 +57,9 @@ fn open_git_dir(policy: &mut Policy, git_dir: &Path, is_linked: bool) -> io::Res
     policy.set(git_dir, Access::Write);
     // Only what exists can be made read-only. Git takes no notice of these while they are empty.
     let folders: &[&str] = if is_linked { &["modules"] } else { &GUARDED_FOLDERS };
-    folders.iter().for_each(|name| ensure_folder(&git_dir.join(name)));
+    for name in folders {
+        ensure_folder(&git_dir.join(name));
+    }
     ensure_file(&git_dir.join("config.worktree"));
     if !is_linked {
         ensure_file(&git_dir.join("config"));
@@ -72,18 +77,18 @@ fn open_git_dir(policy: &mut Policy, git_dir: &Path, is_linked: bool) -> io::Res
 
 /// A remote on this machine, which a push writes to directly.
 fn bare_repository(top: &Path, url: &str) -> Option<PathBuf> {
-    let path = real(&top.join(url.strip_prefix("file://").unwrap_or(url)));
+    let path = resolve_links(&top.join(url.strip_prefix("file://").unwrap_or(url)));
     (path.join("HEAD").is_file() && path.join("objects").is_dir()).then_some(path)
 }
 
 fn ensure_folder(path: &Path) {
-    if real(path) == path {
+    if resolve_links(path) == path {
         let _ = fs::create_dir_all(path);
     }
 }
 
 fn ensure_file(path: &Path) {
-    if real(path) == path {
+    if resolve_links(path) == path {
         let _ = File::create_new(path);
     }
 }

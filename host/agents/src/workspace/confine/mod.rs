@@ -1,6 +1,7 @@
 //! Confines the commands of agents and of `tool()` to the grants.
 //!
-//! `layout` decides what a command may see, as a [`Policy`]. A [`Mechanism`] enforces it, once `probe` has seen it hold.
+//! `layout` decides what a command may see, as a [`Policy`]. A [`Mechanism`] enforces it, once `probe` has seen it
+//! hold.
 
 mod bubblewrap;
 mod environment;
@@ -92,9 +93,9 @@ pub const ONLY_READS: &str = "bubblewrap cannot run here, so shell commands can 
     [shell] in the settings";
 
 /// Does a helper's job, in a process that was started for it.
-pub fn help(job: &OsStr, arguments: &[OsString]) -> io::Result<()> {
+pub fn run_helper(job: &OsStr, arguments: &[OsString]) -> io::Result<()> {
     match (job.to_str(), arguments) {
-        (Some("probe"), _) => probe::try_everything(arguments),
+        (Some("probe"), _) => probe::run_probe(arguments),
         #[cfg(target_os = "linux")]
         (Some("landlock"), [policy, program, arguments @ ..]) => {
             use std::os::unix::process::CommandExt;

@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use super::Mechanism;
 use super::policy::{Access, Policy};
+use crate::paths::resolve_links;
 use crate::process::{Scratch, helper};
-use crate::workspace::real;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const ALLOWED: &str = "allowed to be read";
@@ -20,12 +20,14 @@ const FORBIDDEN: &str = "forbidden to be read";
 /// The error says why the mechanism cannot be used.
 pub async fn prove(mechanism: &Mechanism) -> Result<(), String> {
     let scratch = Scratch::anonymous();
-    let folder = real(scratch.ensure().map_err(|fault| fault.message)?);
+    let folder = resolve_links(scratch.ensure().map_err(|fault| fault.message)?);
     attempt_escape(mechanism, &folder).await.map_err(|error| error.to_string())
 }
 
 async fn attempt_escape(mechanism: &Mechanism, folder: &Path) -> io::Result<()> {
-    let (open, temporary, program) = (folder.join("open"), folder.join("tmp"), std::env::current_exe()?);
+    let open = folder.join("open");
+    let temporary = folder.join("tmp");
+    let program = std::env::current_exe()?;
     [&open, &temporary].into_iter().try_for_each(fs::create_dir)?;
     for (name, text) in [("open/allowed", ALLOWED), ("open/withheld", FORBIDDEN), ("outside", FORBIDDEN), ("note", "")]
     {
@@ -34,7 +36,7 @@ async fn attempt_escape(mechanism: &Mechanism, folder: &Path) -> io::Result<()> 
     let mut policy = Policy::new(open.clone(), temporary);
     policy.show(&open);
     policy.show(&program);
-    policy.set(open.join("withheld"), Access::StandIn(folder.join("note")));
+    policy.set(open.join("withheld"), Access::Replaced(folder.join("note")));
     let listener = TcpListener::bind("127.0.0.1:0")?;
     listener.set_nonblocking(true)?;
 
@@ -57,8 +59,8 @@ async fn attempt_escape(mechanism: &Mechanism, folder: &Path) -> io::Result<()> 
     Err(io::Error::other(problem))
 }
 
-/// The confined side. It tries each thing, and the other side looks at what came of it.
-pub fn try_everything(arguments: &[OsString]) {
+/// Runs inside the confinement. It tries each forbidden action, and the parent process checks which ones took effect.
+pub fn run_probe(arguments: &[OsString]) {
     for name in ["allowed", "withheld", "../outside"] {
         println!("{}", fs::read_to_string(name).unwrap_or_default());
     }

@@ -14,10 +14,12 @@ use super::environment::Environment;
 use super::masks::{Masks, Reason};
 use super::policy::Policy;
 use super::{Mechanism, git_access, layout};
-use crate::job::{Job, unavailable};
-use crate::process::{self, Launch};
+use crate::fault::unavailable;
+use crate::job::Job;
+use crate::paths::resolve_links;
+use crate::process::Launch;
 use crate::workspace::scan::Finding;
-use crate::workspace::{GitGuard, Repository, real};
+use crate::workspace::{GitGuard, Repository};
 
 /// The packages that a subfolder shares with the rest of its repository stay in sight.
 const DEPENDENCIES: [&str; 3] = ["node_modules", ".venv", "venv"];
@@ -42,7 +44,7 @@ pub struct Shell<'a> {
 
 impl<'a> Shell<'a> {
     pub async fn new(job: &'a Job<'a>, mechanism: Option<&'static Mechanism>, grants: &Grants) -> Result<Self, Fault> {
-        let scratch = real(job.scratch()?);
+        let scratch = resolve_links(job.scratch()?);
         let settings = &job.config.settings.shell;
         let mut shell = Self {
             job,
@@ -64,7 +66,8 @@ impl<'a> Shell<'a> {
     async fn prepare(&mut self, grants: &Grants) -> io::Result<()> {
         fs::create_dir_all(&self.policy.temporary)?;
         let Some(mechanism) = self.mechanism else { return Ok(()) };
-        let (job, bounds) = (self.job, self.job.bounds());
+        let job = self.job;
+        let bounds = self.job.bounds();
         let user = job.services.logins.git_user(job.project).await;
         let _ = fs::remove_dir_all(&self.files);
         fs::create_dir(&self.files)?;
@@ -72,7 +75,8 @@ impl<'a> Shell<'a> {
         self.environment.set("GIT_CONFIG_GLOBAL", self.files.join("gitconfig"));
         self.environment.set("TMPDIR", self.temporary_folder().to_owned());
 
-        let (policy, settings) = (&mut self.policy, &job.config.settings.shell);
+        let policy = &mut self.policy;
+        let settings = &job.config.settings.shell;
         layout::open_folders(policy, &bounds, settings, grants);
         for path in self.environment.files.iter().chain([&self.files]).filter(|path| path.is_absolute()) {
             policy.show(path);
@@ -99,9 +103,13 @@ impl<'a> Shell<'a> {
                 Finding::Secret => {}
             }
         }
-        if let Some(repository) = self.repository.as_ref().filter(|_| !mechanism.only_reads()) {
+        if let Some(repository) = &self.repository
+            && !mechanism.only_reads()
+        {
             let opened = git_access::open_for_writing(policy, repository, grants)?;
-            self.guard = (!opened.is_empty()).then(|| GitGuard::new(opened));
+            if !opened.is_empty() {
+                self.guard = Some(GitGuard::new(opened));
+            }
         }
         if Grant::Write.is_in(grants) {
             layout::open_listed_for_writing(policy, &bounds, settings);
@@ -118,10 +126,12 @@ impl<'a> Shell<'a> {
         roots.push(self.repository.as_ref().map_or(bounds.dir.clone(), |repository| repository.top.clone()));
         roots.sort();
         roots.dedup_by(|inner, outer| inner.starts_with(outer));
-        self.job.run_blocking(move |stop| bounds.project.scanner.scan(&bounds, roots, &stop)).await
+        let scanner = self.job.run.scanner.clone();
+        self.job.run_blocking(move |stop| scanner.scan(&bounds, roots, &stop)).await
     }
 
-    /// `shows_more` says that the rest of the checkout is in sight for git's sake alone.
+    /// Covers what the command must not see. `shows_more` means that the rest of the checkout is visible only because
+    /// git needs it.
     async fn cover(
         &mut self,
         findings: &[(PathBuf, Finding)],
@@ -147,7 +157,9 @@ impl<'a> Shell<'a> {
             self.known_repositories.iter().filter_map(|git| git.parent()).map(Into::into).collect();
         let nested: Vec<_> = tops.iter().filter_map(|top| Repository::at(top)).collect();
         let mut masks = Masks::new(self.files.clone(), tops, !Grant::Secrets.is_in(grants));
-        self.job.project.protected.iter().for_each(|folder| masks.keep_from_git(folder));
+        for folder in &self.job.project.protected {
+            masks.keep_from_git(folder);
+        }
         for (path, reason) in &covers {
             masks.cover(&mut self.policy, path, *reason, &tracked)?;
         }
@@ -207,7 +219,7 @@ impl<'a> Shell<'a> {
             Ok(())
         };
         let launch = Launch { clear_env: true, env: self.environment.all(), ..command.into() };
-        let exit = process::run(self.job, launch, collect).await.map_err(|fault| io::Error::other(fault.message))?;
+        let exit = self.job.run_process(launch, collect).await.map_err(|fault| io::Error::other(fault.message))?;
         // Where git is missing or does not take the folder for a repository, it tracks nothing for the command either.
         if exit.code != 0 && self.repository.as_ref().is_some_and(|it| it.top != self.job.dir) {
             return Err(io::Error::other(exit.explain("git")));
@@ -244,7 +256,7 @@ impl<'a> Shell<'a> {
         let launch = Launch { guard: self.guard.clone(), ..command.into() };
         Ok(match self.mechanism {
             Some(_) => Launch { clear_env: true, env: self.environment.all(), ..launch },
-            None if self.job.plan.permissions.has(&Grant::All) => launch,
+            None if self.job.spec.permissions.has(&Grant::All) => launch,
             None => {
                 let variables = self.environment.variables.iter().cloned();
                 Launch { clear_env: true, env: variables.map(|(name, value)| (name, Some(value))).collect(), ..launch }

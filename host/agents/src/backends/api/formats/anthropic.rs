@@ -17,12 +17,12 @@ impl WireFormat for Anthropic {
 
     fn body(&self, request: &Request) -> Value {
         let default_limit: u32 = if generation(request.model) >= (4, 8) { 128_000 } else { 64_000 };
-        let max_tokens = request.max_tokens.unwrap_or(default_limit >> request.concessions.halvings);
+        let max_tokens = request.max_tokens.unwrap_or(default_limit >> request.workarounds.halvings);
         let mut body = json!({"model": request.model, "max_tokens": max_tokens, "stream": true});
-        // Calls share the start, and the next turn shares the whole. Storing costs extra, so a request that no other
-        // can follow is not stored.
+        // The system prompt is cached because calls share it, and the history because the next turn repeats it. Caching
+        // costs extra, so the history is not cached when no request can follow.
         let mark = |block: &mut Value| {
-            if request.concessions.allows("cache_control") {
+            if request.workarounds.allows("cache_control") {
                 block["cache_control"] = json!({"type": "ephemeral"});
             }
         };
@@ -32,7 +32,9 @@ impl WireFormat for Anthropic {
         }
         let mut messages = self.messages(request);
         let last_block = messages.last_mut().and_then(|message| array(&mut message["content"]).last_mut());
-        if let Some(block) = last_block.filter(|_| request.has_future) {
+        if let Some(block) = last_block
+            && request.may_continue
+        {
             mark(block);
         }
         body["messages"] = messages.into();
@@ -50,12 +52,13 @@ impl WireFormat for Anthropic {
         body
     }
 
-    fn take(&self, event: Value, reply: &mut Reply) {
-        let (blocks, delta) = (array(&mut reply.content), &event["delta"]);
+    fn add_event(&self, event: Value, reply: &mut Reply) {
+        let blocks = array(&mut reply.content);
+        let delta = &event["delta"];
         match text(&event["type"]) {
             "message_start" => {
                 count(&event["message"]["usage"], reply);
-                // That count is of the first token or two.
+                // At this point the output count covers only the first token or two.
                 reply.output_tokens = None;
             }
             "content_block_start" if event["content_block"].is_object() => blocks.push(event["content_block"].clone()),
@@ -77,28 +80,28 @@ impl WireFormat for Anthropic {
             }
             "message_delta" => {
                 count(&event["usage"], reply);
-                let Some(reason) = delta["stop_reason"].as_str() else { return };
-                let problem = match reason {
-                    "tool_use" if !items(&reply.content).iter().any(|block| block["type"] == "tool_use") => {
-                        Some(ErrorKind::BadReply)
-                    }
-                    "end_turn" | "tool_use" | "stop_sequence" => None,
-                    "max_tokens" => Some(ErrorKind::TokenLimit),
-                    "model_context_window_exceeded" => Some(ErrorKind::Overflow),
-                    "refusal" => Some(ErrorKind::Refused),
-                    _ => Some(ErrorKind::BadReply),
-                };
-                reply.end(problem, reason);
+                if let Some(reason) = delta["stop_reason"].as_str() {
+                    end(reason, reply);
+                }
             }
             "message_stop" => reply.is_over = true,
+            // Some servers ignore `stream`, and send the whole message.
+            "message" => {
+                blocks.extend(items(&event["content"]).iter().filter(|block| block.is_object()).cloned());
+                reply.bytes += event["content"].to_string().len();
+                count(&event["usage"], reply);
+                end(event["stop_reason"].as_str().unwrap_or("no stop_reason"), reply);
+                reply.is_over = true;
+            }
             _ => {}
         }
     }
 
     fn finish(&self, mut content: Value) -> (String, Vec<ToolCall>, Value) {
-        let (mut said, mut calls) = (String::new(), Vec::new());
+        let mut answer = String::new();
+        let mut calls = Vec::new();
         for block in array(&mut content) {
-            said += text(&block["text"]);
+            answer += text(&block["text"]);
             let streamed = block.as_object_mut().and_then(|block| block.shift_remove("partial_json"));
             if block["type"] == "tool_use" {
                 let arguments = streamed.as_ref().filter(|streamed| *streamed != "").unwrap_or(&block["input"]);
@@ -108,15 +111,24 @@ impl WireFormat for Anthropic {
                 calls.push(call);
             }
         }
-        // The server writes blank text at times, and rejects it always.
+        // The server sometimes writes a blank text block, but rejects a history that holds one.
         array(&mut content).retain(|block| block["type"] != "text" || !text(&block["text"]).trim().is_empty());
-        (said, calls, content)
+        (answer, calls, content)
+    }
+
+    fn is_signed(&self, original: &Value) -> bool {
+        items(original).iter().any(is_thinking)
     }
 
     fn rebuild(&self, _: &str, text: &str, calls: &[Call]) -> Value {
-        let said = (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}));
-        let call = |call: &Call| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments});
-        said.into_iter().chain(calls.iter().map(call)).collect()
+        let mut blocks = Vec::new();
+        if !text.trim().is_empty() {
+            blocks.push(json!({"type": "text", "text": text}));
+        }
+        for call in calls {
+            blocks.push(json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}));
+        }
+        blocks.into()
     }
 }
 
@@ -132,7 +144,6 @@ impl Anthropic {
             match turn {
                 Turn::User(text) => add("user", vec![json!({"type": "text", "text": text})]),
                 Turn::Assistant(exchange) => {
-                    let is_thinking = |block: &Value| text(&block["type"]).ends_with("thinking");
                     let mut blocks = items(&self.replay(request.model, exchange)).to_vec();
                     blocks.retain(|block| exchange.is_intact || !is_thinking(block));
                     add("assistant", blocks);
@@ -142,6 +153,24 @@ impl Anthropic {
         }
         messages
     }
+}
+
+fn end(reason: &str, reply: &mut Reply) {
+    let problem = match reason {
+        "tool_use" if !items(&reply.content).iter().any(|block| block["type"] == "tool_use") => {
+            Some(ErrorKind::BadReply)
+        }
+        "end_turn" | "tool_use" | "stop_sequence" => None,
+        "max_tokens" => Some(ErrorKind::TokenLimit),
+        "model_context_window_exceeded" => Some(ErrorKind::Overflow),
+        "refusal" => Some(ErrorKind::Refused),
+        _ => Some(ErrorKind::BadReply),
+    };
+    reply.end(problem, reason);
+}
+
+fn is_thinking(block: &Value) -> bool {
+    text(&block["type"]).ends_with("thinking")
 }
 
 fn results(exchange: &Exchange) -> Vec<Value> {

@@ -3,11 +3,12 @@
 use serde_json::{Map, Value, json};
 use wfx_core::{Media, ToolCall};
 
+use super::chat_calls::add_fragment;
 use super::{
-    Call, Exchange, Reply, Request, Turn, WireFormat, append, array, data_url, function, items, mend_arguments, text,
+    Call, Exchange, Reply, Request, Turn, WireFormat, append, array, data_url, function, items, repair_arguments, text,
     tool_call, without_thinking,
 };
-use crate::backends::api::concessions::{TURN_WITHOUT_REASONING, USER_AFTER_TOOL};
+use crate::backends::api::workarounds::{TURN_WITHOUT_REASONING, USER_AFTER_TOOL};
 use crate::backends::provider_error::{ErrorKind, ProviderError};
 
 pub struct Chat;
@@ -18,7 +19,7 @@ impl WireFormat for Chat {
     }
 
     fn body(&self, request: &Request) -> Value {
-        let allows = |part| request.concessions.allows(part);
+        let allows = |part| request.workarounds.allows(part);
         let mut body = json!({"model": request.model, "messages": self.messages(request), "stream": true});
         if allows("stream_options") {
             body["stream_options"] = json!({"include_usage": true});
@@ -36,13 +37,15 @@ impl WireFormat for Chat {
         if let Some(effort) = request.effort {
             body["reasoning_effort"] = effort.into();
         }
-        if let Some(key) = request.cache_key.as_deref().filter(|_| allows("prompt_cache_key")) {
+        if let Some(key) = request.cache_key.as_deref()
+            && allows("prompt_cache_key")
+        {
             body["prompt_cache_key"] = key.into();
         }
         body
     }
 
-    fn take(&self, event: Value, reply: &mut Reply) {
+    fn add_event(&self, event: Value, reply: &mut Reply) {
         if event == "[DONE]" {
             reply.is_over = true;
             if reply.ending.is_none() {
@@ -50,14 +53,15 @@ impl WireFormat for Chat {
             }
             return;
         }
-        let (usage, choice) = (&event["usage"], &event["choices"][0]);
+        let usage = &event["usage"];
+        let choice = &event["choices"][0];
         reply.input_tokens = usage["prompt_tokens"].as_u64().or(reply.input_tokens);
         reply.output_tokens = usage["completion_tokens"].as_u64().or(reply.output_tokens);
         let cached =
             usage["prompt_tokens_details"]["cached_tokens"].as_u64().or(usage["prompt_cache_hit_tokens"].as_u64());
         reply.cached_tokens = cached.unwrap_or(reply.cached_tokens);
         if let Some(delta) = choice["delta"].as_object().or(choice["message"].as_object()) {
-            take_delta(delta, reply);
+            add_delta(delta, reply);
         }
         if choice["error"].is_object() {
             reply.ending = Some(Err(ProviderError::in_stream(choice)));
@@ -69,9 +73,7 @@ impl WireFormat for Chat {
         let reason = native.unwrap_or(text(&choice["finish_reason"]));
         let problem = match reason.to_lowercase().as_str() {
             "" => return,
-            "tool_calls" | "function_call" if items(&reply.content["tool_calls"]).is_empty() => {
-                Some(ErrorKind::BadReply)
-            }
+            "tool_calls" | "function_call" if !has_calls(&reply.content) => Some(ErrorKind::BadReply),
             "stop" | "tool_calls" | "function_call" | "end_turn" | "eos" | "eos_token" | "stop_sequence" => None,
             "length" | "max_tokens" => Some(ErrorKind::TokenLimit),
             "model_length" | "model_context_window_exceeded" => Some(ErrorKind::Overflow),
@@ -83,22 +85,37 @@ impl WireFormat for Chat {
     }
 
     fn finish(&self, mut message: Value) -> (String, Vec<ToolCall>, Value) {
+        // `function_call` is the older form of a tool call. Some servers send one call in both forms.
+        let legacy = message.as_object_mut().and_then(|fields| fields.shift_remove("function_call"));
+        if let Some(legacy) = legacy
+            && has_named_call(&legacy)
+            && items(&message["tool_calls"]).is_empty()
+        {
+            message["tool_calls"] = legacy;
+        }
         let mut calls = Vec::new();
         for sent in message.get_mut("tool_calls").map(array).into_iter().flatten() {
             let call = tool_call(&sent["id"], &sent["function"]["name"], &sent["function"]["arguments"]);
-            mend_arguments(&mut sent["function"]["arguments"], &call);
+            repair_arguments(&mut sent["function"]["arguments"], &call);
             sent["id"] = call.id.as_str().into();
             sent["type"] = "function".into();
-            sent.as_object_mut().map(|fields| fields.shift_remove("index"));
+            if let Some(fields) = sent.as_object_mut() {
+                fields.shift_remove("index");
+            }
             calls.push(call);
         }
         message["role"] = "assistant".into();
         // Indexing adds the field as null, which is how a message with only tool calls has it.
-        let said = match &mut message["content"] {
+        let answer = match &mut message["content"] {
             Value::Array(chunks) => chunks.iter().map(|chunk| text(&chunk["text"])).collect(),
             content => without_thinking(text(content)).to_owned(),
         };
-        (said, calls, message)
+        (answer, calls, message)
+    }
+
+    /// OpenRouter passes on Anthropic's signed reasoning.
+    fn is_signed(&self, original: &Value) -> bool {
+        items(&original["reasoning_details"]).iter().any(|detail| text(&detail["format"]).starts_with("anthropic"))
     }
 
     fn rebuild(&self, _: &str, text: &str, calls: &[Call]) -> Value {
@@ -118,7 +135,7 @@ impl Chat {
             messages.push(json!({"role": "system", "content": request.system}));
         }
         let add_user = |messages: &mut Vec<Value>, content: Value| {
-            if !request.concessions.allows(USER_AFTER_TOOL) && messages.last().is_some_and(|it| it["role"] == "tool") {
+            if !request.workarounds.allows(USER_AFTER_TOOL) && messages.last().is_some_and(|it| it["role"] == "tool") {
                 messages.push(json!({"role": "assistant", "content": "I have the result."}));
             }
             messages.push(json!({"role": "user", "content": content}));
@@ -142,19 +159,26 @@ impl Chat {
 
     fn assistant(&self, request: &Request, exchange: &Exchange) -> Value {
         let mut message = self.replay(request.model, exchange);
+        let has_stale_signature = !exchange.is_intact && self.is_signed(&message);
         let Some(fields) = message.as_object_mut() else { return message };
-        let is_bound = |detail: &Value| text(&detail["format"]).starts_with("anthropic");
-        if !exchange.is_intact
-            && fields.get("reasoning_details").is_some_and(|details| items(details).iter().any(is_bound))
-        {
+        if has_stale_signature {
             fields.retain(|name, _| !name.starts_with("reasoning"));
         }
-        fields.retain(|name, _| request.concessions.allows(name));
-        if !request.concessions.allows(TURN_WITHOUT_REASONING) {
+        fields.retain(|name, _| request.workarounds.allows(name));
+        if !request.workarounds.allows(TURN_WITHOUT_REASONING) {
             fields.entry("reasoning_content").or_insert("".into());
         }
         message
     }
+}
+
+fn has_calls(message: &Value) -> bool {
+    !items(&message["tool_calls"]).is_empty() || has_named_call(&message["function_call"])
+}
+
+/// Some servers put a `function_call` with an empty name in every reply.
+fn has_named_call(calls: &Value) -> bool {
+    items(calls).iter().any(|call| call["function"]["name"] != "")
 }
 
 fn attachment(media: &Media) -> Value {
@@ -165,7 +189,7 @@ fn attachment(media: &Media) -> Value {
     }
 }
 
-fn take_delta(delta: &Map<String, Value>, reply: &mut Reply) {
+fn add_delta(delta: &Map<String, Value>, reply: &mut Reply) {
     for (field, value) in delta {
         let message = &mut reply.content;
         match (field.as_str(), value) {
@@ -187,8 +211,11 @@ fn take_delta(delta: &Map<String, Value>, reply: &mut Reply) {
             }
             ("tool_calls", Value::Array(pieces)) => {
                 for piece in pieces {
-                    reply.bytes += add_to_call(array(&mut message[field]), piece);
+                    reply.bytes += add_fragment(array(&mut message[field]), piece);
                 }
+            }
+            ("function_call", Value::Object(_)) => {
+                reply.bytes += add_fragment(array(&mut message[field]), &json!({"function": value}));
             }
             ("extra_content", Value::Object(_)) => message[field] = value.clone(),
             _ => {}
@@ -223,40 +250,4 @@ fn add_chunk(chunks: &mut Vec<Value>, piece: &Value) -> usize {
         }
     }
     length
-}
-
-/// Some servers give every call the index 0, and some give no index or no id. Returns the length of the arguments.
-fn add_to_call(calls: &mut Vec<Value>, piece: &Value) -> usize {
-    let (id, name, arguments) = (text(&piece["id"]), text(&piece["function"]["name"]), &piece["function"]["arguments"]);
-    let is_same = |call: &Value| {
-        (id.is_empty() || call["id"] == id || call["id"].is_null())
-            && (piece["index"].is_null() || call["index"] == piece["index"])
-    };
-    let is_whole = |call: &Value| {
-        Value::is_object(&serde_json::from_str(text(&call["function"]["arguments"])).unwrap_or_default())
-    };
-    let starts_another =
-        |at: &usize| !name.is_empty() && *arguments != "" && !arguments.is_null() && is_whole(&calls[*at]);
-    let at = calls.iter().rposition(is_same).filter(|at| !starts_another(at)).unwrap_or(calls.len());
-    if at == calls.len() {
-        calls.push(json!({"function": {}}));
-    }
-    let call = &mut calls[at];
-    for (field, value) in piece.as_object().into_iter().flatten() {
-        if field != "function" && !value.is_null() && *value != "" {
-            call[field] = value.clone();
-        }
-    }
-    if !name.is_empty() {
-        call["function"]["name"] = name.into();
-    }
-    // Some servers open a call with empty arguments, and then send the real ones.
-    if call["function"]["arguments"] == "{}" && text(arguments).starts_with('{') {
-        call["function"]["arguments"] = "".into();
-    }
-    match arguments {
-        Value::Null => 0,
-        Value::String(piece) => append(&mut call["function"]["arguments"], piece),
-        whole => append(&mut call["function"]["arguments"], &whole.to_string()),
-    }
 }

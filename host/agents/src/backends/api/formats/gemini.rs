@@ -46,8 +46,9 @@ impl WireFormat for Gemini {
         body
     }
 
-    fn take(&self, event: Value, reply: &mut Reply) {
-        let (usage, candidate) = (&event["usageMetadata"], &event["candidates"][0]);
+    fn add_event(&self, event: Value, reply: &mut Reply) {
+        let usage = &event["usageMetadata"];
+        let candidate = &event["candidates"][0];
         let output = ["candidatesTokenCount", "thoughtsTokenCount"].iter().filter_map(|part| usage[part].as_u64());
         reply.output_tokens = output.reduce(u64::saturating_add).or(reply.output_tokens);
         reply.input_tokens = usage["promptTokenCount"].as_u64().or(reply.input_tokens);
@@ -82,15 +83,17 @@ impl WireFormat for Gemini {
     }
 
     fn finish(&self, content: Value) -> (String, Vec<ToolCall>, Value) {
-        let said = items(&content).iter().filter(|part| part["thought"] != true).map(|part| text(&part["text"]));
+        let answer = items(&content).iter().filter(|part| part["thought"] != true).map(|part| text(&part["text"]));
         let calls = function_calls(&content).map(|call| tool_call(&call["id"], &call["name"], &call["args"]));
-        (said.collect(), calls.collect(), content)
+        (answer.collect(), calls.collect(), content)
     }
 
     fn rebuild(&self, model: &str, text: &str, calls: &[Call]) -> Value {
         let mut parts: Vec<_> =
             calls.iter().map(|it| json!({"functionCall": {"name": it.name, "args": it.arguments}})).collect();
-        if let Some(first) = parts.first_mut().filter(|_| !is_before_gemini_3(model)) {
+        if let Some(first) = parts.first_mut()
+            && !is_before_gemini_3(model)
+        {
             first["thoughtSignature"] = NO_SIGNATURE.into();
         }
         if !text.is_empty() {

@@ -4,20 +4,19 @@
 
 mod anthropic;
 mod chat;
+mod chat_calls;
 mod gemini;
 mod ollama;
 mod responses;
 
-use std::borrow::Cow;
-
 use serde_json::{Value, json};
 use wfx_core::{Json, Media, ToolCall};
 
-use super::concessions::Concessions;
-use super::transcript::{Exchange, Turn};
+use super::transcript::{Call, Exchange, Turn, object};
+use super::workarounds::Workarounds;
+use crate::backends::provider::Format;
 use crate::backends::provider_error::{ErrorKind, ProviderError};
-use crate::backends::providers::Format;
-use crate::tools::ToolSpec;
+use crate::tools::spec::ToolSpec;
 
 pub fn of(format: Format) -> &'static dyn WireFormat {
     match format {
@@ -36,13 +35,20 @@ pub trait WireFormat: Sync {
     fn body(&self, request: &Request) -> Value;
 
     /// Adds an event of the stream to the reply.
-    fn take(&self, event: Value, reply: &mut Reply);
+    fn add_event(&self, event: Value, reply: &mut Reply);
 
-    /// The text and the tool calls in a whole reply's content, and that content as it goes back.
+    /// Returns the text and the tool calls of a complete reply, and its content in the form in which it is sent back in
+    /// later requests.
     fn finish(&self, content: Value) -> (String, Vec<ToolCall>, Value);
 
-    /// A reply in this format, for one that has no original.
+    /// Builds a reply in this format from its text and tool calls, for when the original was not saved or came from
+    /// another model.
     fn rebuild(&self, model: &str, text: &str, calls: &[Call]) -> Value;
+
+    /// Whether this reply has reasoning that is signed for the whole history before it.
+    fn is_signed(&self, _original: &Value) -> bool {
+        false
+    }
 
     fn replay(&self, model: &str, exchange: &Exchange) -> Value {
         exchange.original.clone().unwrap_or_else(|| self.rebuild(model, exchange.text, &exchange.calls))
@@ -50,7 +56,7 @@ pub trait WireFormat: Sync {
 }
 
 pub struct Request<'a> {
-    /// Without the provider.
+    /// The model's name, without its provider.
     pub model: &'a str,
     pub system: &'a str,
     pub turns: &'a [Turn<'a>],
@@ -61,27 +67,21 @@ pub struct Request<'a> {
     pub max_tokens: Option<u32>,
     pub effort: Option<&'static str>,
     /// Whether another request can follow that begins with this one.
-    pub has_future: bool,
+    pub may_continue: bool,
     pub cache_key: Option<String>,
-    pub concessions: &'a Concessions,
+    pub workarounds: &'a Workarounds,
 }
 
-pub struct Call<'a> {
-    pub id: Cow<'a, str>,
-    pub name: &'a str,
-    pub arguments: Value,
-}
-
-/// A reply while it comes.
+/// A reply that is being assembled from the events of a stream.
 #[derive(Default)]
 pub struct Reply {
-    /// In the format's own form.
+    /// What the model has written, as this format's JSON.
     pub content: Value,
     /// `None` until the server has said why the model stopped.
     pub ending: Option<Result<(), ProviderError>>,
     /// Whether the stream's last event has come.
     pub is_over: bool,
-    /// How much the model has written.
+    /// How many bytes the model has written.
     pub bytes: usize,
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
@@ -92,30 +92,19 @@ impl Reply {
     /// Records why the model stopped. A bad ending is never replaced by a good one.
     fn end(&mut self, problem: Option<ErrorKind>, reason: &str) {
         if !matches!(self.ending, Some(Err(_))) {
-            let error = |kind| ProviderError::new(kind, format!("the reply ended with {reason:.100}"));
-            self.ending = Some(problem.map(error).map_or(Ok(()), Err));
+            self.ending = Some(match problem {
+                Some(kind) => Err(ProviderError::new(kind, format!("the reply ended with {reason:.100}"))),
+                None => Ok(()),
+            });
         }
     }
 }
 
-pub fn calls(tool_calls: &[ToolCall]) -> Vec<Call<'_>> {
-    let mut calls = Vec::new();
-    for ToolCall { id, name, arguments } in tool_calls {
-        calls.push(Call { id: id.into(), name, arguments: object(arguments) });
-    }
-    calls
-}
-
-/// The call that `text` spells, if it is nothing but a call of one of these tools.
+/// Returns the tool call that `text` holds as JSON, if it is nothing but a call of one of these tools.
 pub fn call_in_text(text: &str, tools: &[ToolSpec]) -> Option<ToolCall> {
     let call: Value = serde_json::from_str(text).ok()?;
     let is_call = call["arguments"].is_object() && tools.iter().any(|tool| call["name"] == tool.name);
     is_call.then(|| tool_call(&Value::Null, &call["name"], &call["arguments"]))
-}
-
-/// Providers reject a history with malformed arguments in it, even their own.
-fn object(arguments: &Json) -> Value {
-    arguments.decode().ok().filter(Value::is_object).unwrap_or_else(|| json!({}))
 }
 
 /// `arguments` may be JSON inside a string. What is not JSON is kept as a string, and the model is told.
@@ -132,8 +121,8 @@ fn tool_call(id: &Value, name: &Value, arguments: &Value) -> ToolCall {
     ToolCall { id, name: text(name).to_owned(), arguments }
 }
 
-/// Mends arguments that travel as a string, if they would be rejected when they go back.
-fn mend_arguments(sent: &mut Value, call: &ToolCall) {
+/// Replaces arguments that are sent as a string, if the server would reject them in a later request.
+fn repair_arguments(sent: &mut Value, call: &ToolCall) {
     if !serde_json::from_str(text(sent)).is_ok_and(|arguments: Value| arguments.is_object()) {
         *sent = object(&call.arguments).to_string().into();
     }
@@ -173,7 +162,8 @@ fn data_url(media: &Media) -> String {
 
 /// A tool as Chat Completions and Ollama take it.
 fn function(tool: &ToolSpec) -> Value {
-    json!({"type": "function", "function": {"name": tool.name, "description": tool.description, "parameters": tool.schema}})
+    let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
+    json!({"type": "function", "function": function})
 }
 
 /// Some servers leave a model's reasoning at the start of its text.

@@ -9,9 +9,9 @@ use super::{
     Call, Exchange, Reply, Request, Turn, WireFormat, append, array, function, items, text, tool_call, without_thinking,
 };
 use crate::backends::provider_error::ErrorKind;
-use crate::tools::ToolSpec;
+use crate::tools::spec::ToolSpec;
 
-/// The room for a reply that has no limit of its own, and for each picture.
+/// The tokens to reserve for a reply that has no limit of its own, and for each picture.
 const REPLY_TOKENS: usize = 4096;
 const PICTURE_TOKENS: usize = 2048;
 const BYTES_PER_TOKEN: usize = 3;
@@ -65,7 +65,7 @@ impl WireFormat for Ollama {
         body
     }
 
-    fn take(&self, event: Value, reply: &mut Reply) {
+    fn add_event(&self, event: Value, reply: &mut Reply) {
         for field in ["content", "thinking"] {
             if let Some(piece) = event["message"][field].as_str() {
                 reply.bytes += append(&mut reply.content[field], piece);
@@ -125,7 +125,7 @@ impl Ollama {
 }
 
 fn schema_of_call(tool: &ToolSpec) -> Value {
-    // A reference would lead astray inside another schema.
+    // A `$ref` would point at the wrong place once this schema is nested in another.
     let has_references = tool.schema.to_string().contains("$ref");
     let arguments = if has_references { json!({"type": "object"}) } else { tool.schema.clone() };
     let properties = json!({"name": {"const": tool.name}, "arguments": arguments});
@@ -138,6 +138,6 @@ fn context(body: &Value, request: &Request) -> usize {
     let text_bytes = body.to_string().len() - images.iter().map(|image| text(image).len()).sum::<usize>();
     let reply = request.max_tokens.map_or(REPLY_TOKENS, |limit| limit as usize);
     let tokens = text_bytes / BYTES_PER_TOKEN + images.len() * PICTURE_TOKENS + reply;
-    let needed = tokens.next_power_of_two() << request.concessions.doublings;
+    let needed = tokens.next_power_of_two() << request.workarounds.doublings;
     CONTEXT.fetch_max(needed, Ordering::Relaxed).max(needed)
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use wfx_core::{Media, ToolCall};
 
 use super::{
-    Call, Exchange, Reply, Request, Turn, WireFormat, array, data_url, items, mend_arguments, text, tool_call,
+    Call, Exchange, Reply, Request, Turn, WireFormat, array, data_url, items, repair_arguments, text, tool_call,
     without_thinking,
 };
 use crate::backends::provider_error::{ErrorKind, ProviderError};
@@ -17,7 +17,7 @@ impl WireFormat for Responses {
     }
 
     fn body(&self, request: &Request) -> Value {
-        let allows = |part| request.concessions.allows(part);
+        let allows = |part| request.workarounds.allows(part);
         let mut input = Vec::new();
         for turn in request.turns {
             match turn {
@@ -43,19 +43,23 @@ impl WireFormat for Responses {
             body["max_output_tokens"] = limit.into();
         }
         let reasons = !["gpt-3", "gpt-4", "chatgpt-"].iter().any(|start| request.model.starts_with(start));
-        if reasons && request.has_future && allows("include") {
+        if reasons && request.may_continue && allows("include") {
             body["include"] = json!(["reasoning.encrypted_content"]);
         }
-        if let Some(effort) = request.effort.filter(|_| reasons) {
+        if let Some(effort) = request.effort
+            && reasons
+        {
             body["reasoning"] = json!({"effort": effort});
         }
-        if let Some(key) = request.cache_key.as_deref().filter(|_| allows("prompt_cache_key")) {
+        if let Some(key) = request.cache_key.as_deref()
+            && allows("prompt_cache_key")
+        {
             body["prompt_cache_key"] = key.into();
         }
         body
     }
 
-    fn take(&self, event: Value, reply: &mut Reply) {
+    fn add_event(&self, event: Value, reply: &mut Reply) {
         reply.bytes += text(&event["delta"]).len();
         match text(&event["type"]) {
             "response.output_item.done" if event["item"].is_object() => {
@@ -63,7 +67,17 @@ impl WireFormat for Responses {
             }
             "response.refusal.done" => reply.end(Some(ErrorKind::Refused), "a refusal"),
             kind @ ("response.completed" | "response.incomplete" | "response.failed") => {
-                take_end(kind, &event["response"], reply);
+                finish_response(kind, &event["response"], reply);
+            }
+            // Some servers ignore `stream`, and send the whole response.
+            "" if event["output"].is_array() => {
+                reply.bytes += event["output"].to_string().len();
+                match event["status"].as_str() {
+                    None | Some("completed" | "incomplete" | "failed") => {
+                        finish_response("response.completed", &event, reply)
+                    }
+                    Some(status) => reply.end(Some(ErrorKind::BadReply), status),
+                }
             }
             _ => {}
         }
@@ -73,7 +87,7 @@ impl WireFormat for Responses {
         let mut calls = Vec::new();
         for item in array(&mut content).iter_mut().filter(|item| item["type"] == "function_call") {
             let call = tool_call(&item["call_id"], &item["name"], &item["arguments"]);
-            mend_arguments(&mut item["arguments"], &call);
+            repair_arguments(&mut item["arguments"], &call);
             item["call_id"] = call.id.as_str().into();
             calls.push(call);
         }
@@ -85,27 +99,36 @@ impl WireFormat for Responses {
             _ => !has_final_answer,
         };
         let parts = messages().filter(counts).flat_map(|message| items(&message["content"]));
-        let said: String = parts.map(|part| text(&part["text"])).collect();
-        (without_thinking(&said).to_owned(), calls, content)
+        let answer: String = parts.map(|part| text(&part["text"])).collect();
+        (without_thinking(&answer).to_owned(), calls, content)
     }
 
     fn rebuild(&self, _: &str, text: &str, calls: &[Call]) -> Value {
-        let said = (!text.is_empty()).then(|| json!({"role": "assistant", "content": text}));
-        let call = |Call { id, name, arguments }: &Call| json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments.to_string()});
-        said.into_iter().chain(calls.iter().map(call)).collect()
+        let mut output = Vec::new();
+        if !text.is_empty() {
+            output.push(json!({"role": "assistant", "content": text}));
+        }
+        for Call { id, name, arguments } in calls {
+            let arguments = arguments.to_string();
+            output.push(json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments}));
+        }
+        output.into()
     }
 }
 
 impl Responses {
     fn add_exchange(&self, input: &mut Vec<Value>, model: &str, exchange: &Exchange) {
         let mut reply = items(&self.replay(model, exchange)).to_vec();
-        // The server would look for bare reasoning in its store, and for the reasoning that goes with an item's id.
+        // A reasoning item with no content would make the server look in its store, where nothing was saved. So would
+        // the id of an item that followed such reasoning.
         let is_bare = |item: &Value| {
             item["type"] == "reasoning" && item["encrypted_content"].is_null() && items(&item["content"]).is_empty()
         };
         if reply.iter().any(is_bare) {
             reply.retain(|item| !is_bare(item));
-            reply.iter_mut().filter_map(Value::as_object_mut).for_each(|item| drop(item.shift_remove("id")));
+            for item in reply.iter_mut().filter_map(Value::as_object_mut) {
+                item.shift_remove("id");
+            }
         }
         input.extend(reply);
         for (call, result) in exchange.answered_calls() {
@@ -117,7 +140,7 @@ impl Responses {
     }
 }
 
-fn take_end(kind: &str, response: &Value, reply: &mut Reply) {
+fn finish_response(kind: &str, response: &Value, reply: &mut Reply) {
     let usage = &response["usage"];
     reply.is_over = true;
     reply.input_tokens = usage["input_tokens"].as_u64();

@@ -1,19 +1,19 @@
-//! What a call comes to once its options, its definition and the grants are put together.
+//! Resolves a call's options, its definition and the run's grants into what an attempt needs.
 
 use std::sync::Arc;
 
 use wfx_core::{Fault, Grant, Grants, Hash, Json, Missing, Options, ToolRequest};
 
-use crate::Agents;
-use crate::backends::Nature;
+use crate::backends::BackendKind;
 use crate::backends::providers::is_model_name;
-use crate::job::fatal;
-use crate::permissions::{AllowList, Governs, Narrowing, Permissions, Rule, Subject, Tool};
+use crate::context::RunContext;
+use crate::fault::fatal;
+use crate::permissions::{AllowList, AppliesTo, Permissions, Restrictions, Rule, Subject, Tool};
 use crate::project::{Definition, split_names};
 use crate::schema::Schema;
-use crate::tools::step;
+use crate::step_preview;
 
-pub enum Kind {
+pub enum CallKind {
     Agent(Arc<Definition>),
     /// An `agentType` that stands for the operator's fixed command.
     Route(String),
@@ -22,8 +22,9 @@ pub enum Kind {
     Step(ToolRequest, Option<String>),
 }
 
-pub struct Plan {
-    pub kind: Kind,
+/// Everything about a call that is settled before an attempt starts.
+pub struct CallSpec {
+    pub kind: CallKind,
     pub permissions: Arc<Permissions>,
     pub schema: Option<Arc<Schema>>,
     /// Whether it gets a worktree.
@@ -31,9 +32,10 @@ pub struct Plan {
     pub is_simulated: bool,
     /// Whether an attempt could change anything outside the run.
     pub writes: bool,
-    /// What the call cannot start without.
+    /// The grants and flags that must be added before the call can start.
     pub missing: Missing,
-    /// The grants behind the tools that its definition lists. The agent may well manage without them.
+    /// The missing grants for the tools that its definition lists. The call starts anyway, since the agent may not need
+    /// them.
     pub wanted: Grants,
     /// Why a step will be rejected.
     pub problem: Option<String>,
@@ -41,89 +43,95 @@ pub struct Plan {
     pub notices: Vec<String>,
 }
 
-impl Plan {
+impl CallSpec {
     /// The error is the message that the call rejects with.
-    pub fn new(agents: &Agents, options: &Options) -> Result<Self, String> {
-        let (kind, nature) = (kind_of(agents, options)?, agents.nature());
-        let mut plan = Self {
+    pub fn new(run: &RunContext, options: &Options) -> Result<Self, String> {
+        let kind = kind_of(run, options)?;
+        let backend_kind = run.backend_kind;
+        let mut spec = Self {
             permissions: Arc::default(),
-            schema: options.schema.as_ref().map(|schema| agents.services.schemas.get(schema)).transpose()?,
-            isolated: is_isolated(agents, options, &kind)?,
-            is_simulated: nature == Nature::Simulated,
-            writes: !matches!(kind, Kind::Human),
+            schema: options.schema.as_ref().map(|schema| run.services.schemas.parse(schema)).transpose()?,
+            isolated: is_isolated(run, options, &kind)?,
+            is_simulated: backend_kind == BackendKind::Simulated,
+            writes: !matches!(kind, CallKind::Human),
             missing: Missing::default(),
             wanted: Grants::new(),
             problem: None,
             notices: Vec::new(),
             kind,
         };
-        match &plan.kind {
-            Kind::Agent(definition) => plan.narrow(agents, options, &definition.clone())?,
-            Kind::Step(request, None) => {
-                plan.permissions = permissions(agents, Narrowing::default());
-                let outlook = step::outlook(request, &plan.permissions, &agents.servers);
-                plan.missing = agents.servers.missing(outlook.lacking);
-                plan.writes = outlook.writes;
-                plan.problem = outlook.problem;
+        match &spec.kind {
+            CallKind::Agent(definition) => spec.apply_restrictions(run, options, &definition.clone())?,
+            CallKind::Step(request, None) => {
+                spec.permissions = permissions(run, Restrictions::default());
+                let preview = step_preview::preview(request, &spec.permissions, &run.servers);
+                spec.missing = run.servers.missing(preview.lacking);
+                spec.writes = preview.writes;
+                spec.problem = preview.problem;
             }
-            Kind::Route(_) | Kind::Human | Kind::Step(..) => {}
+            CallKind::Route(_) | CallKind::Human | CallKind::Step(..) => {}
         }
-        plan.writes &= !plan.is_simulated;
-        match plan.model(options) {
+        spec.writes &= !spec.is_simulated;
+        match spec.model(options) {
             Some(model) if !is_model_name(model) => Err(format!("'{model:.80}' cannot be the name of a model")),
-            _ => Ok(plan),
+            _ => Ok(spec),
         }
     }
 
     /// Applies all that an agent's call and definition say about tools.
-    fn narrow(&mut self, agents: &Agents, options: &Options, definition: &Definition) -> Result<(), String> {
+    fn apply_restrictions(
+        &mut self,
+        run: &RunContext,
+        options: &Options,
+        definition: &Definition,
+    ) -> Result<(), String> {
         let parse = |texts: &[String]| -> Result<Vec<Rule>, String> {
             let texts = texts.iter().flat_map(|text| split_names(text));
-            texts.map(|text| Rule::parse(&text, agents.project.anchors())).collect()
+            texts.map(|text| Rule::parse(&text, run.project.base_paths())).collect()
         };
         let of_call = options.allowed_tools.as_deref().map(parse).transpose()?;
         let clamp = options.bash_command_clamp.as_deref().map(parse).transpose()?;
         if let Some(other) = clamp.iter().flatten().find(|rule| rule.subject != Subject::Tool(Tool::Bash)) {
             return Err(format!("`bashCommandClamp` takes rules such as `Bash(git diff:*)`, and not `{}`", other.text));
         }
-        let servers = definition.mcp_servers.as_deref().map(|names| server_rules(agents, names)).transpose()?;
+        let servers = definition.mcp_servers.as_deref().map(|names| server_rules(run, names)).transpose()?;
         let mut of_definition = definition.tools.as_deref().map(parse).transpose()?;
         let lists = [&of_call, &of_definition].into_iter().flatten().flatten();
-        self.notices.extend(lists.filter_map(|rule| notice_of(agents, rule)).chain(definition.notices.clone()));
+        self.notices.extend(lists.filter_map(|rule| notice_of(run, rule)).chain(definition.notices.clone()));
         if let Some(rules) = &mut of_definition {
             rules.extend(servers.iter().flatten().cloned());
             if definition.is_reader {
                 rules.extend([Tool::Bash, Tool::Skill].map(|tool| Rule::whole(Subject::Tool(tool), tool.name())));
             }
         }
-        definition.skills.iter().try_for_each(|name| agents.project.skills().find(name).map(drop))?;
+        definition.skills.iter().try_for_each(|name| run.project.skills().find(name).map(drop))?;
 
         let needed: Vec<_> = [&of_call, &clamp, &servers].into_iter().flatten().flatten().cloned().collect();
         let wanted = of_definition.clone().unwrap_or_default();
         let lists = [
-            (Governs::AllTools, of_call),
-            (Governs::AllTools, of_definition),
-            (Governs::Bash, clamp),
-            (Governs::Mcp, servers),
+            (AppliesTo::AllTools, of_call),
+            (AppliesTo::AllTools, of_definition),
+            (AppliesTo::Bash, clamp),
+            (AppliesTo::Mcp, servers),
         ];
-        let narrowing = Narrowing {
+        let restrictions = Restrictions {
             allow_lists: lists
                 .into_iter()
-                .filter_map(|(governs, rules)| Some(AllowList { governs, rules: rules? }))
+                .filter_map(|(applies_to, rules)| Some(AllowList { applies_to, rules: rules? }))
                 .collect(),
             denials: [parse(&options.disallowed_tools)?, parse(&definition.disallowed_tools)?].concat(),
             read_only: definition.is_reader
                 | is_read_only(&options.permission_mode)?
                 | is_read_only(&definition.permission_mode)?,
         };
-        self.permissions = permissions(agents, narrowing);
-        self.missing = agents.servers.missing(self.lacking_for(agents, &needed));
-        self.wanted = self.lacking_for(agents, &wanted);
+        self.permissions = permissions(run, restrictions);
+        self.missing = run.servers.missing(self.missing_grants(run, &needed));
+        self.wanted = self.missing_grants(run, &wanted);
 
         let permissions = &self.permissions;
-        if agents.nature() != Nature::Unconfined {
-            let has_servers = !agents.servers.usable(permissions).is_empty();
-            self.writes = has_servers || permissions.usable.iter().any(|&tool| permissions.changes_things(tool));
+        if run.backend_kind != BackendKind::Unconfined {
+            let has_servers = !run.servers.usable(permissions).is_empty();
+            self.writes = has_servers || permissions.usable.iter().any(|&tool| permissions.has_side_effects(tool));
         } else if let Some(rule) = permissions.first_scoped_rule() {
             return Err(format!("wfx cannot enforce the rule `{}` on a command; choose another --agent", rule.text));
         }
@@ -131,10 +139,10 @@ impl Plan {
     }
 
     /// The grants that are lacking for all that these rules name.
-    fn lacking_for(&self, agents: &Agents, rules: &[Rule]) -> Grants {
-        let mut grants = self.permissions.lacking_for(rules);
-        for server in rules.iter().filter_map(|rule| agents.servers.server_of(&rule.text)) {
-            if self.permissions.lists_server(server) && !agents.servers.is_granted(server) {
+    fn missing_grants(&self, run: &RunContext, rules: &[Rule]) -> Grants {
+        let mut grants = self.permissions.missing_grants(rules);
+        for server in rules.iter().filter_map(|rule| run.servers.server_of(&rule.text)) {
+            if self.permissions.lists_server(server) && !run.servers.is_granted(server) {
                 grants.insert(Grant::Mcp(server.clone()));
             }
         }
@@ -142,17 +150,25 @@ impl Plan {
     }
 
     pub fn is_step(&self) -> bool {
-        matches!(self.kind, Kind::Step(..))
+        matches!(self.kind, CallKind::Step(..))
+    }
+
+    /// The schema that the answer must fit. Routes and steps give data of their own shape.
+    pub fn answer_schema(&self) -> Option<&Arc<Schema>> {
+        match self.kind {
+            CallKind::Agent(_) | CallKind::Human => self.schema.as_ref(),
+            CallKind::Route(_) | CallKind::Step(..) => None,
+        }
     }
 
     /// Whether the agent has, or could be granted, any tool. One with none is offered no way to ask either.
     pub fn has_tools(&self) -> bool {
-        Tool::ALL.into_iter().any(|tool| self.permissions.lists(tool)) || self.permissions.may_list_servers()
+        Tool::all().any(|tool| self.permissions.lists(tool)) || self.permissions.may_list_servers()
     }
 
     pub fn definition(&self) -> Option<&Definition> {
         match &self.kind {
-            Kind::Agent(definition) => Some(definition),
+            CallKind::Agent(definition) => Some(definition),
             _ => None,
         }
     }
@@ -185,9 +201,9 @@ impl Plan {
     /// Recorded in journals: a change in how this is computed makes every old call unfit for reuse.
     pub fn context(&self) -> Hash {
         let shape = match &self.kind {
-            Kind::Agent(definition) if **definition != Definition::default() => Some(Json::of(definition)),
-            Kind::Route(command) | Kind::Step(_, Some(command)) => Some(Json::of(command)),
-            Kind::Agent(_) | Kind::Human | Kind::Step(_, None) => None,
+            CallKind::Agent(definition) if **definition != Definition::default() => Some(Json::of(definition)),
+            CallKind::Route(command) | CallKind::Step(_, Some(command)) => Some(Json::of(command)),
+            CallKind::Agent(_) | CallKind::Human | CallKind::Step(_, None) => None,
         };
         match (shape, self.is_simulated) {
             (None, false) => Hash::default(),
@@ -196,33 +212,34 @@ impl Plan {
     }
 }
 
-fn kind_of(agents: &Agents, options: &Options) -> Result<Kind, String> {
-    let routes = &agents.config.settings.routes;
+fn kind_of(run: &RunContext, options: &Options) -> Result<CallKind, String> {
+    let routes = &run.config.settings.routes;
     if let Some(request) = &options.tool {
-        let route = routes.get(&request.name).filter(|_| Tool::ALL.iter().all(|tool| tool.name() != request.name));
-        return Ok(Kind::Step(request.clone(), route.cloned()));
+        let is_built_in = Tool::all().any(|tool| tool.name() == request.name);
+        let route = if is_built_in { None } else { routes.get(&request.name) };
+        return Ok(CallKind::Step(request.clone(), route.cloned()));
     }
-    let Some(name) = options.agent_type.as_deref() else { return Ok(Kind::Agent(Arc::default())) };
+    let Some(name) = options.agent_type.as_deref() else { return Ok(CallKind::Agent(Arc::default())) };
     if let Some(rule) =
-        agents.project.denials.iter().find(|it| it.subject == Subject::AgentType && !it.is_whole() && it.covers(name))
+        run.project.denials.iter().find(|it| it.subject == Subject::AgentType && !it.is_whole() && it.covers(name))
     {
         return Err(format!("the rule `{}` forbids the agentType '{name}'", rule.text));
     }
     // The operator's routes come first, so that no file of the workspace can stand in for one.
     Ok(match routes.get(name) {
-        Some(command) => Kind::Route(command.clone()),
-        None if name.eq_ignore_ascii_case("human") => Kind::Human,
-        None => Kind::Agent(agents.project.definitions().find(name)?),
+        Some(command) => CallKind::Route(command.clone()),
+        None if name.eq_ignore_ascii_case("human") => CallKind::Human,
+        None => CallKind::Agent(run.project.definitions().find(name)?),
     })
 }
 
-fn is_isolated(agents: &Agents, options: &Options, kind: &Kind) -> Result<bool, String> {
-    let of_definition = if let Kind::Agent(definition) = kind { definition.isolation.as_deref() } else { None };
+fn is_isolated(run: &RunContext, options: &Options, kind: &CallKind) -> Result<bool, String> {
+    let of_definition = if let CallKind::Agent(definition) = kind { definition.isolation.as_deref() } else { None };
     match options.isolation.as_deref().or(of_definition) {
         None => Ok(false),
-        Some("worktree") if agents.nature() == Nature::Simulated => Ok(false),
+        Some("worktree") if run.backend_kind == BackendKind::Simulated => Ok(false),
         // git is not confined, and could find a repository around a tenant's folder.
-        Some("worktree") if agents.project.protected.iter().any(|it| agents.project.workspace.starts_with(it)) => {
+        Some("worktree") if run.project.protected.iter().any(|it| run.project.workspace.starts_with(it)) => {
             Err("isolation: 'worktree' is not available on a server, or inside a protected folder".into())
         }
         Some("worktree") => Ok(true),
@@ -230,9 +247,9 @@ fn is_isolated(agents: &Agents, options: &Options, kind: &Kind) -> Result<bool, 
     }
 }
 
-fn permissions(agents: &Agents, narrowing: Narrowing) -> Arc<Permissions> {
-    let reads_git = !agents.config.is_tenant;
-    Permissions::new(&agents.config.grants, reads_git, narrowing, agents.project.denials.clone()).into()
+fn permissions(run: &RunContext, restrictions: Restrictions) -> Arc<Permissions> {
+    let reads_git = !run.config.is_tenant;
+    Permissions::new(&run.config.grants, reads_git, restrictions, run.project.denials.clone()).into()
 }
 
 /// Claude Code's other modes only say whether a person is asked, and here the grants decide.
@@ -246,10 +263,10 @@ fn is_read_only(mode: &Option<String>) -> Result<bool, String> {
     }
 }
 
-fn server_rules(agents: &Agents, names: &[String]) -> Result<Vec<Rule>, String> {
+fn server_rules(run: &RunContext, names: &[String]) -> Result<Vec<Rule>, String> {
     let rule = |name: &String| {
         let text = format!("mcp__{name}");
-        match agents.servers.server_of(&text) {
+        match run.servers.server_of(&text) {
             Some(_) => Ok(Rule::whole(Subject::named(&text), &text)),
             None => Err(format!(
                 "its definition needs the MCP server `{name}`; define it under [mcp.{name}] in the settings, or pass \
@@ -260,10 +277,10 @@ fn server_rules(agents: &Agents, names: &[String]) -> Result<Vec<Rule>, String> 
     names.iter().map(rule).collect()
 }
 
-fn notice_of(agents: &Agents, rule: &Rule) -> Option<String> {
+fn notice_of(run: &RunContext, rule: &Rule) -> Option<String> {
     let is_unknown = match &rule.subject {
         Subject::Unknown | Subject::AgentType => true,
-        Subject::Mcp(_) => !agents.servers.names().any(|server| rule.touches_server(server)),
+        Subject::Mcp(_) => !run.servers.names().any(|server| rule.touches_server(server)),
         Subject::AnyTool | Subject::Tool(_) => false,
     };
     is_unknown.then(|| format!("wfx has no tool `{}`, so calls that list it go without", rule.text))

@@ -7,19 +7,16 @@ mod stdio;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
-use futures_util::future::join_all;
 use tokio::sync::Mutex;
-use wfx_core::{Fault, Grant, Grants, Json, Missing, ToolError};
+use wfx_core::{Grant, Grants, Missing, ToolError};
 
-use self::config::{Defined, tool_safe};
-pub use self::config::{McpServer, expanded};
+use self::config::Defined;
+pub use self::config::sanitize_name;
 use self::connection::Connection;
-use super::{Failure, Output, ToolSpec};
-use crate::job::{Job, unavailable};
-use crate::permissions::Refusal;
+use crate::permissions::Permissions;
 use crate::project::Project;
+use crate::services::Services;
 use crate::{Config, Error};
 
 pub struct Servers {
@@ -33,7 +30,7 @@ pub struct Servers {
 struct Known {
     defined: BTreeMap<String, Server>,
     /// Servers that only the project's own file defines, each with that file.
-    of_project: BTreeMap<String, PathBuf>,
+    from_project: BTreeMap<String, PathBuf>,
 }
 
 struct Server {
@@ -46,10 +43,10 @@ impl Known {
         let mut defined = config::defined_servers(config, project)?;
         // A tenant is not told of the servers that others have.
         defined.retain(|name, _| !config.is_tenant || config.grants.contains(&Grant::Mcp(name.clone())));
-        let mut of_project = config::project_servers(project);
-        of_project.retain(|name, _| !defined.contains_key(name));
+        let mut from_project = config::project_servers(project);
+        from_project.retain(|name, _| !defined.contains_key(name));
         let idle = |(name, defined)| (name, Server { defined, connection: Mutex::default() });
-        Ok(Self { defined: defined.into_iter().map(idle).collect(), of_project })
+        Ok(Self { defined: defined.into_iter().map(idle).collect(), from_project })
     }
 }
 
@@ -64,7 +61,7 @@ impl Servers {
         }
         let known = Known::load(&config, &project)?;
         for name in granted {
-            let problem = match (known.defined.get(name), known.of_project.get(name)) {
+            let problem = match (known.defined.get(name), known.from_project.get(name)) {
                 (Some(server), _) => server.defined.server.as_ref().err().cloned(),
                 (None, Some(file)) => {
                     Some(format!("only the project defines it; to trust that, pass {}", config_flag(file)))
@@ -86,7 +83,7 @@ impl Servers {
 
     /// Every server that a grant could give.
     pub fn names(&self) -> impl Iterator<Item = &String> {
-        self.known().defined.keys().chain(self.known().of_project.keys())
+        self.known().defined.keys().chain(self.known().from_project.keys())
     }
 
     /// The server that a name such as `mcp__db__query` or `mcp__db` belongs to.
@@ -107,7 +104,7 @@ impl Servers {
             grants.insert(Grant::Net);
         }
         let file_of =
-            |grant: &Grant| if let Grant::Mcp(name) = grant { self.known().of_project.get(name) } else { None };
+            |grant: &Grant| if let Grant::Mcp(name) = grant { self.known().from_project.get(name) } else { None };
         let mut files: Vec<_> = grants.iter().filter_map(file_of).collect();
         // The flag replaces a run's files, so it must repeat them.
         if !files.is_empty() {
@@ -117,69 +114,31 @@ impl Servers {
     }
 
     /// The granted servers of which a call's rules leave it some tool.
-    pub fn usable<'a>(&'a self, permissions: &'a crate::permissions::Permissions) -> Vec<&'a String> {
+    pub fn usable<'a>(&'a self, permissions: &'a Permissions) -> Vec<&'a String> {
         if !self.config.grants.iter().any(|grant| matches!(grant, Grant::Mcp(_) | Grant::All)) {
             return Vec::new();
         }
         self.names().filter(|name| self.is_granted(name) && permissions.lists_server(name)).collect()
     }
 
-    async fn connection(&self, job: &Job<'_>, name: &str) -> Result<Arc<Connection>, ToolError> {
+    /// Whether Claude Code starts this server by itself when it runs with its usual configuration.
+    pub fn is_loaded_by_claude_code(&self, name: &str) -> bool {
+        self.known().defined[name].defined.is_loaded_by_claude_code
+    }
+
+    /// The connection to a granted server, which is started if it is not running.
+    pub async fn connection(&self, services: &Services, name: &str) -> Result<Arc<Connection>, ToolError> {
         let server = &self.known().defined[name];
         let mut held = server.connection.lock().await;
         if let Some(connection) = held.take().filter(|connection| connection.is_alive()) {
             return Ok(held.insert(connection).clone());
         }
-        Ok(held.insert(Connection::open(job, name, &server.defined).await?.into()).clone())
+        Ok(held
+            .insert(Connection::open(services, self.config.settings.timeouts, name, &server.defined).await?.into())
+            .clone())
     }
 }
 
 fn config_flag(file: &std::path::Path) -> String {
     format!("--mcp-config {}", shlex::try_quote(&file.to_string_lossy()).unwrap_or_default())
-}
-
-/// The MCP tools that an agent has. With `skip_claude_codes`, it leaves out the servers that Claude Code loads itself.
-pub async fn specs(job: &Job<'_>, skip_claude_codes: bool) -> Result<Vec<ToolSpec>, Fault> {
-    let (servers, permissions) = (job.servers, &job.plan.permissions);
-    let mut names = servers.usable(permissions);
-    names.retain(|name| !(skip_claude_codes && servers.known().defined[*name].defined.is_claude_codes));
-    let connections = join_all(names.iter().map(|name| servers.connection(job, name))).await;
-    let mut specs = Vec::new();
-    for (name, connection) in names.into_iter().zip(connections) {
-        match connection {
-            Ok(connection) => specs.extend(connection.tools.iter().map(|(spec, _)| spec.clone())),
-            // Without a server that was asked for by name, the agent would be paid to do half of its job.
-            Err(error) if job.config.grants.contains(&Grant::Mcp(name.clone())) => {
-                return Err(unavailable(error.message));
-            }
-            Err(error) => job.notice(error.message),
-        }
-    }
-    specs.retain(|spec| permissions.lists_mcp_tool(&spec.name));
-    Ok(specs)
-}
-
-/// Calls `name`, which is a tool of `server`.
-pub async fn call(job: &Job<'_>, server: &str, name: &str, arguments: &Json) -> Result<Output, Failure> {
-    let name = &tool_safe(name);
-    if !job.plan.permissions.lists_mcp_tool(name) {
-        return Err(Refusal::Forbidden(format!("the rules of this call leave out {name}")).into());
-    }
-    if !job.servers.is_granted(server) {
-        let why = format!("{name} needs the grant mcp:{server}");
-        return Err(Refusal::Ungranted { grants: [Grant::Mcp(server.into())].into(), why }.into());
-    }
-    let arguments =
-        arguments.decode().map_err(|_| super::arguments::malformed("they must be one valid JSON object"))?;
-    let connection = job.servers.connection(job, server).await?;
-    let Some((_, own_name)) = connection.tools.iter().find(|(spec, _)| spec.name == *name) else {
-        let known: Vec<_> = connection.tools.iter().map(|(spec, _)| spec.name.as_str()).take(40).collect();
-        let message = format!("the MCP server `{server}` has no tool {name} (it has: {})", known.join(", "));
-        return Err(ToolError::new(ToolError::NOT_FOUND, message).into());
-    };
-    let limit = Duration::from_millis(
-        job.attempt.options.timeout_ms.unwrap_or(0).max(job.config.settings.timeouts.mcp_call_ms),
-    );
-    job.cost().wrote = true;
-    Ok(connection.call(own_name, arguments, limit).await?)
 }
