@@ -23,11 +23,6 @@ unsafe extern "C" {
     fn wfx_stuck_at(ctx: *mut qjs::JSContext, offset: &mut c_int) -> *const c_char;
 }
 
-// From the linker.
-unsafe extern "C" {
-    safe static __global_base: u8;
-}
-
 struct Engine {
     runtime: Runtime,
     /// What Rust offers the prelude, and what the prelude's files offer each other and Rust.
@@ -97,7 +92,7 @@ impl<'js> Driver<'js> {
 /// Runs `begin`, and then every job that it leads to.
 pub fn turn(begin: impl for<'js> FnOnce(&Ctx<'js>, &Driver<'js>) -> Result<Option<Ending>>) -> Option<Ending> {
     wfx_begin_turn();
-    let ending = with(|ctx| {
+    with(|ctx| {
         let driver = Driver::of(&ctx);
         let ending = begin(&ctx, &driver).and_then(|ending| match ending {
             Some(ending) => Ok(Some(ending)),
@@ -107,17 +102,7 @@ pub fn turn(begin: impl for<'js> FnOnce(&Ctx<'js>, &Driver<'js>) -> Result<Optio
             }
         });
         ending.unwrap_or_else(|_| Some(Ending::Threw(describe_exception(&ctx))))
-    });
-    show_heap();
-    ending
-}
-
-/// The heap here is all of memory above the stack.
-fn show_heap() {
-    let start = &raw const __global_base;
-    let length = (core::arch::wasm32::memory_size::<0>() << 16).saturating_sub(start.addr());
-    // SAFETY: the range is in memory, and only its address and length are passed on.
-    crate::wfx::workflow::memory::heap(unsafe { std::slice::from_raw_parts(start, length.min(isize::MAX as usize)) });
+    })
 }
 
 /// The site of an `await` that has not come back. Its offset is 0 if there is none.

@@ -6,14 +6,12 @@ use std::mem;
 use wasmtime::ResourceLimiter;
 use wfx_core::{Command, Diagnostic, Ending, Hash, Issued, Json, Limit, Limits, Outcome, Script, Seq, Turn};
 
-use crate::heap::Heap;
 use crate::stop::Stop;
 use crate::wit::{self, host};
 
 /// What the host knows of one guest.
 pub(crate) struct State {
     pub limits: Limits,
-    pub heap: Heap,
     /// The script's file, until the guest has loaded it.
     loading: Option<String>,
     commands: Vec<Command>,
@@ -46,7 +44,6 @@ impl State {
     pub fn new(script: &Script, limits: &Limits) -> Self {
         Self {
             limits: *limits,
-            heap: Heap::default(),
             loading: Some(script.file.clone()),
             commands: Vec::new(),
             calls: Numbered::default(),

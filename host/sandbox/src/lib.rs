@@ -6,7 +6,6 @@
 mod cache;
 mod forgery;
 mod guest;
-mod heap;
 mod runtime;
 mod sandbox;
 mod sealed;

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 use wasmtime::component::{Component, HasSelf, Linker, WasmList};
-use wasmtime::{Enabled, Engine, PoolingAllocationConfig, StoreContextMut};
+use wasmtime::{Enabled, Engine, PoolingAllocationConfig};
 use wfx_core::{Checked, Diagnostic, Ending, Input, Limits, Script, Turn};
 
-use crate::heap::Heap;
 use crate::stop::Stop;
 use crate::{Error, Sandbox, Sealed, cache, guest, wit};
 
@@ -92,20 +91,15 @@ fn link(sealed: &Sealed, config: &Config) -> wasmtime::Result<wit::GuestPre<gues
     };
     let mut linker = Linker::new(&engine);
     wit::host::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
-    // By hand, because the generated binding would copy the list.
-    let heap = |mut store: StoreContextMut<guest::State>, (bytes,): (WasmList<u8>,)| {
-        store.data_mut().heap = Heap::within(bytes.as_le_slice(&store));
-        Ok(())
-    };
-    linker.instance("wfx:workflow/memory@0.1.0")?.func_wrap("heap", heap)?;
+    // Released runtimes import this function and call it after each turn. It returns nothing, so ignoring the call
+    // cannot change a replay. `WasmList` avoids copying the argument, which is the guest's whole heap.
+    linker.instance("wfx:workflow/memory@0.1.0")?.func_wrap("heap", |_, _: (WasmList<u8>,)| Ok(()))?;
     wit::GuestPre::new(linker.instantiate_pre(&component)?)
 }
 
 fn engine(pool: Option<u32>) -> wasmtime::Result<Engine> {
     let mut config = wasmtime::Config::new();
     config.consume_fuel(true).cranelift_nan_canonicalization(true).wasm_relaxed_simd(false);
-    // A sandbox's `Heap` holds addresses in its memory.
-    config.memory_may_move(false);
     config.max_wasm_stack(NATIVE_STACK).async_stack_size(NATIVE_STACK + HOST_STACK);
     // Errors carry positions in the script, so nothing reads native backtraces, and their tables slow each start.
     config.wasm_backtrace_max_frames(None).generate_address_map(false);

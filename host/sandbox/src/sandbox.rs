@@ -49,22 +49,12 @@ impl Sandbox {
         self.fuel_used
     }
 
-    /// Gives back most of a waiting sandbox's memory, until its next turn. It takes about a millisecond.
-    pub fn shrink(&mut self) {
-        self.instance.iter_mut().for_each(|instance| instance.store.data_mut().heap.shrink());
-    }
-
-    pub fn can_shrink(&self) -> bool {
-        self.instance.as_ref().is_some_and(|instance| instance.store.data().heap.can_shrink())
-    }
-
     /// Delivers one outcome and runs the turn that it starts.
     pub async fn settle(&mut self, outcome: &Outcome) -> Result<Turn, Error> {
         if !self.instance.as_mut().is_some_and(|instance| instance.store.data_mut().stop_awaiting(outcome)) {
             return Err(Error::NotAwaited);
         }
         let mut instance = self.instance.take().ok_or(Error::NotAwaited)?;
-        instance.store.data_mut().heap.restore();
         let ending = async {
             let outcome = instance.store.data().admit(outcome)?;
             let fuel = instance.refuel(self.fuel_used)?;
