@@ -68,6 +68,18 @@
   }
 
   /**
+   * Sends a call of `agent()` or `tool()` to the host, and keeps `awaited` until its outcome arrives.
+   * @param {string} prompt @param {string} keyed @param {unknown} label @param {unknown} phase
+   * @param {string | undefined} currentPhase @param {string | undefined} optionsJson
+   * @param {Awaited & { tool?: string }} awaited
+   */
+  function emitCall(prompt, keyed, label, phase, currentPhase, optionsJson, awaited) {
+    const options = optionsJson === '{}' ? undefined : optionsJson
+    shared.emitAgent(nextCall, prompt, keyed, shown(label), shown(phase) ?? currentPhase, options)
+    calls.set(nextCall++, awaited)
+  }
+
+  /**
    * Issues one call.
    * @param {unknown} prompt @param {any} given @param {string | undefined} currentPhase
    * @param {Awaited['resolve']} resolve @param {Awaited['reject']} reject
@@ -98,15 +110,7 @@
     } else {
       keyed = `{"prompt":${stringify(prompt)}}`
     }
-    shared.emitAgent(
-      nextCall,
-      prompt,
-      keyed,
-      shown(label),
-      shown(phase) ?? currentPhase,
-      json === '{}' ? undefined : json,
-    )
-    calls.set(nextCall++, { resolve, reject, site })
+    emitCall(prompt, keyed, label, phase, currentPhase, json, { resolve, reject, site })
   }
 
   /**
@@ -140,15 +144,7 @@
     const prompt = `${name} ${wellFormed(stringify(args))}`
     const keyed = wellFormed(stringify([name, { worktree: options.worktree }]))
     const json = wellFormed(stringify(options))
-    shared.emitAgent(
-      nextCall,
-      prompt,
-      keyed,
-      shown(label),
-      shown(phase) ?? currentPhase,
-      json === '{}' ? undefined : json,
-    )
-    calls.set(nextCall++, { resolve, reject, site: here(), tool: name })
+    emitCall(prompt, keyed, label, phase, currentPhase, json, { resolve, reject, site: here(), tool: name })
   }
 
   /**
