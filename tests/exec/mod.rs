@@ -10,6 +10,7 @@ mod limits;
 mod looking;
 mod output;
 mod outside_terminal;
+mod runtime;
 mod saved;
 
 use std::io::Write;

@@ -29,9 +29,11 @@ fn answer(seq: u32) -> Outcome {
     Outcome::Answer { seq: Seq(seq), value: Json::null(), output_tokens: 0 }
 }
 
-fn only_file(folder: &Path) -> PathBuf {
-    let files: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
-    assert_eq!(files.len(), 1, "{files:?}");
+fn code_file(folder: &Path) -> PathBuf {
+    let mut files: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    files.sort();
+    let extensions: Vec<_> = files.iter().map(|file| file.extension().unwrap_or_default()).collect();
+    assert_eq!(extensions, ["cwasm", "receipt"]);
     files[0].clone()
 }
 
@@ -40,14 +42,14 @@ fn only_file(folder: &Path) -> PathBuf {
 async fn the_cache_is_private_filled_once_mended_when_damaged_and_shunned_when_shared() {
     let home = tempfile::tempdir().unwrap();
     let folder = home.path().join("cache/wfx");
-    let inode = || only_file(&folder).metadata().unwrap().ino();
+    let inode = || code_file(&folder).metadata().unwrap().ino();
     std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| load(&folder, None)))));
     assert_eq!(folder.metadata().unwrap().mode() & 0o777, 0o700);
     let first = inode();
     assert_works(&load(&folder, None)).await;
     assert_eq!(inode(), first);
 
-    let file = fs::File::options().write(true).open(only_file(&folder)).unwrap();
+    let file = fs::File::options().write(true).open(code_file(&folder)).unwrap();
     file.write_all_at(&vec![0xCC; 2 << 20], 8192).unwrap();
     fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
     assert_works(&load(&folder, None)).await;
