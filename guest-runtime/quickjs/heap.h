@@ -1,51 +1,53 @@
-// QuickJS's allocator. Nearly all its blocks are small and short-lived, so those come from free lists by size.
-// Nothing here fails: the host ends the run when memory cannot grow.
+// Connects QuickJS to the allocator of wasi-libc, which is dlmalloc, through a cache of freed blocks.
+//
+// Nearly all of QuickJS's blocks are small and short-lived, so a small block that is freed waits in a list for the next
+// request of its size. dlmalloc gets all such blocks back whenever the heap grows, and merges them, so that memory
+// which was freed in one size can be used in any other.
 
-// A block follows a word that holds its usable size. Both together are a multiple of 8 bytes.
-#define WFX_WORD sizeof(size_t)
-#define WFX_SMALL 508
-#define WFX_CHUNK (64 << 10)
+#include <malloc.h>
 
-static struct {
-    void *free[WFX_SMALL / 8 + 1];
-    uint8_t *next, *end;
-} wfx_heap;
+// List `n` holds blocks with room for at least `16 * n + 12` bytes. These are the sizes that dlmalloc rounds up to.
+#define WFX_LIST_COUNT 32
+#define WFX_BLOCK_SIZE(list) (16 * (list) + 12)
+#define WFX_LARGEST_CACHED WFX_BLOCK_SIZE(WFX_LIST_COUNT - 1)
 
-static inline size_t wfx_size(const void *block) {
-    return ((const size_t *)block)[-1];
-}
+// A request of this size could grow the heap by a lot, so the cache is emptied before it and not after.
+#define WFX_HUGE_REQUEST (1 << 20)
 
-// Puts a large block in what libc returned.
-static void *wfx_large(size_t *start, size_t size) {
-    if (!start) return NULL;
-    start[1] = size;
-    return start + 2;
-}
+// The first word of each cached block points to the next block of its list.
+static void *wfx_free_lists[WFX_LIST_COUNT];
 
-static no_inline void *wfx_malloc_new(size_t size) {
-    if (size > WFX_SMALL) return size > INT32_MAX ? NULL : wfx_large(malloc(size + 2 * WFX_WORD), size);
-    size = ((size + WFX_WORD + 7) & ~7) - WFX_WORD;
-    if ((size_t)(wfx_heap.end - wfx_heap.next) < size + WFX_WORD) {
-        uint8_t *chunk = malloc(WFX_CHUNK);
-        if (!chunk) return NULL;
-        wfx_heap.next = chunk + WFX_WORD;
-        wfx_heap.end = chunk + WFX_CHUNK;
+// The size of memory, in pages, when the cache was last emptied.
+static size_t wfx_pages_at_flush;
+
+static no_inline void wfx_flush_cache(void) {
+    for (int list = 0; list < WFX_LIST_COUNT; list++) {
+        while (wfx_free_lists[list]) {
+            void *block = wfx_free_lists[list];
+            wfx_free_lists[list] = *(void **)block;
+            free(block);
+        }
     }
-    size_t *header = (size_t *)wfx_heap.next;
-    wfx_heap.next += size + WFX_WORD;
-    *header = size;
-    return header + 1;
+    wfx_pages_at_flush = __builtin_wasm_memory_size(0);
+}
+
+// Call this before asking dlmalloc for `size` bytes.
+static inline void wfx_flush_if_growing(size_t size) {
+    if (unlikely(size >= WFX_HUGE_REQUEST || __builtin_wasm_memory_size(0) != wfx_pages_at_flush)) wfx_flush_cache();
+}
+
+static no_inline void *wfx_malloc_uncached(size_t size) {
+    wfx_flush_if_growing(size);
+    return size > INT32_MAX ? NULL : malloc(size);
 }
 
 static inline void *wfx_malloc(size_t size) {
-    if (likely(size <= WFX_SMALL)) {
-        void **list = &wfx_heap.free[(size + WFX_WORD - 1) / 8], *block = *list;
-        if (likely(block)) {
-            *list = *(void **)block;
-            return block;
-        }
-    }
-    return wfx_malloc_new(size);
+    if (unlikely(size > WFX_LARGEST_CACHED)) return wfx_malloc_uncached(size);
+    size_t list = (size + 3) / 16;
+    void *block = wfx_free_lists[list];
+    if (unlikely(!block)) return wfx_malloc_uncached(WFX_BLOCK_SIZE(list));
+    wfx_free_lists[list] = *(void **)block;
+    return block;
 }
 
 static inline void *wfx_calloc(size_t size) {
@@ -53,39 +55,42 @@ static inline void *wfx_calloc(size_t size) {
     return block ? memset(block, 0, size) : NULL;
 }
 
-static inline void wfx_free(void *block) {
-    size_t size = wfx_size(block);
-    if (unlikely(size > WFX_SMALL)) return free((size_t *)block - 2);
-    *(void **)block = wfx_heap.free[size / 8];
-    wfx_heap.free[size / 8] = block;
+// The same as `malloc_usable_size`, without the cost of a call in every allocation. dlmalloc keeps the size of a chunk
+// in the word before the block, with flags in its low bits. `wfx_forget_free_blocks` checks this while sealing.
+static inline size_t wfx_size(const void *block) {
+    return (((const size_t *)block)[-1] & ~7) - sizeof(size_t);
 }
 
-static void *wfx_realloc(void *block, size_t size) {
-    size_t old = wfx_size(block);
-    if (size <= old && old - size < 32) return block;
-    if (old > WFX_SMALL && size > WFX_SMALL && size <= INT32_MAX)
-        return wfx_large(realloc((size_t *)block - 2, size + 2 * WFX_WORD), size);
+// `size` is the block's `wfx_size`, which QuickJS has already looked up.
+static inline void wfx_free(void *block, size_t size) {
+    if (unlikely(size > WFX_LARGEST_CACHED)) return free(block);
+    size_t list = (size - WFX_BLOCK_SIZE(0)) / 16;
+    *(void **)block = wfx_free_lists[list];
+    wfx_free_lists[list] = block;
+}
+
+static void *wfx_realloc(void *block, size_t old_size, size_t size) {
+    if (size <= old_size && old_size - size < 32) return block;
+    if (old_size > WFX_LARGEST_CACHED && size > WFX_LARGEST_CACHED) {
+        wfx_flush_if_growing(size);
+        return size > INT32_MAX ? NULL : realloc(block, size);
+    }
     void *moved = wfx_malloc(size);
     if (!moved) return NULL;
-    memcpy(moved, block, size < old ? size : old);
-    wfx_free(block);
+    memcpy(moved, block, size < old_size ? size : old_size);
+    wfx_free(block, old_size);
     return moved;
 }
 
-// Before the snapshot: blocks scattered through it would make each sandbox copy a page to reuse a few bytes.
+// Leaks the cached blocks before the snapshot is taken. They are scattered through it, so each sandbox would copy a
+// whole page to reuse a few bytes. Zeroing them helps the snapshot compress.
 void wfx_forget_free_blocks(void) {
-    for (size_t list = 0; list < countof(wfx_heap.free); list++) {
-        for (void *block; (block = wfx_heap.free[list]); memset(block, 0, wfx_size(block)))
-            wfx_heap.free[list] = *(void **)block;
+    for (int list = 0; list < WFX_LIST_COUNT; list++) {
+        while (wfx_free_lists[list]) {
+            void *block = wfx_free_lists[list];
+            wfx_free_lists[list] = *(void **)block;
+            if (wfx_size(block) != malloc_usable_size(block)) abort();
+            memset(block, 0, wfx_size(block));
+        }
     }
 }
-
-// Stands in for the stack check that every recursive function of QuickJS makes. By giving each a frame in the guest's
-// own stack, it makes that one overflow before the native one, whose frames differ between machines.
-#define WFX_CLAIM_STACK(size)                \
-    ({                                       \
-        volatile char frame[size];           \
-        frame[0] = 0;                        \
-        __asm__ volatile("" : : "r"(frame)); \
-        false;                               \
-    })

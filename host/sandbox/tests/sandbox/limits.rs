@@ -71,6 +71,18 @@ async fn memory_is_limited() {
 }
 
 #[tokio::test]
+async fn memory_that_short_strings_have_freed_is_reused_for_any_size() {
+    // Each stage takes about 60 MB of the 256 MiB limit.
+    let stages = "const stage = (length) => {
+          const text = 'x'.repeat(length + 1)
+          return Array.from({ length: 60e6 / (length + 40) }, () => text.slice(1)).at(-1).length
+        }
+        const lengths = [100, 150, 200, 250, 300, 350, 400, 450].map(stage)
+        return [lengths.length, new ArrayBuffer(150e6).byteLength]";
+    assert_eq!(run(stages).await.result(), "[8,150000000]");
+}
+
+#[tokio::test]
 async fn cycles_are_collected() {
     let garbage = "for (let n = 0; n < 2e5; n++) { const it = { text: 'x'.repeat(1000) }; it.self = it } return 1";
     assert_eq!(run_within(Limits { memory: 32 << 20, ..Limits::default() }, garbage).await.result(), "1");
