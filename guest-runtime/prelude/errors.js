@@ -6,13 +6,16 @@
   const NativeError = Error
   const captureStackTrace = Reflect.get(Error, 'captureStackTrace')
 
-  /** Given a stack only to learn where the script is. @type {{ stack?: Site }} */
+  /** `here()` captures a stack into this object to learn where the script is. @type {{ stack?: Site }} */
   const probe = {}
   /** @type {WeakMap<object, Site>} */
   const sites = new WeakMap()
   /** @type {WeakMap<object, string>} */
   const helps = new WeakMap()
-  /** A thrown string or number cannot be a key. @type {{ value: unknown, site?: Site } | undefined} */
+  /**
+   * The latest thrown string or number, which cannot be a key of `sites`.
+   * @type {{ value: unknown, site?: Site } | undefined}
+   */
   let lastPrimitive
 
   /** @type {[RegExp, string][]} */

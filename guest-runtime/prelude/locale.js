@@ -1,11 +1,13 @@
-// What depends on the locale and time zone, as Node does it in English and UTC.
+// Makes the functions that depend on the locale and time zone behave as Node's do in English and UTC.
 
 ;(/** @type {Shared} */ shared) => {
   const { collate } = shared
 
   /** The bits that src/collate.rs reads. @type {Record<string, number | undefined>} */
   const SENSITIVITY = { base: 1 | 2, case: 1, accent: 2, variant: 0 }
-  const [NUMERIC, IGNORE_PUNCTUATION, UPPER_FIRST] = [4, 8, 16]
+  const NUMERIC = 4
+  const IGNORE_PUNCTUATION = 8
+  const UPPER_FIRST = 16
 
   /** @param {Intl.CollatorOptions} options */
   function settings({ sensitivity = 'variant', numeric, ignorePunctuation, caseFirst }) {

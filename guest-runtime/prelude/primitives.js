@@ -15,9 +15,9 @@
   OPTIONS.push('allowedTools', 'tools', 'disallowedTools', 'bashCommandClamp', 'permissionMode')
   const TOOL_OPTIONS = ['label', 'phase', 'retrySafe', 'timeoutMs', 'worktree']
   const NO_OPTIONS = create(null)
-  /** The options that are known, or have been warned of. */
-  const familiar = new Set(OPTIONS)
-  const familiarToTool = new Set(TOOL_OPTIONS)
+  /** The options that need no warning, because they are known or have had one already. */
+  const seenOptions = new Set(OPTIONS)
+  const seenToolOptions = new Set(TOOL_OPTIONS)
 
   /** @typedef {{ resolve(value: unknown): void, reject(error: Error): void, site?: Site }} Awaited */
   /** @type {Map<number, Awaited & { tool?: string }>} */
@@ -29,7 +29,11 @@
   /** @type {Map<Promise<unknown>, unknown>} */
   const unhandled = new Map()
 
-  let [nextCall, nextChild, nextTimer, spent, maxItems] = [0, 0, 0, 0, 0]
+  let nextCall = 0
+  let nextChild = 0
+  let nextTimer = 0
+  let spent = 0
+  let maxItems = 0
   let passNullOn = false
   /** @type {string | Problem | undefined} */
   let ending
@@ -42,9 +46,9 @@
   }
 
   /** @param {string} message @param {string} [help] */
-  const mistake = (message, help) => annotate(new TypeError(message), help)
+  const usageError = (message, help) => annotate(new TypeError(message), help)
 
-  /** `stringify` escapes a surrogate only when it is alone. @param {string} json */
+  /** Replaces lone surrogates with U+FFFD. They are the only ones that `stringify` escapes. @param {string} json */
   const wellFormed = (json) =>
     json.includes('\\ud') ? json.replace(/\\(?:\\|ud[89a-f]..)/g, (it) => (it.length > 2 ? '\ufffd' : it)) : json
 
@@ -57,7 +61,7 @@
   }
 
   /** @param {unknown} title A label or a phase. */
-  const shown = (title) => (typeof title === 'string' ? title : title == null ? undefined : shared.format(title))
+  const titleText = (title) => (typeof title === 'string' ? title : title == null ? undefined : shared.format(title))
 
   /** The JSON that a call's key is made from. @param {string} prompt @param {Record<string, unknown>} options */
   function keyedJson(prompt, options) {
@@ -75,23 +79,23 @@
    */
   function emitCall(prompt, keyed, label, phase, currentPhase, optionsJson, awaited) {
     const options = optionsJson === '{}' ? undefined : optionsJson
-    shared.emitAgent(nextCall, prompt, keyed, shown(label), shown(phase) ?? currentPhase, options)
+    shared.emitAgent(nextCall, prompt, keyed, titleText(label), titleText(phase) ?? currentPhase, options)
     calls.set(nextCall++, awaited)
   }
 
   /**
-   * Issues one call.
+   * Issues one call of `agent()`.
    * @param {unknown} prompt @param {any} given @param {string | undefined} currentPhase
    * @param {Awaited['resolve']} resolve @param {Awaited['reject']} reject
    */
-  function issue(prompt, given, currentPhase, resolve, reject) {
+  function issueAgent(prompt, given, currentPhase, resolve, reject) {
     if (typeof prompt !== 'string') {
       const help = prompt instanceof Promise ? 'put `await` before it' : 'write agent(prompt, { …options })'
-      throw mistake(`the prompt of agent() must be a string, not ${kindOf(prompt)}`, help)
+      throw usageError(`the prompt of agent() must be a string, not ${kindOf(prompt)}`, help)
     }
-    // A number passes, since `prompts.map(agent)` gives one.
+    // A number is allowed here, because `prompts.map(agent)` passes the index as the options.
     if (typeof given === 'string' || isArray(given)) {
-      throw mistake(
+      throw usageError(
         `the options of agent() must be an object, not ${kindOf(given)}`,
         "write agent(prompt, { label: '…' })",
       )
@@ -101,7 +105,7 @@
     let keyed, json, site
     if (names.length) {
       for (const name of names) {
-        if (!familiar.has(name) && options[name] !== undefined) warnOfOption('agent()', name, OPTIONS, familiar)
+        if (!seenOptions.has(name) && options[name] !== undefined) warnOfOption('agent()', name, OPTIONS, seenOptions)
       }
       keyed = keyedJson(prompt, options)
       json = wellFormed(stringify(options))
@@ -123,7 +127,7 @@
   }
 
   /**
-   * Issues one call of a tool.
+   * Issues one call of `tool()`.
    * @param {unknown} name @param {unknown} args @param {any} given @param {string | undefined} currentPhase
    * @param {Awaited['resolve']} resolve @param {Awaited['reject']} reject
    */
@@ -137,8 +141,8 @@
     }
     const { label, phase, ...options } = given ?? NO_OPTIONS
     for (const option of keys(options)) {
-      if (!familiarToTool.has(option) && options[option] !== undefined) {
-        warnOfOption('tool()', option, TOOL_OPTIONS, familiarToTool)
+      if (!seenToolOptions.has(option) && options[option] !== undefined) {
+        warnOfOption('tool()', option, TOOL_OPTIONS, seenToolOptions)
       }
     }
     const prompt = `${name} ${wellFormed(stringify(args))}`
@@ -148,7 +152,7 @@
   }
 
   /**
-   * The primitives that differ between scripts: each has its own current phase, and only the first has children.
+   * The primitives that differ between scripts: each has its own phase, and only the main one may start children.
    * @param {unknown} args @param {string | undefined} current @param {boolean} isChild
    */
   const scope = (args, current, isChild) => ({
@@ -161,7 +165,8 @@
     },
 
     /** @param {unknown} prompt @param {unknown} [options] */
-    agent: (prompt, options) => new Promise((resolve, reject) => issue(prompt, options, current, resolve, reject)),
+    agent: (prompt, options) =>
+      new Promise((resolve, reject) => issueAgent(prompt, options, current, resolve, reject)),
 
     /** @param {unknown} name @param {unknown} [args] @param {unknown} [options] */
     tool: (name, args, options) =>
@@ -173,7 +178,7 @@
         if (isChild) throw annotate(new Error('a child workflow cannot call workflow()'), 'call it from the parent')
         const path = child?.scriptPath
         const target = path ?? child?.name ?? child
-        if (typeof target !== 'string') throw mistake('workflow() takes a name or { scriptPath }')
+        if (typeof target !== 'string') throw usageError('workflow() takes a name or { scriptPath }')
         shared.emitWorkflow(nextChild, path != null, target)
         children.set(nextChild++, { resolve, reject, site: here(), args, phase: current })
       }),
@@ -181,7 +186,7 @@
 
   /** @param {string} primitive @param {unknown} items @param {string} what @returns {any[]} */
   function listOf(primitive, items, what) {
-    if (!isArray(items)) throw mistake(`${primitive} takes an array of ${what}, not ${kindOf(items)}`)
+    if (!isArray(items)) throw usageError(`${primitive} takes an array of ${what}, not ${kindOf(items)}`)
     if (items.length > maxItems) shared.tooManyItems(items.length, here())
     return from(items)
   }
@@ -190,7 +195,7 @@
   function requireFunctions(primitive, list, what, help) {
     const index = list.findIndex((it) => typeof it !== 'function')
     if (index < 0) return
-    throw mistake(`${primitive} takes functions, but ${what} ${index} is ${kindOf(list[index])}; ${help}`)
+    throw usageError(`${primitive} takes functions, but ${what} ${index} is ${kindOf(list[index])}; ${help}`)
   }
 
   /** @param {string} slot @param {unknown} thrown */
@@ -236,9 +241,12 @@
     return all(list.map(run))
   }
 
-  /** Handles count from 1, because scripts test them for truth. @param {unknown} callback @param {any} delay @param {unknown[]} extra */
+  /**
+   * Handles count from 1, because scripts test them for truth.
+   * @param {unknown} callback @param {any} delay @param {unknown[]} extra
+   */
   function setTimeout(callback, delay, ...extra) {
-    if (typeof callback !== 'function') throw mistake(`setTimeout() takes a function, not ${kindOf(callback)}`)
+    if (typeof callback !== 'function') throw usageError(`setTimeout() takes a function, not ${kindOf(callback)}`)
     const ms = delay * 1
     shared.emitSetTimer(nextTimer, ms >= 1 && ms < 2 ** 31 ? ms | 0 : 1)
     timers.set(nextTimer, () => callback(...extra))

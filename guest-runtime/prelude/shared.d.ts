@@ -28,7 +28,7 @@ interface Shared {
   tooManyItems(count: number, site: Site | undefined): never
   /** The name, such as `list.map`, that is at a site. */
   nameAt(site: Site | undefined): string | undefined
-  /** An `await` that has not come back. */
+  /** The site of an `await` that is still suspended. */
   stuckAt(): Site
   collate(a: string, b: string, settings: number): number
 

@@ -1,6 +1,6 @@
 // Small additions that quickjs.patch calls: quicker objects and strings, and the place where a script got stuck.
 
-// False until the first turn.
+// This is false until the first turn.
 static bool wfx_running;
 
 // QuickJS grows a shape in place when one object has it, so the next object with the same keys finds none of the
@@ -83,7 +83,8 @@ void wfx_begin_turn(void) {
     wfx_stuck.offset = 0;
 }
 
-// The file and offset of the first `await` that this turn let go of, or else of the latest that is still suspended.
+// Returns the file and offset of the `await` that a script is stuck at. That is the first one whose function was freed
+// in this turn, because nothing could resume it, or else the latest one that is still suspended.
 const char *wfx_stuck_at(JSContext *ctx, int *offset) {
     struct list_head *link;
     list_for_each_prev(link, &ctx->rt->gc_obj_list) {

@@ -1,4 +1,4 @@
-//! Finds the calls that a script may make from its literals, so that the host can say what they lack before any runs.
+//! Finds the calls that a script spells out in literals, so that the host can report a missing grant before a run.
 
 use std::collections::BTreeSet;
 
@@ -12,25 +12,26 @@ use crate::source::Source;
 
 const MAX_CALLS: usize = 200;
 
-/// Options are often written apart from their call, so any object with one of these fields counts as a call's.
-const TELLING_OPTIONS: [&str; 4] = ["agentType", "allowedTools", "bashCommandClamp", "isolation"];
+/// Options are often written apart from their call, so any object with one of these fields is taken for the options
+/// of an `agent()`.
+const AGENT_ONLY_OPTIONS: [&str; 4] = ["agentType", "allowedTools", "bashCommandClamp", "isolation"];
 
 /// Stands for a `${…}` in a template. A shell takes it for a word whose value is not known.
 const UNKNOWN: &str = "$unknown";
 
 pub fn emit(source: &Source, program: &Program, meta: &Meta) {
     host::emit(&Command::Meta(meta.clone()));
-    Finder { source, seen: BTreeSet::new() }.visit_program(program);
+    CallFinder { source, seen: BTreeSet::new() }.visit_program(program);
 }
 
-struct Finder<'s> {
+struct CallFinder<'s> {
     source: &'s Source,
     /// The prompt and options of each call that was emitted.
     seen: BTreeSet<(String, Option<String>)>,
 }
 
-impl Finder<'_> {
-    fn found(&mut self, span: Span, prompt: String, keyed: String, options: Option<String>) {
+impl CallFinder<'_> {
+    fn emit_once(&mut self, span: Span, prompt: String, keyed: String, options: Option<String>) {
         let seq = self.seen.len() as u32;
         if self.seen.len() < MAX_CALLS && self.seen.insert((prompt.clone(), options.clone())) {
             let position = self.source.diagnostic(span.start, String::new(), None).position;
@@ -42,14 +43,14 @@ impl Finder<'_> {
     fn agent_options(&mut self, object: &ObjectExpression, names: &[&str]) {
         let options = fields(object, |name, value| if names.contains(&name) { literal(value) } else { None });
         if options != "{}" {
-            self.found(object.span, String::new(), "{}".into(), Some(options));
+            self.emit_once(object.span, String::new(), "{}".into(), Some(options));
         }
     }
 }
 
-impl<'a> Visit<'a> for Finder<'_> {
+impl<'a> Visit<'a> for CallFinder<'_> {
     fn visit_object_expression(&mut self, it: &ObjectExpression<'a>) {
-        self.agent_options(it, &TELLING_OPTIONS);
+        self.agent_options(it, &AGENT_ONLY_OPTIONS);
         walk::walk_object_expression(self, it);
     }
 
@@ -60,13 +61,15 @@ impl<'a> Visit<'a> for Finder<'_> {
             _ => None,
         };
         if it.callee.is_specific_id("agent") {
-            // Elsewhere, a field of this name could mean anything.
-            object.inspect(|object| self.agent_options(object, &["tools"]));
+            // `tools` is a common name, so it only counts in an object that is passed directly.
+            if let Some(object) = object {
+                self.agent_options(object, &["tools"]);
+            }
         } else if it.callee.is_specific_id("tool")
             && let Some(name) = argument(0).and_then(text)
         {
             let arguments = object.map_or("{}".into(), |object| fields(object, |_, value| template(value)));
-            self.found(it.span, format!("{name} {arguments}"), format!("[{},{{}}]", quoted(name)), None);
+            self.emit_once(it.span, format!("{name} {arguments}"), format!("[{},{{}}]", quoted(name)), None);
         }
         walk::walk_call_expression(self, it);
     }

@@ -1,6 +1,6 @@
 //! The JavaScript engine: set up once before the snapshot, then driven a turn at a time.
 
-use std::ffi::{CStr, CString, c_char, c_int};
+use std::ffi::CString;
 
 use javy::quickjs::convert::Coerced;
 use javy::quickjs::function::IntoArgs;
@@ -20,12 +20,11 @@ const FIRST_COLLECTION: usize = 16 << 20;
 unsafe extern "C" {
     safe fn wfx_forget_free_blocks();
     safe fn wfx_begin_turn();
-    fn wfx_stuck_at(ctx: *mut qjs::JSContext, offset: &mut c_int) -> *const c_char;
 }
 
 struct Engine {
     runtime: Runtime,
-    /// What Rust offers the prelude, and what the prelude's files offer each other and Rust.
+    /// The object through which Rust and the files of the prelude call each other. `prelude/shared.d.ts` describes it.
     shared: Persistent<Object<'static>>,
 }
 
@@ -59,14 +58,14 @@ impl Engine {
 /// `source` and `length` describe UTF-8 in this module's memory.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn install(source: *const u8, length: usize) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that this is valid UTF-8.
     let source = unsafe { str::from_utf8_unchecked(std::slice::from_raw_parts(source, length)) };
     // Starting an engine reads the clock, which it cannot do once it is sealed.
     BARE.with(|_| ());
     with(|ctx| {
         let installed =
             evaluate(&ctx, PRELUDE, source.to_owned()).and_then(|file| file.call::<_, ()>((Driver::of(&ctx).0,)));
-        installed.unwrap_or_else(|_| panic!("the prelude failed: {}", caught(&ctx)))
+        installed.unwrap_or_else(|_| panic!("the prelude failed: {}", exception_text(&ctx)))
     });
     wfx_forget_free_blocks();
 }
@@ -75,7 +74,7 @@ pub fn with<T>(action: impl for<'js> FnOnce(Ctx<'js>) -> T) -> T {
     ENGINE.with(|engine| engine.runtime.context().with(action))
 }
 
-/// The prelude's side of a turn.
+/// Calls the functions with which the prelude runs a turn.
 pub struct Driver<'js>(Object<'js>);
 
 impl<'js> Driver<'js> {
@@ -94,26 +93,13 @@ pub fn turn(begin: impl for<'js> FnOnce(&Ctx<'js>, &Driver<'js>) -> Result<Optio
     wfx_begin_turn();
     with(|ctx| {
         let driver = Driver::of(&ctx);
-        let ending = begin(&ctx, &driver).and_then(|ending| match ending {
-            Some(ending) => Ok(Some(ending)),
-            None => {
-                while ctx.execute_pending_job() {}
-                driver.call("endTurn", ())
-            }
-        });
+        let mut ending = begin(&ctx, &driver);
+        if matches!(ending, Ok(None)) {
+            while ctx.execute_pending_job() {}
+            ending = driver.call("endTurn", ());
+        }
         ending.unwrap_or_else(|_| Some(Ending::Threw(describe_exception(&ctx))))
     })
-}
-
-/// The site of an `await` that has not come back. Its offset is 0 if there is none.
-pub fn stuck_at(ctx: Ctx) -> Result<Object> {
-    let mut offset = 0;
-    // SAFETY: the context is live, and the function returns a static text that ends in NUL.
-    let file = unsafe { CStr::from_ptr(wfx_stuck_at(ctx.as_raw().as_ptr(), &mut offset)) };
-    let site = Object::new(ctx)?;
-    site.set("file", &*file.to_string_lossy())?;
-    site.set("offset", offset)?;
-    Ok(site)
 }
 
 /// Evaluates `source`, a function expression, as strict code.
@@ -132,8 +118,10 @@ pub fn evaluate<'js>(ctx: &Ctx<'js>, file: &str, mut source: String) -> Result<F
 
 pub fn evaluate_bare(expression: String) -> String {
     BARE.with(|runtime| {
-        let text = |ctx: Ctx| ctx.eval::<Coerced<String>, _>(expression).map_or_else(|_| caught(&ctx), |text| text.0);
-        runtime.context().with(text)
+        runtime.context().with(|ctx| match ctx.eval::<Coerced<String>, _>(expression) {
+            Ok(text) => text.0,
+            Err(_) => exception_text(&ctx),
+        })
     })
 }
 
@@ -141,10 +129,10 @@ pub fn evaluate_bare(expression: String) -> String {
 pub fn describe_exception(ctx: &Ctx) -> Diagnostic {
     let exception = ctx.catch();
     let described = Driver::of(ctx).0.get::<_, Function>("describe").and_then(|describe| describe.call((exception,)));
-    described.unwrap_or_else(|_| Diagnostic { message: caught(ctx), position: None, help: None })
+    described.unwrap_or_else(|_| Diagnostic { message: exception_text(ctx), position: None, help: None })
 }
 
 /// Takes the pending exception, as text.
-fn caught(ctx: &Ctx) -> String {
+fn exception_text(ctx: &Ctx) -> String {
     ctx.catch().get::<Text>().map_or_else(|_| "an exception that cannot be shown".into(), |text| text.0)
 }

@@ -1,10 +1,12 @@
 //! The guest: QuickJS, through Javy, behind the WIT world in `wit/`.
+//!
+//! wit-bindgen generates the world's types in this file, which is why the modules below import from it.
 
 mod calls;
 mod collate;
 mod engine;
 mod lint;
-mod maths;
+mod math;
 mod meta;
 mod native;
 mod script;
@@ -59,12 +61,12 @@ impl Guest for Component {
     }
 }
 
-/// Warns of each place once, however often its script runs as a child.
+/// Emits the warning for each location only once, however often its script runs as a child.
 fn warn(warnings: Vec<Diagnostic>) {
     static WARNED: Mutex<BTreeSet<Option<(String, u32, u32)>>> = Mutex::new(BTreeSet::new());
     for warning in warnings {
-        let place = warning.position.as_ref().map(|at| (at.file.clone(), at.line, at.column));
-        if WARNED.lock().is_ok_and(|mut warned| warned.insert(place)) {
+        let location = warning.position.as_ref().map(|at| (at.file.clone(), at.line, at.column));
+        if WARNED.lock().is_ok_and(|mut warned| warned.insert(location)) {
             host::emit(&host::Command::Warning(warning));
         }
     }

@@ -8,32 +8,35 @@ use oxc_ast_visit::{Visit, walk};
 use oxc_semantic::{Scoping, SemanticBuilder};
 use oxc_span::{GetSpan, Span};
 
-use crate::script::MAX_FINDINGS;
 use crate::source::Source;
 use crate::{Checked, meta};
 
-const PASS_IT_IN: &str = "pass the value in `args`";
-const FORMAT_IT: &str = "format it yourself, with toISOString() or toFixed() for example";
+/// How many errors, and how many warnings, are worth showing for one script.
+pub const MAX_FINDINGS: usize = 20;
+
+const HELP_USE_ARGS: &str = "pass the value in `args`";
+const HELP_FORMAT_BY_HAND: &str = "format it yourself, with toISOString() or toFixed() for example";
 
 pub fn scan<'a>(source: &Source, program: &'a Program<'a>, checked: &mut Checked) {
     let errors = checked.errors.len();
-    Scan { source, scoping: None, checked }.visit_program(program);
-    // Most scripts have no warning, and so need not pay to learn whether they declare a `Date` of their own.
+    Linter { source, scoping: None, checked }.visit_program(program);
+    // A warning is wrong if the script declares its own `Date`, `Math` or `Intl`. Finding that out needs a slow
+    // analysis of scopes, so it is only done for the few scripts that have a warning.
     if !checked.warnings.is_empty() {
         checked.errors.truncate(errors);
         checked.warnings.clear();
         let semantic = SemanticBuilder::new().build(program).semantic;
-        Scan { source, scoping: Some(semantic.scoping()), checked }.visit_program(program);
+        Linter { source, scoping: Some(semantic.scoping()), checked }.visit_program(program);
     }
 }
 
-struct Scan<'s> {
+struct Linter<'s> {
     source: &'s Source,
     scoping: Option<&'s Scoping>,
     checked: &'s mut Checked,
 }
 
-impl Scan<'_> {
+impl Linter<'_> {
     fn ban(&mut self, span: Span, what: &str) {
         if self.checked.errors.len() < MAX_FINDINGS {
             let message = format!("a script cannot use `{what}`");
@@ -47,8 +50,8 @@ impl Scan<'_> {
         }
     }
 
-    fn warn_absent(&mut self, span: Span, call: &str, source: &str) {
-        self.warn(span, format!("{call} fails when it is called: a script has no {source}"), PASS_IT_IN);
+    fn warn_unavailable(&mut self, span: Span, call: &str, source: &str) {
+        self.warn(span, format!("{call} fails when it is called: a script has no {source}"), HELP_USE_ARGS);
     }
 
     fn is_global(&self, reference: &IdentifierReference, name: &str) -> bool {
@@ -61,7 +64,7 @@ impl Scan<'_> {
     }
 }
 
-impl<'a> Visit<'a> for Scan<'_> {
+impl<'a> Visit<'a> for Linter<'_> {
     fn visit_import_expression(&mut self, it: &ImportExpression<'a>) {
         self.ban(it.span, "import()");
     }
@@ -78,12 +81,14 @@ impl<'a> Visit<'a> for Scan<'_> {
 
     fn visit_member_expression(&mut self, it: &MemberExpression<'a>) {
         match it.static_property_name() {
-            Some("now") if self.names_global(it.object(), "Date") => self.warn_absent(it.span(), "Date.now()", "clock"),
+            Some("now") if self.names_global(it.object(), "Date") => {
+                self.warn_unavailable(it.span(), "Date.now()", "clock")
+            }
             Some("random") if self.names_global(it.object(), "Math") => {
-                self.warn_absent(it.span(), "Math.random()", "source of randomness");
+                self.warn_unavailable(it.span(), "Math.random()", "source of randomness");
             }
             Some(name @ ("toLocaleString" | "toLocaleDateString" | "toLocaleTimeString")) => {
-                self.warn(it.span(), format!("{name}() can give other text than it does in Node"), FORMAT_IT);
+                self.warn(it.span(), format!("{name}() can give other text than it does in Node"), HELP_FORMAT_BY_HAND);
             }
             _ => {}
         }
@@ -92,14 +97,14 @@ impl<'a> Visit<'a> for Scan<'_> {
 
     fn visit_new_expression(&mut self, it: &NewExpression<'a>) {
         if it.arguments.is_empty() && self.names_global(&it.callee, "Date") {
-            self.warn_absent(it.span, "new Date()", "clock");
+            self.warn_unavailable(it.span, "new Date()", "clock");
         }
         walk::walk_new_expression(self, it);
     }
 
     fn visit_call_expression(&mut self, it: &CallExpression<'a>) {
         if self.names_global(&it.callee, "Date") {
-            self.warn_absent(it.span, "Date()", "clock");
+            self.warn_unavailable(it.span, "Date()", "clock");
         }
         let method = it.callee.get_member_expr().and_then(MemberExpression::static_property_name);
         let locale = match method {
@@ -107,7 +112,10 @@ impl<'a> Visit<'a> for Scan<'_> {
             Some("toLocaleLowerCase" | "toLocaleUpperCase") => it.arguments.first(),
             _ => None,
         };
-        if let (Some(method), Some(locale)) = (method, locale.filter(|locale| !is_english(locale))) {
+        if let Some(method) = method
+            && let Some(locale) = locale
+            && !is_english(locale)
+        {
             let message = format!("{method}() follows English rules whatever the locale, unlike Node");
             self.warn(locale.span(), message, "pass 'en' or undefined");
         }

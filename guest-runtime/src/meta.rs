@@ -20,7 +20,7 @@ pub fn read(source: &Source, program: &Program, checked: &mut Checked) -> Option
         let meta = match (declaration, meta_value(declaration)) {
             (_, Some(value)) if export.is_none() => {
                 export = Some(at as usize);
-                Literal::of(value).and_then(|literal| literal.meta()).map_err(|mistake| mistake.in_source(source))
+                Literal::of(value).and_then(|literal| literal.meta()).map_err(|error| error.in_source(source))
             }
             (ModuleDeclaration::ImportDeclaration(_), _) => {
                 Err(source.diagnostic(at, "a script cannot use `import`", Some(NO_IMPORTS)))
@@ -42,23 +42,27 @@ fn meta_value<'a>(declaration: &'a ModuleDeclaration<'a>) -> Option<&'a Expressi
     let ModuleDeclaration::ExportDeclaration(export) = declaration else { return None };
     let Declaration::VariableDeclaration(variables) = &export.declaration else { return None };
     let [variable] = variables.declarations.as_slice() else { return None };
-    variable.init.as_ref().filter(|_| variable.id.get_identifier_name().is_some_and(|name| name == "meta"))
+    if variable.id.get_identifier_name()? != "meta" {
+        return None;
+    }
+    variable.init.as_ref()
 }
 
-enum Mistake {
-    Impure(u32),
-    /// Where, which part of `meta`, and what it should be.
-    Type(u32, &'static str, &'static str),
+enum MetaError {
+    /// The expression at this offset is not a pure literal.
+    NotLiteral(u32),
+    /// Holds the offset, the name of the field, and the type that the field should have.
+    WrongType(u32, &'static str, &'static str),
 }
 
-impl Mistake {
+impl MetaError {
     fn in_source(self, source: &Source) -> Diagnostic {
         match self {
-            Self::Impure(at) => {
+            Self::NotLiteral(at) => {
                 let help = "write the value out: no variables, calls, spreads or interpolation";
                 source.diagnostic(at, "`meta` must be a pure literal", Some(help))
             }
-            Self::Type(at, part, wanted) => source.diagnostic(at, format!("`{part}` must be {wanted}"), None),
+            Self::WrongType(at, part, wanted) => source.diagnostic(at, format!("`{part}` must be {wanted}"), None),
         }
     }
 }
@@ -78,7 +82,7 @@ enum Value {
 }
 
 impl Literal {
-    fn of(expression: &Expression) -> Result<Self, Mistake> {
+    fn of(expression: &Expression) -> Result<Self, MetaError> {
         let at = expression.span().start;
         let value = match expression {
             Expression::NullLiteral(_) => Value::Null,
@@ -86,13 +90,13 @@ impl Literal {
             Expression::UnaryExpression(unary) if unary.argument.is_number_literal() => Value::Other,
             Expression::StringLiteral(text) => Value::Text(text.value.to_string()),
             Expression::TemplateLiteral(text) => {
-                Value::Text(text.single_quasi().ok_or(Mistake::Impure(at))?.to_string())
+                Value::Text(text.single_quasi().ok_or(MetaError::NotLiteral(at))?.to_string())
             }
             // A long description is often split over lines.
             Expression::BinaryExpression(sum) if sum.operator == BinaryOperator::Addition => {
                 match (Self::of(&sum.left)?.value, Self::of(&sum.right)?.value) {
                     (Value::Text(left), Value::Text(right)) => Value::Text(left + &right),
-                    _ => return Err(Mistake::Impure(at)),
+                    _ => return Err(MetaError::NotLiteral(at)),
                 }
             }
             Expression::ArrayExpression(list) => {
@@ -101,57 +105,64 @@ impl Literal {
             Expression::ObjectExpression(object) => {
                 Value::Fields(object.properties.iter().map(Self::field).collect::<Result<_, _>>()?)
             }
-            _ => return Err(Mistake::Impure(at)),
+            _ => return Err(MetaError::NotLiteral(at)),
         };
         Ok(Self { at, value })
     }
 
-    fn item(item: &ArrayExpressionElement) -> Result<Self, Mistake> {
-        Self::of(item.as_expression().ok_or(Mistake::Impure(item.span().start))?)
+    fn item(item: &ArrayExpressionElement) -> Result<Self, MetaError> {
+        Self::of(item.as_expression().ok_or(MetaError::NotLiteral(item.span().start))?)
     }
 
-    fn field(property: &ObjectPropertyKind) -> Result<(String, Self), Mistake> {
+    fn field(property: &ObjectPropertyKind) -> Result<(String, Self), MetaError> {
         match property {
             ObjectPropertyKind::ObjectProperty(field) if field.kind == PropertyKind::Init && !field.computed => {
                 Ok((field.key.static_name().unwrap_or_default().into_owned(), Self::of(&field.value)?))
             }
-            _ => Err(Mistake::Impure(property.span().start)),
+            _ => Err(MetaError::NotLiteral(property.span().start)),
         }
     }
 
     fn get(&self, name: &str) -> Option<&Self> {
         let Value::Fields(fields) = &self.value else { return None };
         let (_, field) = fields.iter().rfind(|(key, _)| key == name)?;
-        (!matches!(field.value, Value::Null)).then_some(field)
-    }
-
-    fn text(&self, name: &'static str) -> Result<Option<String>, Mistake> {
-        match self.get(name) {
-            None => Ok(None),
-            Some(Self { value: Value::Text(text), .. }) => Ok(Some(text.clone())),
-            Some(other) => Err(Mistake::Type(other.at, name, "a string")),
+        match field.value {
+            Value::Null => None,
+            _ => Some(field),
         }
     }
 
-    fn meta(&self) -> Result<Meta, Mistake> {
+    fn text(&self, name: &'static str) -> Result<Option<String>, MetaError> {
+        match self.get(name) {
+            None => Ok(None),
+            Some(Self { value: Value::Text(text), .. }) => Ok(Some(text.clone())),
+            Some(other) => Err(MetaError::WrongType(other.at, name, "a string")),
+        }
+    }
+
+    fn meta(&self) -> Result<Meta, MetaError> {
         if !matches!(self.value, Value::Fields(_)) {
-            return Err(Mistake::Type(self.at, "meta", "an object"));
+            return Err(MetaError::WrongType(self.at, "meta", "an object"));
         }
         let phases = match self.get("phases") {
             None => Vec::new(),
             Some(Self { value: Value::List(phases), .. }) => {
                 phases.iter().map(Self::phase).collect::<Result<_, _>>()?
             }
-            Some(other) => return Err(Mistake::Type(other.at, "phases", "an array")),
+            Some(other) => return Err(MetaError::WrongType(other.at, "phases", "an array")),
         };
-        let (name, description, when_to_use) = (self.text("name")?, self.text("description")?, self.text("whenToUse")?);
-        Ok(Meta { name, description, when_to_use, phases })
+        Ok(Meta {
+            name: self.text("name")?,
+            description: self.text("description")?,
+            when_to_use: self.text("whenToUse")?,
+            phases,
+        })
     }
 
-    fn phase(&self) -> Result<PhaseMeta, Mistake> {
+    fn phase(&self) -> Result<PhaseMeta, MetaError> {
         let title = match &self.value {
             Value::Text(title) => title.clone(),
-            _ => self.text("title")?.ok_or(Mistake::Type(self.at, "phases", "a list of { title }"))?,
+            _ => self.text("title")?.ok_or(MetaError::WrongType(self.at, "phases", "a list of { title }"))?,
         };
         Ok(PhaseMeta { title, detail: self.text("detail")?, model: self.text("model")? })
     }

@@ -1,12 +1,19 @@
 //! The functions that Rust offers the prelude, as `prelude/shared.d.ts` declares them.
 
+use std::ffi::{CStr, c_char, c_int};
+
 use javy::quickjs::convert::Coerced;
 use javy::quickjs::prelude::Func;
-use javy::quickjs::{Ctx, FromJs, Object, Result, String as JsString, Value};
+use javy::quickjs::{Ctx, FromJs, Object, Result, String as JsString, Value, qjs};
 
 use crate::host::{self, Call, ChildRef, Command, Position};
 use crate::source::Site;
-use crate::{Diagnostic, Ending, collate, engine};
+use crate::{Diagnostic, Ending, collate};
+
+// From `quickjs/hooks.h`.
+unsafe extern "C" {
+    fn wfx_stuck_at(ctx: *mut qjs::JSContext, offset: &mut c_int) -> *const c_char;
+}
 
 pub fn functions<'js>(ctx: &Ctx<'js>) -> Result<Object<'js>> {
     let emit = |command| host::emit(&command);
@@ -29,12 +36,23 @@ pub fn functions<'js>(ctx: &Ctx<'js>) -> Result<Object<'js>> {
     shared.set("emitSlotFailed", Func::from(move |cause| emit(Command::SlotFailed(cause))))?;
     shared.set(
         "tooManyItems",
-        Func::from(|count: u32, at: At| host::too_many_items(count.into(), at.position().as_ref())),
+        Func::from(|count: u32, at: OptionalSite| host::too_many_items(count.into(), at.position().as_ref())),
     )?;
-    shared.set("nameAt", Func::from(|at: At| at.0.map(|site| site.dotted_name().to_owned())))?;
-    shared.set("stuckAt", Func::from(engine::stuck_at))?;
+    shared.set("nameAt", Func::from(|at: OptionalSite| at.0.map(|site| site.dotted_name().to_owned())))?;
+    shared.set("stuckAt", Func::from(stuck_at))?;
     shared.set("collate", Func::from(|a: Text, b: Text, settings| collate::compare(&a.0, &b.0, settings)))?;
     Ok(shared)
+}
+
+/// The site of an `await` that is still suspended. Its offset is 0 if there is none.
+fn stuck_at(ctx: Ctx) -> Result<Object> {
+    let mut offset = 0;
+    // SAFETY: the context is live, and the function returns a static text that ends in NUL.
+    let file = unsafe { CStr::from_ptr(wfx_stuck_at(ctx.as_raw().as_ptr(), &mut offset)) };
+    let site = Object::new(ctx)?;
+    site.set("file", &*file.to_string_lossy())?;
+    site.set("offset", offset)?;
+    Ok(site)
 }
 
 /// Any value as a string, with U+FFFD for each lone surrogate.
@@ -54,16 +72,16 @@ impl<'js> FromJs<'js> for Text {
     }
 }
 
-/// A `Site` of the prelude's, if it is defined and in a script.
-struct At(Option<Site>);
+/// A `Site` that the prelude passed. It is `None` if the value was undefined or is not in a script.
+struct OptionalSite(Option<Site>);
 
-impl At {
+impl OptionalSite {
     fn position(&self) -> Option<Position> {
         self.0.as_ref().map(Site::position)
     }
 }
 
-impl<'js> FromJs<'js> for At {
+impl<'js> FromJs<'js> for OptionalSite {
     fn from_js(_: &Ctx<'js>, value: Value<'js>) -> Result<Self> {
         let Some(site) = value.as_object() else { return Ok(Self(None)) };
         Ok(Self(Site::new(&site.get::<_, Text>("file")?.0, site.get("offset")?)))
@@ -75,7 +93,7 @@ impl<'js> FromJs<'js> for Diagnostic {
         let problem = Object::from_js(ctx, value)?;
         Ok(Self {
             message: problem.get::<_, Text>("message")?.0,
-            position: problem.get::<_, At>("site")?.position(),
+            position: problem.get::<_, OptionalSite>("site")?.position(),
             help: problem.get::<_, Option<Text>>("help")?.map(|help| help.0),
         })
     }
@@ -83,9 +101,10 @@ impl<'js> FromJs<'js> for Diagnostic {
 
 impl<'js> FromJs<'js> for Ending {
     fn from_js(ctx: &Ctx<'js>, value: Value<'js>) -> Result<Self> {
-        Ok(match value.is_string() {
-            true => Self::Returned(Text::from_js(ctx, value)?.0),
-            false => Self::Threw(Diagnostic::from_js(ctx, value)?),
-        })
+        if value.is_string() {
+            Ok(Self::Returned(Text::from_js(ctx, value)?.0))
+        } else {
+            Ok(Self::Threw(Diagnostic::from_js(ctx, value)?))
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Loads a script: parses it, judges it, and compiles it as the body of an async function.
+//! Loads a script: parses it, checks it, and compiles it as the body of an async function.
 
 use javy::quickjs::{Ctx, Function};
 use oxc_allocator::Allocator;
@@ -8,22 +8,22 @@ use oxc_parser::{ParseOptions, Parser};
 use oxc_semantic::SemanticBuilder;
 use oxc_span::SourceType;
 
+use crate::lint::MAX_FINDINGS;
 use crate::source::Source;
 use crate::{Checked, Diagnostic, Meta, Script, calls, engine, lint, meta};
-
-/// How many errors, and how many warnings, are worth showing for one script.
-pub const MAX_FINDINGS: usize = 20;
 
 #[derive(Clone, Copy)]
 pub enum Role {
     Main,
     /// A main script that is only read, and not run.
     Checked,
-    /// It has `args` and a current phase of its own, which hide the globals.
+    /// A child workflow. It has its own `args` and current phase, which shadow the globals.
     Child,
 }
 
-/// What is wrong with a script and, if there is no error, a function that runs it or (for a child) makes one that does.
+/// Returns the script's `meta`, errors and warnings, and its compiled function if it has no error.
+///
+/// A child's function takes the child's own primitives, and returns the function that runs it.
 pub fn load<'js>(ctx: &Ctx<'js>, script: Script, role: Role) -> (Checked, Option<Function<'js>>) {
     let prefix = match role {
         Role::Main | Role::Checked => "(async function () { ",
@@ -49,7 +49,7 @@ pub fn load<'js>(ctx: &Ctx<'js>, script: Script, role: Role) -> (Checked, Option
         calls::emit(&source, &parsed.program, &checked.meta);
     }
 
-    // Edits keep every byte in its place, so the engine's positions are the file's.
+    // These edits move no byte, so the positions that QuickJS reports are those of the file.
     let mut code = [prefix, &source.text, "\n})"].concat();
     let mut overwrite =
         |at: usize, text: &str| code.replace_range(prefix.len() + at..prefix.len() + at + text.len(), text);
@@ -61,17 +61,17 @@ pub fn load<'js>(ctx: &Ctx<'js>, script: Script, role: Role) -> (Checked, Option
     }
     let body = engine::evaluate(ctx, &source.file, code).ok();
     if body.is_none() {
-        checked.errors = explain_refusal(ctx, &source, &parsed.program);
+        checked.errors = explain_compile_error(ctx, &source, &parsed.program);
     }
     (checked, body)
 }
 
 /// The parser leaves some errors, such as a name declared twice, to a slower pass that words them better than QuickJS.
-fn explain_refusal<'a>(ctx: &Ctx, source: &Source, program: &'a Program<'a>) -> Vec<Diagnostic> {
-    let refusal = engine::describe_exception(ctx);
+fn explain_compile_error<'a>(ctx: &Ctx, source: &Source, program: &'a Program<'a>) -> Vec<Diagnostic> {
+    let compile_error = engine::describe_exception(ctx);
     let errors =
         syntax_errors(source, &SemanticBuilder::new().with_check_syntax_error(true).build(program).diagnostics);
-    if errors.is_empty() { vec![refusal] } else { errors }
+    if errors.is_empty() { vec![compile_error] } else { errors }
 }
 
 fn syntax_errors(source: &Source, errors: &[OxcDiagnostic]) -> Vec<Diagnostic> {

@@ -1,4 +1,4 @@
-//! Keeps the text of the scripts that are loaded, and turns places in it into positions for people.
+//! Keeps the text of the scripts that are loaded, and turns byte offsets into lines and columns.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
@@ -23,7 +23,7 @@ pub struct Source {
 }
 
 impl Source {
-    /// Remembers a script. However an editor saved it, its text is that of a clean file.
+    /// Remembers a script, without its byte order mark and with `\n` for each line ending.
     pub fn add(file: String, mut text: String, prefix: usize) -> Rc<Self> {
         if text.starts_with('\u{FEFF}') {
             text.remove(0);

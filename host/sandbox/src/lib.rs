@@ -3,31 +3,22 @@
 //! A [`Runtime`] is a [`Sealed`] runtime compiled for this machine. It starts any number of [`Sandbox`]es, each of
 //! which runs one script a turn at a time.
 
+mod abort;
 mod cache;
-mod forgery;
-mod guest;
+mod error;
+mod fuzz_support;
 mod runtime;
 mod sandbox;
 mod sealed;
-mod stop;
+mod state;
 mod wit;
 
+pub use error::Error;
 #[doc(hidden)]
-pub use forgery::forged_turn;
+pub use fuzz_support::forged_turn;
 pub use runtime::{Config, Runtime};
 pub use sandbox::Sandbox;
 pub use sealed::Sealed;
 
 /// The engine and its version. Runs record it, because what an instruction costs in fuel varies between versions.
 pub const ENGINE: &str = "wasmtime 48.0.12";
-
-/// A fault of the host. Whatever a script can cause is an [`Ending`](wfx_core::Ending) instead.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot load the script runtime: {0:#}")]
-    Load(wasmtime::Error),
-    #[error("the sandbox failed: {0:#}")]
-    Sandbox(wasmtime::Error),
-    #[error("the script is not waiting for this outcome")]
-    NotAwaited,
-}

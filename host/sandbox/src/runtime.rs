@@ -8,13 +8,17 @@ use wasmtime::component::{Component, HasSelf, Linker, WasmList};
 use wasmtime::{Enabled, Engine, PoolingAllocationConfig};
 use wfx_core::{Checked, Diagnostic, Ending, Input, Limits, Script, Turn};
 
-use crate::stop::Stop;
-use crate::{Error, Sandbox, Sealed, cache, guest, wit};
+use crate::abort::Abort;
+use crate::error::Error;
+use crate::sandbox::Sandbox;
+use crate::sealed::Sealed;
+use crate::state::{GuestState, check_source_size};
+use crate::{cache, wit};
 
-/// Ample for the guest's own stack, which lies in its memory, to overflow first: the depth that a script can reach
-/// is then the same on every machine. Only the pages that are touched take up memory.
+/// The native stack is so large that the guest's own stack, which lies in its memory, always overflows first. The depth
+/// that a script can reach is then the same on every machine. Only the pages that are touched take up memory.
 const NATIVE_STACK: usize = 32 << 20;
-/// What the host's own frames may use beyond that.
+/// The extra room on that stack for the host's own frames.
 const HOST_STACK: usize = 1 << 20;
 
 #[derive(Clone, Debug, Default)]
@@ -29,7 +33,7 @@ pub struct Config {
 /// A sealed runtime, compiled for this machine.
 #[derive(Clone)]
 pub struct Runtime {
-    guest: wit::GuestPre<guest::State>,
+    guest: wit::GuestPre<GuestState>,
     slots: Arc<Semaphore>,
 }
 
@@ -42,10 +46,10 @@ impl Runtime {
 
     /// Finds a script's `meta`, errors and warnings, and runs none of it.
     pub async fn check(&self, script: &Script, limits: &Limits) -> Result<Checked, Error> {
-        let checked = async { self.sandbox(script, limits).await?.check(script).await };
+        let checked = async { self.new_sandbox(script, limits).await?.check(script).await };
         let errors = match checked.await {
             Ok(checked) => return Ok(checked),
-            Err(stop) => match stop.while_loading(script).into_ending()? {
+            Err(abort) => match abort.while_loading(script).into_ending()? {
                 Ending::Invalid(errors) => errors,
                 Ending::Threw(error) => vec![error],
                 Ending::Exceeded { message, .. } => vec![Diagnostic::from(message)],
@@ -57,18 +61,25 @@ impl Runtime {
 
     /// Runs a script's first turn. With a full pool, it waits for a slot.
     pub async fn start(&self, input: &Input) -> Result<(Sandbox, Turn), Error> {
-        match self.sandbox(&input.script, &input.limits).await {
-            Ok(mut sandbox) => sandbox.start(input).await.map(|turn| (sandbox, turn)),
-            Err(stop) => Ok((Sandbox::ended(), Turn { commands: Vec::new(), ending: Some(stop.into_ending()?) })),
+        match self.new_sandbox(&input.script, &input.limits).await {
+            Ok(mut sandbox) => {
+                let turn = sandbox.start(input).await?;
+                Ok((sandbox, turn))
+            }
+            Err(abort) => Ok((Sandbox::ended(), Turn { commands: Vec::new(), ending: Some(abort.into_ending()?) })),
         }
     }
 
-    /// Evaluates `expression` in an engine with nothing patched over it; `None` if that traps. This lets anyone check
-    /// that no clock or random source exists, whatever JavaScript does.
+    /// Evaluates `expression` in an engine that has had no prelude, and returns `None` if that traps. This lets anyone
+    /// check that no clock or random source exists, whatever JavaScript does.
     pub async fn evaluate_bare(&self, expression: &str) -> Result<Option<String>, Error> {
         let script = Script { file: String::new(), source: expression.to_owned() };
-        let value = async { self.sandbox(&script, &Limits::default()).await?.evaluate_bare(expression).await };
-        value.await.map(Some).or_else(|stop| stop.into_ending().map(|_| None))
+        let value = async { self.new_sandbox(&script, &Limits::default()).await?.evaluate_bare(expression).await };
+        match value.await {
+            Ok(value) => Ok(Some(value)),
+            Err(Abort::Ended(_)) => Ok(None),
+            Err(Abort::HostFault(error)) => Err(Error::Sandbox(error)),
+        }
     }
 
     /// The compiled component, whose type lists all that it imports.
@@ -76,14 +87,14 @@ impl Runtime {
         self.guest.instance_pre().component()
     }
 
-    async fn sandbox(&self, script: &Script, limits: &Limits) -> Result<Sandbox, Stop> {
-        guest::fits_source(script, limits).map_err(Stop::invalid)?;
+    async fn new_sandbox(&self, script: &Script, limits: &Limits) -> Result<Sandbox, Abort> {
+        check_source_size(script, limits).map_err(Abort::invalid)?;
         let slot = self.slots.clone().acquire_owned().await.expect("the semaphore is never closed");
-        Sandbox::new(&self.guest, guest::State::new(script, limits), slot).await
+        Sandbox::new(&self.guest, GuestState::new(script, limits), slot).await
     }
 }
 
-fn link(sealed: &Sealed, config: &Config) -> wasmtime::Result<wit::GuestPre<guest::State>> {
+fn link(sealed: &Sealed, config: &Config) -> wasmtime::Result<wit::GuestPre<GuestState>> {
     let engine = engine(config.pool)?;
     let component = match &config.cache {
         Some(folder) => cache::load(&engine, sealed, folder)?,
@@ -114,7 +125,7 @@ fn engine(pool: Option<u32>) -> wasmtime::Result<Engine> {
         // Resetting the pages that a short run dirtied costs less than faulting them in again for the next.
         pool.pagemap_scan(Enabled::Auto).linear_memory_keep_resident(512 << 10).table_keep_resident(64 << 10);
         pool.async_stack_keep_resident(16 << 10);
-        // Zeroing hands back the pages of a stack that once ran deep.
+        // Zeroing a stack also frees the pages that a deep recursion touched.
         config.allocation_strategy(pool).async_stack_zeroing(true);
     }
     Engine::new(&config).map_err(|error| match pool {

@@ -4,33 +4,34 @@ use tokio::sync::OwnedSemaphorePermit;
 use wasmtime::Store;
 use wfx_core::{Checked, Dialect, Input, Outcome, Script, Turn};
 
-use crate::guest::State;
-use crate::stop::Stop;
-use crate::{Error, wit};
+use crate::abort::Abort;
+use crate::error::Error;
+use crate::state::GuestState;
+use crate::wit;
 
-/// A turn lets other tasks run each time it has burnt this much fuel, which takes a millisecond or two.
+/// A turn lets other tasks run each time it has used this much fuel, which takes a millisecond or two.
 const YIELD_FUEL: u64 = 10_000_000;
 
 /// One script's instance of the runtime. If a turn's future is dropped, the sandbox takes no further turn.
 pub struct Sandbox {
-    /// Gone once the script has ended, which frees its memory and its slot.
+    /// This is `None` once the script has ended, which frees its memory and its slot.
     instance: Option<Instance>,
     fuel_used: u64,
 }
 
 struct Instance {
-    store: Store<State>,
+    store: Store<GuestState>,
     guest: wit::Guest,
-    // After the store, so that the slot is empty by the time it is given up.
+    // Fields are dropped in order, so the store has left its slot by the time this permit is released.
     _slot: OwnedSemaphorePermit,
 }
 
 impl Sandbox {
     pub(crate) async fn new(
-        guest: &wit::GuestPre<State>,
-        state: State,
+        guest: &wit::GuestPre<GuestState>,
+        state: GuestState,
         slot: OwnedSemaphorePermit,
-    ) -> Result<Self, Stop> {
+    ) -> Result<Self, Abort> {
         let mut store = Store::new(guest.engine(), state);
         store.limiter(|state| state);
         store.set_hostcall_fuel(usize::try_from(store.data().limits.memory).unwrap_or(usize::MAX));
@@ -44,19 +45,21 @@ impl Sandbox {
         Self { instance: None, fuel_used: 0 }
     }
 
-    /// The fuel that all turns so far have burnt.
+    /// The fuel that all turns so far have used.
     pub fn fuel_used(&self) -> u64 {
         self.fuel_used
     }
 
     /// Delivers one outcome and runs the turn that it starts.
     pub async fn settle(&mut self, outcome: &Outcome) -> Result<Turn, Error> {
-        if !self.instance.as_mut().is_some_and(|instance| instance.store.data_mut().stop_awaiting(outcome)) {
+        let Some(instance) = &mut self.instance else { return Err(Error::NotAwaited) };
+        if !instance.store.data_mut().remove_pending(outcome) {
             return Err(Error::NotAwaited);
         }
+        // The turn owns the instance, so dropping its future cannot leave a half-finished turn behind.
         let mut instance = self.instance.take().ok_or(Error::NotAwaited)?;
         let ending = async {
-            let outcome = instance.store.data().admit(outcome)?;
+            let outcome = instance.store.data().encode_outcome(outcome)?;
             let fuel = instance.refuel(self.fuel_used)?;
             let ending = instance.guest.call_settle(&mut instance.store, &outcome).await;
             instance.meter(ending, fuel, &mut self.fuel_used)
@@ -70,7 +73,7 @@ impl Sandbox {
         let ending = async {
             let input = wit::Input {
                 script: (&input.script).into(),
-                args: instance.store.data().admit_args(input.args.as_ref())?,
+                args: instance.store.data().encode_args(input.args.as_ref())?,
                 budget: input.budget,
                 peri: input.dialect == Dialect::Peri,
                 max_items: input.limits.items,
@@ -79,12 +82,14 @@ impl Sandbox {
             let ending = instance.guest.call_start(&mut instance.store, &input).await;
             instance.meter(ending, fuel, &mut self.fuel_used)
         };
-        let ending = ending.await;
-        let loaded = instance.store.data().has_loaded();
-        self.end_turn(instance, ending.map_err(|stop| if loaded { stop } else { stop.while_loading(&input.script) }))
+        let mut ending = ending.await;
+        if !instance.store.data().has_loaded() {
+            ending = ending.map_err(|abort| abort.while_loading(&input.script));
+        }
+        self.end_turn(instance, ending)
     }
 
-    pub(crate) async fn check(self, script: &Script) -> Result<Checked, Stop> {
+    pub(crate) async fn check(self, script: &Script) -> Result<Checked, Abort> {
         let mut instance = self.instance.expect("a new sandbox");
         let fuel = instance.refuel(0)?;
         let checked = instance.guest.call_check(&mut instance.store, &script.into()).await;
@@ -97,34 +102,38 @@ impl Sandbox {
         })
     }
 
-    pub(crate) async fn evaluate_bare(self, expression: &str) -> Result<String, Stop> {
+    pub(crate) async fn evaluate_bare(self, expression: &str) -> Result<String, Abort> {
         let mut instance = self.instance.expect("a new sandbox");
         let fuel = instance.refuel(0)?;
         let value = instance.guest.call_evaluate_bare(&mut instance.store, expression).await;
         instance.meter(value, fuel, &mut 0)
     }
 
-    fn end_turn(&mut self, mut instance: Instance, ending: Result<Option<wit::Ending>, Stop>) -> Result<Turn, Error> {
+    fn end_turn(&mut self, mut instance: Instance, ending: Result<Option<wit::Ending>, Abort>) -> Result<Turn, Error> {
         let turn = match ending.and_then(|ending| instance.store.data_mut().commit(ending)) {
             Ok(turn) => turn,
-            Err(stop) => Turn { commands: Vec::new(), ending: Some(stop.into_ending()?) },
+            Err(abort) => Turn { commands: Vec::new(), ending: Some(abort.into_ending()?) },
         };
-        self.instance = turn.ending.is_none().then_some(instance);
+        if turn.ending.is_none() {
+            self.instance = Some(instance);
+        }
         Ok(turn)
     }
 }
 
 impl Instance {
-    /// Grants, and returns, the fuel for one turn of a run that has burnt `used`.
+    /// Gives the store the fuel for one turn, and returns that amount. `used` is what the run has used so far.
     fn refuel(&mut self, used: u64) -> wasmtime::Result<u64> {
         let limits = &self.store.data().limits;
         let fuel = limits.turn_fuel.min(limits.run_fuel.saturating_sub(used));
-        self.store.set_fuel(fuel).map(|()| fuel)
+        self.store.set_fuel(fuel)?;
+        Ok(fuel)
     }
 
-    /// Adds what a call burnt of its `fuel` to `used`, and explains its trap if it had one.
-    fn meter<T>(&self, result: wasmtime::Result<T>, fuel: u64, used: &mut u64) -> Result<T, Stop> {
+    /// Adds the fuel that a call into the guest consumed to `used`, and classifies its trap if it had one. `fuel` is
+    /// what the call was given.
+    fn meter<T>(&self, result: wasmtime::Result<T>, fuel: u64, used: &mut u64) -> Result<T, Abort> {
         *used += fuel - self.store.get_fuel()?;
-        result.map_err(|error| Stop::from_call(error, fuel, &self.store.data().limits))
+        result.map_err(|error| Abort::from_call(error, fuel, &self.store.data().limits))
     }
 }

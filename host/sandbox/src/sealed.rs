@@ -8,7 +8,7 @@ use wfx_core::Hash;
 
 const CURRENT: &[u8] = include_bytes!("../runtime/guest.wasm.gz");
 const CURRENT_HASH: &str = include_str!("../runtime/guest.sha256");
-/// The hashes of earlier releases' runtimes that speak today's WIT world, one a line.
+/// The hashes of earlier releases' runtimes that this host can run, one on each line.
 const EARLIER_HASHES: &str = include_str!("../runtime/released.sha256");
 
 /// A sealed runtime's bytes as committed (gzip).
@@ -28,7 +28,10 @@ impl Sealed {
     pub fn released(bytes: Vec<u8>) -> Option<Self> {
         let hash = Hash::of(&bytes);
         let mut released = CURRENT_HASH.lines().chain(EARLIER_HASHES.lines());
-        released.any(|line| line.parse() == Ok(hash)).then(|| Self { bytes: bytes.into(), hash })
+        if !released.any(|line| line.parse() == Ok(hash)) {
+            return None;
+        }
+        Some(Self { bytes: bytes.into(), hash })
     }
 
     /// The SHA-256 of [`bytes`](Self::bytes).

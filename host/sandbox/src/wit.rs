@@ -33,7 +33,7 @@ impl From<host::ChildRef> for wfx_core::ChildRef {
     }
 }
 
-/// The `meta` of the script in `file`, which also names it unless it names itself.
+/// Converts the `meta` of the script in `file`. A script that gives no name is named after its file.
 pub(crate) fn meta(meta: Option<Meta>, file: &str) -> wfx_core::Meta {
     let stem = || Path::new(file).file_stem().unwrap_or_default().to_string_lossy().into_owned();
     let Some(Meta { name, description, when_to_use, phases }) = meta else {

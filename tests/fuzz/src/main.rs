@@ -22,14 +22,16 @@ static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("TARGE
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| TARGET(input));
 
-libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
+libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
     let mut rng = fastrand::Rng::with_seed(seed.into());
-    match (rng.u8(..4) > 0).then(|| mutate::json(&data[..size], &mut rng)).flatten() {
-        Some(json) if json.len() <= most => {
+    // One mutation in four is left to libFuzzer, so that broken JSON is tried too.
+    let mutated = if rng.u8(..4) > 0 { mutate::json(&data[..size], &mut rng) } else { None };
+    match mutated {
+        Some(json) if json.len() <= max_size => {
             data[..json.len()].copy_from_slice(&json);
             json.len()
         }
-        _ => libfuzzer_sys::fuzzer_mutate(data, size, most),
+        _ => libfuzzer_sys::fuzzer_mutate(data, size, max_size),
     }
 });
 

@@ -1,6 +1,6 @@
 //! How a run ends, and where its error points.
 
-use crate::host::{drive, input, place, run};
+use crate::host::{drive, input, line_and_column, run};
 
 #[tokio::test]
 async fn the_result_is_json_with_null_for_undefined() {
@@ -42,7 +42,7 @@ async fn an_error_points_at_its_cause() {
         ("log(1)\nawait workflow('missing')", "Error: no workflow missing", (2, 7)),
     ] {
         let run = run(source).await;
-        assert_eq!((run.error().message.as_str(), place(run.error())), (message, at), "{source}");
+        assert_eq!((run.error().message.as_str(), line_and_column(run.error())), (message, at), "{source}");
     }
 }
 
@@ -67,7 +67,7 @@ async fn the_clock_and_randomness_fail_with_a_position_and_advice() {
     for call in ["Date['no' + 'w']()", "new Date()", "Date()", "Math.random()", "new (new Date(0).constructor)()"] {
         let run = run(&format!("await agent('x')\nconst value = {call}")).await;
         assert!(run.error().message.ends_with("pass the value in `args`"), "{}", run.error());
-        assert_eq!(place(run.error()).0, 2);
+        assert_eq!(line_and_column(run.error()).0, 2);
     }
 }
 
@@ -75,7 +75,10 @@ async fn the_clock_and_randomness_fail_with_a_position_and_advice() {
 async fn a_rejection_must_be_handled_in_its_own_turn() {
     for rest in ["await agent('x')", "return 1"] {
         let run = run(&format!("log(1)\nPromise.reject(new Error('lost')); {rest}")).await;
-        assert_eq!((run.error().message.as_str(), place(run.error())), ("unhandled rejection: Error: lost", (2, 16)));
+        assert_eq!(
+            (run.error().message.as_str(), line_and_column(run.error())),
+            ("unhandled rejection: Error: lost", (2, 16))
+        );
     }
     let handled = "const it = Promise.reject(1); await null; await null; return it.catch(() => 'handled')";
     assert_eq!(run(handled).await.result(), "\"handled\"");
@@ -91,7 +94,7 @@ async fn awaiting_what_nothing_can_settle_fails_at_the_await() {
     ] {
         let run = run(source).await;
         assert!(run.error().message.contains("nothing can settle"));
-        assert_eq!(place(run.error()), at, "{source}");
+        assert_eq!(line_and_column(run.error()), at, "{source}");
     }
 }
 

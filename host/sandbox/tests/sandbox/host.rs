@@ -40,7 +40,9 @@ pub async fn run_within(limits: Limits, source: &str) -> Run {
 /// Runs a script to its end, on a made-up clock. `children` are the names and sources of saved workflows.
 pub async fn drive(input: &Input, children: &[(&str, &str)]) -> Run {
     let (mut sandbox, mut turn) = RUNTIME.start(input).await.unwrap();
-    let (mut now, mut commands, mut due) = (0, Vec::new(), BTreeMap::new());
+    let mut now = 0;
+    let mut commands = Vec::new();
+    let mut due = BTreeMap::new();
     loop {
         for command in turn.commands {
             let next = match &command {
@@ -121,6 +123,6 @@ impl Run {
 
 /// A diagnostic's line and column.
 #[track_caller]
-pub fn place(diagnostic: &Diagnostic) -> (u32, u32) {
+pub fn line_and_column(diagnostic: &Diagnostic) -> (u32, u32) {
     diagnostic.position.as_ref().map(|at| (at.line, at.column)).unwrap_or_else(|| panic!("no position: {diagnostic}"))
 }

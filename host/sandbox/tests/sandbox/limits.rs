@@ -4,8 +4,8 @@ use wfx_core::{Ending, Input, Json, Limit, Limits};
 
 use crate::host::{RUNTIME, drive, input, run, run_within};
 
-/// What `source` passes, though it is wrapped in everything that swallows errors.
-async fn passed(limits: Limits, source: &str) -> Limit {
+/// The limit that `source` exceeds, even though it is wrapped in everything that swallows errors.
+async fn exceeded_limit(limits: Limits, source: &str) -> Limit {
     run_within(limits, &format!("try {{ await parallel([async () => {{ {source} }}]) }} catch {{}}")).await.exceeded()
 }
 
@@ -14,7 +14,7 @@ async fn endless_work_runs_out_of_fuel() {
     let limits = Limits { turn_fuel: 50_000_000, ..Limits::default() };
     let backtracking = "/(a+)+$/.test('a'.repeat(50) + '!')";
     for source in ["await agent('x'); while (true) {}", "for (;;) await null", backtracking] {
-        assert_eq!(passed(limits, source).await, Limit::Fuel, "{source}");
+        assert_eq!(exceeded_limit(limits, source).await, Limit::Fuel, "{source}");
     }
 }
 
@@ -47,7 +47,7 @@ async fn endless_recursion_and_deep_data_run_out_of_stack() {
         "let p = {}; for (let n = 0; n < 1e5; n++) p = new Proxy(p, {}); p.x",
         "eval('('.repeat(1e5))",
     ] {
-        assert_eq!(passed(Limits::default(), source).await, Limit::Stack, "{source}");
+        assert_eq!(exceeded_limit(Limits::default(), source).await, Limit::Stack, "{source}");
     }
 }
 
@@ -65,9 +65,9 @@ async fn five_thousand_frames_fit() {
 async fn memory_is_limited() {
     let limits = Limits { memory: 16 << 20, ..Limits::default() };
     for source in ["const all = []; for (;;) all.push({ all })", "new ArrayBuffer(2 ** 30)", "'ab'.repeat(2 ** 27)"] {
-        assert_eq!(passed(limits, source).await, Limit::Memory, "{source}");
+        assert_eq!(exceeded_limit(limits, source).await, Limit::Memory, "{source}");
     }
-    assert_eq!(passed(Limits { memory: 1, ..limits }, "").await, Limit::Memory);
+    assert_eq!(exceeded_limit(Limits { memory: 1, ..limits }, "").await, Limit::Memory);
 }
 
 #[tokio::test]
@@ -96,10 +96,13 @@ async fn texts_are_limited() {
     let answer = "await agent('x'.repeat(99))";
     for source in [&prompt.replace("95", "96"), answer, "agent('x', { role: 'é'.repeat(50) })", "log('x'.repeat(101))"]
     {
-        assert_eq!(passed(limits, source).await, Limit::Size, "{source}");
+        assert_eq!(exceeded_limit(limits, source).await, Limit::Size, "{source}");
     }
     assert_eq!(run_within(limits, "return 'x'.repeat(99)").await.exceeded(), Limit::Size);
-    assert_eq!(passed(Limits { command_bytes: 1000, ..limits }, "for (;;) await agent('x')").await, Limit::Size);
+    assert_eq!(
+        exceeded_limit(Limits { command_bytes: 1000, ..limits }, "for (;;) await agent('x')").await,
+        Limit::Size
+    );
 }
 
 #[tokio::test]
@@ -139,7 +142,7 @@ async fn counts_are_limited() {
         "for (;;) await new Promise(setTimeout)",
         "for (;;) await workflow('missing').catch(() => {})",
     ] {
-        assert_eq!(passed(limits, source).await, Limit::Count, "{source}");
+        assert_eq!(exceeded_limit(limits, source).await, Limit::Count, "{source}");
     }
 }
 

@@ -2,7 +2,7 @@
 
 use wfx_core::{Checked, Command, Ending, Limits, Meta, PhaseMeta};
 
-use crate::host::{RUNTIME, place, run, script};
+use crate::host::{RUNTIME, line_and_column, run, script};
 
 async fn check(source: &str) -> Checked {
     RUNTIME.check(&script(source), &Limits::default()).await.unwrap()
@@ -52,7 +52,7 @@ async fn what_cannot_load_is_refused_at_its_position() {
     ] {
         let (checked, run) = (check(source).await, run(source).await);
         assert!(run.error().message.contains(problem), "{source}: {}", run.error());
-        assert_eq!(place(run.error()), at, "{source}");
+        assert_eq!(line_and_column(run.error()), at, "{source}");
         assert_eq!((run.commands, run.ending), (Vec::new(), Ending::Invalid(checked.errors)));
     }
 }

@@ -2,7 +2,7 @@
 
 use wfx_core::{ChildRef, Command, Dialect, Input, Json, Seq};
 
-use crate::host::{drive, input, place, run};
+use crate::host::{drive, input, line_and_column, run};
 
 #[tokio::test]
 async fn keys_are_peris() {
@@ -62,7 +62,7 @@ async fn a_lone_surrogate_leaves_as_the_replacement_character() {
 async fn an_unknown_option_gets_one_warning_and_is_part_of_the_key() {
     let run = run("agent('x')\nagent('x', { max_tokens: 1 })\nagent('x', { max_tokens: 2 })").await;
     let [warning] = run.warnings()[..] else { panic!("{:?}", run.warnings()) };
-    assert_eq!((place(warning), warning.help.as_deref()), ((2, 1), Some("did you mean `maxTokens`?")));
+    assert_eq!((line_and_column(warning), warning.help.as_deref()), ((2, 1), Some("did you mean `maxTokens`?")));
     assert_ne!(run.calls()[1].key, run.calls()[2].key);
 }
 
@@ -99,7 +99,7 @@ async fn parallel_keeps_order_and_records_why_a_slot_is_null() {
     let causes: Vec<_> =
         run.commands.iter().filter_map(|it| if let Command::SlotFailed(it) = it { Some(it) } else { None }).collect();
     assert!(
-        matches!(causes[..], [it] if it.message.starts_with("parallel() slot 2 threw TypeError") && place(it) == (2, 14))
+        matches!(causes[..], [it] if it.message.starts_with("parallel() slot 2 threw TypeError") && line_and_column(it) == (2, 14))
     );
 }
 
@@ -200,7 +200,10 @@ async fn a_child_that_fails_rejects_and_names_its_own_file() {
         assert!(run.result().contains(problem), "{}", run.result());
     }
     let run = drive(&input("await workflow('throws')"), &children).await;
-    assert_eq!((run.error().position.as_ref().unwrap().file.as_str(), place(run.error())), ("throws.js", (1, 6)));
+    assert_eq!(
+        (run.error().position.as_ref().unwrap().file.as_str(), line_and_column(run.error())),
+        ("throws.js", (1, 6))
+    );
 }
 
 #[tokio::test]

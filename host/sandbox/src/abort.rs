@@ -1,25 +1,27 @@
-//! Explains why a turn stopped short: as the run's ending if the script is the cause, or else as the host's fault.
+//! Classifies a turn that did not finish. If the script caused that, it is the run's ending. Otherwise it is an error.
 
 use wasmtime::Trap;
 use wfx_core::{Diagnostic, Ending, Limit, Limits, Script};
 
-use crate::Error;
+use crate::error::Error;
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Stop {
+pub(crate) enum Abort {
+    /// The script ended its run, for example by passing a limit.
     #[error("the run ended")]
     Ended(Box<Ending>),
+    /// The host failed, and the script is not to blame.
     #[error("{0}")]
-    Fault(wasmtime::Error),
+    HostFault(wasmtime::Error),
 }
 
-impl From<wasmtime::Error> for Stop {
+impl From<wasmtime::Error> for Abort {
     fn from(error: wasmtime::Error) -> Self {
-        error.downcast().unwrap_or_else(Self::Fault)
+        error.downcast().unwrap_or_else(Self::HostFault)
     }
 }
 
-impl Stop {
+impl Abort {
     pub fn exceeded(limit: Limit, message: String) -> Self {
         Self::Ended(Ending::Exceeded { limit, message }.into())
     }
@@ -28,8 +30,8 @@ impl Stop {
         Self::Ended(Ending::Invalid(vec![message.into()]).into())
     }
 
-    /// The guest did what its own code never does, so the script has tampered with it or met a bug in it.
-    pub fn broken(what: &str) -> Self {
+    /// The guest broke a rule of the protocol. Either the script has tampered with the runtime, or that has a bug.
+    pub fn protocol_violation(what: &str) -> Self {
         let message = format!("the script's runtime broke down: {what}");
         let help = "if the script does not replace built-in functions, report this as a bug in wfx";
         Self::Ended(Ending::Threw(Diagnostic { message, position: None, help: Some(help.into()) }).into())
@@ -50,12 +52,12 @@ impl Stop {
                 Limit::Stack,
                 "the script ran out of stack; look for endless recursion or very deeply nested data".into(),
             ),
-            Some(trap) => Self::broken(&trap.to_string()),
+            Some(trap) => Self::protocol_violation(&trap.to_string()),
             None => error.into(),
         }
     }
 
-    /// Before any of a script has run, only nesting can use up the stack.
+    /// Reports a stack overflow as an invalid script. Before the script has begun, only deep nesting can cause one.
     pub fn while_loading(self, script: &Script) -> Self {
         match &self {
             Self::Ended(ending) if matches!(**ending, Ending::Exceeded { limit: Limit::Stack, .. }) => {
@@ -68,7 +70,7 @@ impl Stop {
     pub fn into_ending(self) -> Result<Ending, Error> {
         match self {
             Self::Ended(ending) => Ok(*ending),
-            Self::Fault(error) => Err(Error::Sandbox(error)),
+            Self::HostFault(error) => Err(Error::Sandbox(error)),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Replaces the functions of libc that round otherwise than V8's, which come from fdlibm.
+//! Replaces the functions of libc whose results differ from V8's in the last bit. V8's come from fdlibm.
 
 #[unsafe(no_mangle)]
 extern "C" fn exp(x: f64) -> f64 {
@@ -21,7 +21,8 @@ extern "C" fn log(x: f64) -> f64 {
     let [high, low] = LN_2.map(|part| f64::from(k) * f64::from_bits(part));
 
     let s = f / (2.0 + f);
-    let (z, half_square) = (s * s, 0.5 * f * f);
+    let z = s * s;
+    let half_square = 0.5 * f * f;
     let series = |terms: &[u64]| terms.iter().rfold(0.0, |sum, &term| f64::from_bits(term) + z * z * sum);
     let rest = z * series(&ODD) + z * z * series(&EVEN);
     let correction = match top {
@@ -46,6 +47,7 @@ extern "C" fn log10(x: f64) -> f64 {
         return libm::log(x);
     }
     let power = libm::ilogb(x) + i32::from(x < 1.0);
-    let (rest, power) = (libm::scalbn(x, -power), f64::from(power));
+    let rest = libm::scalbn(x, -power);
+    let power = f64::from(power);
     power * LOG10_2_LOW + std::f64::consts::LOG10_E * log(rest) + power * LOG10_2_HIGH
 }

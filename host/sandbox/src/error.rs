@@ -1,0 +1,12 @@
+//! The error that the crate returns.
+
+/// A fault of the host. Whatever a script can cause is an [`Ending`](wfx_core::Ending) instead.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot load the script runtime: {0:#}")]
+    Load(wasmtime::Error),
+    #[error("the sandbox failed: {0:#}")]
+    Sandbox(wasmtime::Error),
+    #[error("the script is not waiting for this outcome")]
+    NotAwaited,
+}
