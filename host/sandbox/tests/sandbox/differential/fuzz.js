@@ -47,13 +47,13 @@ function text(alphabet = pick([NARROW, WIDE])) {
   return upTo(8, () => (oneIn(5) ? 'plain text '.repeat(7).slice(below(77)) : pick(alphabet))).join('')
 }
 
-// Regular expressions: regexp.h, and the short cut for `replace` in quickjs.patch.
+// Regular expressions: regexp.h, libregexp.patch, and the short cut for `replace` in quickjs.patch.
 
-const ATOMS = ['a', 'b', 'A', '1', ' ', 'é', '审', '.', '\\d', '\\w', '\\s', '\\S', '\\n', '[ab]', '[^a]', '[a-z0-9]']
+const ATOMS = [...'abA1 é审🚀.', '\\d', '\\w', '\\s', '\\S', '\\n', '\\p{Nd}', '[ab]', '[^a]', '[a-z0-9]', '[\\,b]']
 function term(depth) {
   if (oneIn(8)) return pick(['^', '$', '\\b', '(?:)'])
   if (depth && oneIn(8)) return pick(['(?=', '(?!']) + pattern(depth - 1) + ')'
-  if (depth && oneIn(3)) return pick(['(', '(?:']) + pattern(depth - 1) + ')' + pick(['', '', '?', '{2}'])
+  if (depth && oneIn(3)) return pick(['(', '(?:']) + pattern(depth - 1) + ')' + pick(['', '', '?', '{2}', '{0,2}', '{1,3}?'])
   return pick(ATOMS) + pick(['', '', '', '*', '+', '?', '*?', '{1,2}'])
 }
 function pattern(depth) {
@@ -65,8 +65,7 @@ const FLAG_GETTERS = ['hasIndices', 'global', 'ignoreCase', 'multiline', 'dotAll
 function regularExpression() {
   const source = pattern(2)
   const flags = [...'dgimsy'].filter((flag) => oneIn(flag === 'g' ? 2 : 4)).join('') + pick(['', '', 'u', 'v'])
-  // V8 can match between the halves of a surrogate pair, where the standard does not.
-  const subject = text(/[uv]/.test(flags) ? [...NARROW, '审'] : undefined).slice(0, 40)
+  const subject = text().slice(0, 40)
   const replacement = pick(['', '#', 'é', '审🚀', '<$&>', '$1', '$$', "$`$'", (match) => match.length])
   const start = below(3)
   for (const method of ['match', 'replace', 'split']) {

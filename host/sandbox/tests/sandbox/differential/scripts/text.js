@@ -18,6 +18,10 @@ const patterns = [
   /[^\p{ASCII}]/gu,
   /(z)?(?:(x)|y)*/,
   /\W+$/m,
+  /(?:(F)|(i)|x)+/,
+  /(?:(F)|(i)|x)*/,
+  /\p{Lu}|🚀./gv,
+  /(?:)/gv,
 ]
 for (const pattern of patterns) {
   const first = pattern.exec(sample)
