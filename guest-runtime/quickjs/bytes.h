@@ -1,4 +1,4 @@
-// Copies, fills and compares memory with SIMD. These replace libc's, which work a word or a byte at a time, and are
+// Copies and compares memory with SIMD. These replace libc's, which work a word or a byte at a time, and are
 // quicker than `memory.copy` for the short strings that scripts mostly handle, since that leaves WebAssembly.
 
 #include <wasm_simd128.h>
@@ -45,18 +45,6 @@ WFX_LIBC void *memmove(void *to, const void *from, size_t n) {
 
 WFX_LIBC void *memcpy(void *to, const void *from, size_t n) {
     wfx_move(to, from, n);
-    return to;
-}
-
-WFX_LIBC void *memset(void *to, int byte, size_t n) {
-    uint8_t *d = to;
-    if (n < 16) {
-        while (n) d[--n] = byte;
-        return to;
-    }
-    v128_t fill = wasm_i8x16_splat(byte);
-    for (size_t i = 0; i < n - 16; i += 16) wasm_v128_store(d + i, fill);
-    wasm_v128_store(d + n - 16, fill);
     return to;
 }
 

@@ -180,7 +180,7 @@ function withoutGetters(value) {
   return Object.entries(value).map(([key, field]) => [key, withoutGetters(field)])
 }
 
-// Copying, filling and comparing bytes: bytes.h. Blocks of many sizes: heap.h.
+// Copying and comparing bytes: bytes.h. Reusing blocks of many sizes: heap.h.
 
 const survivors = []
 function bytes() {
