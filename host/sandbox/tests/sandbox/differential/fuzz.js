@@ -1,5 +1,6 @@
 // Generates inputs for the parts of QuickJS that wfx has changed, and logs each input with what came of it.
 // `args` is `{ seed }`. The log must be the same here and under V8.
+/* global args, log */
 
 let state = (args.seed * 2654435761 + 1) >>> 0 || 1
 function below(limit) {
@@ -53,7 +54,9 @@ const ATOMS = [...'abA1 é审🚀.', '\\d', '\\w', '\\s', '\\S', '\\n', '\\p{Nd}
 function term(depth) {
   if (oneIn(8)) return pick(['^', '$', '\\b', '(?:)'])
   if (depth && oneIn(8)) return pick(['(?=', '(?!']) + pattern(depth - 1) + ')'
-  if (depth && oneIn(3)) return pick(['(', '(?:']) + pattern(depth - 1) + ')' + pick(['', '', '?', '{2}', '{0,2}', '{1,3}?'])
+  if (depth && oneIn(3)) {
+    return pick(['(', '(?:']) + pattern(depth - 1) + ')' + pick(['', '', '?', '{2}', '{0,2}', '{1,2}?'])
+  }
   return pick(ATOMS) + pick(['', '', '', '*', '+', '?', '*?', '{1,2}'])
 }
 function pattern(depth) {
@@ -63,9 +66,17 @@ function pattern(depth) {
 
 const FLAG_GETTERS = ['hasIndices', 'global', 'ignoreCase', 'multiline', 'dotAll', 'unicode', 'unicodeSets', 'sticky']
 function regularExpression() {
-  const source = pattern(2)
-  const flags = [...'dgimsy'].filter((flag) => oneIn(flag === 'g' ? 2 : 4)).join('') + pick(['', '', 'u', 'v'])
-  const subject = text().slice(0, 40)
+  // Backtracking is exponential in both engines, so patterns stay short, and one that repeats a group gets less text.
+  let source = pattern(2)
+  while (source.length > 40) source = pattern(2)
+  // Under `v`, the V8 of Node 20 loses the negation of a class inside a repeated group.
+  const mode = pick(['', '', 'u', source.includes('[^') && source.includes('(') ? 'u' : 'v'])
+  const flags = [...'dgimsy'].filter((flag) => oneIn(flag === 'g' ? 2 : 4)).join('') + mode
+  // V8 departs from the standard at a surrogate pair in two cases, which get text without one. Under `u` or `v` a
+  // negative lookahead can match inside the pair, and under `gv` replacing an empty match before it may never end.
+  const troublesV8 = (/[uv]/.test(flags) && source.includes('(?!')) || /g.*v/.test(flags)
+  const alphabet = troublesV8 ? [...NARROW, '审'] : undefined
+  const subject = text(alphabet).slice(0, source.includes('){') ? 10 : 30)
   const replacement = pick(['', '#', 'é', '审🚀', '<$&>', '$1', '$$', "$`$'", (match) => match.length])
   const start = below(3)
   for (const method of ['match', 'replace', 'split']) {

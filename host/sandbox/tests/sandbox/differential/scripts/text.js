@@ -47,6 +47,7 @@ for (const pattern of patterns) {
     ]),
   )
 }
+log(JSON.stringify(Object.assign(/./uy, { lastIndex: 1 }).exec('🚀')))
 class Shouting extends RegExp {
   get ignoreCase() {
     return true
