@@ -5,6 +5,7 @@ use wfx_core::{Grant, Issued, Missing, Options, grant_list};
 use crate::Agents;
 use crate::backends::BackendKind;
 use crate::call_spec::{CallKind, CallSpec};
+use crate::mcp::config_flag;
 use crate::permissions::Tool;
 use crate::workspace::confine::{Mechanism, ONLY_READS};
 
@@ -42,10 +43,11 @@ impl Agents {
             };
         }
         if !missing.is_empty() {
-            lines.push(format!(
-                "to grant all that the script is seen to need: {}",
-                missing.as_flags(&self.run.config.grants)
-            ));
+            // `--allow` replaces a run's grants, so this repeats those that it has.
+            let grants = grant_list(self.run.config.grants.union(&missing.grants));
+            let files: String =
+                missing.mcp_configs.iter().map(|file| format!(" {}", config_flag(file.as_ref()))).collect();
+            lines.push(format!("to grant all that the script is seen to need: --allow {grants}{files}"));
         }
         lines.extend(self.confinement_problem(runs_commands, &missing).await);
         let mut seen = std::collections::HashSet::new();

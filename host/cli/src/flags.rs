@@ -4,8 +4,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use wfx_core::{Dialect, Grant, Grants, Json, Limits};
 use wfx_engine::agents::BackendChoice;
 use wfx_engine::{Caps, Policy, Reach, Request, Requester};

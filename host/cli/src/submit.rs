@@ -33,7 +33,12 @@ pub fn runs_for(location: &Location, engine: &Engine, detach: bool) -> anyhow::R
 }
 
 /// Does what `exec` and `resume` do with a request.
-pub async fn run_to_end(location: &Location, engine: Engine, request: Request, flags: &RunFlags) -> anyhow::Result<Exit> {
+pub async fn run_to_end(
+    location: &Location,
+    engine: Engine,
+    request: Request,
+    flags: &RunFlags,
+) -> anyhow::Result<Exit> {
     // This comes before the request, so that an early Ctrl-C does not leave the run going.
     let stop = stop_on_signal()?;
     let engine = engine.with_policy(flags.agents.operator_policy()).with_stop(stop.clone());

@@ -6,8 +6,8 @@ use serde::Serialize;
 use sha2::Sha256;
 
 use crate::{
-    CallId, Cost, Decision, Fault, Hash, Issued, Json, Message, Reason, RunId, Seq, Settled, Transcript, TranscriptId, Usage, Verdict, Worktree,
-    is_default,
+    CallId, Cost, Decision, Fault, Hash, Issued, Json, Message, Reason, RunId, Seq, Settled, Transcript, TranscriptId,
+    Usage, Verdict, Worktree, is_default,
 };
 
 #[derive(Clone, Debug)]
@@ -160,7 +160,8 @@ impl Call {
 
     pub fn transcripts(&self) -> impl Iterator<Item = (TranscriptId, &Transcript)> {
         let numbered = (1..).zip(&self.attempts);
-        numbered.filter_map(|(attempt, it)| Some((TranscriptId { seq: self.seq(), attempt }, it.transcript.as_deref()?)))
+        numbered
+            .filter_map(|(attempt, it)| Some((TranscriptId { seq: self.seq(), attempt }, it.transcript.as_deref()?)))
     }
 
     /// Whether it changed files, or may have: a back end that saves no messages does not say.

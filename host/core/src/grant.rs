@@ -91,8 +91,8 @@ impl From<Grant> for String {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Missing {
     pub grants: Grants,
-    /// Flags that those grants depend on, each quoted for a shell.
-    pub flags: BTreeSet<String>,
+    /// The files that define the MCP servers among those grants.
+    pub mcp_configs: BTreeSet<String>,
 }
 
 impl Missing {
@@ -102,13 +102,6 @@ impl Missing {
 
     pub fn add(&mut self, more: &Self) {
         self.grants.extend(more.grants.iter().cloned());
-        self.flags.extend(more.flags.iter().cloned());
-    }
-
-    /// The flags that give a run all of this. `--allow` replaces a run's grants, so it repeats those in `granted`.
-    pub fn as_flags(&self, granted: &Grants) -> String {
-        let mut words = vec![format!("--allow {}", grant_list(granted.union(&self.grants)))];
-        words.extend(self.flags.iter().cloned());
-        words.join(" ")
+        self.mcp_configs.extend(more.mcp_configs.iter().cloned());
     }
 }

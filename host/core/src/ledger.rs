@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use crate::{
-    CallId, ChildLoaded, Cost, Decided, Decision, Ending, Entry, Fault, FaultKind, Faulted, Header, Loaded, Outcome,
-    MOST_INLINE_BYTES, Message, Record, Replay, Said, SharedTranscript, TranscriptClosed, TranscriptLine, Usage, Seq, Settled, Setup, Stage, State, Text, Timer, Turn, Verdict,
+    CallId, ChildLoaded, Cost, Decided, Decision, Ending, Entry, Fault, FaultKind, Faulted, Header, Loaded,
+    MOST_INLINE_BYTES, Message, Outcome, Record, Replay, Said, Seq, Settled, Setup, SharedTranscript, Stage, State,
+    Text, Timer, TranscriptClosed, TranscriptLine, Turn, Usage, Verdict,
 };
 
 /// A script that catches rejections in a loop meets this cap, or its cap on calls if that is higher.
@@ -35,7 +36,15 @@ impl Ledger {
 
     /// Takes up a stored run that no process holds.
     pub fn reopen(state: State, now: u64) -> Self {
-        Self { state, ending: None, new_timers: Vec::new(), batch: Vec::new(), shared_transcripts: Vec::new(), rejections: 0, now }
+        Self {
+            state,
+            ending: None,
+            new_timers: Vec::new(),
+            batch: Vec::new(),
+            shared_transcripts: Vec::new(),
+            rejections: 0,
+            now,
+        }
     }
 
     pub fn open(&mut self, setup: Setup) {
@@ -135,7 +144,9 @@ impl Ledger {
             && attempt.has_open_transcript()
             && let Some(transcript) = attempt.transcript.as_deref().cloned()
         {
-            self.push(Record::TranscriptClosed(TranscriptClosed { id: self.state.call(seq).latest_transcript(), transcript }.into()));
+            self.push(Record::TranscriptClosed(
+                TranscriptClosed { id: self.state.call(seq).latest_transcript(), transcript }.into(),
+            ));
         }
     }
 

@@ -442,7 +442,7 @@ impl Machine {
             (Some((_, message)), _) => {
                 if !self.missing.is_empty() {
                     needs.grants = &state.setup.grants | &self.missing.grants;
-                    needs.mcp_configs = self.missing.flags.iter().cloned().collect();
+                    needs.mcp_configs = self.missing.mcp_configs.iter().cloned().collect();
                 }
                 message.clone()
             }
@@ -459,7 +459,11 @@ impl Machine {
             }
             (None, Reason::CallCap) => {
                 needs.max_calls = Some(state.started.saturating_mul(2).max(state.calls.len() as u32));
-                format!("the call cap of {} is reached, with {} waiting", state.setup.max_calls, self.agents.ready.len())
+                format!(
+                    "the call cap of {} is reached, with {} waiting",
+                    state.setup.max_calls,
+                    self.agents.ready.len()
+                )
             }
             (None, Reason::NeedsReview) => {
                 needs.calls = self.needs_review.clone();

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     CallId, ChildRef, Command, Cost, Diagnostic, Dialect, Fault, Grants, Hash, Input, Issued, Json, Limit, Limits,
-    Message, Meta, Paused, Reason, RunId, Script, Seq, Signer, ToolError, Transcript, TranscriptId, TranscriptLine, Usage, is_default, present,
+    Message, Meta, Paused, Reason, RunId, Script, Seq, Signer, ToolError, Transcript, TranscriptId, TranscriptLine,
+    Usage, is_default, present,
 };
 
 /// The version of the journal format that this build writes.

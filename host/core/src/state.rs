@@ -6,8 +6,9 @@ use std::sync::Arc;
 use sha2::Digest;
 
 use crate::{
-    AttemptRecord, Decision, Hash, Said, Settled, Timers, Transcript, Versions, Call, ChildRef, Cost, Diagnostic, Dialect, Ended, Entry, Header, Json, Loaded, Message, Meta, Options, Outcome,
-    Paused, Record, RunId, Seq, Setup, Signer, Stage, ToolError, Usage, Verdict,
+    AttemptRecord, Call, ChildRef, Cost, Decision, Diagnostic, Dialect, Ended, Entry, Hash, Header, Json, Loaded,
+    Message, Meta, Options, Outcome, Paused, Record, RunId, Said, Seq, Settled, Setup, Signer, Stage, Timers,
+    ToolError, Transcript, Usage, Verdict, Versions,
 };
 
 #[derive(Clone, Debug)]
@@ -193,9 +194,9 @@ impl State {
             Record::SlotFailed(cause) => self.failed_slots.push(cause.clone()),
             Record::Log(_) | Record::Warning(_) | Record::Notice(_) | Record::Checkpoint => {}
             Record::Paused(paused) => {
- self.paused = Some(paused.clone());
- self.paused_at = entry.at;
-}
+                self.paused = Some(paused.clone());
+                self.paused_at = entry.at;
+            }
             Record::Ended(ended) => self.ended = Some(ended.clone()),
             _ => self.fold_call(entry)?,
         }
@@ -254,13 +255,13 @@ impl State {
                 self.usage += said.usage;
             }
             (Record::TranscriptOpened(id), Some(attempt)) => {
- require(*id == own_transcript, "the transcript is not the running attempt's")?;
+                require(*id == own_transcript, "the transcript is not the running attempt's")?;
                 require(attempt.transcript.is_none(), "the attempt already has a transcript")?;
                 attempt.transcript = Some(Transcript { hash: Hash::of(""), ..Transcript::default() }.into());
                 attempt.hasher = Some(Box::default());
             }
             (Record::TranscriptClosed(closed), Some(attempt)) => {
- require(closed.id == own_transcript, "the transcript is not the running attempt's")?;
+                require(closed.id == own_transcript, "the transcript is not the running attempt's")?;
                 require(attempt.hasher.take().is_some(), "the attempt has no open transcript")?;
                 self.usage += close_transcript(attempt, &closed.transcript);
             }

@@ -6,8 +6,8 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use crate::admission::{Admission, Admitted};
 use crate::{
-    Bound, Call, CallId, Cost, Decided, Entry, Faulted, Hash, TermsOf, Ledger, Outcome, Record, Said, Seq, Stage,
-    SharedTranscript, Started, State, Step, TranscriptClosed, TranscriptId, TimerId, Verdict,
+    Bound, Call, CallId, Cost, Decided, Entry, Faulted, Hash, Ledger, Outcome, Record, Said, Seq, SharedTranscript,
+    Stage, Started, State, Step, TermsOf, TimerId, TranscriptClosed, TranscriptId, Verdict,
 };
 
 /// What a fork may take from the old run besides its answers.
@@ -133,9 +133,9 @@ impl<'a> Walk<'a> {
 
     pub(crate) fn context(&self, seq: Seq) -> Option<Hash> {
         if self.reuse.any_context {
- return None;
-}
-self.admission.get(seq)?.context
+            return None;
+        }
+        self.admission.get(seq)?.context
     }
 
     fn visit(&mut self, record: &Record) -> Option<Outcome> {
@@ -175,14 +175,14 @@ self.admission.get(seq)?.context
         let bound = self.waiting.get_mut(&key).and_then(|waiting| waiting.pop_front_if(fits));
         self.reached.insert(old.seq(), bound);
         if let Some(ahead) = self.ahead.get_mut(&key) {
- ahead.remove(&old.seq());
-}
+            ahead.remove(&old.seq());
+        }
         self.unchecked.insert(key);
         let seq = bound?;
         self.bound.insert(seq, old);
         if !self.reuse.may_lose_to_a_timer(old) {
- self.unbeatable.push(seq);
-}
+            self.unbeatable.push(seq);
+        }
         if !(self.reuse.takes_over(old) && matches!(record, Record::Started(_))) {
             self.ledger.push(Record::Bound(Bound { seq, context }));
         }
@@ -204,9 +204,10 @@ self.admission.get(seq)?.context
                 self.ledger.shared_transcripts.push(SharedTranscript { old_run: self.old.id().clone(), old, new });
                 Record::TranscriptOpened(new)
             }
-            Record::TranscriptClosed(closed) => {
-                Record::TranscriptClosed(TranscriptClosed { id: TranscriptId { seq, ..closed.id }, transcript: closed.transcript.clone() }.into())
-            }
+            Record::TranscriptClosed(closed) => Record::TranscriptClosed(
+                TranscriptClosed { id: TranscriptId { seq, ..closed.id }, transcript: closed.transcript.clone() }
+                    .into(),
+            ),
             Record::Faulted(faulted) => match &faulted.unclaimed {
                 Some(answer) => return Some(self.settle(seq, Verdict::Ok(answer.clone()), &faulted.cost, origin)),
                 None => Record::Faulted(Faulted { seq, ..Faulted::clone(faulted) }.into()),

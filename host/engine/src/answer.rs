@@ -6,7 +6,7 @@ use wfx_core::{Call, Decision, Entry, Json, Ledger, Options, Reason, Record, Run
 use wfx_store::{Damage, Journal, Signal, SignedDecision};
 
 use crate::run::{Destination, JournalWriter};
-use crate::{Engine, Error, Executor, find_call, now};
+use crate::{Engine, Error, Executor, find_call};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Answer {
@@ -29,7 +29,7 @@ impl Engine {
             return Err(Error::Refused(format!("run {id} went on as run {fork}, so answer the call in that one")));
         }
         let (seq, decision) = decision_for(&old.state, call, &answer).await?;
-        let mut ledger = Ledger::reopen(old.state, now());
+        let mut ledger = Ledger::reopen(old.state, self.scheduler.now());
         ledger.decide(seq, decision);
         let destination = Destination::Stored { writer, chain: old.chain, entries: Vec::new() };
         JournalWriter::new(self, id, destination, None)?.flush(self, &mut ledger).await
@@ -81,7 +81,9 @@ impl Engine {
             match entry.record {
                 Record::Opened(_) => opener = entry.signer,
                 Record::Decided(_) if entry.signer != opener && !self.installation.is_own(entry.signer)? => {
-                    return Err(forged(line, "the decision is signed neither by you nor by the run's owner".into()).into());
+                    return Err(
+                        forged(line, "the decision is signed neither by you nor by the run's owner".into()).into()
+                    );
                 }
                 _ => {}
             }
@@ -98,7 +100,9 @@ impl Engine {
             }
             let is_its_answer = |entry: &Entry| matches!(&entry.record, Record::Settled(it) if it.seq == call.seq());
             let line = journal.entries.iter().position(is_its_answer).unwrap_or_default() + 1;
-            return Err(forged(line, format!("{} is for a person, and no signed decision answers it", call.name())).into());
+            return Err(
+                forged(line, format!("{} is for a person, and no signed decision answers it", call.name())).into()
+            );
         }
         Ok(())
     }
@@ -139,7 +143,7 @@ async fn validated(call: &Call, text: &str) -> Result<Json, Error> {
         return Ok(Json::parse(text).unwrap_or_else(|_| Json::of(text)));
     }
     let Some(schema) = Options::of(&call.issued).map_err(Error::Refused)?.schema else { return Ok(Json::of(text)) };
-    Schemas::default().get(&schema).and_then(|schema| schema.check(text)).map_err(|errors| {
+    Schemas::default().check(&schema, text).await.map_err(|errors| {
         Error::Refused(format!("the answer to {} must be JSON that fits {schema}\n{errors}", call.name()))
     })
 }

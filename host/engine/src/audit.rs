@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 use wfx_core::{
-    Dialect, Ended, Hash, Input, Issued, Limit, Json, Ledger, Limits, Mismatch, Preview, Reuse, RunId, Setup, Signer, State, Summary, Terms, Verdict,
+    Dialect, Ended, Hash, Input, Issued, Json, Ledger, Limit, Limits, Mismatch, Preview, Reuse, RunId, Setup, Signer,
+    State, Summary, Terms, Verdict,
 };
 use wfx_sandbox::{ENGINE, Sealed};
 use wfx_store::{Archive, Journal};
 
 use crate::library::Children;
 use crate::resume::Walked;
-use crate::start::begin;
 use crate::{Engine, Error, Source, graph};
 
 /// Fuel costs vary between versions of wasmtime, so a replay under another gets this many times the fuel.
@@ -147,7 +147,8 @@ impl Engine {
         let old = archive.decode()?;
         let mut audit = self.audit_journal(archive, &old, trusted).await?;
         let header = &old.state.header;
-        let mut input = Input { script: source.script.clone(), limits: self.settings.limits, ..header.input(String::new()) };
+        let mut input =
+            Input { script: source.script.clone(), limits: self.settings.limits, ..header.input(String::new()) };
         if source.graph.is_some() || graph::Graph::of(header).is_some() {
             input.args = self.args_of(&source, None)?;
             input.dialect = Dialect::Claude;
@@ -156,7 +157,7 @@ impl Engine {
         let terms = recorded_terms(&old.state);
         let terms_of = |call: &Issued, _: &_| terms.get(&call.key).cloned().unwrap_or_else(|| Ok(Terms::default()));
         let reuse = Reuse { keep_failures: true, any_context: true, ..Reuse::default() };
-        let ledger = begin(wfx_store::random_id(), &input, Setup::clone(&old.state.setup), None);
+        let ledger = self.begin(wfx_store::random_id(), &input, Setup::clone(&old.state.setup), None);
         let mut children = Children::recorded(&old.entries, true);
         let Walked { ledger, preview, .. } = self.walk(&old, &input, ledger, &reuse, &mut children, &terms_of).await?;
 
@@ -205,11 +206,13 @@ fn difference(preview: &Preview, old: &State, new: &Ledger) -> Option<Finding> {
     let added = new.state().calls.iter().position(|call| {
         let left = recorded.entry(call.issued.key).or_default();
         let is_added = *left == 0;
- *left = left.saturating_sub(1);
- is_added
+        *left = left.saturating_sub(1);
+        is_added
     });
     let awaited = || preview.calls.iter().find(|call| !call.reused && call.old_seq.is_none() && !preview.finishes);
-    if old.ended.is_some() && let Some(call) = added.map(|at| &preview.calls[at]).or_else(awaited) {
+    if old.ended.is_some()
+        && let Some(call) = added.map(|at| &preview.calls[at]).or_else(awaited)
+    {
         return Some(format!("call {} ({}) has no recorded answer: {}", call.seq, call.title, call.why).into());
     }
     if let Some(call) = preview.left_out.first() {
@@ -220,7 +223,9 @@ fn difference(preview: &Preview, old: &State, new: &Ledger) -> Option<Finding> {
         let error = ended.error.as_ref().map(|error| error.message.clone().into());
         Json::of(&Ended { error, ..ended.clone() })
     };
-    let (recorded, replayed) =
-        (Some(without_position(old.ended.as_ref()?)), new.ending().map(|ending| without_position(&new.state().ending(ending))));
+    let (recorded, replayed) = (
+        Some(without_position(old.ended.as_ref()?)),
+        new.ending().map(|ending| without_position(&new.state().ending(ending))),
+    );
     (recorded != replayed).then(|| Finding { message: "the script ends differently".into(), recorded, replayed })
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use wfx_core::{
-    Call, CallId, Counts, Fault, FaultKind, Hash, Json, Message, Options, Reason, Seq, Stage, State, Status, Summary,
-    AttemptRecord, Usage, Verdict, Worktree,
+    AttemptRecord, Call, CallId, Counts, Fault, FaultKind, Hash, Json, Message, Options, Reason, Seq, Stage, State,
+    Status, Summary, Usage, Verdict, Worktree,
 };
 
 use crate::graph::{Graph, NodeRow};

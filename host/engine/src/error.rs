@@ -47,7 +47,9 @@ impl Error {
     /// Whether the request was at fault, and not the machine.
     pub fn is_usage(&self) -> bool {
         match self {
-            Self::Store(wfx_store::Error::Io { .. } | wfx_store::Error::TooLarge) | Self::Sandbox(_) | Self::Panicked => false,
+            Self::Store(wfx_store::Error::Io { .. } | wfx_store::Error::TooLarge)
+            | Self::Sandbox(_)
+            | Self::Panicked => false,
             Self::Elsewhere { is_usage, .. } => *is_usage,
             _ => true,
         }

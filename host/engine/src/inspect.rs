@@ -42,7 +42,7 @@ impl Engine {
         F: Future<Output = Result<bool, Error>>,
     {
         let mut before = None;
-let mut page = PAGE;
+        let mut page = PAGE;
         loop {
             let ids = self.store.ids("", before.as_ref(), page).await?;
             for id in &ids {
@@ -54,7 +54,7 @@ let mut page = PAGE;
                 return Ok(None);
             }
             before = ids.last().cloned();
-page *= 8;
+            page *= 8;
         }
     }
 

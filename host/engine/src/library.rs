@@ -35,7 +35,7 @@ impl Children {
     /// Starts from the sources in a journal. With `reread`, the files on disk come first.
     pub fn recorded(entries: &[Entry], reread: bool) -> Self {
         let mut asked = HashMap::new();
-let mut found = HashMap::new();
+        let mut found = HashMap::new();
         for entry in entries {
             match &entry.record {
                 Record::ChildAsked(child) => _ = asked.insert(child.id, &child.child),

@@ -208,7 +208,8 @@ impl Policy {
         }
         if let Some(old) = old.filter(OldRun::is_trusted) {
             let setup = &old.state.setup;
-            let is_same_backend = matches!(backend, BackendChoice::Auto) || backend.without_credentials() == setup.backend;
+            let is_same_backend =
+                matches!(backend, BackendChoice::Auto) || backend.without_credentials() == setup.backend;
             if is_same_backend && setup.model.as_ref().is_some_and(is_allowed) {
                 return Ok(setup.model.clone());
             }

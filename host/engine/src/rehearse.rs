@@ -11,7 +11,7 @@ use wfx_sandbox::Sealed;
 
 use crate::policy::{OldRun, RunOptions};
 use crate::run::{Destination, Run};
-use crate::start::{begin, loaded};
+use crate::start::loaded;
 use crate::{Details, Engine, Error, Event, Executor, Request, subscription};
 
 /// Several times what a heavy script uses, and soon spent by an endless loop.
@@ -72,7 +72,7 @@ impl Engine {
 
         let (guest, first) = self.boot(&Sealed::current(), &spec.input).await?;
         let id = wfx_store::random_id();
-        let mut ledger = begin(id.clone(), &spec.input, spec.setup.clone(), None);
+        let mut ledger = self.begin(id.clone(), &spec.input, spec.setup.clone(), None);
         ledger.turn(loaded(first)?);
         let (publisher, pushed) = subscription::channel();
         let mut run = Run::open(spec.prepared(ledger, Some(guest), Destination::Nowhere), Some(publisher)).await?;

@@ -16,8 +16,8 @@ use crate::library::Children;
 use crate::lineage::{Lineage, Predecessor, Progress, fingerprint};
 use crate::policy::OldRun;
 use crate::run::{Destination, Prepared};
-use crate::start::{RunSpec, begin, loaded};
-use crate::{Engine, Error, RUNS_DIR, Request, Source, find_call, now};
+use crate::start::{RunSpec, loaded};
+use crate::{Engine, Error, RUNS_DIR, Request, Source, find_call};
 
 /// What a resume would do.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -78,7 +78,8 @@ impl Engine {
         if request.revises() && self.store.is_live(id).await? {
             // A revision that changes nothing, or that cannot start, must not cost the running agents their work.
             let mut trial = self.resolve_resume(request, id, Access::Read).await?;
-            let chosen = |setup: &Setup| Setup { path: None, versions: None, description: String::new(), ..setup.clone() };
+            let chosen =
+                |setup: &Setup| Setup { path: None, versions: None, description: String::new(), ..setup.clone() };
             if chosen(&trial.spec.setup) == chosen(&trial.named.journal.state.setup) && trial.can_continue().await {
                 return Err(Error::Unchanged(id.clone()));
             }
@@ -107,6 +108,7 @@ impl Engine {
             let named = self.take(&id, Access::Hold).await?;
             graph.check_history(&named.journal.state).map_err(Error::Refused)?;
             self.check_decisions(&named.journal, &*spec.executor)?;
+            spec.note_recorded_answers(&named.journal.state);
             spec.notices.push(format!("reusing what still holds from run {id}; --fresh reuses nothing"));
             let (reuse, lineage) = (Reuse::default(), Lineage::alone(id));
             let resume = Resume { spec, reuse, notes: options.notes, named, lineage, latest: None };
@@ -159,7 +161,8 @@ impl Engine {
         let mut spec = RunSpec { children, ..engine.specify(&source, &options)? };
         spec.notices = Box::pin(engine.shortfalls(&source, &spec.agents)).await?;
         for file in outdated {
-            spec.notices.push(format!("{file} has changed, and the run's own copy is used; pass --script to use the edit"));
+            spec.notices
+                .push(format!("{file} has changed, and the run's own copy is used; pass --script to use the edit"));
         }
         if let Some(problem) = &named.disagreement {
             spec.notices.push(format!("{problem}; the journal counts"));
@@ -186,6 +189,7 @@ impl Engine {
         };
         for run in latest.iter().chain([&named]) {
             self.check_decisions(&run.journal, &*spec.executor)?;
+            spec.note_recorded_answers(&run.journal.state);
         }
         Ok(Resume { spec, reuse, notes: options.notes, named, lineage, latest })
     }
@@ -239,9 +243,16 @@ impl Engine {
 impl RunSpec {
     async fn walk(&mut self, old: &Journal, reuse: &Reuse) -> Result<Walked, Error> {
         let id = self.engine.store.next_id().await?;
-        let ledger = begin(id, &self.input, self.setup.clone(), Some(old.state.id().clone()));
+        let ledger = self.engine.begin(id, &self.input, self.setup.clone(), Some(old.state.id().clone()));
         let terms_of: TermsOf = &|_, options| self.executor.terms(options);
         self.engine.walk(old, &self.input, ledger, reuse, &mut self.children, terms_of).await
+    }
+
+    /// A recorded answer may hold the mark of a redacted credential, which the script must not write to a file.
+    fn note_recorded_answers(&self, old: &State) {
+        for answer in old.calls.iter().filter_map(Call::answer) {
+            self.agents.note_replayed_answer(answer);
+        }
     }
 
     /// Makes sure that no agent of a killed wfx is still at work. `wfx answer` may have closed its attempt since.
@@ -309,7 +320,7 @@ impl Resume {
             self.spec.engine.keep_current_runtime().await?;
             setup.versions = Some(current_versions());
         }
-        let mut ledger = Ledger::reopen(old.state, now());
+        let mut ledger = Ledger::reopen(old.state, self.spec.engine.scheduler.now());
         ledger.open(setup);
         ledger.catch_up(replay);
         let writer = writer.expect("a run that goes on is held");
@@ -401,5 +412,6 @@ fn donor_of(walked: &Walked) -> &RunId {
 fn has_more_for(other: &State, walked: &Walked) -> bool {
     let unsettled = walked.ledger.state().calls.iter().filter(|call| call.verdict().is_none());
     let keys: HashSet<_> = unsettled.map(|call| call.issued.key).collect();
-    !walked.preview.finishes && other.calls.iter().any(|call| call.answer().is_some() && keys.contains(&call.issued.key))
+    !walked.preview.finishes
+        && other.calls.iter().any(|call| call.answer().is_some() && keys.contains(&call.issued.key))
 }

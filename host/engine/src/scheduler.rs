@@ -13,6 +13,11 @@ pub type Permit = Vec<OwnedSemaphorePermit>;
 /// Each method's default is that of a machine which is not shared.
 #[async_trait]
 pub trait Scheduler: Send + Sync {
+    /// The machine's clock, in milliseconds since 1970.
+    fn now(&self) -> u64 {
+        wfx_store::now()
+    }
+
     /// Permission to run one attempt of an agent, if it can be had at once.
     fn try_slot(&self) -> Option<Permit> {
         Some(Permit::new())

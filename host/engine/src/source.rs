@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 use serde_json::json;
+use tokio::runtime::{Handle, RuntimeFlavor};
 use wfx_core::{Checked, Diagnostic, Hash, Json, Limits, Script};
 use wfx_sandbox::Sealed;
 
@@ -35,7 +36,7 @@ impl Source {
             return Ok(Self { script: Script { file: file.into(), source: text }, graph: None, path: None });
         }
         let file = Path::new(file).with_extension("json").display().to_string();
-        let graph = Graph::parse(&file, &text).map_err(Error::Invalid)?;
+        let graph = off_async_threads(|| Graph::parse(&file, &text)).map_err(Error::Invalid)?;
         Ok(Self { script: graph.script(file), graph: Some(graph), path: None })
     }
 
@@ -65,6 +66,14 @@ impl Request {
     /// The request, with the workflow that `reader` gives. Errors call it `file`.
     pub fn with_reader(self, file: &str, reader: impl Read, limits: &Limits) -> Result<Self, Error> {
         Ok(self.with_script(file, read_text(reader, limits.source).map_err(|error| unreadable(file, &error))?))
+    }
+}
+
+/// Parsing a JSON workflow compiles its schemas, which must not hold up a server's other requests.
+fn off_async_threads<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
+        _ => work(),
     }
 }
 

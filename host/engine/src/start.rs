@@ -10,7 +10,7 @@ use crate::guest::{Guest, current_versions};
 use crate::library::Children;
 use crate::policy::RunOptions;
 use crate::run::{Destination, Prepared};
-use crate::{Engine, Error, Executor, Request, Requester, Source, now};
+use crate::{Engine, Error, Executor, Request, Requester, Source};
 
 /// All that a run is made from.
 pub(crate) struct RunSpec {
@@ -46,6 +46,25 @@ impl Engine {
             config.backend = Agents::new(operators)?.backend().clone();
         }
         Ok(self.scheduler.agents(config)?)
+    }
+
+    /// The ledger of a new run.
+    pub(crate) fn begin(&self, id: RunId, input: &Input, setup: Setup, forked_from: Option<RunId>) -> Ledger {
+        let versions = current_versions();
+        let header = Header {
+            format: versions.format,
+            id,
+            runtime: versions.runtime,
+            engine: versions.engine,
+            script: Hash::of(&input.script.source),
+            file: input.script.file.clone(),
+            args: input.args.clone(),
+            budget: input.budget,
+            dialect: input.dialect,
+            limits: input.limits,
+            forked_from,
+        };
+        Ledger::begin(header, setup, self.scheduler.now())
     }
 
     pub(crate) fn specify(&self, source: &Source, options: &RunOptions) -> Result<RunSpec, Error> {
@@ -91,7 +110,7 @@ impl RunSpec {
             Some(limit) => tokio::time::timeout(limit, boot).await.ok(),
             None => Some(boot.await),
         };
-        let mut ledger = begin(engine.store.next_id().await?, &self.input, self.setup.clone(), None);
+        let mut ledger = engine.begin(engine.store.next_id().await?, &self.input, self.setup.clone(), None);
         let guest = match booted.transpose()? {
             Some((guest, turn)) => {
                 ledger.turn(loaded(turn)?);
@@ -111,24 +130,6 @@ impl RunSpec {
         let Self { engine, executor, children, notices, .. } = self;
         Prepared { engine, ledger, guest, executor, children, destination, retry_interrupted: false, notices }
     }
-}
-
-pub(crate) fn begin(id: RunId, input: &Input, setup: Setup, forked_from: Option<RunId>) -> Ledger {
-    let versions = current_versions();
-    let header = Header {
-        format: versions.format,
-        id,
-        runtime: versions.runtime,
-        engine: versions.engine,
-        script: Hash::of(&input.script.source),
-        file: input.script.file.clone(),
-        args: input.args.clone(),
-        budget: input.budget,
-        dialect: input.dialect,
-        limits: input.limits,
-        forked_from,
-    };
-    Ledger::begin(header, setup, now())
 }
 
 /// A script that cannot be loaded makes no run.

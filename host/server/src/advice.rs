@@ -26,7 +26,9 @@ pub(crate) fn advise(mut summary: Summary, policy: &Policy) -> Summary {
     let advice = match (&summary.continued_as, pause.reason) {
         (Some(fork), _) => format!("It went on as run {fork}."),
         (None, Reason::NeedsAnswer) => "To go on, answer and then resume the run.".into(),
-        (None, Reason::NeedsReview) => "To go on, retry, fail or answer each such call, and then resume the run.".into(),
+        (None, Reason::NeedsReview) => {
+            "To go on, retry, fail or answer each such call, and then resume the run.".into()
+        }
         (None, _) if !needs.grants.is_empty() => {
             format!("To go on, resume it from the command line with the grants {}.", grant_list(&needs.grants))
         }

@@ -134,8 +134,14 @@ impl Runs for Client {
     }
 
     fn subscribe(&self, id: &RunId) -> Subscription {
-        let reader =
-            EventReader { client: self.clone(), run: id.clone(), response: None, buffer: Vec::new(), lines: 0, summary: None };
+        let reader = EventReader {
+            client: self.clone(),
+            run: id.clone(),
+            response: None,
+            buffer: Vec::new(),
+            lines: 0,
+            summary: None,
+        };
         let events = stream::try_unfold(Some(reader), async |reader| {
             let Some(mut reader) = reader else { return Ok(None) };
             Ok(Some(match reader.next().await? {

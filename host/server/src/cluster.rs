@@ -70,7 +70,12 @@ impl Term {
     async fn begin(options: &Options, runs: TaskTracker) -> Result<Arc<Self>, store::Error> {
         let lease = options.database.lease(options.lease).await?;
         let lost = lease.lost();
-let shutdown = Arc::new(Shutdown { hand_over: lost.child_token(), interrupt: lost.child_token(), runs, ..Shutdown::default() });
+        let shutdown = Arc::new(Shutdown {
+            hand_over: lost.child_token(),
+            interrupt: lost.child_token(),
+            runs,
+            ..Shutdown::default()
+        });
         Ok(Arc::new(Self { lease, shutdown, callers: Mutex::default(), tokens: Mutex::default() }))
     }
 }
@@ -93,7 +98,7 @@ impl Cluster {
             ..agents::Config::default()
         })?;
         options.backend = agents.backend().clone();
-options.model = agents.model().map(Into::into);
+        options.model = agents.model().map(Into::into);
         if options.backend.is("codex") {
             return Err(Error::Refused(
                 "Codex brings the operator's own instructions to each call, so it cannot serve tenants; use --agent api".into(),
@@ -106,7 +111,7 @@ options.model = agents.model().map(Into::into);
             settings,
             protected: vec![options.data_dir.clone(), dirs.config, dirs.data, dirs.cache],
             term: Term::begin(&options, runs.clone()).await?.into(),
-runs,
+            runs,
             accounts: Mutex::default(),
             strangers: Semaphore::new(1),
             options,
@@ -139,9 +144,9 @@ runs,
         let Some(known) = known else {
             let _turn = self.strangers.acquire().await;
             let (asked, caller) = look_up().await?;
-if caller.is_some() {
-term.tokens.lock().insert(token, Checked::new((asked, caller.clone())).into());
-}
+            if caller.is_some() {
+                term.tokens.lock().insert(token, Checked::new((asked, caller.clone())).into());
+            }
             return Ok(caller);
         };
         let mut checked = known.lock().await;
@@ -182,7 +187,13 @@ term.tokens.lock().insert(token, Checked::new((asked, caller.clone())).into());
             tokens: config.tokens.try_into().unwrap_or(i64::MAX),
             bytes: config.storage.try_into().unwrap_or(i64::MAX),
         };
-        let scheduler = Arc::new(TenantScheduler::new(self.capacity.clone(), allowance, account.tokens.clone(), account.bytes.clone(), account.readers.clone()));
+        let scheduler = Arc::new(TenantScheduler::new(
+            self.capacity.clone(),
+            allowance,
+            account.tokens.clone(),
+            account.bytes.clone(),
+            account.readers.clone(),
+        ));
         let runs = TenantRuns::new(term.lease.clone(), &account.name, account.bytes.unsaved.clone());
         let model = config.models.first().or(self.options.model.as_ref()).cloned();
         let settings = Settings {
@@ -196,7 +207,11 @@ term.tokens.lock().insert(token, Checked::new((asked, caller.clone())).into());
         };
         let policy = Policy {
             requester: Requester::Tenant,
-            reach: Reach { backend: Some(self.options.backend.clone()), grants: Some(config.grants.clone()), ..Reach::default() },
+            reach: Reach {
+                backend: Some(self.options.backend.clone()),
+                grants: Some(config.grants.clone()),
+                ..Reach::default()
+            },
             model,
             caps: Caps { max_calls: Some(config.calls_per_run), ..Caps::default() },
         };

@@ -35,9 +35,9 @@ impl Caller {
     pub async fn read_json<T: DeserializeOwned>(&self, body: Body) -> Result<(T, Hash), Problem> {
         let body = self.read(body).await?;
         let text = match body.trim_start_matches('\u{feff}').trim() {
-"" => "{}",
-text => text,
-};
+            "" => "{}",
+            text => text,
+        };
         if !text.starts_with('{') || depth(text) > DEEPEST {
             return Err(Problem::bad(format!("the body must be a JSON object, nested at most {DEEPEST} deep")));
         }
@@ -48,17 +48,17 @@ text => text,
 /// How deep JSON text nests.
 fn depth(text: &str) -> usize {
     let mut depth = 0_usize;
-let mut deepest = 0;
-let mut quoted = false;
+    let mut deepest = 0;
+    let mut quoted = false;
     let mut bytes = text.bytes();
     while let Some(byte) = bytes.next() {
         match byte {
             b'"' => quoted = !quoted,
             b'\\' if quoted => _ = bytes.next(),
             b'[' | b'{' if !quoted => {
-depth += 1;
-deepest = deepest.max(depth);
-}
+                depth += 1;
+                deepest = deepest.max(depth);
+            }
             b']' | b'}' if !quoted => depth = depth.saturating_sub(1),
             _ => {}
         }

@@ -60,7 +60,7 @@ async fn accept(listener: TcpListener, router: Router, stall: Duration, closing:
 
 async fn around(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
     let began = Instant::now();
-let method = request.method().clone();
+    let method = request.method().clone();
     let route = request.extensions().get::<MatchedPath>().cloned();
     let mut response = match &app.access {
         Access::Local(local) if let Err(refusal) = local.check_origin(request.headers()) => refusal.into_response(),
@@ -69,8 +69,8 @@ let method = request.method().clone();
     response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     let route = route.as_ref().map_or("", MatchedPath::as_str);
-let status = response.status().as_u16();
-let took = began.elapsed();
+    let status = response.status().as_u16();
+    let took = began.elapsed();
     app.metrics.request(route, status, took);
     tracing::info!(%method, route, status, micros = took.as_micros() as u64, "request");
     response

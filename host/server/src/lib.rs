@@ -68,12 +68,7 @@ pub async fn serve(
 }
 
 /// Serves one user's runs to whoever has `token`, until `closing`, which also stops the runs that it started.
-pub async fn serve_local(
-    listener: TcpListener,
-    engine: Engine,
-    token: &str,
-    closing: CancellationToken,
-) {
+pub async fn serve_local(listener: TcpListener, engine: Engine, token: &str, closing: CancellationToken) {
     let port = listener.local_addr().map_or(0, |address| address.port());
     let engine = engine.with_stop(closing.clone());
     let runs = engine.shutdown.runs.clone();

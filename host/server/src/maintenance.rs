@@ -9,8 +9,8 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use tokio::sync::Semaphore;
 use wfx_core::{Hash, Record};
-use wfx_engine::store::{Signal, Store};
 use wfx_engine::store::database::Claim;
+use wfx_engine::store::{Signal, Store};
 use wfx_engine::{Engine, Error, Event, Request, Runs, Subscription};
 
 use crate::app::App;

@@ -134,7 +134,13 @@ impl SandboxPool {
 }
 
 impl TenantScheduler {
-    pub fn new(capacity: Arc<Capacity>, allowance: Allowance, tokens: Arc<Meter>, bytes: Arc<Meter>, readers: Arc<Semaphore>) -> Self {
+    pub fn new(
+        capacity: Arc<Capacity>,
+        allowance: Allowance,
+        tokens: Arc<Meter>,
+        bytes: Arc<Meter>,
+        readers: Arc<Semaphore>,
+    ) -> Self {
         Self {
             capacity,
             allowance,
@@ -143,7 +149,7 @@ impl TenantScheduler {
             tool_slots: Semaphore::new(allowance.slots).into(),
             slot_queue: Semaphore::new(1),
             checks: Semaphore::new(1).into(),
-readers,
+            readers,
             pool: SandboxPool::new(allowance.sandboxes),
             tokens,
             bytes,

@@ -114,8 +114,8 @@ pub(crate) struct Unread(usize, Arc<Account>);
 
 /// A large response in memory.
 struct Counted {
- bytes: Vec<u8>,
- _unread: Unread,
+    bytes: Vec<u8>,
+    _unread: Unread,
 }
 
 /// One run's place in its tenant's quota.
@@ -127,7 +127,18 @@ impl Account {
     const MOST_UNREAD: usize = 128 << 20;
 
     pub fn new(name: String) -> Self {
-        Self { name, tokens: Arc::default(), bytes: Arc::default(), here: AtomicI64::new(0), elsewhere: AtomicI64::new(0), readers: Semaphore::new(1).into(), requests: Semaphore::new(Self::MOST_REQUESTS).into(), rebuilding: Semaphore::new(Self::MOST_REBUILDING).into(), unread: AtomicUsize::new(0), saving: Mutex::default() }
+        Self {
+            name,
+            tokens: Arc::default(),
+            bytes: Arc::default(),
+            here: AtomicI64::new(0),
+            elsewhere: AtomicI64::new(0),
+            readers: Semaphore::new(1).into(),
+            requests: Semaphore::new(Self::MOST_REQUESTS).into(),
+            rebuilding: Semaphore::new(Self::MOST_REBUILDING).into(),
+            unread: AtomicUsize::new(0),
+            saving: Mutex::default(),
+        }
     }
 
     pub fn open_request(&self) -> Result<OwnedSemaphorePermit, Problem> {
@@ -187,29 +198,29 @@ impl Tenant {
     /// Permission to start or resume one more run.
     pub fn admit(&self) -> Result<Ticket, Problem> {
         let ticket = self.account.ticket();
-let Account { here, elsewhere, .. } = &*self.account;
+        let Account { here, elsewhere, .. } = &*self.account;
         if here.load(Relaxed) + elsewhere.load(Relaxed) > self.config.runs.into() {
             return Err(Problem::over_quota(format!("the quota of {} running runs is reached", self.config.runs)));
         }
         match self.scheduler.exhausted_quota() {
-Some(quota) => Err(Problem::over_quota(quota)),
-None => Ok(ticket),
-}
+            Some(quota) => Err(Problem::over_quota(quota)),
+            None => Ok(ticket),
+        }
     }
 
     /// Permission to add to a run that is at rest.
     pub fn admit_answer(&self) -> Result<(), Problem> {
         if self.account.bytes.total() >= self.config.storage.try_into().unwrap_or(i64::MAX) {
-return Err(Problem::over_quota("the storage quota is used up; delete old runs"));
-}
-Ok(())
+            return Err(Problem::over_quota("the storage quota is used up; delete old runs"));
+        }
+        Ok(())
     }
 }
 
 impl Ticket {
- pub fn tenant(&self) -> &str {
- &self.0.name
-}
+    pub fn tenant(&self) -> &str {
+        &self.0.name
+    }
 }
 
 impl AsRef<[u8]> for Counted {

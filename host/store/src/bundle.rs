@@ -42,7 +42,8 @@ impl Archive {
         ];
         let files: Vec<_> =
             named.into_iter().filter_map(|(name, bytes)| Some((name.to_owned(), bytes?))).chain(blobs).collect();
-        let transcripts: Vec<_> = state.iter().flat_map(|state| &state.calls).flat_map(|call| call.transcripts()).collect();
+        let transcripts: Vec<_> =
+            state.iter().flat_map(|state| &state.calls).flat_map(|call| call.transcripts()).collect();
         let size = files.iter().map(|(_, bytes)| BLOCK + bytes.len() as u64).sum::<u64>();
         if size + BLOCK * transcripts.len() as u64 > LARGEST {
             let why = "a bundle holds at most 1 GiB besides its transcripts; copy the run's folder instead";
@@ -72,7 +73,8 @@ impl Archive {
             if offset != transcript.bytes || Hash(hasher.finalize().into()) != transcript.hash {
                 return Err(not_as_recorded(id));
             }
-            out.write_all(&[0; BLOCK as usize][..(offset.next_multiple_of(BLOCK) - offset) as usize]).map_err(unwritable)?;
+            out.write_all(&[0; BLOCK as usize][..(offset.next_multiple_of(BLOCK) - offset) as usize])
+                .map_err(unwritable)?;
         }
         tar.into_inner().and_then(GzEncoder::finish).and_then(|mut out| out.flush()).map_err(unwritable)
     }

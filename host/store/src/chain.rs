@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
-use wfx_core::{Entry, FORMAT, Hash, Json, Record, RunId, Said, SharedTranscript, Signer, State, Summary, TranscriptLine};
+use wfx_core::{
+    Entry, FORMAT, Hash, Json, Record, RunId, Said, SharedTranscript, Signer, State, Summary, TranscriptLine,
+};
 
 use crate::blobs::{Blobs, move_to_blobs, restore_from_blobs};
 use crate::key::verify;

@@ -93,8 +93,8 @@ fn add_watcher(watchers: &Watchers, stream: std::os::unix::net::UnixStream) {
 
 /// Returns whether the watcher is still there. One whose buffer is full has been rung already.
 fn ring(mut watcher: &std::os::unix::net::UnixStream) -> bool {
-    match watcher.write(b".") {
-        Ok(_) => true,
+    match watcher.write_all(b".") {
+        Ok(()) => true,
         Err(error) => error.kind() == io::ErrorKind::WouldBlock,
     }
 }

@@ -37,7 +37,9 @@ pub(crate) struct Folder {
 impl Folder {
     pub fn at(path: &Path) -> Result<Self, Error> {
         match Dir::open_ambient_dir(path, ambient_authority()) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Error::NoRun(format!("at {}", path.display()))),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Err(Error::NoRun(format!("at {}", path.display())))
+            }
             dir => Ok(Self { dir: dir.map_err(failed_to("open", path))?, path: path.into() }),
         }
     }
@@ -126,7 +128,11 @@ impl Folder {
         for hash in blobs.keys() {
             let name = format!("{OUTPUTS}/{hash}");
             // A link would have been followed when the parent was read, and would not lead to the same file from here.
-            if parent.dir.symlink_metadata(&name).is_ok_and(|blob| blob.is_file() && blob.len() == blobs[hash].len() as u64) {
+            if parent
+                .dir
+                .symlink_metadata(&name)
+                .is_ok_and(|blob| blob.is_file() && blob.len() == blobs[hash].len() as u64)
+            {
                 _ = parent.dir.hard_link(&name, &self.dir, &name);
             }
         }
@@ -191,7 +197,9 @@ impl Folder {
     pub fn put_signal(&self, signal: &Signal) -> Result<(), Error> {
         let written = match signal {
             Signal::Stop => replace(&self.dir, STOP, b"", |_| Ok(())),
-            Signal::Decide(decision) => replace(&self.dir, DECISION, Json::of(decision).as_str().as_bytes(), |_| Ok(())),
+            Signal::Decide(decision) => {
+                replace(&self.dir, DECISION, Json::of(decision).as_str().as_bytes(), |_| Ok(()))
+            }
         };
         written.map_err(failed_to("write to", &self.path))
     }
@@ -210,7 +218,7 @@ impl Folder {
 
     /// The file has a fixed size and is written in place, so that a full disk still takes a second text.
     pub fn set_failure(&self, text: &str) -> io::Result<()> {
-        let mut bytes = text[..text.floor_char_boundary(FAILURE_BYTES)].as_bytes().to_vec();
+        let mut bytes = text.as_bytes()[..text.floor_char_boundary(FAILURE_BYTES)].to_vec();
         bytes.resize(FAILURE_BYTES, b' ');
         let file = open_plain(&self.dir, FAILURE, true).or_else(|_| create(&self.dir, FAILURE, b""))?;
         file.write_all_at(&bytes, 0)

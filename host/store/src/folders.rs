@@ -21,7 +21,9 @@ use crate::folder::{Folder, FolderTranscripts};
 use crate::folder_writer::FolderWriter;
 use crate::ids::run_id;
 use crate::notes::Notes;
-use crate::{Archive, Batch, Damage, Error, Signal, Snapshot, Store, Successor, Transcripts, Watcher, Writer, now, time_of};
+use crate::{
+    Archive, Batch, Damage, Error, Signal, Snapshot, Store, Successor, Transcripts, Watcher, Writer, now, time_of,
+};
 
 const RUNTIMES: &str = ".runtimes";
 

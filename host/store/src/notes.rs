@@ -33,7 +33,9 @@ impl Notes {
 
     /// Runs are still ordered by the system's clock if this cannot be written.
     pub fn set_latest_time(&self, time: u64) {
-        _ = self.open_to_write(CLOCK, false).and_then(|(_, file)| file.write_all_at(format!("{time:020}").as_bytes(), 0));
+        _ = self
+            .open_to_write(CLOCK, false)
+            .and_then(|(_, file)| file.write_all_at(format!("{time:020}").as_bytes(), 0));
     }
 
     /// The forks that were recorded as taking the run's place, oldest first.

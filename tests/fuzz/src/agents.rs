@@ -27,7 +27,7 @@ pub fn codex(input: &[u8]) {
 
 fn attempt(agents: &Agents, events: &[u8]) {
     let attempt = Attempt {
-        id: CallId { run: wfx_engine::store::new_run_id(), seq: Seq(0) },
+        id: CallId { run: wfx_engine::store::random_id(), seq: Seq(0) },
         call: call().into(),
         options: Arc::default(),
         number: 1,

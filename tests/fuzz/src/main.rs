@@ -34,10 +34,3 @@ libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, see
         _ => libfuzzer_sys::fuzzer_mutate(data, size, max_size),
     }
 });
-
-/// What the protocol's source, which is compiled into this program, expects of the command around it.
-mod assist {
-    pub fn cause(summary: &wfx_core::Summary) -> String {
-        summary.error.clone().unwrap_or_default()
-    }
-}

@@ -1,9 +1,9 @@
 //! The frames of `wfx rpc`. Their types belong to the command, which is no library, so its files are compiled here.
 #![allow(dead_code, reason = "only what reads frames is used")]
 
-#[path = "../../../host/cli/src/assist/frames.rs"]
+#[path = "../../../host/cli/src/frames.rs"]
 mod frames;
-#[path = "../../../host/cli/src/assist/rpc/wire.rs"]
+#[path = "../../../host/cli/src/rpc/wire.rs"]
 mod wire;
 
 pub fn frames(input: &[u8]) {

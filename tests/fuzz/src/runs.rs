@@ -2,7 +2,8 @@
 
 use std::io::Write;
 
-use wfx_core::{Entry, Ledger, Machine, Options, Record, Reuse, State, Step, Terms, Turn, Walk};
+use futures_util::FutureExt;
+use wfx_core::{Entry, Ledger, Machine, Options, Reuse, State, Step, Terms, Turn, Walk};
 use wfx_engine::graph::Graph;
 use wfx_engine::store::{Archive, Chain, Key};
 use wfx_engine::{CallDetails, Details, Diff};
@@ -29,8 +30,9 @@ pub fn bundle(input: &[u8]) {
     for bundle in [input, &gzip.finish().unwrap()] {
         if let Ok(archive) = Archive::read_bundle(bundle) {
             let mut again = Vec::new();
-            archive.write_bundle(&mut again).unwrap();
-            assert_eq!(Archive::read_bundle(&*again).unwrap(), archive);
+            archive.write_bundle(None, &mut again).now_or_never().unwrap().unwrap();
+            let files = |it: Archive| (it.journal, it.script, it.state, it.blobs, it.runtime);
+            assert_eq!(files(Archive::read_bundle(&*again).unwrap()), files(archive.clone()));
             _ = archive.decode().and_then(|journal| archive.check_files(&journal));
         }
     }
@@ -39,12 +41,8 @@ pub fn bundle(input: &[u8]) {
 /// Anyone can chain and sign any records, so the records are also taken as they are.
 pub fn journal(input: &[u8]) {
     _ = Archive { journal: input.into(), ..Archive::default() }.decode();
-    let entry = |line| {
-        let kind = serde_json::from_str::<serde_json::Value>(line).ok()?["type"].as_str()?.to_owned();
-        Some(Entry { record: Record::parse(&kind, line).ok()?, at: 0, signer: None })
-    };
     let text = String::from_utf8_lossy(input);
-    let mut entries: Vec<_> = text.lines().filter_map(entry).collect();
+    let mut entries: Vec<_> = text.lines().filter_map(|line| Entry::parse(line).ok()).collect();
     if let Err(misplaced) = State::of(&entries) {
         entries.truncate(misplaced.line as usize - 1);
     }
@@ -72,7 +70,7 @@ fn use_run(state: State, mut entries: Vec<Entry>) {
     state.calls.iter().for_each(|call| _ = CallDetails::of(&state, call, state.status()));
     assert!(Diff::of((&state, state.summary()), (&state, state.summary())).changes.is_empty());
 
-    let judge = |call: &wfx_core::Issued, _: &Options| {
+    let terms_of = |call: &wfx_core::Issued, _: &Options| {
         Ok(Terms { context: state.call(call.seq).context.unwrap_or_default(), writes: true, ..Terms::default() })
     };
     let mut fork = Ledger::begin((*state.header).clone(), (*state.setup).clone(), 0);
@@ -80,9 +78,9 @@ fn use_run(state: State, mut entries: Vec<Entry>) {
     fork.turn(Turn { commands: commands.collect(), ending: None });
     let reuse = Reuse { keep_failures: entries.len().is_multiple_of(2), ..Reuse::default() };
     let mut walk = Walk::new(fork, &state, &entries, &reuse);
-    while let Step::Deliver(_) = walk.step(&judge) {}
+    while let Step::Deliver(_) = walk.step(&terms_of) {}
     walk.preview();
 
     let mut machine = Machine::new(walk.ledger, false);
-    while let Step::Deliver(_) | Step::Start(_) | Step::Arm(_) = machine.step(&judge, || true) {}
+    while let Step::Deliver(_) | Step::Start(_) | Step::Arm(_) = machine.step(&terms_of, || true) {}
 }

@@ -110,7 +110,7 @@ impl Servers {
         if !files.is_empty() {
             files.extend(&self.config.mcp_configs);
         }
-        Missing { flags: files.into_iter().map(|file| config_flag(file)).collect(), grants }
+        Missing { mcp_configs: files.into_iter().map(|file| file.display().to_string()).collect(), grants }
     }
 
     /// The granted servers of which a call's rules leave it some tool.
@@ -139,6 +139,6 @@ impl Servers {
     }
 }
 
-fn config_flag(file: &std::path::Path) -> String {
+pub fn config_flag(file: &std::path::Path) -> String {
     format!("--mcp-config {}", shlex::try_quote(&file.to_string_lossy()).unwrap_or_default())
 }

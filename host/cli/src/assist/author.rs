@@ -17,8 +17,8 @@ use wfx_engine::{Engine, Error, Event, Policy, Reach, Rehearsal, Request, Runs};
 use super::guide;
 use crate::flags::RunFlags;
 use crate::output::exit::{Exit, ExitWith};
-use crate::signals::stop_on_signal;
 use crate::output::terminal::{self, indent, safe, safe_line};
+use crate::signals::stop_on_signal;
 
 /// The first draft and its repairs.
 const DRAFTS: u32 = 4;
@@ -58,7 +58,8 @@ pub fn one_call(request: Request, prompt: &str, options: Value) -> Request {
 impl Author {
     pub fn new(engine: &Engine, flags: &RunFlags) -> anyhow::Result<Self> {
         let reach = Reach { backend: flags.agents.agent.clone(), ..Reach::default() };
-        let writer = engine.clone().with_policy(Policy { reach, model: flags.agents.model.clone(), ..Policy::default() });
+        let writer =
+            engine.clone().with_policy(Policy { reach, model: flags.agents.model.clone(), ..Policy::default() });
         let agents = writer.default_agents()?;
         ensure!(
             !agents.backend().is("simulate"),
@@ -67,7 +68,8 @@ impl Author {
         terminal::say(&format!("{}\n", safe_line(&agents.describe())));
         let runs = TempDir::with_prefix("wfx-plan-")?;
         let stop = stop_on_signal()?;
-        let writer = Engine { store: Arc::new(Folders::new(runs.path().join("runs"))), ..writer }.with_stop(stop.clone());
+        let writer =
+            Engine { store: Arc::new(Folders::new(runs.path().join("runs"))), ..writer }.with_stop(stop.clone());
         let engine = engine.clone().with_policy(flags.agents.operator_policy());
         Ok(Self { engine, writer, stop, usage: Usage::default(), _runs: runs })
     }
@@ -92,13 +94,11 @@ impl Author {
     }
 
     /// Asks for a workflow to complete `request` with, until it has one that works.
-    pub async fn draft(
-        &mut self,
-job: &str, file: &str, request: &Request,    ) -> anyhow::Result<Draft> {
+    pub async fn draft(&mut self, job: &str, file: &str, request: &Request) -> anyhow::Result<Draft> {
         let brief = format!("{}\n# Your job\n\n{job}\n\n{}", guide::on_writing(), self.terms(request).await);
         let mut prompt = brief.clone();
-let mut text = String::new();
-let mut problems = String::new();
+        let mut text = String::new();
+        let mut problems = String::new();
         for number in 1..=DRAFTS {
             terminal::say(&format!("writing draft {number} of at most {DRAFTS}\n"));
             // Given tools, a model sets about the task itself, and a draft is no longer one request.
@@ -143,9 +143,13 @@ let mut problems = String::new();
         let grants = self.engine.policy.reach.grants.as_ref().or(old.as_ref().map(|old| &old.setup.grants));
         let grants: String = grants.into_iter().flatten().map(|grant| format!(", {grant}")).collect();
         let mut terms = format!("The user has granted the run's agents: read{grants}.\n");
-        terms += &request.args.as_ref().or(old.as_ref().and_then(|old| old.header.args.as_ref())).map_or("`args` will be undefined.\n".into(), |args| {
-            format!("`args` will be (cut after 2000 characters): {:.2000}\n", args.as_str())
-        });
+        terms += &request
+            .args
+            .as_ref()
+            .or(old.as_ref().and_then(|old| old.header.args.as_ref()))
+            .map_or("`args` will be undefined.\n".into(), |args| {
+                format!("`args` will be (cut after 2000 characters): {:.2000}\n", args.as_str())
+            });
         let cap = request.max_calls.or(old.map(|old| old.setup.max_calls)).or(self.engine.settings.max_calls);
         terms.extend(cap.map(|cap| format!("It may make {cap} calls at most.\n")));
         let entries = std::fs::read_dir(&self.engine.workspace).into_iter().flatten().flatten();

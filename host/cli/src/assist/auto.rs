@@ -12,12 +12,12 @@ use wfx_engine::store::Journal;
 use wfx_engine::{CallRow, Engine, Request, Runs};
 
 use super::author::{Author, one_call};
-use super::plan::{self, Planning, Destination};
-use crate::submit::run_to_end;
+use super::plan::{self, Destination, Planning};
 use crate::flags::RunFlags;
-use crate::output::exit::Exit;
 use crate::location::{Location, NamedRun};
+use crate::output::exit::Exit;
 use crate::output::terminal::{self, count, safe, safe_line};
+use crate::submit::run_to_end;
 
 /// How many of a run's calls a model or the user is shown.
 const MOST_CALLS: usize = 40;
@@ -130,7 +130,11 @@ impl Subject {
             format!("The user has a workflow {name:?} ({about}). It is {status}, with {} calls:\n", calls.total);
         let rows = state.calls.iter().take(MOST_CALLS).map(|call| CallRow::of(call, *status));
         text.extend(rows.map(|row| format!("- {}: {}\n", row.title, row.state)));
-        if status.is_finished() && let Some(result) = result { text += &format!("Its result begins: {:.2000}\n", result.as_str()); }
+        if status.is_finished()
+            && let Some(result) = result
+        {
+            text += &format!("Its result begins: {:.2000}\n", result.as_str());
+        }
         text + "\n"
     }
 
@@ -195,6 +199,8 @@ fn explain(Preview { calls, left_out, .. }: &Preview) -> String {
     let lines: Vec<_> = live.chain(left_out).collect();
     let mut text = format!("{} reused\n", count(reused.len() as u64, "call"));
     text.extend(lines.iter().take(MOST_CALLS).map(String::as_str));
-    if lines.len() > MOST_CALLS { text += &format!("  and {} more\n", lines.len() - MOST_CALLS); }
+    if lines.len() > MOST_CALLS {
+        text += &format!("  and {} more\n", lines.len() - MOST_CALLS);
+    }
     text
 }

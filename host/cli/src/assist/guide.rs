@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use clap::Args;
 
-use crate::output::exit::Exit;
 use crate::location::Location;
+use crate::output::exit::Exit;
 use crate::output::terminal;
 
 const SKILL: &str = include_str!("SKILL.md");

@@ -10,11 +10,11 @@ use wfx_core::Usage;
 use wfx_engine::{Rehearsal, Request};
 
 use super::author::{Author, Draft};
-use crate::submit::run_to_end;
 use crate::flags::RunFlags;
-use crate::output::exit::Exit;
 use crate::location::Location;
+use crate::output::exit::Exit;
 use crate::output::terminal::{self, count, indent, safe, safe_line, tokens};
+use crate::submit::run_to_end;
 
 #[derive(Args)]
 pub struct Plan {
@@ -124,7 +124,7 @@ impl Destination {
             .with_context(|| format!("cannot write {}", file.display()))?;
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         draft.request.file = Some(name.into());
- draft.request.path = std::path::absolute(file).ok();
+        draft.request.path = std::path::absolute(file).ok();
         Ok(())
     }
 }

@@ -7,8 +7,8 @@ use wfx_engine::agents::BackendChoice;
 use wfx_engine::{Engine, Error, Policy, Reach, Request};
 
 use crate::flags::ReachFlags;
-use crate::output::exit::Exit;
 use crate::location::Location;
+use crate::output::exit::Exit;
 use crate::output::terminal::{self, count, safe, safe_line};
 
 #[derive(Serialize)]

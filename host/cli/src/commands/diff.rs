@@ -7,8 +7,8 @@ use similar::TextDiff;
 use wfx_core::{Json, Status, Summary, Verdict};
 use wfx_engine::{CallChange, Change, Diff, Side};
 
-use crate::output::exit::Exit;
 use crate::location::Location;
+use crate::output::exit::Exit;
 use crate::output::terminal::{self, count, readable, safe, safe_line, totals};
 
 /// Lines of one difference, and characters of one line, that are worth showing.
@@ -17,7 +17,7 @@ const WIDEST: usize = 400;
 
 pub async fn diff(location: &Location, a: &str, b: &str, json: bool) -> anyhow::Result<Exit> {
     let (a, a_summary) = location.read_run(a).await?;
-let (b, b_summary) = location.read_run(b).await?;
+    let (b, b_summary) = location.read_run(b).await?;
     let diff = Diff::of((&a.state, a_summary), (&b.state, b_summary));
     if json {
         return terminal::out_json(&diff).map(|()| Exit::Ok);
@@ -29,7 +29,9 @@ let (b, b_summary) = location.read_run(b).await?;
     text += &section("args", &value(&a.state.header.args), &value(&b.state.header.args));
     text.extend(diff.changes.iter().map(describe));
     text += &section("result", &value(&diff.a.result), &value(&diff.b.result));
-    let error = |run: &Summary| if run.status == Status::Failed { run.error.clone().unwrap_or_default() } else { String::new() };
+    let error = |run: &Summary| {
+        if run.status == Status::Failed { run.error.clone().unwrap_or_default() } else { String::new() }
+    };
     text += &section("error", &error(&diff.a), &error(&diff.b));
     let result = if diff.same_result { "the same" } else { "different" };
     text += &format!(

@@ -12,11 +12,11 @@ use wfx_engine::Requester;
 use wfx_server::panel::Rendered;
 
 use crate::flags::AgentFlags;
-use crate::output::exit::Exit;
 use crate::location::{Location, NamedRun};
+use crate::output::exit::Exit;
 use crate::output::file::OutputFile;
-use crate::signals::stop_on_signal;
 use crate::output::terminal::{self, count, safe};
+use crate::signals::stop_on_signal;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -50,7 +50,7 @@ pub async fn run(location: &Location, command: Command) -> anyhow::Result<Exit> 
 async fn ui(location: &Location, port: u16, json: bool, agents: &AgentFlags) -> anyhow::Result<Exit> {
     anyhow::ensure!(location.server.is_none(), "a server has its own panel: open its address in a browser");
     let engine = location.local()?.with_policy(agents.policy_for(Requester::Panel));
-let closing = stop_on_signal()?;
+    let closing = stop_on_signal()?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
     let listener =
         listener.with_context(|| format!("cannot listen on port {port}; leave out --port for a free one"))?;
@@ -67,8 +67,8 @@ async fn report(location: &Location, run: &str, output: &Path) -> anyhow::Result
     let NamedRun { engine, id, .. } = location.find_run(run).await?;
     let Rendered { html, audit, omitted } = wfx_server::panel::report(&engine, &id).await?;
     let mut file = OutputFile::create(output)?;
-file.write_all(html.as_bytes()).with_context(|| format!("cannot write {}", output.display()))?;
-file.finish()?;
+    file.write_all(html.as_bytes()).with_context(|| format!("cannot write {}", output.display()))?;
+    file.finish()?;
     terminal::say(&format!("wrote run {id} to {}\n", output.display()));
     if omitted > 0 {
         let calls = count(omitted as u64, "call");

@@ -11,9 +11,9 @@ use wfx_engine::store::{Archive, Folders};
 use wfx_engine::{Audit, Engine, Error, Finding, Request, Source};
 
 use super::diff::unified;
-use crate::output::file::OutputFile;
-use crate::output::exit::{self, Exit};
 use crate::location::{Location, NamedRun, is_path};
+use crate::output::exit::{self, Exit};
+use crate::output::file::OutputFile;
 use crate::output::terminal::{self, count, indent, readable, safe_line, totals};
 
 #[derive(Args)]
@@ -34,7 +34,10 @@ pub struct Replay {
     pub json: bool,
 }
 
-pub async fn replay(location: &Location, Replay { mut runs, all, trust, script, json }: Replay) -> anyhow::Result<Exit> {
+pub async fn replay(
+    location: &Location,
+    Replay { mut runs, all, trust, script, json }: Replay,
+) -> anyhow::Result<Exit> {
     let engine = location.engine()?;
     let edited = match script {
         Some(name) => engine.source_of(&location.with_workflow(&engine, Request::default(), &name)?).await?,

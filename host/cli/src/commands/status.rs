@@ -5,9 +5,9 @@ use wfx_core::{Message, Summary};
 use wfx_engine::graph::NodeRow;
 use wfx_engine::{CallDetails, CallRow, CallState, Details, Tally, find_call, now};
 
-use crate::output::exit::Exit;
 use crate::location::Location;
 use crate::output::advice::Advice;
+use crate::output::exit::Exit;
 use crate::output::summary::notes;
 use crate::output::terminal::{self, coloured, duration, indent, readable, safe_line, table, tokens, totals};
 
@@ -53,7 +53,8 @@ pub async fn status(location: &Location, run: &str, call: Option<&str>, json: bo
     let advice = location.advice(&location.engine()?);
     let run = Details::of(state, advice.added_to(summary));
     let Some(name) = call else {
-        return if json { terminal::out_json(&run) } else { terminal::out(&describe_run(&run, &advice)) }.map(|()| Exit::Ok);
+        return if json { terminal::out_json(&run) } else { terminal::out(&describe_run(&run, &advice)) }
+            .map(|()| Exit::Ok);
     };
     let call = match run.nodes.iter().flatten().find(|node| node.place.id == name) {
         Some(NodeRow { seq: Some(seq), .. }) => state.call(*seq),

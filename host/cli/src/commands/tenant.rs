@@ -7,8 +7,8 @@ use wfx_core::{Grant, Grants, grant_list};
 use wfx_engine::store::database::{Database, TenantRow};
 use wfx_server::{TenantConfig, is_name, make_workspace, new_token};
 
-use crate::output::exit::Exit;
 use super::serve::Home;
+use crate::output::exit::Exit;
 use crate::output::terminal::{self, count, table};
 
 /// How much of a token's hash names it.

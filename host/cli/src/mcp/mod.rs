@@ -49,7 +49,10 @@ type Reply = Result<String, String>;
 
 pub async fn serve(location: &Location, flags: AgentFlags) -> anyhow::Result<Exit> {
     let gone = CancellationToken::new();
-    let server = Server { runs: ClientRuns::new(location, flags.policy_for(Requester::Assistant), gone.clone())?, notifier: EndNotifier::default() };
+    let server = Server {
+        runs: ClientRuns::new(location, flags.policy_for(Requester::Assistant), gone.clone())?,
+        notifier: EndNotifier::default(),
+    };
     let (inbox, outbox, written) = frames::open(gone.clone());
     let served = match server.serve(transport::Stdio { inbox, outbox, gone }).await {
         Ok(service) => service.waiting().await.map(drop).map_err(anyhow::Error::from),
@@ -146,7 +149,7 @@ impl Server {
                     Some(Json::of(&CallDetails::of(state, &call, summary.status)).to_string())
                 }
                 (None, Part::Result) if offset == 0 => None,
-(None, Part::Result) => summary.result.as_ref().map(ToString::to_string),
+                (None, Part::Result) => summary.result.as_ref().map(ToString::to_string),
                 (None, Part::Error) => Some(summary.error.clone().unwrap_or_default()),
                 (None, Part::Calls) => Some(state.calls.iter().map(row).collect()),
                 (None, Part::Script) => Some(journal.source.clone()),
@@ -166,7 +169,8 @@ impl Server {
     #[tool]
     async fn resume(&self, Parameters(resume): Parameters<params::Resume>, context: Context) -> Reply {
         let redo = resume.redo.into_iter().flatten().map(String::from).collect();
-        let request = Request { redo, keep_failures: resume.keep_failures == Some(true), ..resume.options.to_request() };
+        let request =
+            Request { redo, keep_failures: resume.keep_failures == Some(true), ..resume.options.to_request() };
         reply(self.resume_run(&resume.run_id, request, resume.options.wait_seconds, &context)).await
     }
 
@@ -245,7 +249,13 @@ impl Server {
 }
 
 impl Server {
-    async fn resume_run(&self, run: &str, request: Request, wait: Option<f64>, context: &Context) -> anyhow::Result<RunReply> {
+    async fn resume_run(
+        &self,
+        run: &str,
+        request: Request,
+        wait: Option<f64>,
+        context: &Context,
+    ) -> anyhow::Result<RunReply> {
         let engine = &self.runs.engine;
         let id = self.runs.resolve(run).await?;
         if !request.redo.is_empty() {

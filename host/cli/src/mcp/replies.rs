@@ -71,20 +71,36 @@ impl RunReply {
         let end = text.floor_char_boundary(offset + PAGE);
         let next_offset = (end < text.len()).then_some(end);
         let mut reply = Self::brief(summary);
-        if next_offset.is_some() { reply.notes.push("There is more: call `status` with `offset` as `nextOffset`.".into()); }
+        if next_offset.is_some() {
+            reply.notes.push("There is more: call `status` with `offset` as `nextOffset`.".into());
+        }
         Self { page: Some(Page { text: text[offset..end].into(), offset, next_offset, total: text.len() }), ..reply }
     }
 
     fn brief(summary: Summary) -> Self {
         let next = next_step(&summary);
-        let Summary { run_id, name, status, calls, usage, simulated, forked_from, mut worktrees, error, continued_as, .. } = Advice::default().added_to(summary);
+        let Summary {
+            run_id,
+            name,
+            status,
+            calls,
+            usage,
+            simulated,
+            forked_from,
+            mut worktrees,
+            error,
+            continued_as,
+            ..
+        } = Advice::default().added_to(summary);
         let error = error.map(|error| match error.floor_char_boundary(MOST_ERROR) {
             end if end < error.len() => format!("{}… (`status` with show: \"error\" has all of it)", &error[..end]),
             _ => error,
         });
         let more = worktrees.split_off(worktrees.len().min(MOST_ROWS)).len();
         let mut notes = Vec::new();
-        if more > 0 { notes.push(format!("{more} more worktrees hold changes; `git worktree list` shows them.")); }
+        if more > 0 {
+            notes.push(format!("{more} more worktrees hold changes; `git worktree list` shows them."));
+        }
         Self {
             run_id,
             name: format!("{name:.200}"),
@@ -94,10 +110,12 @@ impl RunReply {
             usage,
             simulated,
             forked_from,
-continued_as,
+            continued_as,
             worktrees,
             error,
-result: None, page: None, reuse: None,
+            result: None,
+            page: None,
+            reuse: None,
             notes,
             next,
         }

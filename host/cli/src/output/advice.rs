@@ -25,7 +25,9 @@ impl Advice {
         let (cause, advice) = match (&summary.pause, &summary.error) {
             // A pause of format 1 has its advice in its message.
             (Some(pause), _) if pause.needs.is_none() && summary.continued_as.is_none() => return summary,
-            (Some(pause), _) => (&pause.message, self.for_pause(id, pause.reason, &pause.needs.clone().unwrap_or_default())),
+            (Some(pause), _) => {
+                (&pause.message, self.for_pause(id, pause.reason, &pause.needs.clone().unwrap_or_default()))
+            }
             (None, Some(error)) if summary.status == Status::Interrupted => {
                 (error, format!("To go on: {}", self.command("resume", id)))
             }
@@ -43,7 +45,9 @@ impl Advice {
         let answer = self.command("answer", id);
         for seq in &needs.calls {
             advice += &match reason {
-                Reason::NeedsReview => format!("needs_review: look, then: {answer} {seq} --retry (or --fail, or its answer)\n"),
+                Reason::NeedsReview => {
+                    format!("needs_review: look, then: {answer} {seq} --retry (or --fail, or its answer)\n")
+                }
                 _ => format!("To answer: {answer} {seq} VALUE\n"),
             };
         }

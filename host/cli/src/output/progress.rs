@@ -69,9 +69,9 @@ impl Progress {
                 None => self.state = State::new(entry).ok(),
             }
             let Some(state) = &mut self.state else { continue };
- if i < first_shown {
-continue;
-}
+            if i < first_shown {
+                continue;
+            }
             lines.extend(line(state, entry, self.live.is_none()).map(|line| line + "\n"));
             if self.events {
                 events.extend(serde_json::to_string(entry).map(|event| event + "\n"));
@@ -92,7 +92,7 @@ fn hanging(text: &str) -> String {
 }
 
 fn warn(what: &str, text: &str) -> String {
- format!("{} {}", style(what).yellow().for_stderr(), hanging(text))
+    format!("{} {}", style(what).yellow().for_stderr(), hanging(text))
 }
 
 /// With `every_step`, also the steps that the live view would show.

@@ -19,8 +19,8 @@ use wfx_engine::{Engine, Error, Event, Policy, Reach, Request, Runs};
 use self::relay::{Ask, Relay};
 use self::wire::{Done, MAX_FRAME, Start};
 use crate::frames::{self, Envelope, Inbox, Outbox, too_large};
-use crate::output::exit::Exit;
 use crate::location::Location;
+use crate::output::exit::Exit;
 use crate::signals::stop_on_signal;
 
 #[derive(Args)]

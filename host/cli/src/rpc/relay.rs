@@ -42,7 +42,19 @@ pub struct Relay {
 impl Relay {
     pub fn new(outbox: Outbox, run_id: String, resume: Vec<JournalEntry>, stop: CancellationToken) -> Self {
         let kept = resume.into_iter().map(|entry| (entry.seq, entry)).collect();
-        Self { outbox, stop, run_id, own_id: None, phase: None, calls: Vec::new(), kept, reused: 0, waiting: HashMap::new(), requests: 0, results: HashMap::new() }
+        Self {
+            outbox,
+            stop,
+            run_id,
+            own_id: None,
+            phase: None,
+            calls: Vec::new(),
+            kept,
+            reused: 0,
+            waiting: HashMap::new(),
+            requests: 0,
+            results: HashMap::new(),
+        }
     }
 
     pub fn forward(&mut self, entries: &[Entry]) {
@@ -73,7 +85,9 @@ impl Relay {
 
     pub fn ask(&mut self, ask: Ask) {
         let Attempt { call, number, options, .. } = &ask.attempt;
-        if let Some(kept) = self.kept.remove(&call.seq) && call.seq.0 < self.reused {
+        if let Some(kept) = self.kept.remove(&call.seq)
+            && call.seq.0 < self.reused
+        {
             let note = Note::Notice("the host's `resume` list answers the first calls, at no cost".into());
             _ = ask.notes.send((call.seq, note));
             return self.conclude(ask, kept.result, false);
@@ -207,7 +221,9 @@ impl Relay {
 /// `meta` with the field names that scripts use.
 fn as_written(meta: &Meta) -> Value {
     let mut written = json!(Meta { when_to_use: None, ..meta.clone() });
-    if let Some(when) = &meta.when_to_use { written["whenToUse"] = json!(when); }
+    if let Some(when) = &meta.when_to_use {
+        written["whenToUse"] = json!(when);
+    }
     written
 }
 

@@ -33,7 +33,13 @@ impl RunningAttempts {
         self.tasks.is_empty()
     }
 
-    pub fn spawn(&mut self, attempt: Attempt, slot: Permit, executor: Arc<dyn Executor>, scheduler: Arc<dyn Scheduler>) {
+    pub fn spawn(
+        &mut self,
+        attempt: Attempt,
+        slot: Permit,
+        executor: Arc<dyn Executor>,
+        scheduler: Arc<dyn Scheduler>,
+    ) {
         let (link, _) = self.channel.get_or_insert_with(|| {
             let (notes, inbox) = mpsc::unbounded_channel();
             (Link { stop: self.stop.clone(), notes }, inbox)

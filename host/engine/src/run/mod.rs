@@ -29,7 +29,7 @@ pub(crate) use self::journal_writer::{Destination, JournalWriter};
 use crate::guest::Guest;
 use crate::library::Children;
 use crate::subscription::Publisher;
-use crate::{Engine, Error, Executor, Permit, now};
+use crate::{Engine, Error, Executor, Permit};
 
 /// The longest that a record stays unflushed to share a flush: an answer with its turn, a message with its answer.
 const FLUSH_DELAY: Duration = Duration::from_millis(20);
@@ -216,7 +216,7 @@ impl Run {
 
     /// Tells the machine all that has happened.
     fn take_in(&mut self, updates: Updates, signals: Vec<Signal>) -> Result<(), Error> {
-        self.machine.ledger.set_clock(now());
+        self.machine.ledger.set_clock(self.engine.scheduler.now());
         for (seq, note) in updates.notes {
             match note {
                 Note::Said { message, usage, saved } => {
@@ -326,7 +326,7 @@ impl Run {
                 turn.await
             }
         };
-        self.machine.ledger.set_clock(now());
+        self.machine.ledger.set_clock(self.engine.scheduler.now());
         self.machine.ledger.turn(turn?);
         Ok(())
     }
@@ -340,7 +340,7 @@ impl Run {
         let (mut guest, replay) = Box::pin(self.engine.rebuild(&Sealed::current(), &input, &journal)).await?;
         guest.busy = began.elapsed();
         self.guest = Some(guest);
-        self.machine.ledger.set_clock(now());
+        self.machine.ledger.set_clock(self.engine.scheduler.now());
         self.machine.ledger.catch_up(replay);
         Ok(())
     }

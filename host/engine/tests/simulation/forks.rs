@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use wfx_core::{Call, Options, Record, Reuse, Seq};
+use wfx_core::{Call, Options, Record, Seq};
+use wfx_engine::Request;
 
 use crate::flow::{Flow, Scripts};
 use crate::seeds;
@@ -12,9 +13,10 @@ use crate::world::{Run, World, assert_nothing_is_repeated, history};
 /// was given to the same request, under the same definition and session, by work that began after every answer that
 /// the call has waited for.
 fn assert_fresh(world: &World, run: &Run) {
+    let facts = &world.events.lock().facts;
     let (state, mut used) = (run.state(), HashSet::new());
     for (call, answer) in state.calls.iter().filter_map(|call| Some((call, call.answer()?.to_text()))) {
-        let (fact, name) = (&world.facts[&answer], format!("{answer} for call {}", call.seq()));
+        let (fact, name) = (&facts[&answer], format!("{answer} for call {}", call.seq()));
         let request = |call| Options { retry_safe: false, ..Options::of(call).unwrap() };
         assert_eq!((&fact.call.prompt, request(&fact.call)), (&call.issued.prompt, request(&call.issued)), "{name}");
         if request(&call.issued).agent_type.as_deref() == Some("defined") {
@@ -22,7 +24,7 @@ fn assert_fresh(world: &World, run: &Run) {
         }
         assert_eq!(fact.history, history(&state, call), "{name}");
         for awaited in call.issued.label.iter().flat_map(|label| label.split_whitespace()) {
-            assert!(world.facts[awaited].ended < fact.began, "{name} is older than {awaited}, which it follows");
+            assert!(facts[awaited].ended < fact.began, "{name} is older than {awaited}, which it follows");
         }
         assert!(used.insert(answer), "{name} is used twice");
     }
@@ -32,29 +34,32 @@ fn answers(run: &Run) -> Vec<Option<String>> {
     run.state().calls.iter().map(|call| call.answer().map(ToString::to_string)).collect()
 }
 
-#[tokio::test]
-async fn random_edits_and_forks_of_forks_reuse_nothing_stale() {
+#[test]
+fn random_edits_and_forks_of_forks_reuse_nothing_stale() {
     let (mut forks, mut reused, mut total) = (0, 0, 0);
     for seed in seeds(60) {
         let mut world = World::new(seed);
         let flow = Flow::random(&mut world.rng);
-        let run = world.exec(flow.scripts(), seed % 4 > 0).await;
+        let run = world.exec(flow.scripts(), seed % 4 > 0);
         let mut family = vec![(flow, run)];
         for _ in 0..4 {
             let (flow, old) = &family[family.len().saturating_sub(world.rng.usize(1..3))];
             let (mut flow, state) = (flow.clone(), old.state());
-            let mut reuse = Reuse { keep_failures: state.ended.is_none() || world.rng.bool(), ..Reuse::default() };
+            let keep_failures = world.rng.bool();
+            let mut redo = None;
             match world.rng.u32(..8) {
                 0 => world.definition += 1,
-                1 => reuse.redo.extend(world.rng.choice(&state.calls).map(Call::seq)),
+                1 => redo = world.rng.choice(&state.calls).map(Call::seq),
                 _ => (0..world.rng.u32(1..3)).for_each(|_| flow.edit(&mut world.rng)),
             }
             let finishes = world.rng.u32(..4) > 0;
-            let (run, preview) = world.fork(old, flow.scripts(), &reuse, finishes).await;
+            let request =
+                Request { keep_failures, redo: redo.iter().map(Seq::to_string).collect(), ..Request::default() };
+            let (run, preview) = world.fork(old, flow.scripts(), request, finishes);
             assert_fresh(&world, &run);
             assert_nothing_is_repeated(&run);
-            run.replay().await;
-            for redone in reuse.redo.iter().filter_map(|&seq| state.call(seq).answer()) {
+            world.assert_audit_holds(&run);
+            if let Some(redone) = redo.and_then(|seq| state.call(seq).answer()) {
                 assert!(!answers(&run).contains(&Some(redone.to_string())), "--redo is ignored");
             }
             forks += 1;
@@ -67,15 +72,15 @@ async fn random_edits_and_forks_of_forks_reuse_nothing_stale() {
     assert!(reused * 3 > total, "too little is reused for the test to mean much: {reused} of {total}");
 }
 
-#[tokio::test]
-async fn an_unedited_fork_that_keeps_failures_dispatches_nothing_and_ends_the_same() {
+#[test]
+fn an_unedited_fork_that_keeps_failures_dispatches_nothing_and_ends_the_same() {
     for seed in seeds(50) {
         let mut world = World::new(seed);
         let flow = Flow::random(&mut world.rng);
-        let mut old = world.exec(flow.scripts(), true).await;
-        for any_context in [false, true] {
-            let reuse = Reuse { keep_failures: true, any_context, ..Reuse::default() };
-            let (run, preview) = world.fork(&old, flow.scripts(), &reuse, true).await;
+        let mut old = world.exec(flow.scripts(), true);
+        for _ in 0..2 {
+            let request = Request { keep_failures: true, ..Request::default() };
+            let (run, preview) = world.fork(&old, flow.scripts(), request, true);
             assert!(preview.finishes && preview.left_out.is_empty(), "{preview:?}");
             assert_eq!((run.state().ended, answers(&run)), (old.state().ended, answers(&old)));
             old = run;
@@ -83,14 +88,13 @@ async fn an_unedited_fork_that_keeps_failures_dispatches_nothing_and_ends_the_sa
     }
 }
 
-#[tokio::test]
-async fn an_unedited_fork_of_an_unfinished_run_keeps_every_answer_and_every_doubt() {
+#[test]
+fn an_unedited_fork_of_an_unfinished_run_keeps_every_answer_and_every_doubt() {
     for seed in seeds(50) {
         let mut world = World::new(seed);
         let flow = Flow::random(&mut world.rng);
-        let old = world.exec(flow.scripts(), false).await;
-        let reuse = Reuse { keep_failures: true, ..Reuse::default() };
-        let (run, _) = world.fork(&old, flow.scripts(), &reuse, true).await;
+        let old = world.exec(flow.scripts(), false);
+        let (run, _) = world.fork(&old, flow.scripts(), Request::default(), true);
         assert_nothing_is_repeated(&run);
         let (old, new) = (old.state(), run.state());
         for (old, new) in old.calls.iter().map(|call| (call, new.call(call.seq()))) {
@@ -100,8 +104,8 @@ async fn an_unedited_fork_of_an_unfinished_run_keeps_every_answer_and_every_doub
     }
 }
 
-#[tokio::test]
-async fn editing_one_prompt_of_a_20_by_3_pipeline_reuses_95_percent() {
+#[test]
+fn editing_one_prompt_of_a_20_by_3_pipeline_reuses_95_percent() {
     let scripts = |edited: &str| {
         let main = format!(
             "const stage = (n) => (_, item) => agent(`${{item}}.${{n}}` + (`${{item}}.${{n}}` === '{edited}' ? '!' : ''))
@@ -114,8 +118,8 @@ async fn editing_one_prompt_of_a_20_by_3_pipeline_reuses_95_percent() {
         let mut world = World::new(seed);
         world.troubled = false;
         let (item, stage) = (world.rng.u32(..20), seed % 3);
-        let old = world.exec(scripts(""), true).await;
-        let (run, _) = world.fork(&old, scripts(&format!("{item}.{stage}")), &Reuse::default(), true).await;
+        let old = world.exec(scripts(""), true);
+        let (run, _) = world.fork(&old, scripts(&format!("{item}.{stage}")), Request::default(), true);
         let state = run.state();
         let live = run.journal.iter().filter_map(|entry| match &entry.record {
             Record::Started(started) if started.origin.is_none() => Some(started.seq),

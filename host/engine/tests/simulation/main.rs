@@ -1,4 +1,4 @@
-//! Seeded simulation: random workflows in the real sandbox, driven through the core with no IO and no real time.
+//! Seeded simulation: random workflows in the real engine, sandbox and store, with made-up agents and no real time.
 //!
 //! `WFX_SEEDS=N` tries N seeds in each test. A failure prints its seed and its script.
 

@@ -19,11 +19,11 @@ struct Report<'a> {
 }
 
 pub struct Rendered {
- pub html: String,
- /// The audit whose verdict the page shows.
- pub audit: Audit,
- /// How many calls' transcripts were left out.
- pub omitted: usize,
+    pub html: String,
+    /// The audit whose verdict the page shows.
+    pub audit: Audit,
+    /// How many calls' transcripts were left out.
+    pub omitted: usize,
 }
 
 pub async fn report(engine: &Engine, id: &RunId) -> Result<Rendered, Error> {

@@ -185,7 +185,9 @@ async fn respond(
         return Ok(Json(caller.advise(submitted.summary)));
     }
     match app.closing.run_until_cancelled(events.next()).await {
-        Some(Some(Ok(Event::Rested(summary)))) if summary.status != Status::Running => Ok(Json(caller.advise(*summary))),
+        Some(Some(Ok(Event::Rested(summary)))) if summary.status != Status::Running => {
+            Ok(Json(caller.advise(*summary)))
+        }
         _ => at_rest(app, caller, &submitted.summary.run_id).await,
     }
 }

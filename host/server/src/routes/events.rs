@@ -65,7 +65,10 @@ impl EventStream {
             let text = match event?.ok()? {
                 Event::Records(records) => {
                     let seen = self.seen;
-                    caller.run_blocking(|_| async move { encode(&records, seen).map_err(Problem::internal) }).await.ok()?
+                    caller
+                        .run_blocking(|_| async move { encode(&records, seen).map_err(Problem::internal) })
+                        .await
+                        .ok()?
                 }
                 Event::Rested(summary) => {
                     let mut text = b"event: summary\n".to_vec();

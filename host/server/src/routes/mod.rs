@@ -12,15 +12,15 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
+use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, Ref, Response};
-use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::app::{Access, App};
-use crate::problem::{Problem, ProblemBody};
 use crate::panel;
+use crate::problem::{Problem, ProblemBody};
 
 #[derive(OpenApi)]
 #[openapi(

@@ -13,8 +13,8 @@ use wfx_engine::{Error, Saved, Source};
 
 use crate::app::Auth;
 use crate::caller::Caller;
-use crate::problem::Problem;
 use crate::extract::Named;
+use crate::problem::Problem;
 use crate::tenant::is_name;
 
 const SAVED: &str = ".claude/workflows";
@@ -74,7 +74,9 @@ pub(super) async fn caller(auth: Auth) -> Result<Json<Value>, Problem> {
         json!({ "name": account.name, "quotas": tenant.config, "used": used })
     });
     let key = auth.engine.installation.signer()?;
-    Ok(Json(json!({ "tenant": tenant, "models": auth.models(), "grants": auth.engine.policy.reach.grants, "key": key })))
+    Ok(Json(
+        json!({ "tenant": tenant, "models": auth.models(), "grants": auth.engine.policy.reach.grants, "key": key }),
+    ))
 }
 
 /// A tenant's agents may have left links in its workspace, so nothing here follows one out of it.

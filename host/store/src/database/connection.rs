@@ -82,4 +82,3 @@ impl Database {
         self.rows::<0>(sql, params).await.map(drop)
     }
 }
-

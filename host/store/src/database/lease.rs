@@ -130,9 +130,9 @@ impl Lease {
             let ends = *self.ends.lock();
             match timeout_at(ends, renew).await {
                 Ok((asked, Ok(Some(_)))) => {
-*self.ends.lock() = asked + self.term;
-pause = self.term / 4;
-}
+                    *self.ends.lock() = asked + self.term;
+                    pause = self.term / 4;
+                }
                 Ok((_, Err(_))) => pause = RETRY,
                 _ => return self.lost.cancel(),
             }

@@ -175,7 +175,8 @@ impl Postgres {
         let named: (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = named.collect();
         let messages = appends.iter().flat_map(|append| {
             let lines = append.transcript_lines.iter();
-            lines.map(|line| (append.id.as_str(), line.transcript.to_string(), line.offset as i64, line.text.as_bytes()))
+            lines
+                .map(|line| (append.id.as_str(), line.transcript.to_string(), line.offset as i64, line.text.as_bytes()))
         });
         let messages: (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = messages.collect();
         let query = sqlx::query(APPEND)
@@ -191,7 +192,14 @@ impl Postgres {
             .bind(runs)
             .bind(names)
             .bind(contents)
-.bind(named.0).bind(named.1).bind(named.2).bind(named.3).bind(messages.0).bind(messages.1).bind(messages.2).bind(messages.3);
+            .bind(named.0)
+            .bind(named.1)
+            .bind(named.2)
+            .bind(named.3)
+            .bind(messages.0)
+            .bind(messages.1)
+            .bind(messages.2)
+            .bind(messages.3);
         let rows = fetch(&self.writers, kept, query).await?;
         let allowed = rows.iter().map(|row| row.try_get(0)).collect::<Result<HashSet<&str>, _>>()?;
         Ok(column(appends, |append| allowed.contains(append.id.as_str())))

@@ -69,7 +69,10 @@ impl Lease {
 
     /// A run that is let go before it comes to rest is back in the queue.
     pub(super) fn release(self: &Arc<Self>, id: &RunId, fence: i64) {
-        self.retry_in_background("UPDATE runs SET owner = NULL WHERE id = $1 AND fence = $2", [id.into(), fence.into()]);
+        self.retry_in_background(
+            "UPDATE runs SET owner = NULL WHERE id = $1 AND fence = $2",
+            [id.into(), fence.into()],
+        );
     }
 }
 

@@ -63,7 +63,17 @@ struct Hold {
 
 impl TenantRuns {
     pub fn new(lease: Arc<Lease>, tenant: &str, bytes: Arc<AtomicI64>) -> Self {
-        Self { lease, tenant: tenant.into(), bytes, statements: Semaphore::new(STATEMENTS).into(), large_appends: Semaphore::new(1).into(), latest_id: Arc::default(), idempotency: None, claim: None, stays_at_rest: false }
+        Self {
+            lease,
+            tenant: tenant.into(),
+            bytes,
+            statements: Semaphore::new(STATEMENTS).into(),
+            large_appends: Semaphore::new(1).into(),
+            latest_id: Arc::default(),
+            idempotency: None,
+            claim: None,
+            stays_at_rest: false,
+        }
     }
 
     /// A store that can open the run of `claim`. No other can open a run that is in the queue.
@@ -118,7 +128,7 @@ impl TenantRuns {
             (1, true) => {
                 let mut hold = self.hold(id)?;
                 hold.fence = fence;
- hold.owned = true;
+                hold.owned = true;
                 if stop == 1 {
                     hold.mailbox.post(Signal::Stop);
                 }
@@ -132,7 +142,7 @@ impl TenantRuns {
     async fn take_resting(&self, id: &RunId) -> Result<Hold, Error> {
         let mut hold = self.hold(id)?;
         hold.fence = new_fence()?;
- hold.owned = true;
+        hold.owned = true;
         let sql = "UPDATE runs SET owner = $1, fence = $3, stop = 0, decision = NULL WHERE id = $2 AND active = 0 \
                    AND (owner = $1 OR (owner IN (SELECT id FROM alive)) IS NOT TRUE) RETURNING id";
         let taken = self.rows::<1>(sql, [(*self.lease.owner).into(), id.into(), hold.fence.into()]).await?;
