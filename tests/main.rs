@@ -7,4 +7,5 @@ mod graph;
 mod panel;
 mod resume;
 mod server;
+mod structure;
 mod support;

@@ -244,3 +244,17 @@ fn a_key_in_a_command_is_in_neither_the_journal_nor_the_report() {
         assert_eq!(result(project.resume(&["--max-calls", "2", "--agent", &agent])), "b");
     }
 }
+
+#[test]
+fn a_mark_that_a_resume_replays_is_not_written_to_a_file() {
+    let project = crate::support::Project::new();
+    let script = "const output = await agent('Say it.')
+        await agent('Copy it?', { agentType: 'human' })
+        return tool('Write', { file_path: 'copy', content: output }).catch((error) => error.message)";
+    project.write("flow.js", script);
+    let wfx = |args: &[&str]| crate::support::Running::of(project.command(args).env("CI_TOKEN", KEY)).finish();
+    wfx(&["exec", "flow.js", "--agent", "command:echo K=$CI_TOKEN", "--allow", "write"]).exits(4);
+    wfx(&["answer", "latest", "1", "yes"]).exits(0);
+    wfx(&["resume", "latest"]).exits(0).says("stands for a credential");
+    assert_eq!(project.read("copy"), "");
+}

@@ -56,7 +56,8 @@ async function besideAHostileTenant() {
 }
 
 /** The memory that each of 10,000 runs adds, while it waits for a timer after one call. */
-async function perWaitingRun(sandboxes) {
+async function perWaitingRun() {
+  const sandboxes = 200
   const server = await serve({ flags: ['--sandboxes', `${sandboxes}`, '--memory', '16384'] })
   // One tenant may have only half of the pool.
   const tenants = ['a', 'b'].map((name) => server.tenant(name, '--runs', '20000', '--sandboxes', `${sandboxes}`))
@@ -70,8 +71,7 @@ async function perWaitingRun(sandboxes) {
   await load(wait, { width: 16, most: 10_000 })
   await sleep(4000)
   assert.equal(await server.metric('wfx_runs_held'), 10_300)
-  const resident = await server.metric('wfx_sandboxes')
-  assert(sandboxes > 10_300 ? resident === 10_300 : resident <= sandboxes)
+  assert.equal(await server.metric('wfx_sandboxes'), 0)
   const each = (memory() - before) / 10_000
   await server.stop()
   return each
@@ -80,6 +80,5 @@ async function perWaitingRun(sandboxes) {
 export async function* rows() {
   yield* compare(await measureWfx(), 'Restate', await restate())
   yield row('A one-call run beside a hostile tenant', await besideAHostileTenant())
-  yield row('Each of 10,000 waiting runs, resident', await perWaitingRun(10_400), { unit: 'KiB' })
-  yield row('Each of 10,000 waiting runs, evicted', await perWaitingRun(200), { unit: 'KiB' })
+  yield row('Each of 10,000 waiting runs', await perWaitingRun(), { unit: 'KiB' })
 }

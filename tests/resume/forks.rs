@@ -160,7 +160,10 @@ fn a_dry_run_explains_each_call_and_changes_nothing() {
     let preview = project.resume(&flags[2..]).exits(0).json();
     let why = [(true, "unchanged"), (false, "it failed"), (false, "it is new or edited"), (false, "--redo names it")];
     assert_eq!(reasons(&preview), why);
-    assert_eq!(preview["left_out"][1], json!({ "seq": 2, "title": "old", "changed_files": true }));
+    assert_eq!(
+        preview["left_out"][1],
+        json!({ "seq": 2, "title": "old", "changed_files": true, "why": "it is edited or gone, or comes after a call that runs again" })
+    );
     assert!(files(&project.dir()) == before);
 }
 

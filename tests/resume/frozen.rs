@@ -13,7 +13,7 @@ use crate::support::model::{Model, Reply};
 const WORKSPACE: &str = "/tmp/example";
 /// The public key of the seed `01` × 32.
 const KEY: &str = "8a88e3dd7409f195fd52db2d3cba5d72ca6709bf1d94121bf3748801b40f6f5c";
-const RUNS: [(&str, i32); 4] = [("degraded", 0), ("forked", 0), ("failed", 0), ("suspended", 4)];
+const RUNS: [(&str, i32); 5] = [("degraded", 0), ("forked", 0), ("reused", 0), ("failed", 0), ("suspended", 4)];
 const REVIEW: &str = "export const meta = { name: 'review', description: 'Review a file', phases: [{ title: 'Read' }] }
 
 phase('Read')
@@ -49,7 +49,7 @@ fn freeze() {
     project
         .write(project.home().join(".local/share/wfx/signing.key"), "01".repeat(32))
         .write(workspace.join("review.js"), REVIEW)
-        .write(workspace.join("notes.txt"), "Nothing to report.\n")
+        .write(workspace.join("notes.txt"), "Nothing to report.\n".repeat(500))
         .write(workspace.join("throw.js"), "await agent('Anything.')\nthrow new Error('it went wrong')\n")
         .write(workspace.join(".claude/workflows/count.js"), "return (await agent('Count.')).length\n");
     let wfx = |args: &[&str], exit| {
@@ -70,6 +70,7 @@ fn freeze() {
     wfx(&["resume", "latest"], 4);
     wfx(&["answer", "latest", "ask", "false"], 0);
     keep("forked", wfx(&["resume", "latest"], 3));
+    keep("reused", wfx(&["resume", "latest", "--keep-failures"], 3));
     keep("failed", wfx(&["exec", "throw.js", "--agent", "simulate"], 1));
     fs::remove_dir_all(workspace).unwrap();
 }

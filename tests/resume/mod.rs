@@ -1,6 +1,7 @@
 //! Resuming, answering, auditing and comparing runs.
 
 mod again;
+mod approvals;
 mod audit;
 mod control;
 mod crashes;
@@ -8,9 +9,11 @@ mod damage;
 mod endings;
 mod forks;
 mod frozen;
+mod live;
 mod released;
 mod review;
 mod tampering;
+mod transcripts;
 mod trust;
 mod verifier;
 
@@ -58,6 +61,11 @@ fn hanging(project: &Project, script: &str, flags: &[&str]) -> Running {
 
 fn resume_edited(project: &Project, script: &str, flags: &[&str]) -> Output {
     project.write("flow.js", script).resume(&[&["--script", "flow.js"], flags].concat())
+}
+
+fn own_key(project: &Project) -> ed25519_dalek::SigningKey {
+    let seed = hex::decode(project.read(project.home().join(".local/share/wfx/signing.key")).trim()).unwrap();
+    seed[..].try_into().unwrap()
 }
 
 fn latest(project: &Project) -> PathBuf {

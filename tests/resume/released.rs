@@ -50,7 +50,25 @@ fn a_run_that_waits_for_a_person_is_answered_and_finished() {
     project.wfx(&["answer", "latest", "ask", "go"]).exits(0);
     let answered = project.wfx(&["replay", "latest", "--json"]).exits(4).json();
     assert_eq!(answered["audit"]["finding"], Value::Null);
-    assert_eq!(resume_on(&model, &project, &[])["result"], json!(["It ships on Friday.", "One step.", "go", "Done."]));
+    let done = resume_on(&model, &project, &[]);
+    assert_eq!(done["result"], json!(["It ships on Friday.", "One step.", "go", "Done."]));
+    assert_eq!(id(&done), id(&answered), "it goes on under the new runtime with its own id");
     assert!(model.requests().len() == 1 && model.last().has("Ship on Friday."));
-    project.wfx(&["replay", "latest"]).exits(0);
+    verifier::verify(&files(&latest(&project)));
+    project.wfx(&["export", "latest", "-o", "run.wfx"]).exits(0);
+    for run in ["latest", "run.wfx"] {
+        assert_eq!(project.wfx(&["replay", run, "--json"]).exits(0).json()["audit"]["notes"], json!([]));
+    }
+}
+
+#[test]
+fn a_run_whose_script_does_something_else_under_the_new_runtime_is_forked() {
+    let (project, model) = (project_with("waiting"), Model::script([Reply::text("Done.")]));
+    let run = latest(&project);
+    let mut records = verifier::parse(&project.read(run.join(JOURNAL)));
+    records.insert(3, json!({ "type": "log", "text": "only the old runtime says this", "at": 0 }));
+    project.write(run.join(JOURNAL), verifier::rechain(&records, Some(&own_key(&project))));
+    project.wfx(&["answer", "latest", "ask", "go"]).exits(0);
+    let done = resume_on(&model, &project, &[]);
+    assert!(run.ends_with(done["forked_from"].as_str().unwrap()) && model.requests().len() == 1);
 }

@@ -82,8 +82,7 @@ fn the_documented_format_is_the_one_that_wfx_writes_and_reads() {
     bundle.unpack(project.dir().join("unpacked")).unwrap();
     verify(&files(&project.dir().join("unpacked")));
 
-    let seed = hex::decode(project.read(project.home().join(".local/share/wfx/signing.key")).trim()).unwrap();
-    assert_eq!(rechain(&parse(&journal), Some(&SigningKey::try_from(&seed[..]).unwrap())), journal);
+    assert_eq!(rechain(&parse(&journal), Some(&own_key(&project))), journal);
 }
 
 #[test]

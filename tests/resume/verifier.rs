@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 pub type Files = BTreeMap<PathBuf, Vec<u8>>;
 
-const SIGNED: [&str; 4] = ["opened", "decided", "paused", "ended"];
+const SIGNED: [&str; 5] = ["opened", "decided", "checkpoint", "paused", "ended"];
 const SIGNATURE: &str = r#","signature":""#;
 
 pub fn hash(bytes: impl AsRef<[u8]>) -> String {
@@ -57,6 +57,11 @@ pub fn verify(files: &Files) -> Vec<Value> {
                 assert_eq!(hash(blob), name);
                 *field = serde_json::from_slice(blob).unwrap();
             }
+        }
+        if record["type"] == "transcript_closed" {
+            let name = format!("transcripts/{}-{}.jsonl", record["seq"], record["attempt"]);
+            let length = record["transcript"]["bytes"].as_u64().unwrap() as usize;
+            assert_eq!(record["transcript"]["hash"], hash(&files[Path::new(&name)][..length]));
         }
     }
     let ended = records.last().unwrap();

@@ -77,7 +77,7 @@ pub fn a_run_is_stopped_answered_resumed_forked_audited_and_deleted(site: &Site)
     let yes = json!({"call": "ask", "value": "yes"});
     site.wait_until_asked("hold", 1);
     alice.post(&to("resume"), json!({})).is(409, "is running");
-    alice.post(&to("answer"), yes.clone()).is(409, "is running");
+    alice.post(&to("answer"), json!({"call": 1, "value": "x"})).is(422, "waits for nobody");
     alice.send("DELETE", &run, "").is(409, "is running");
     assert_eq!(alice.post(&to("stop"), json!({})).ok()["status"], "stopped");
 
@@ -119,4 +119,40 @@ pub fn saved_workflows_run_by_name_and_as_children(site: &Site) {
     assert_eq!(result_of(alice.run("return await workflow('double', 5)")), 10);
     alice.send("DELETE", "/v1/workflows/double.js", "").is(204, "");
     alice.post("/v1/runs", json!({"name": "double"})).is(404, "double");
+}
+
+pub fn a_live_run_takes_an_answer(site: &Site) {
+    let (_server, alice) = site.serve_one(&[]);
+    let run = alice.start("return Promise.all([agent('?', {agentType: 'human'}).then(agent), agent('hold')])");
+    site.wait_until_asked("hold", 1);
+    assert_eq!(alice.post(&format!("{run}/answer"), json!({"call": 0, "value": "yes"})).ok()["status"], "running");
+    site.wait_until_asked("yes", 1);
+    site.release("hold");
+    assert_eq!(result_of(alice.at_rest(&run)), json!(["re: yes", "re: hold"]));
+    alice.passes_audit(&run);
+}
+
+pub fn forks_share_a_transcript_until_the_last_is_deleted(site: &Site) {
+    let (server, alice) = site.serve_one(&[]);
+    site.project.write("data/tenants/alice/long.txt", "A line of a long file.\n".repeat(1000));
+    let stored = || alice.get("/v1/me")["tenant"]["used"]["storage"].as_i64().unwrap();
+    let script = "return (await agent('read long.txt')).length";
+    let first = path_of(&alice.run(script));
+    let transcript = alice.send("GET", &format!("{first}/transcripts/0-1.jsonl"), "").text();
+    assert!(transcript.contains("A line of a long file."));
+    let before = stored();
+    let fork = path_of(&alice.resume(&first, json!({"script": format!("{script} + 1")})));
+    assert!(stored() - before < before - transcript.len() as i64 + 2000);
+
+    alice.send("DELETE", &first, "").is(204, "");
+    alice.passes_audit(&fork);
+    alice.send("GET", &format!("{fork}/calls/0"), "").is(200, "A line of a long file.");
+    let token = site.wfx(&["tenant", "token", "alice"]).exits(0).stdout;
+    let mut export = site.project.command(&["export", "latest", "-o", "run.wfx", "--server"]);
+    crate::support::Running::of(export.arg(format!("http://{}", server.address)).env("WFX_TOKEN", token))
+        .finish()
+        .exits(0);
+    site.project.wfx(&["replay", "run.wfx"]).exits(0);
+    alice.send("DELETE", &fork, "").is(204, "");
+    crate::support::wait_for("the storage to be given back", || stored() == 0);
 }

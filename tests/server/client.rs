@@ -48,12 +48,11 @@ pub fn the_run_commands_work_on_a_server(site: &Site) {
     assert_eq!(wfx(&["prune", "--keep", "1", "--json"]).exits(0).json()["deleted"], json!([first]));
     assert!(project.runs().is_empty());
 
+    let streams = server.said("/events").len();
     let cut_off = spawn(&token, &["exec", "held.js"]);
     site.wait_until_asked("hold", 3);
     let newest = server.caller(&token).get("/v1/runs")["runs"][0]["run_id"].take();
-    let looks = || server.said("/live").len();
-    let before = looks();
-    wait_for("the client to follow its run", || looks() > before);
+    wait_for("the client to follow its run", || server.said("/events").len() > streams);
     drop(server);
     cut_off.finish().exits(2).says(&format!("wfx watch {}", newest.as_str().unwrap()));
 }

@@ -35,7 +35,11 @@ pub fn no_route_tells_a_stranger_anything(site: &Site) {
             _ => "",
         };
         let ask = |caller: &Caller, run: &str| {
-            let path = route.replace("/v1/runs/{id}", run).replace("{call}", "0").replace("{file}", "plan.js");
+            let path = route
+                .replace("/v1/runs/{id}", run)
+                .replace("{call}", "0")
+                .replace("{file}", "plan.js")
+                .replace("{name}", "0-1.jsonl");
             assert!(!path.contains('{'), "give {path} its parameters");
             caller.send(&method, &path, body)
         };

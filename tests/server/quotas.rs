@@ -75,3 +75,13 @@ pub fn a_resume_keeps_nothing_that_the_operator_took_away(site: &Site) {
     assert_eq!(json!([fork["reason"], request.body["model"]]), json!(["call_cap", "medium"]));
     assert!(!request.tools().contains(&"Write"));
 }
+
+pub fn a_tenant_is_advised_only_what_it_can_do(site: &Site) {
+    let (_server, alice) = site.serve_one(&["--calls-per-run", "1"]);
+    for script in ["await agent('one'); await agent('two')", "await agent('edit', {allowedTools: ['Write']})"] {
+        let run = alice.run(script);
+        let advice = run["error"].as_str().unwrap();
+        assert!(advice.contains("operator") && !advice.contains("--"), "{advice}");
+        assert_eq!(run["pause"]["needs"], json!({}));
+    }
+}

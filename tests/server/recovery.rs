@@ -106,15 +106,51 @@ pub fn a_takeover_under_new_limits_forks_once(site: &Site) {
     assert_eq!(site.prompts(), ["first", "hold", "hold", "last"]);
 
     // Going on with the old run would pay for the fork's calls again.
-    let answered = alice.post(&format!("{old}/answer"), json!({"call": 1, "retry": true})).ok();
+    alice.post(&format!("{old}/answer"), json!({"call": 1, "retry": true})).is(422, "went on as run");
     assert!(!alice.is_live(&old));
     assert_eq!(alice.post(&format!("{old}/replay"), json!({})).ok()["audit"]["finding"], json!(null));
     let runs = alice.get("/v1/runs")["runs"].take();
     assert_eq!(runs.as_array().unwrap().len(), 2);
-    for view in [&answered, &runs[1], &alice.get(&format!("{old}/details"))] {
-        assert_eq!(view["error"], why);
+    for view in [&runs[1], &alice.get(&format!("{old}/details"))] {
+        assert_eq!((&view["error"], view["continued_as"].as_str()), (&why, fork.strip_prefix("/v1/runs/")));
     }
     let mut status = site.project.command(&["status", &old["/v1/runs/".len()..], "--server"]);
     let status = Running::of(status.arg(format!("http://{}", server.address)).env("WFX_TOKEN", &token));
     status.finish().exits(0).says("went on as run");
+}
+
+pub fn a_shutdown_does_not_let_a_timeout_beat_the_call_that_it_held_back(site: &Site) {
+    let script = "const work = agent('hold first').then(() => agent('second'))
+        const timeout = agent('hold the timer').then(() => new Promise((go) => setTimeout(go, 3000, 'too slow')))
+        agent('hold the server')
+        return Promise.race([work, timeout])";
+    let (token, mut server) = (site.tenant("alice", &[]), site.serve(&["--grace", "600000"]));
+    let run = server.caller(&token).start(script);
+    site.wait_until_asked("hold", 3);
+    server.signal(Signal::TERM);
+    wait_for("the shutdown to begin", || !server.said("shutting down").is_empty());
+    site.release("hold first");
+    site.release("hold the timer");
+    // The timer comes due while the last call keeps the old server alive.
+    std::thread::sleep(std::time::Duration::from_millis(3500));
+    site.release("hold");
+    server.ends_well();
+    let server = site.serve(&[]);
+    assert_eq!(result_of(server.caller(&token).at_rest(&run)), "re: second");
+}
+
+pub fn a_timer_keeps_its_deadline_through_restarts(site: &Site) {
+    let (token, mut server) = (site.tenant("alice", &[]), site.serve(&[]));
+    let run = server.caller(&token).start("return new Promise((go) => setTimeout(go, 4000, 'rang'))");
+    // No server lives as long as the timer.
+    for _ in 0..10 {
+        std::thread::sleep(std::time::Duration::from_millis(1200));
+        if server.caller(&token).get(&run)["result"] == "rang" {
+            return;
+        }
+        server.signal(Signal::TERM);
+        server.ends_well();
+        server = site.serve(&[]);
+    }
+    panic!("the timer never fired");
 }

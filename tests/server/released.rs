@@ -27,7 +27,8 @@ fn runs_open_pass_their_audits_and_go_on(site: &Site) {
 
     alice.post(&format!("{waiting}/answer"), json!({"call": "ask", "value": "go"})).ok();
     let done = alice.resume(&waiting, json!({}));
-    alice.passes_audit(&path_of(&done));
+    assert_eq!(path_of(&done), waiting);
+    alice.passes_audit(&waiting);
     assert_eq!(result_of(done)[0], "It ships on Friday.");
     assert!(site.model.requests().len() == 1 && site.model.last().has("They said go."));
 }

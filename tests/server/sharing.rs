@@ -42,15 +42,13 @@ pub fn waiting_runs_are_evicted_under_memory_pressure(site: &Site) {
     assert_eq!((result_of(alice.at_rest(&run)), site.prompts().len()), (json!("re: first, re: hold"), 2));
 }
 
-pub fn a_run_that_waits_long_enough_to_be_shrunk_goes_on_where_it_was(site: &Site) {
-    let server = site.serve(&[]);
-    let alice = server.caller(&site.tenant("alice", &[]));
-    let run = alice.start(
-        "const answers = new Map([['a', await agent('first')]])
-         await new Promise((go) => setTimeout(go, 1500))
-         return [...answers.set('b', await agent('second')).values()].join()",
-    );
-    assert_eq!(result_of(alice.at_rest(&run)), json!("re: first,re: second"));
+pub fn a_run_that_waits_long_is_evicted_and_goes_on_where_it_was(site: &Site) {
+    let (server, alice) = site.serve_one(&[]);
+    let run = alice.start(REMEMBERS);
+    site.wait_until_asked("hold", 1);
+    wait_for("the eviction", || server.metric("wfx_sandboxes") == 0);
+    site.release("hold");
+    assert_eq!(result_of(alice.at_rest(&run)), json!("re: first, re: hold"));
     alice.passes_audit(&run);
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::transcript::LineContent;
 use crate::{
     CallId, ChildLoaded, Cost, Decided, Decision, Ending, Entry, Fault, FaultKind, Faulted, Header, Loaded,
     MOST_INLINE_BYTES, Message, Outcome, Record, Replay, Said, Seq, Settled, Setup, SharedTranscript, Stage, State,
@@ -135,7 +136,11 @@ impl Ledger {
             }
             self.push(Record::TranscriptOpened(transcript));
         }
-        said.line = Some(TranscriptLine::new(transcript, offset, &said, self.now));
+        said.line = Some(TranscriptLine::new(
+            transcript,
+            offset,
+            &LineContent { message: said.message.clone(), usage, at: self.now },
+        ));
         self.push(Record::Said(said));
     }
 

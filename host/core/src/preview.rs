@@ -34,7 +34,6 @@ pub struct LeftOut {
     pub title: String,
     /// A fork does not roll files back.
     pub changed_files: bool,
-    #[serde(default)]
     pub why: Cow<'static, str>,
 }
 

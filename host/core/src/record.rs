@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::transcript::LineContent;
 use crate::{
     CallId, ChildRef, Command, Cost, Diagnostic, Dialect, Fault, Grants, Hash, Input, Issued, Json, Limit, Limits,
     Message, Meta, Paused, Reason, RunId, Script, Seq, Signer, ToolError, Transcript, TranscriptId, TranscriptLine,
@@ -26,6 +27,13 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// Reads a line of a transcript as the `said` record that it stands for.
+    pub fn from_transcript(line: TranscriptLine) -> serde_json::Result<Self> {
+        let LineContent { message, usage, at } = serde_json::from_str(&line.text)?;
+        let said = Said { seq: line.transcript.seq, message, usage, line: Some(line) };
+        Ok(Self { record: Record::Said(said), at, signer: None })
+    }
+
     /// Reads an entry as it serialises. Nothing is verified.
     pub fn parse(text: &str) -> serde_json::Result<Self> {
         #[derive(Deserialize)]

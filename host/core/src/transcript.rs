@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Entry, Hash, Message, Record, RunId, Said, Seq, Usage, is_default};
+use crate::{Hash, Message, RunId, Seq, Usage, is_default};
 
 /// A file costs flushes of its own, so a short conversation does without one.
 pub const MOST_INLINE_BYTES: usize = 8 << 10;
@@ -56,25 +56,17 @@ pub struct TranscriptLine {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Line {
-    message: Arc<Message>,
+pub(crate) struct LineContent {
+    pub message: Arc<Message>,
     #[serde(default, skip_serializing_if = "is_default")]
-    usage: Usage,
-    at: u64,
+    pub usage: Usage,
+    pub at: u64,
 }
 
 impl TranscriptLine {
-    pub(crate) fn new(transcript: TranscriptId, offset: u64, said: &Said, at: u64) -> Self {
-        let line = Line { message: said.message.clone(), usage: said.usage, at };
-        let text = serde_json::to_string(&line).expect("messages serialise") + "\n";
+    pub(crate) fn new(transcript: TranscriptId, offset: u64, content: &LineContent) -> Self {
+        let text = serde_json::to_string(content).expect("messages serialise") + "\n";
         Self { transcript, offset, text: text.into() }
-    }
-
-    /// Reads the line as the `said` record that it stands for.
-    pub fn parse(self) -> serde_json::Result<Entry> {
-        let Line { message, usage, at } = serde_json::from_str(&self.text)?;
-        let said = Said { seq: self.transcript.seq, message, usage, line: Some(self) };
-        Ok(Entry { record: Record::Said(said), at, signer: None })
     }
 }
 

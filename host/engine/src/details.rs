@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use wfx_core::{
-    AttemptRecord, Call, CallId, Counts, Fault, FaultKind, Hash, Json, Message, Options, Reason, Seq, Stage, State,
-    Status, Summary, Usage, Verdict, Worktree,
+    AttemptRecord, Call, CallId, Counts, Hash, Json, Message, Options, State, Status, Summary, Usage, Worktree,
 };
 
 use crate::graph::{Graph, NodeRow};
+use crate::{CallRow, CallState};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Details {
@@ -39,50 +39,6 @@ pub struct Tally {
     pub usage: Usage,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum CallState {
-    Queued,
-    Running,
-    Done,
-    Reused,
-    Failed,
-    Rejected,
-    /// For a person's answer.
-    Waiting,
-    NeedsReview,
-    NeedsGrant,
-    /// `wfx answer` has been given, and `resume` will act on it.
-    Answered,
-    Interrupted,
-    Cancelled,
-    /// A node whose dependency failed.
-    Blocked,
-    /// A node whose condition does not hold, or a round of a review loop that was approved before it.
-    Skipped,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct CallRow {
-    pub seq: Seq,
-    pub title: String,
-    pub label: Option<String>,
-    pub phase: Option<String>,
-    /// The tool's name, for a step with no model.
-    pub tool: Option<String>,
-    pub state: CallState,
-    pub model: Option<String>,
-    pub usage: Usage,
-    pub tries: usize,
-    pub issued_at: u64,
-    pub started_at: Option<u64>,
-    pub ended_at: Option<u64>,
-    /// When each attempt began and ended.
-    pub spans: Vec<(u64, Option<u64>)>,
-    /// Why it has no answer.
-    pub cause: Option<String>,
-}
-
 #[derive(Clone, Debug, Serialize)]
 pub struct CallDetails {
     #[serde(flatten)]
@@ -103,63 +59,6 @@ pub struct CallDetails {
     /// Whether the attempts' messages were left out, as a large report does.
     #[serde(skip_serializing_if = "wfx_core::is_default")]
     pub transcript_omitted: bool,
-}
-
-impl std::fmt::Display for CallState {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.pad(&Json::of(self).to_text())
-    }
-}
-
-impl CallState {
-    /// `status` is the run's.
-    pub fn of(call: &Call, status: Status) -> Self {
-        let cut = |fault: &Fault| fault.kind == FaultKind::Interrupted;
-        match &call.stage {
-            Stage::Settled(settled) => match settled.result {
-                Verdict::Ok(_) if settled.origin.is_some() => Self::Reused,
-                Verdict::Ok(_) => Self::Done,
-                Verdict::Failed(_) => Self::Failed,
-                Verdict::Rejected(_) | Verdict::ToolError(_) => Self::Rejected,
-            },
-            _ if status.is_finished() => Self::Cancelled,
-            Stage::Held(Reason::NeedsReview) => Self::NeedsReview,
-            Stage::Held(Reason::NeedsGrant) => Self::NeedsGrant,
-            Stage::Held(_) => Self::Waiting,
-            Stage::Decided(_) => Self::Answered,
-            Stage::Running if status == Status::Running => Self::Running,
-            Stage::Running => Self::Interrupted,
-            Stage::Queued if status != Status::Running && last_fault(call).is_some_and(cut) => Self::Interrupted,
-            Stage::Queued => Self::Queued,
-        }
-    }
-}
-
-impl CallRow {
-    pub fn of(call: &Call, status: Status) -> Self {
-        let cause = match call.verdict() {
-            Some(Verdict::Ok(_)) => None,
-            Some(Verdict::Failed(cause) | Verdict::Rejected(cause)) => Some(cause.clone()),
-            Some(Verdict::ToolError(error)) => Some(format!("{}: {}", error.code, error.message)),
-            None => last_fault(call).map(|fault| fault.message.clone()),
-        };
-        Self {
-            seq: call.seq(),
-            title: call.title().into(),
-            label: call.issued.label.clone(),
-            phase: call.issued.phase.clone(),
-            tool: call.issued.tool.clone(),
-            state: CallState::of(call, status),
-            model: call.model().map(Into::into),
-            usage: call.usage(),
-            tries: call.attempts.len(),
-            issued_at: call.issued_at,
-            started_at: call.attempts.first().map(|attempt| attempt.started_at),
-            ended_at: call.attempts.last().and_then(|attempt| attempt.ended_at),
-            spans: call.attempts.iter().map(|attempt| (attempt.started_at, attempt.ended_at)).collect(),
-            cause,
-        }
-    }
 }
 
 impl Details {
@@ -219,16 +118,13 @@ impl CallDetails {
     }
 }
 
-fn last_fault(call: &Call) -> Option<&Fault> {
-    call.attempts.last()?.fault.as_ref()
-}
-
 fn tally<'a>(
     declared: impl IntoIterator<Item = &'a str>,
     rows: &'a [CallRow],
     name: impl Fn(&CallRow) -> &Option<String>,
 ) -> Vec<Tally> {
-    let (mut tallies, mut places) = (Vec::<Tally>::new(), HashMap::new());
+    let mut tallies = Vec::<Tally>::new();
+    let mut places = HashMap::new();
     let named = declared.into_iter().map(|name| (Some(name), None));
     for (name, row) in named.chain(rows.iter().map(|row| (name(row).as_deref(), Some(row)))) {
         let place = *places.entry(name).or_insert_with(|| {

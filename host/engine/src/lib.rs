@@ -5,6 +5,7 @@
 
 mod answer;
 mod audit;
+mod call_row;
 mod details;
 mod diff;
 mod engine;
@@ -31,7 +32,8 @@ mod subscription;
 
 pub use answer::Answer;
 pub use audit::{Audit, Finding};
-pub use details::{CallDetails, CallRow, CallState, Details, Tally};
+pub use call_row::{CallRow, CallState};
+pub use details::{CallDetails, Details, Tally};
 pub use diff::{CallChange, Change, Diff, Side};
 pub use engine::{Engine, RUNS_DIR, Shutdown};
 pub use error::Error;

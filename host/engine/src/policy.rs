@@ -144,7 +144,7 @@ impl Policy {
         let caps = self.caps(settings);
         let mut notes = Vec::new();
         let inherited = own_setup.map(|setup| setup.concurrency).or(graph.and_then(|graph| graph.concurrency));
-        let concurrency = self.within("concurrency", request.concurrency, inherited, caps.concurrency, &mut notes)?;
+        let concurrency = self.within("calls at once", request.concurrency, inherited, caps.concurrency, &mut notes)?;
         let concurrency = match (concurrency.or(self.caps.concurrency), graph) {
             (Some(0), _) => return Err(Error::Refused("concurrency must be at least 1".into())),
             (_, Some(_)) => graph::concurrency(concurrency).map_err(Error::Refused)?,
@@ -155,9 +155,9 @@ impl Policy {
             Requester::Assistant => None,
             _ => own_setup.map(|setup| setup.max_calls),
         };
-        let max_calls = self.within("the cap on calls", request.max_calls, inherited, caps.max_calls, &mut notes)?;
+        let max_calls = self.within("calls", request.max_calls, inherited, caps.max_calls, &mut notes)?;
         let inherited = old_header.and_then(|header| header.budget);
-        let budget = self.within("the budget", request.budget, inherited, caps.budget, &mut notes)?;
+        let budget = self.within("output tokens", request.budget, inherited, caps.budget, &mut notes)?;
 
         // The args of a JSON workflow's run are its graph, which are of no use to another workflow.
         let old_args = match old_header {
@@ -202,7 +202,9 @@ impl Policy {
         if let Some(model) = &request.model {
             if !is_allowed(model) {
                 let models = allowed.unwrap_or_default().join(", ");
-                return Err(Error::Forbidden(format!("that is not one of your models, which are: [{models}]")));
+                return Err(Error::Forbidden(format!(
+                    "that is not one of your models; the operator allows only these models: {models}"
+                )));
             }
             return Ok(Some(model.clone()));
         }
@@ -223,7 +225,7 @@ impl Policy {
     /// The value that was asked for, or else the inherited one, held to the cap.
     fn within<N: Ord + Copy + Display>(
         &self,
-        name: &str,
+        unit: &str,
         asked: Option<N>,
         inherited: Option<N>,
         cap: Option<N>,
@@ -233,12 +235,12 @@ impl Policy {
         match self.requester {
             _ if value <= cap => Ok(Some(value)),
             Requester::Panel | Requester::Tenant if asked.is_some() => {
-                Err(Error::Forbidden(format!("{name} may be at most {cap} here")))
+                Err(Error::Forbidden(format!("your runs may have at most {cap} {unit}")))
             }
             // The operator chose this themselves, when they began the run.
             Requester::Panel => Ok(Some(value)),
             _ => {
-                notes.push(format!("{name} is {cap} and not {value}: that is this server's cap."));
+                notes.push(format!("The run has {cap} {unit} and not {value}: that is this server's cap."));
                 Ok(Some(cap))
             }
         }

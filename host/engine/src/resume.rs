@@ -399,9 +399,10 @@ impl Resume {
     }
 }
 
-/// Whether the script ended during the walk and left answers of the old run unused.
+/// Whether the script ended during the walk, and left work of the old run behind.
 fn is_abortive(preview: &Preview) -> bool {
-    preview.finishes && !preview.left_out.is_empty()
+    preview.finishes
+        && (!preview.left_out.is_empty() || preview.calls.iter().any(|call| !call.reused && call.old_seq.is_some()))
 }
 
 fn donor_of(walked: &Walked) -> &RunId {

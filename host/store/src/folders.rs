@@ -19,7 +19,7 @@ use crate::error::failed_to;
 use crate::files::{create, make_private_dir, store_by_hash, sync_dir};
 use crate::folder::{Folder, FolderTranscripts};
 use crate::folder_writer::FolderWriter;
-use crate::ids::run_id;
+use crate::ids::{LATEST_TIME, run_id};
 use crate::notes::Notes;
 use crate::{
     Archive, Batch, Damage, Error, Signal, Snapshot, Store, Successor, Transcripts, Watcher, Writer, now, time_of,
@@ -110,6 +110,14 @@ impl Folders {
         Ok(snapshot.filter(|snapshot| Some(snapshot.journal.bytes) == length && snapshot.summary.run_id == *id))
     }
 
+    /// For a folder that has no clock of its own yet, as one that an earlier release made.
+    async fn time_of_newest_run(&self) -> Result<u64, Error> {
+        let ids = self.ids("", None, usize::MAX).await?;
+        let Some((id, began)) = ids.iter().find_map(|id| Some((id, time_of(id)?))) else { return Ok(0) };
+        let ended = self.snapshot(id).ok().flatten().map(|snapshot| snapshot.summary.updated_at);
+        Ok(began.max(ended.filter(|&time| time < LATEST_TIME).unwrap_or_default()))
+    }
+
     fn doorbell_address(&self, folder: &Folder) -> Result<String, Error> {
         address_of(&folder.open_journal(false)?).map_err(failed_to("open", &folder.path))
     }
@@ -142,7 +150,7 @@ impl Store for Folders {
     async fn next_id(&self) -> Result<RunId, Error> {
         let latest = match self.notes().latest_time() {
             Some(time) => time,
-            None => self.ids("", None, usize::MAX).await?.iter().find_map(time_of).unwrap_or_default(),
+            None => self.time_of_newest_run().await?,
         };
         Ok(run_id(Ulid::from_parts(now().max(latest + 1), Ulid::generate().random())))
     }

@@ -74,7 +74,7 @@ impl Transcripts {
         let mut entries = Vec::new();
         for text in text.split_inclusive('\n') {
             let line = TranscriptLine { transcript: id, offset: *offset, text: text.into() };
-            entries.push(line.parse().map_err(|_| damaged(id, "it has a line that is no message"))?);
+            entries.push(Entry::from_transcript(line).map_err(|_| damaged(id, "it has a line that is no message"))?);
             *offset += text.len() as u64;
         }
         Ok(entries)

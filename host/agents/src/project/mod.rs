@@ -2,6 +2,9 @@
 //!
 //! Only known names are looked up, from the repository's root down to the workspace, so a repository's size costs
 //! nothing.
+//!
+//! This file is in a circle of imports with `definitions`, `instructions` and `skills`. They read files only through
+//! [`Project`], which applies the rules on secrets and links, and it keeps what they find so that each loads once.
 
 pub mod claude_settings;
 mod definitions;

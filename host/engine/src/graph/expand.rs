@@ -6,8 +6,8 @@ use serde_json::json;
 use wfx_core::{Diagnostic, Json};
 
 use super::file::{FileNode, Part, ReviewLoop, Role};
+use super::model::{MOST_AT_ONCE, Step};
 use super::text::{Placed, Text};
-use super::{MOST_AT_ONCE, Step};
 
 const MOST_NODES: usize = 100;
 /// Each node gets a copy of its role and of what it takes from its group, so a small file can stand for a vast one.

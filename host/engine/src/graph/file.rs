@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Step;
+use super::model::Step;
 use super::text::Placed;
 
 /// A graph of agent calls, for work whose shape is known in advance.

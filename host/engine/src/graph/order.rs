@@ -7,8 +7,8 @@ use wfx_core::{Diagnostic, Json};
 
 use super::expand::expand;
 use super::file::{File, FileNode};
+use super::model::{Condition, Graph, MOST_AT_ONCE, Node, NodeOptions, Place, Step};
 use super::text::{Placed, Text, suggest};
-use super::{Condition, Graph, MOST_AT_ONCE, Node, NodeOptions, Place, Step};
 
 /// Each is hashed at every start, and named in every prompt.
 const MOST_INPUT_FILES: usize = 100;

@@ -94,7 +94,7 @@ fn an_unedited_fork_of_an_unfinished_run_keeps_every_answer_and_every_doubt() {
         let mut world = World::new(seed);
         let flow = Flow::random(&mut world.rng);
         let old = world.exec(flow.scripts(), false);
-        let (run, _) = world.fork(&old, flow.scripts(), Request::default(), true);
+        let (run, _) = world.fork(&old, flow.scripts(), Request { keep_failures: true, ..Request::default() }, true);
         assert_nothing_is_repeated(&run);
         let (old, new) = (old.state(), run.state());
         for (old, new) in old.calls.iter().map(|call| (call, new.call(call.seq()))) {
