@@ -1,7 +1,5 @@
 //! Resuming a run that has been forked pays for nothing that its forks have paid for.
 
-use serde_json::json;
-
 use super::*;
 
 const TWO_STEPS: &str = "await agent('one'); return agent('two')";

@@ -1,4 +1,6 @@
 //! Finds a means of confinement that holds on this machine, and starts commands under it.
+//!
+//! This file is in a circle of imports with `probe`, since a mechanism is found by running the probe under it.
 
 use std::io;
 use std::path::{Path, PathBuf};
