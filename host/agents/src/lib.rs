@@ -46,3 +46,4 @@ pub use link::{Link, Note};
 pub use project::levels;
 pub use schema::{Schema, Schemas};
 pub use settings::{Dirs, McpServer, Settings, Shell, Timeouts};
+pub use workspace::{CannotTell, Workspace};

@@ -5,6 +5,8 @@
 
 mod attempt;
 mod call;
+mod change;
+mod file_path;
 mod grant;
 mod ids;
 mod json;
@@ -23,9 +25,12 @@ mod summary;
 mod turn;
 mod usage;
 mod walk;
+mod workspace_state;
 
 pub use attempt::*;
 pub use call::*;
+pub use change::*;
+pub use file_path::*;
 pub use grant::*;
 pub use ids::*;
 pub use json::*;
@@ -43,3 +48,4 @@ pub use summary::*;
 pub use turn::*;
 pub use usage::*;
 pub use walk::*;
+pub use workspace_state::*;

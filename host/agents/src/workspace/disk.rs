@@ -48,7 +48,12 @@ pub fn open_file_in(folder: &Dir, name: &OsStr) -> io::Result<File> {
 
 /// The whole file, which may have at most `limit` bytes.
 pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    let file = open_file(path)?;
+    let (above, name) = split(path)?;
+    read_in(&open_folder(above, false)?, name, limit)
+}
+
+pub fn read_in(folder: &Dir, name: &OsStr, limit: u64) -> io::Result<Vec<u8>> {
+    let file = open_file_in(folder, name)?;
     let size = file.metadata()?.len();
     if size > limit {
         return Err(io::Error::new(ErrorKind::FileTooLarge, format!("it has {size} bytes, and the limit is {limit}")));

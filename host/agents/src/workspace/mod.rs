@@ -1,15 +1,19 @@
 //! The files that agents work on: what is in bounds, what is withheld, and how a shell is held to that.
 
+mod api;
 mod bounds;
 pub mod confine;
 pub mod disk;
+mod git;
 mod git_guard;
 pub mod replace;
 mod repository;
 mod scan;
+mod state;
 pub mod withheld;
 pub mod worktree;
 
+pub use self::api::{CannotTell, Workspace};
 pub use self::bounds::Bounds;
 pub use self::git_guard::GitGuard;
 pub use self::repository::Repository;

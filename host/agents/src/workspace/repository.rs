@@ -53,6 +53,10 @@ impl Repository {
         if is_linked { self.common_dir.parent() } else { None }
     }
 
+    pub fn uses_sha256(&self) -> bool {
+        config_values(&self.common_dir, "objectformat").iter().any(|format| format == "sha256")
+    }
+
     pub fn remote_urls(&self) -> Vec<String> {
         [config_values(&self.common_dir, "url"), config_values(&self.common_dir, "pushurl")].concat()
     }
