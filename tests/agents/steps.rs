@@ -67,7 +67,7 @@ fn a_failure_rejects_with_a_workflow_tool_error() {
     let script = format!(
         "{CAUGHT}; return await Promise.all([tool('Nope'), tool('Read'), tool('Read', []), tool('Read', {{file_path: 'absent'}}),
          tool('Read', {{file_path: '../x'}}), tool('WebSearch', {{query: 'x'}}), tool('Glob', {{}}, {{timeoutMs: 'soon'}}),
-         tool('Glob', {{pattern: '*'}}, {{worktree: 'a'}})].map(caught))"
+         tool('Glob', {{pattern: '*'}}, {{worktree: 7}})].map(caught))"
     );
     let expected = [
         "tool_not_found Nope",

@@ -22,7 +22,7 @@ fn eight_calls_at_once_get_eight_trees_which_are_reported() {
     assert_eq!(trees.iter().map(|tree| project.read(tree.join("tracked.txt"))).collect::<String>(), "abcdefgh");
     assert_eq!((project.read("tracked.txt"), git(&project, "status --short")), ("original\n".into(), "".into()));
     let tree = trees.first().unwrap();
-    let branch = format!("wfx/{}", tree.file_name().unwrap().display());
+    let branch = format!("wfx-{}", tree.file_name().unwrap().display());
     project.wfx(&["status", "latest"]).says(tree.to_str().unwrap()).says(&branch);
 }
 
@@ -45,12 +45,13 @@ fn an_unchanged_tree_is_removed_and_no_hook_runs() {
 }
 
 #[test]
-fn a_commit_or_an_ignored_file_keeps_the_tree() {
-    for change in ["git -c user.name=a -c user.email=a@example.com commit --allow-empty -m x", "touch flow.js"] {
+fn a_commit_keeps_the_tree_and_an_ignored_file_does_not() {
+    let empty_commit = "git -c user.name=a -c user.email=a@example.com commit --allow-empty -m x";
+    for (change, trees) in [(empty_commit, 2), ("touch flow.js", 1)] {
         let project = Project::new();
         commit(&project);
         project.exec(ONE, &format!("command:{change}"), &[]).exits(0);
-        assert_eq!(git(&project, "worktree list").lines().count(), 2, "{change}");
+        assert_eq!(git(&project, "worktree list").lines().count(), trees, "{change}");
     }
 }
 

@@ -17,14 +17,15 @@ use crate::paths::resolve_links;
 use crate::process::{Scratch, allow_more_files};
 use crate::schema::{Schema, TOO_COSTLY};
 use crate::services::Services;
-use crate::tools::{route, step};
-use crate::workspace::worktree::CallWorktree;
-use crate::{BackendChoice, Config, Error, Link, secrets};
+use crate::tools::{merge, route, step};
+use crate::workspace::{Site, Workspace};
+use crate::{BackendChoice, Config, Error, Link, Note, secrets};
 
 /// Carries out the calls of one run.
 pub struct Agents {
     backend: Arc<dyn Backend>,
     pub(crate) run: RunContext,
+    workspace: Workspace,
 }
 
 impl Agents {
@@ -47,14 +48,21 @@ impl Agents {
         {
             return Err(Error::ProtectedWorkspace(workspace));
         }
+        config.protect_changes();
+        let workspace = Workspace::new(&config);
         let run = RunContext::new(config.into(), Services::new(providers).into(), backend.kind())?;
-        Ok(Self { backend: backend.into(), run })
+        Ok(Self { backend: backend.into(), run, workspace })
     }
 
     /// Shares this one's connections and back-off, but looks at the workspace afresh and starts its own MCP servers.
     pub fn for_another_run(&self) -> Result<Self, Error> {
         let run = RunContext::new(self.run.config.clone(), self.run.services.clone(), self.run.backend_kind)?;
-        Ok(Self { backend: self.backend.clone(), run })
+        Ok(Self { backend: self.backend.clone(), run, workspace: Workspace::new(&self.run.config) })
+    }
+
+    /// The files that the run works on.
+    pub fn workspace(&self) -> &Workspace {
+        &self.workspace
     }
 
     /// The back end that answers the run's calls. It is never `Auto`, which has been resolved by now.
@@ -98,6 +106,10 @@ impl Agents {
     /// compiles no schema. The error is the message that the call rejects with.
     pub fn terms(&self, options: &Options) -> Result<Terms, String> {
         if self.run.backend_kind == BackendKind::Hosted {
+            // Running the step in the checkout instead would change the wrong files.
+            if options.tool.is_some() && options.worktree.is_some() {
+                return Err("the program that carries out this run's calls has no named worktrees".into());
+            }
             let writes = options.allowed_tools.as_ref().is_none_or(|tools| !tools.is_empty());
             return Ok(Terms { writes, ..Terms::default() });
         }
@@ -137,28 +149,54 @@ impl Agents {
 
     async fn execute(&self, attempt: &Attempt, link: &Link, cost: &mut Cost) -> Result<Json, Fault> {
         let spec = CallSpec::new(&self.run, &attempt.options).map_err(fatal)?;
-        let workspace = &self.run.project.workspace;
-        let tree = if spec.isolated { Some(CallWorktree::open(workspace, &attempt.id).await?) } else { None };
-        let dir = tree.as_ref().map_or(workspace, |tree| &tree.dir);
+        let supervisors = &self.run.services.supervisors;
+        let workspace = &self.workspace.timeline;
+        let site = if spec.isolated {
+            let entered = Box::pin(Site::in_worktree(workspace, &self.run.project, supervisors, attempt, &link.stop));
+            entered.await.inspect_err(|_| cost.not_begun = true)?
+        } else {
+            Site::in_workspace(workspace, attempt)
+        };
+        site.begin(attempt, self.is_opaque(&spec)).await;
         let answer = {
-            let job = Job::new(&self.run, attempt, &spec, dir, link);
-            let mut answer = job.supervise(self.ask(&job)).await;
+            let job = Job::new(&self.run, attempt, &spec, site.dir(), link);
+            job.tool_state.lock().recorder = Some(site.recorder.clone());
+            job.tool_state.lock().dependencies = site.dependencies.clone();
+            let mut answer = job.supervise(self.ask(&job, &site)).await;
             if let Ok(text) = &mut answer {
                 job.scrub(text);
             }
             *cost = job.cost().clone();
             answer
         };
-        if let Some(tree) = tree {
-            cost.worktree = tree.close().await;
-            cost.wrote |= cost.worktree.is_some();
+        let closed = Box::pin(site.close(supervisors, attempt, spec.writes, cost)).await;
+        let notice = |text| _ = link.notes.send((attempt.call.seq, Note::Notice(text)));
+        if let Err(error) = closed {
+            notice(format!("the files in the worktree of call {} are not committed: {error}", attempt.call.seq));
+        }
+        if let Some(why) = cost.change.as_ref().and_then(|change| change.incomplete.as_ref()) {
+            notice(format!("what commands change is not recorded, so it cannot be undone: {why}"));
         }
         self.accept(answer?, &spec, attempt.max_answer).await
     }
 
+    /// Whether an attempt could change files other than through wfx's own tools, so that all of it must be watched.
+    fn is_opaque(&self, spec: &CallSpec) -> bool {
+        match &spec.kind {
+            _ if !spec.writes => false,
+            CallKind::Route(_) | CallKind::Step(_, Some(_)) => true,
+            CallKind::Human | CallKind::Step(_, None) => false,
+            // Under `all`, Claude Code and Codex use their own tools.
+            CallKind::Agent(_) => {
+                self.run.backend_kind == BackendKind::Unconfined
+                    || (spec.permissions.has(&Grant::All) && !self.backend().is("api"))
+            }
+        }
+    }
+
     /// Gets the answer as text. Each future is boxed, so that a waiting call holds only the state of its own kind of
     /// work.
-    async fn ask(&self, job: &Job<'_>) -> Result<String, Fault> {
+    async fn ask(&self, job: &Job<'_>, site: &Site) -> Result<String, Fault> {
         for notice in &job.spec.notices {
             job.notice(notice.clone());
         }
@@ -167,6 +205,12 @@ impl Agents {
             self.run.services.schemas.ensure_compiled(schema).await.map_err(fatal)?;
         }
         match &job.spec.kind {
+            CallKind::Step(..) if job.attempt.options.is_merge() => match site.tree.clone() {
+                Some(tree) => {
+                    Box::pin(merge::run(job, self.workspace.timeline.clone(), tree, site.recorder.clone())).await
+                }
+                None => Ok(merge::simulated()),
+            },
             CallKind::Step(request, route) => Box::pin(step::run(job, request, route.as_deref())).await,
             CallKind::Route(line) => Box::pin(route::run(job, line, job.attempt.call.prompt.clone())).await,
             CallKind::Agent(_) | CallKind::Human => self.backend.answer(job).await,

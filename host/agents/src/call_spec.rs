@@ -62,6 +62,12 @@ impl CallSpec {
         };
         match &spec.kind {
             CallKind::Agent(definition) => spec.apply_restrictions(run, options, &definition.clone())?,
+            CallKind::Step(_, None) if options.is_merge() => {
+                spec.permissions = permissions(run, Restrictions::default());
+                if !spec.permissions.has(&Grant::Write) {
+                    spec.missing = run.servers.missing([Grant::Write].into());
+                }
+            }
             CallKind::Step(request, None) => {
                 spec.permissions = permissions(run, Restrictions::default());
                 let preview = step_preview::preview(request, &spec.permissions, &run.servers);
@@ -215,7 +221,7 @@ impl CallSpec {
 fn kind_of(run: &RunContext, options: &Options) -> Result<CallKind, String> {
     let routes = &run.config.settings.routes;
     if let Some(request) = &options.tool {
-        let is_built_in = Tool::all().any(|tool| tool.name() == request.name);
+        let is_built_in = options.is_merge() || Tool::all().any(|tool| tool.name() == request.name);
         let route = if is_built_in { None } else { routes.get(&request.name) };
         return Ok(CallKind::Step(request.clone(), route.cloned()));
     }
@@ -236,15 +242,18 @@ fn kind_of(run: &RunContext, options: &Options) -> Result<CallKind, String> {
 fn is_isolated(run: &RunContext, options: &Options, kind: &CallKind) -> Result<bool, String> {
     let of_definition = if let CallKind::Agent(definition) = kind { definition.isolation.as_deref() } else { None };
     match options.isolation.as_deref().or(of_definition) {
-        None => Ok(false),
-        Some("worktree") if run.backend_kind == BackendKind::Simulated => Ok(false),
-        // git is not confined, and could find a repository around a tenant's folder.
-        Some("worktree") if run.project.protected.iter().any(|it| run.project.workspace.starts_with(it)) => {
-            Err("isolation: 'worktree' is not available on a server, or inside a protected folder".into())
-        }
-        Some("worktree") => Ok(true),
-        Some(other) => Err(format!("unknown isolation '{other}': the only one is 'worktree'")),
+        None if options.worktree.is_none() => return Ok(false),
+        None | Some("worktree") => {}
+        Some(other) => return Err(format!("unknown isolation '{other}': the only one is 'worktree'")),
     }
+    if run.backend_kind == BackendKind::Simulated {
+        return Ok(false);
+    }
+    // git is not confined, and could find a repository around a tenant's folder.
+    if run.config.is_tenant || run.project.protected.iter().any(|it| run.project.workspace.starts_with(it)) {
+        return Err("worktrees are not available on a server, or inside a protected folder".into());
+    }
+    Ok(true)
 }
 
 fn permissions(run: &RunContext, restrictions: Restrictions) -> Arc<Permissions> {

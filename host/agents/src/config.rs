@@ -19,6 +19,9 @@ pub struct Config {
     pub mcp_configs: Vec<PathBuf>,
     /// Folders that no agent may read or write, even inside the workspace.
     pub protected: Vec<PathBuf>,
+    /// The folder that keeps the contents of recorded changes. It is protected too, and no two tenants may share one.
+    /// The default is `.changes` in the first protected folder.
+    pub changes_dir: Option<PathBuf>,
     /// The home folder whose instructions, skills, definitions and Claude Code settings apply.
     pub home: Option<PathBuf>,
     /// Whether the run belongs to a server's tenant, who is given none of the operator's own files or logins.
@@ -27,6 +30,26 @@ pub struct Config {
 }
 
 impl Config {
+    pub(crate) fn changes_dir(&self) -> PathBuf {
+        match (&self.changes_dir, self.protected.first()) {
+            (Some(folder), _) => folder.clone(),
+            (None, Some(first)) if self.is_tenant => {
+                first.join(".changes").join(self.workspace.file_name().unwrap_or_default())
+            }
+            (None, Some(first)) => first.join(".changes"),
+            (None, None) => self.workspace.join(".claude/wfx-changes"),
+        }
+    }
+
+    /// Adds the folder of changes to the protected ones, unless one of them holds it.
+    pub(crate) fn protect_changes(&mut self) {
+        let folder = self.changes_dir();
+        if !self.protected.iter().any(|protected| folder.starts_with(protected)) {
+            self.protected.push(folder.clone());
+        }
+        self.changes_dir = Some(folder);
+    }
+
     pub(crate) fn check(&self) -> Result<(), Error> {
         if self.grants.contains(&Grant::Github) && !Grant::Net.is_in(&self.grants) {
             return Err(Error::GithubWithoutNet(grant_list(&self.grants)));

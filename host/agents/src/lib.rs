@@ -4,7 +4,7 @@
 //!
 //! - `backends` has what answers an agent's call. Each is given the same `tools`, which `tool()` calls too.
 //! - `permissions` says which uses of a tool the grants and rules allow.
-//! - `workspace` enforces that on file tools and shell commands.
+//! - `workspace` enforces that on file tools and shell commands, records what they change, and keeps the worktrees.
 //! - `mcp` runs the MCP servers, `process` runs commands, and `schema` checks answers.
 //! - `project` finds the instructions, skills and definitions.
 
@@ -46,4 +46,8 @@ pub use link::{Link, Note};
 pub use project::levels;
 pub use schema::{Schema, Schemas};
 pub use settings::{Dirs, McpServer, Settings, Shell, Timeouts};
-pub use workspace::{CannotTell, Workspace};
+pub use workspace::changes::History;
+pub use workspace::changes::patch::{FileStat, Patch};
+pub use workspace::changes::plan::{Cause, Obstacle, Plan};
+pub use workspace::changes::transaction::{Operation, OperationKind};
+pub use workspace::{CannotTell, Pruned, Workspace};

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{CallId, Dialect, Hash, Issued, Json, Message, Missing, Options, Usage, is_default};
+use crate::{CallId, Change, CommitId, Dialect, Hash, Issued, Json, Message, Missing, Options, Usage, is_default};
 
 /// What the back end makes of a call before it starts.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -35,6 +36,8 @@ pub struct Attempt {
     pub earlier: Vec<Vec<Arc<Message>>>,
     /// The messages of this call's earlier attempts. Empty in `Mode::Start`.
     pub own: Vec<Arc<Message>>,
+    /// The tree as the call before this one left it, in the same named worktree or else in the same session.
+    pub worktree: Option<Worktree>,
     /// The most bytes that an answer may have.
     pub max_answer: u64,
     pub dialect: Dialect,
@@ -70,15 +73,36 @@ pub struct Cost {
     /// Whether it used a tool that can change files.
     #[serde(skip_serializing_if = "is_default")]
     pub wrote: bool,
-    /// The worktree, if it holds changes.
+    /// The worktree, if it holds changes or a later call can enter it.
     #[serde(skip_serializing_if = "is_default")]
     pub worktree: Option<Worktree>,
+    /// What it did to files.
+    #[serde(skip_serializing_if = "is_default")]
+    pub change: Option<Box<Change>>,
+    /// Whether it ended while its worktree was being checked out. Nothing was asked or run, so nothing is in doubt.
+    #[serde(skip_serializing_if = "is_default")]
+    pub not_begun: bool,
 }
 
+/// A git worktree, as an attempt left it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Worktree {
     pub path: String,
     pub branch: String,
+    /// The commit that the tree's work is measured from. `tool('Merge')` moves it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub base: Option<CommitId>,
+    /// The tip of the branch. It is missing if the tree's files could not be committed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub commit: Option<CommitId>,
+}
+
+impl Worktree {
+    /// Of these records, which are in the order of their calls, the last of each tree whose work is not merged.
+    pub fn unmerged<'a>(records: impl IntoIterator<Item = &'a Self>) -> Vec<Self> {
+        let latest: IndexMap<_, _> = records.into_iter().map(|tree| (&tree.path, tree)).collect();
+        latest.into_values().filter(|tree| tree.commit.is_none() || tree.commit != tree.base).cloned().collect()
+    }
 }
 
 /// Why an attempt has no answer.

@@ -95,9 +95,12 @@ impl Change {
         self.files.iter().any(|file| file.author == Author::Shared)
     }
 
-    /// The change that leads back from this one.
-    pub fn reversed(&self) -> Self {
-        Self { files: self.files.iter().rev().map(FileChange::reversed).collect(), ..Self::default() }
+    /// Adds what the same attempt changed next.
+    pub fn extend(&mut self, later: Self) {
+        self.files.extend(later.files);
+        self.merged = later.merged.or(self.merged.take());
+        self.head = later.head.or(self.head.take());
+        self.incomplete = self.incomplete.take().or(later.incomplete);
     }
 }
 
@@ -105,6 +108,11 @@ impl FileChange {
     pub fn new(path: FilePath, before: Option<FileVersion>, after: Option<FileVersion>, at: u64) -> Self {
         let not_stored = before.iter().chain(&after).any(FileVersion::is_too_large);
         Self { path, before, after, at, author: Author::Call, not_stored }
+    }
+
+    /// The contents on both sides.
+    pub fn contents(&self) -> impl Iterator<Item = Hash> {
+        self.before.iter().chain(&self.after).map(|version| version.content)
     }
 
     pub fn reversed(&self) -> Self {

@@ -15,6 +15,8 @@ pub struct Options {
     pub model: Option<String>,
     pub effort: Option<String>,
     pub isolation: Option<String>,
+    /// The named worktree that the call works in, or that `tool('Merge')` merges.
+    pub worktree: Option<String>,
     pub allowed_tools: Option<Vec<String>>,
     pub disallowed_tools: Vec<String>,
     /// Rules, one of which each shell command must match.
@@ -36,6 +38,8 @@ pub struct ToolRequest {
 }
 
 impl ToolRequest {
+    pub const MERGE: &str = "Merge";
+
     fn of(call: &Issued, name: &str) -> Result<Self, String> {
         let arguments = call.prompt.strip_prefix(name).and_then(|rest| Json::parse(rest).ok());
         match arguments {
@@ -46,6 +50,10 @@ impl ToolRequest {
 }
 
 impl Options {
+    pub fn is_merge(&self) -> bool {
+        self.tool.as_ref().is_some_and(|request| request.name == ToolRequest::MERGE)
+    }
+
     /// The error is the message that the call rejects with.
     pub fn of(call: &Issued) -> Result<Self, String> {
         let given = match &call.options {
@@ -55,14 +63,19 @@ impl Options {
         let common = Self {
             retry_safe: given.get("retrySafe", "true or false")?.unwrap_or_default(),
             timeout_ms: given.whole("timeoutMs")?.map(|n| n as u64),
+            worktree: given.worktree()?,
             ..Self::default()
         };
         if let Some(name) = &call.tool {
-            // Running the step in the checkout instead would change the wrong files.
-            if given.get::<Json>("worktree", "a name")?.is_some() {
-                return Err("this wfx has no named worktrees, so tool() cannot take `worktree`".into());
+            let request = ToolRequest::of(call, name)?;
+            if name != ToolRequest::MERGE {
+                return Ok(Self { tool: Some(request), ..common });
             }
-            return Ok(Self { tool: Some(ToolRequest::of(call, name)?), ..common });
+            let arguments = Given(request.arguments.decode().map_err(|error| error.to_string())?);
+            let worktree = arguments.worktree()?.or(common.worktree.clone());
+            let worktree = worktree.ok_or("Merge takes the name of a worktree: tool('Merge', { worktree })")?;
+            // A merge that is cut short is rolled back, so it is never in doubt.
+            return Ok(Self { tool: Some(request), worktree: Some(worktree), retry_safe: true, ..common });
         }
         Ok(Self {
             schema: given.get("schema", "a JSON Schema")?,
@@ -96,6 +109,13 @@ impl Given {
         match self.get::<f64>(name, "a number")? {
             Some(n) if n < 0.0 => Err(format!("the option `{name}` must not be negative")),
             n => Ok(n),
+        }
+    }
+
+    fn worktree(&self) -> Result<Option<String>, String> {
+        match self.get::<String>("worktree", "a string")? {
+            Some(name) if name.is_empty() => Err("the option `worktree` must not be empty".into()),
+            name => Ok(name),
         }
     }
 

@@ -140,6 +140,7 @@ impl Engine {
                 mcp_configs: choices.mcp_configs.clone().unwrap_or_default(),
                 is_tenant: self.share.is_some(),
                 protected: self.protected.clone(),
+                changes_dir: None,
                 home: self.home.clone(),
                 settings: self.settings.clone(),
             })

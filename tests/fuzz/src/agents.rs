@@ -34,6 +34,7 @@ fn attempt(agents: &Agents, events: &[u8]) {
         mode: Mode::Start,
         earlier: Vec::new(),
         own: Vec::new(),
+        worktree: None,
         max_answer: 1 << 20,
         dialect: Default::default(),
     };

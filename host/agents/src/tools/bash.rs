@@ -9,6 +9,7 @@ use wfx_core::{Grant, Grants, Json, ToolError};
 use super::BuiltIn;
 use super::arguments::{BashArguments, malformed, parse};
 use super::output::{Failure, MAX_OUTPUT, Output};
+use super::recording::recorded;
 use super::spec::object_schema;
 use crate::fault::unavailable;
 use crate::job::Job;
@@ -76,7 +77,9 @@ async fn bash(job: &Job<'_>, arguments: BashArguments) -> Result<Output, Failure
     let may_change = [Grant::Write, Grant::Git, Grant::Github].iter().any(|grant| grant.is_in(&grants));
     job.cost().wrote |= may_change || mechanism.is_none();
 
-    let (exit, mut output) = run(job, &shell, &arguments).await?;
+    let running = Box::pin(run(job, &shell, &arguments));
+    let can_write = may_change || mechanism.is_none();
+    let (exit, mut output) = if can_write { recorded(job, running).await? } else { running.await? };
     output += &shell.unstage_new_repositories().await?;
     if exit.code != 0 && may_change && mechanism.is_some_and(Mechanism::only_reads) {
         output += &format!("\n[{ONLY_READS}]");

@@ -17,7 +17,7 @@ use super::text_file::{MAX_EDITED, TextFile, not_text};
 use crate::job::Job;
 use crate::permissions::Tool;
 use crate::secrets;
-use crate::workspace::{disk, replace};
+use crate::workspace::disk;
 
 /// Agents that edit one file at the same time must not undo each other's edits.
 static EDIT_LOCK: Mutex<()> = Mutex::new(());
@@ -95,7 +95,7 @@ fn overwrite(access: &FileAccess, path: &Path, content: &str) -> io::Result<()> 
         }
         file.replace(Some(0..file.shown.len()), &shown)?
     };
-    replace::file(path, &new)?;
+    access.write(path, &new)?;
     access.tool_state.lock().saw_whole(path, &new);
     Ok(())
 }
@@ -152,7 +152,7 @@ fn replace_text(access: &FileAccess, path: &Path, arguments: &EditArguments) -> 
         check_redaction_marks(access, &file.shown, &file.shown.replace(&old, &new))?;
     }
     let after = file.replace(file.shown.match_indices(&old).map(|(at, _)| at..at + old.len()), &new)?;
-    replace::file(path, &after)?;
+    access.write(path, &after)?;
     let mut tool_state = access.tool_state.lock();
     if tool_state.check_seen(path, &before).is_ok() {
         tool_state.saw_whole(path, &after);

@@ -1,6 +1,7 @@
 //! What the tools that work on files share.
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -13,7 +14,7 @@ use super::output::{Failure, Output};
 use super::state::ToolState;
 use crate::job::Job;
 use crate::permissions::Tool;
-use crate::workspace::Bounds;
+use crate::workspace::{Bounds, replace};
 
 /// What a file tool works with.
 pub struct FileAccess {
@@ -43,6 +44,15 @@ pub async fn on_files<T: DeserializeOwned + Send + 'static>(
 }
 
 impl FileAccess {
+    /// Replaces a file's content, and records that as the call's change.
+    pub fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
+        let recorder = self.tool_state.lock().recorder.clone();
+        match recorder {
+            Some(recorder) => recorder.write_file(path, content),
+            None => replace::file(path, content),
+        }
+    }
+
     pub fn locate(&self, tool: Tool, given: &str) -> Result<PathBuf, Failure> {
         self.bounds.locate(tool, given).map_err(|refusal| Failure::from(refusal).about(given))
     }

@@ -10,8 +10,10 @@ mod edit;
 mod fetch;
 mod file_access;
 pub mod mcp_tools;
+pub mod merge;
 pub mod output;
 mod read;
+mod recording;
 pub mod route;
 mod search;
 mod skill;
@@ -29,6 +31,7 @@ use wfx_core::{Fault, Grants, Json, Media};
 use self::arguments::parse;
 use self::mcp_tools::{CALL_TOOL, SEARCH_TOOL};
 use self::output::{Failure, MAX_OUTPUT, Output};
+use self::recording::recorded;
 use self::spec::ToolSpec;
 use crate::fault::fatal;
 use crate::job::Job;
@@ -157,7 +160,7 @@ async fn call(job: &Job<'_>, name: &str, arguments: &Json) -> Result<Output, Fai
     let permissions = &job.spec.permissions;
     let Some(tool) = Tool::named(name) else {
         return match job.servers.server_of(name) {
-            Some(server) => Box::pin(mcp_tools::call(job, server, name, arguments)).await,
+            Some(server) => Box::pin(recorded(job, mcp_tools::call(job, server, name, arguments))).await,
             None => Err(Tool::not_found(name).into()),
         };
     };

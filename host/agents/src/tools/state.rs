@@ -3,9 +3,16 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::workspace::changes::Recorder;
 
 #[derive(Default)]
 pub struct ToolState {
+    /// Gathers what the attempt changes.
+    pub recorder: Option<Arc<Recorder>>,
+    /// The checkout's dependency folders that the attempt's worktree links to.
+    pub dependencies: Vec<PathBuf>,
     files: HashMap<PathBuf, SeenFile>,
     /// How often each call has failed in the same way since the agent last changed anything.
     failures: HashMap<u64, u32>,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use wfx_core::Grant;
 
 use super::withheld;
+use super::worktree::dependencies::is_dependency;
 use crate::paths::{normalize, resolve_links};
 use crate::permissions::{Permissions, Refusal, Tool};
 use crate::project::Project;
@@ -89,7 +90,12 @@ impl Bounds {
         path.starts_with(&self.dir)
             || is_in(&self.project.added)
             || self.permissions.has(&Grant::All)
-            || (tool.reads_files() && is_in(&self.project.skills().folders))
+            || (tool.reads_files() && (is_in(&self.project.skills().folders) || self.is_shared_dependency(path)))
+    }
+
+    /// A worktree links to the packages that are installed in the workspace.
+    fn is_shared_dependency(&self, path: &Path) -> bool {
+        path.strip_prefix(&self.project.workspace).is_ok_and(is_dependency)
     }
 
     /// Rules name paths in the checkout, and bind the same paths in a worktree.

@@ -66,6 +66,15 @@ impl Git {
         commit_id(&self.output(&["rev-parse", "--verify", "--end-of-options", revision])?)
     }
 
+    pub fn is_ancestor(&self, commit: &CommitId, of: &str) -> bool {
+        commit.as_str() == of || self.output(&["merge-base", "--is-ancestor", commit.as_str(), of]).is_ok()
+    }
+
+    /// The folder's place in its checkout.
+    pub fn prefix(&self) -> FilePath {
+        self.dir.strip_prefix(&self.repository.top).map(FilePath::new).unwrap_or_default()
+    }
+
     pub fn ignores(&self, path: &FilePath) -> bool {
         let mut command = self.command(&["check-ignore", "--quiet", "--"]);
         command.arg(as_argument(path));

@@ -2,6 +2,7 @@
 
 mod api;
 mod bounds;
+pub mod changes;
 pub mod confine;
 pub mod disk;
 mod git;
@@ -9,12 +10,14 @@ mod git_guard;
 pub mod replace;
 mod repository;
 mod scan;
+mod site;
 mod state;
 pub mod withheld;
 pub mod worktree;
 
-pub use self::api::{CannotTell, Workspace};
+pub use self::api::{CannotTell, Pruned, Workspace};
 pub use self::bounds::Bounds;
 pub use self::git_guard::GitGuard;
 pub use self::repository::Repository;
 pub use self::scan::Scanner;
+pub use self::site::Site;

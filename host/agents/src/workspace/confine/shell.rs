@@ -81,6 +81,9 @@ impl<'a> Shell<'a> {
         for path in self.environment.files.iter().chain([&self.files]).filter(|path| path.is_absolute()) {
             policy.show(path);
         }
+        for folder in &job.tool_state.lock().dependencies {
+            policy.show(folder);
+        }
         let shows_more = self.repository.as_ref().is_some_and(|repository| !policy.can_read(&repository.top));
         if let Some(repository) = &self.repository {
             git_access::open_for_reading(policy, repository);
@@ -124,6 +127,7 @@ impl<'a> Shell<'a> {
         let bounds = self.job.bounds();
         let mut roots = bounds.project.added.clone();
         roots.push(self.repository.as_ref().map_or(bounds.dir.clone(), |repository| repository.top.clone()));
+        roots.extend(self.job.tool_state.lock().dependencies.iter().cloned());
         roots.sort();
         roots.dedup_by(|inner, outer| inner.starts_with(outer));
         let scanner = self.job.run.scanner.clone();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-use wfx_core::{Differences, FilePath, FileVersion, WorkspaceState};
+use wfx_core::{CommitId, Differences, FilePath, FileVersion, WorkspaceState};
 
 use super::committed::{git_at, read_committed};
 use super::folder::Folder;
@@ -30,9 +30,17 @@ pub fn differences(folder: &Folder, recorded: &WorkspaceState) -> io::Result<Dif
 
 pub fn differences_from_commit(folder: &Folder, state: &WorkspaceState, revision: &str) -> io::Result<Vec<FilePath>> {
     check_known(state)?;
+    let commit = git_at(folder, &FilePath::default())?.resolve(&format!("{revision}^{{commit}}"))?;
+    let committed = state_of_commit(folder, commit, state)?;
+    let candidates = candidates(folder, state, &committed)?;
+    let recorded = versions(folder, state, &candidates)?;
+    let expected = versions(folder, &committed, &candidates)?;
+    Ok(candidates.into_iter().filter(|path| recorded.get(path) != expected.get(path)).collect())
+}
+
+/// The state of a clean checkout of `commit`, in which the same submodules are filled as in `state`.
+pub fn state_of_commit(folder: &Folder, commit: CommitId, state: &WorkspaceState) -> io::Result<WorkspaceState> {
     let root = FilePath::default();
-    let git = git_at(folder, &root)?;
-    let commit = git.resolve(&format!("{revision}^{{commit}}"))?;
     let mut committed = WorkspaceState::default();
     // A folder comes before those in it, so the commit of the repository around each submodule is known in time.
     committed.commits.insert(root.clone(), commit);
@@ -45,10 +53,7 @@ pub fn differences_from_commit(folder: &Folder, state: &WorkspaceState, revision
             committed.commits.insert(place.clone(), commit);
         }
     }
-    let candidates = candidates(folder, state, &committed)?;
-    let recorded = versions(folder, state, &candidates)?;
-    let expected = versions(folder, &committed, &candidates)?;
-    Ok(candidates.into_iter().filter(|path| recorded.get(path) != expected.get(path)).collect())
+    Ok(committed)
 }
 
 /// The paths at which two states may differ. At every other path they are the same.

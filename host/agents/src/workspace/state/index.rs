@@ -49,8 +49,7 @@ impl Index {
         let metadata = file.metadata()?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
-        let mut prefix =
-            FilePath::new(git.dir.strip_prefix(&git.repository.top).map_err(io::Error::other)?).as_bytes().to_vec();
+        let mut prefix = git.prefix().as_bytes().to_vec();
         if !prefix.is_empty() {
             prefix.push(b'/');
         }

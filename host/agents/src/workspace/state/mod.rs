@@ -10,6 +10,7 @@ pub mod index;
 mod note;
 mod walk;
 
-pub use self::compare::{differences, differences_from_commit};
-pub use self::folder::Folder;
-pub use self::note::note;
+pub use self::committed::read_committed;
+pub use self::compare::{candidates, differences, differences_from_commit, state_of_commit};
+pub use self::folder::{Folder, TREES_FOLDER};
+pub use self::note::{is_ignored, note, note_with_indexes};

@@ -1,6 +1,6 @@
 //! Notes the state of a folder.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io;
 use std::thread;
@@ -20,6 +20,12 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 const ENTRIES_PER_THREAD: usize = 2000;
 
 pub fn note(folder: &Folder) -> io::Result<WorkspaceState> {
+    note_with_indexes(folder).map(|(state, _)| state)
+}
+
+/// Also returns the index of each repository, by its folder.
+pub fn note_with_indexes(folder: &Folder) -> io::Result<(WorkspaceState, BTreeMap<FilePath, Index>)> {
+    let mut indexes = BTreeMap::new();
     let deadline = Instant::now() + TIMEOUT;
     let root = FilePath::default();
     let mut state = WorkspaceState::default();
@@ -28,7 +34,8 @@ pub fn note(folder: &Folder) -> io::Result<WorkspaceState> {
     while let Some(place) = pending.pop() {
         let listing = match git_for(folder, &place) {
             Some(git) => {
-                let (head, listing) = list_repository(folder, &place, &git, deadline)?;
+                let (head, listing, index) = list_repository(folder, &place, &git, deadline)?;
+                indexes.insert(place.clone(), index);
                 state.commits.extend(head.commit.clone().map(|commit| (place.clone(), commit)));
                 if place == root {
                     state.head = head;
@@ -54,7 +61,7 @@ pub fn note(folder: &Folder) -> io::Result<WorkspaceState> {
         let version = folder.version(&path)?;
         state.files.insert(path, version);
     }
-    Ok(state)
+    Ok((state, indexes))
 }
 
 /// Whether a state leaves this file out.
@@ -72,13 +79,17 @@ pub fn is_ignored(folder: &Folder, path: &FilePath) -> bool {
 /// A workspace that its repository ignores as a whole is treated as a plain folder, or no edit in it would be seen.
 fn git_for(folder: &Folder, place: &FilePath) -> Option<Git> {
     let git = folder.git_at(place)?;
-    let inside = FilePath::new(git.dir.strip_prefix(&git.repository.top).ok()?);
     let at_top = Git { dir: git.repository.top.clone(), ..git.clone() };
-    if git.dir != at_top.dir && at_top.ignores(&inside) { None } else { Some(git) }
+    if git.dir != at_top.dir && at_top.ignores(&git.prefix()) { None } else { Some(git) }
 }
 
 /// Lists what is untracked, staged, or changed since it was staged. The three are looked for at the same time.
-fn list_repository(folder: &Folder, place: &FilePath, git: &Git, deadline: Instant) -> io::Result<(Head, Listing)> {
+fn list_repository(
+    folder: &Folder,
+    place: &FilePath,
+    git: &Git,
+    deadline: Instant,
+) -> io::Result<(Head, Listing, Index)> {
     thread::scope(|scope| {
         let untracked = scope.spawn(|| untracked(folder, place, git));
         let staged = scope.spawn(|| staged(git));
@@ -101,7 +112,7 @@ fn list_repository(folder: &Folder, place: &FilePath, git: &Git, deadline: Insta
         files.extend(staged.into_iter().chain(untracked));
         repositories.extend(index.entries.iter().filter(|entry| entry.is_submodule()).map(|entry| entry.path.clone()));
         let from_root = |paths: Vec<FilePath>| paths.iter().map(|path| place.join(path)).collect();
-        Ok((head, Listing { files: from_root(files), repositories: from_root(repositories) }))
+        Ok((head, Listing { files: from_root(files), repositories: from_root(repositories) }, index))
     })
 }
 
