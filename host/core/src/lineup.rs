@@ -1,9 +1,9 @@
-//! Admits each new call, keeps the calls of a session in order, and works out contexts.
+//! Admits each new call, keeps the calls of a session or a worktree in order, and works out contexts.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
-use crate::{Call, Dialect, Hash, Issued, Options, Seq, State, Terms};
+use crate::{Call, Dialect, Hash, Issued, Options, Seq, State, Terms, Worktree};
 
 /// Asks the back end for a call's terms. The error is the message that `agent()` rejects with.
 pub type Judge<'a> = &'a (dyn Fn(&Issued, &Options) -> Result<Terms, String> + Sync);
@@ -13,7 +13,8 @@ pub(crate) struct Lineup {
     /// How many of the run's calls have been looked at.
     admitted: usize,
     plans: BTreeMap<Seq, Plan>,
-    sessions: HashMap<String, Session>,
+    sessions: HashMap<String, Lane>,
+    worktrees: HashMap<String, Lane>,
     /// Calls whose turn has come.
     eligible: VecDeque<Seq>,
     /// The first call that the journal records under another context than it has now.
@@ -28,11 +29,14 @@ pub(crate) struct Plan {
     pub context: Option<Hash>,
 }
 
+/// The calls of one session or of one named worktree, which run one at a time.
 #[derive(Debug, Default)]
-struct Session {
+struct Lane {
     unsettled: VecDeque<Seq>,
     answered: Vec<Seq>,
     history: Option<Hash>,
+    /// The tree as the last call left it.
+    worktree: Option<Worktree>,
 }
 
 pub(crate) enum Admitted {
@@ -84,19 +88,41 @@ impl Lineup {
         session.map_or(&[], |session| &session.answered)
     }
 
-    /// Lets the next call of the same session go ahead.
+    /// The tree that a call with these options takes over.
+    pub fn worktree(&self, options: &Options) -> Option<&Worktree> {
+        match &options.worktree {
+            Some(name) => self.worktrees.get(name)?.worktree.as_ref(),
+            None => self.sessions.get(options.session.as_ref()?)?.worktree.as_ref(),
+        }
+    }
+
+    /// Lets the next call of the same session, and of the same worktree, go ahead.
     pub fn settled(&mut self, call: &Call, state: &State) {
         let Some(plan) = self.plans.remove(&call.seq()) else { return };
-        let Some(session) = plan.options.session.as_ref().and_then(|name| self.sessions.get_mut(name)) else { return };
-        session.unsettled.pop_front();
-        if let Some(answer) = call.answer() {
-            let context = plan.context.unwrap_or_default();
-            session.history = Some(Hash::of_parts(&[&context.0, &call.issued.key.0, answer.as_str().as_bytes()]));
-            session.answered.push(call.seq());
+        let context = plan.context.unwrap_or_default();
+        let mut trees = call.attempts.iter().rev().filter_map(|attempt| attempt.cost.worktree.as_ref());
+        let mut left = trees.find(|tree| tree.commit.is_some()).cloned();
+        let mut next = Vec::new();
+        if let Some(lane) = plan.options.worktree.as_ref().and_then(|name| self.worktrees.get_mut(name)) {
+            lane.unsettled.pop_front();
+            lane.worktree = left.take().or(lane.worktree.take());
+            // A call that failed may have changed the tree too, so every call is part of its history.
+            let commit = lane.worktree.as_ref().and_then(|tree| tree.commit.as_ref()).map_or("", |id| id.as_str());
+            lane.history = Some(Hash::of_parts(&[&context.0, &call.issued.key.0, commit.as_bytes()]));
+            next.extend(lane.unsettled.front().copied());
         }
-        if let Some(&next) = session.unsettled.front() {
-            let history = session.history;
-            self.release(state.call(next), history);
+        if let Some(lane) = plan.options.session.as_ref().and_then(|name| self.sessions.get_mut(name)) {
+            lane.unsettled.pop_front();
+            lane.worktree = left.or(lane.worktree.take());
+            if let Some(answer) = call.answer() {
+                lane.history = Some(Hash::of_parts(&[&context.0, &call.issued.key.0, answer.as_str().as_bytes()]));
+                lane.answered.push(call.seq());
+            }
+            next.extend(lane.unsettled.front().copied());
+        }
+        next.dedup();
+        for seq in next {
+            self.release_if_first(state.call(seq));
         }
     }
 
@@ -108,23 +134,28 @@ impl Lineup {
             terms.context = Hash::of_parts(&[&terms.context.0, b"peri"]);
         }
         self.plans.insert(call.seq(), Plan { options: options.clone(), terms, context: None });
-        let Some(name) = &options.session else {
-            self.release(call, None);
-            return Ok(());
-        };
-        let session = self.sessions.entry(name.clone()).or_default();
-        session.unsettled.push_back(call.seq());
-        if session.unsettled.len() == 1 {
-            let history = session.history;
-            self.release(call, history);
+        for (lanes, name) in [(&mut self.sessions, &options.session), (&mut self.worktrees, &options.worktree)] {
+            if let Some(name) = name {
+                lanes.entry(name.clone()).or_default().unsettled.push_back(call.seq());
+            }
         }
+        self.release_if_first(call);
         Ok(())
     }
 
-    fn release(&mut self, call: &Call, history: Option<Hash>) {
+    /// Makes the call eligible, unless an earlier call of its session or its worktree is unsettled.
+    fn release_if_first(&mut self, call: &Call) {
         let plan = self.plans.get_mut(&call.seq()).expect("an admitted call");
-        let own = plan.terms.context;
-        plan.context = Some(history.map_or(own, |history| Hash::of_parts(&[&own.0, &history.0])));
+        let session = plan.options.session.as_ref().and_then(|name| self.sessions.get(name));
+        let worktree = plan.options.worktree.as_ref().and_then(|name| self.worktrees.get(name));
+        let mut context = plan.terms.context;
+        for lane in session.into_iter().chain(worktree) {
+            if lane.unsettled.front() != Some(&call.seq()) {
+                return;
+            }
+            context = lane.history.map_or(context, |history| Hash::of_parts(&[&context.0, &history.0]));
+        }
+        plan.context = Some(context);
         if call.context.is_some() && call.context != plan.context {
             self.changed.get_or_insert(call.seq());
         }

@@ -286,7 +286,7 @@ impl Machine {
             mode,
             earlier: self.lineup.earlier(&plan.options).iter().copied().map(messages).collect(),
             own: if continues { messages(seq) } else { Vec::new() },
-            worktree: None,
+            worktree: self.lineup.worktree(&plan.options).cloned(),
             max_answer: state.header.limits.text,
             dialect: state.header.dialect,
         };
