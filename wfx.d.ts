@@ -25,6 +25,8 @@ declare namespace wfx {
     effort?: 'low' | 'medium' | 'high' | (string & {})
     /** Work in a git worktree of its own. */
     isolation?: 'worktree'
+    /** Calls with the same name share one git worktree, and run in order. It starts from the workspace as it is. */
+    worktree?: string
     /** Only these tools, or rules such as `Bash(git diff:*)` and `Read(src/**)`. `[]` means none. */
     allowedTools?: readonly string[]
     /** Another name for `allowedTools`. */
@@ -50,6 +52,8 @@ declare namespace wfx {
   interface ToolOptions {
     label?: string
     phase?: string
+    /** The named worktree to run the step in. */
+    worktree?: string
     /** The step is safe to repeat if it is unknown whether it finished. */
     retrySafe?: boolean
     timeoutMs?: number
@@ -59,6 +63,13 @@ declare namespace wfx {
   interface CommandResult {
     exitCode: number
     output: string
+  }
+
+  /** What Merge gives. If there are `conflicts`, the workspace is as it was. */
+  interface MergeResult {
+    merged: boolean
+    files: string[]
+    conflicts: string[]
   }
 
   /** The arguments and the result of each built-in tool. With `--dialect peri`, every result is text. */
@@ -72,6 +83,7 @@ declare namespace wfx {
     WebFetch: [{ url: string }, string]
     WebSearch: [{ query: string }, string]
     Skill: [{ skill: string; args?: string }, string]
+    Merge: [{ worktree: string }, MergeResult]
   }
 
   interface GrepArguments {

@@ -1,24 +1,28 @@
-// Makes one change across many files. Each file is edited, checked by another agent, and mended once if need be.
+// Makes one change across many files. Each file is edited and tested in a worktree of its own, mended once if need be,
+// and merged into the workspace if it passes. Without `test`, another agent checks the edit instead.
 // After a crash or a spent quota, `wfx resume` goes on with the files that are left.
 //
-//   wfx exec scripts/migrate.js --allow write --arg change='Replace moment with date-fns'
-//   wfx exec scripts/migrate.js --allow write --arg change='Add type hints' --arg glob='src/**/*.py'
+//   wfx exec scripts/migrate.js --allow write,shell --arg change='Replace moment with date-fns' --arg test='npm test'
+//   wfx exec scripts/migrate.js --allow write,shell --arg change='Add type hints' --arg glob='src/**/*.py' \
+//     --arg test='.venv/bin/pytest'
 //   wfx exec scripts/migrate.js --allow write --args '{"change": "Add type hints", "files": ["a.py", "b.py"]}'
 
 export const meta = {
   name: 'migrate',
-  description: 'Apply one change to every file that needs it, and check each file',
-  whenToUse: 'For a mechanical change that is too subtle for search and replace. Args: { change, files, glob }',
+  description: 'Apply one change to every file that needs it, and merge each file that passes',
+  whenToUse: 'For a mechanical change that is too subtle for search and replace. Args: { change, test, files, glob }',
   phases: [
     { title: 'Survey', detail: 'Find the files, unless they are given' },
     { title: 'Edit' },
     { title: 'Check' },
+    { title: 'Merge' },
   ],
 }
 
-/** @type {{ change?: string, files?: string[] | string, glob?: string }} */
+/** @type {{ change?: string, test?: string, files?: string[] | string, glob?: string }} */
 const {
   change = 'Correct the spelling mistakes in comments, and change no code',
+  test,
   files: given,
   glob,
 } = typeof args === 'string' ? { change: args } : (args ?? {})
@@ -56,19 +60,26 @@ const edit = (file, problems = []) =>
   agent(
     `Make this change in ${file}. Edit no other file: other agents are working on them.\n\n${change}` +
       problems.map((problem) => `\n\nAn earlier edit left this to mend: ${problem}`).join(''),
-    { label: `${problems.length ? 'mend' : 'edit'} ${file}`, phase: 'Edit' },
+    { label: `${problems.length ? 'mend' : 'edit'} ${file}`, phase: 'Edit', worktree: file },
   )
 
 /** @param {string} file @returns {Promise<{ problems: string[] } | null>} */
-const check = (file) =>
-  agent(`This change was made in ${file}. List what it missed or broke there, if anything.\n\n${change}`, {
-    ...READ_ONLY,
-    label: `check ${file}`,
-    phase: 'Check',
-    schema: CHECK,
-  })
+async function check(file) {
+  const options = { label: `check ${file}`, phase: 'Check', worktree: file, retrySafe: true }
+  if (!test) {
+    const prompt = `This change was made in ${file}. List what it missed or broke there, if anything.\n\n${change}`
+    return agent(prompt, { ...READ_ONLY, ...options, schema: CHECK })
+  }
+  const { exitCode, output } = await tool('Bash', { command: test }, options)
+  return { problems: exitCode === 0 ? [] : [`The tests fail:\n${output.slice(-4000)}`] }
+}
 
-// Two agents must never edit one file.
+/** @param {string} file */
+async function merge(file) {
+  const { conflicts } = await tool('Merge', { worktree: file }, { label: `merge ${file}`, phase: 'Merge' })
+  return { problems: conflicts.map((path) => `${path} has changed in the workspace too`) }
+}
+
 const files = [...new Set(typeof given === 'string' ? given.split(/\s*,\s*/) : (given ?? (await survey())))]
 
 /** @type {({ problems: string[] } | null)[]} */
@@ -80,8 +91,10 @@ const checks = await pipeline(
     if (!first.problems.length) return first
     return (await edit(file, first.problems)) === null ? null : check(file)
   },
+  (last, file) => (last.problems.length ? last : merge(file)),
 )
 
+// The work on a file that needs attention stays in its worktree.
 return {
   migrated: files.filter((_, i) => checks[i]?.problems.length === 0),
   needsAttention: files.flatMap((file, i) => (checks[i]?.problems.length ? { file, ...checks[i] } : [])),

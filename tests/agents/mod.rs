@@ -1,11 +1,13 @@
 //! The back ends, their tools, and the rules that hold for all of them.
 
 mod api;
+mod changes;
 mod choice;
 mod command;
 mod conversations;
 mod edits;
 mod faults;
+mod named_worktrees;
 mod needs;
 mod outside_aimock;
 mod outside_cli;
@@ -17,6 +19,7 @@ mod outside_repository;
 mod outside_security;
 mod outside_shell;
 mod project;
+mod random_changes;
 mod real;
 mod rules;
 mod schemas;

@@ -18,6 +18,15 @@ fn examples() -> (Project, Vec<String>) {
     (project, paths)
 }
 
+/// A migration works in worktrees, which need a commit.
+fn commit(project: &Project) {
+    let script = "git init -q && git add . && git -c user.name=test -c user.email=test@example.com commit -qm first";
+    let mut shell = std::process::Command::new("sh");
+    assert!(
+        shell.args(["-c", script]).current_dir(project.dir()).env("HOME", project.home()).status().unwrap().success()
+    );
+}
+
 fn run(project: &Project, name: &str, agent: &str, flags: &[&str]) -> Output {
     project.wfx(&[&["exec", &format!("scripts/{name}"), "--agent", agent], flags].concat())
 }
@@ -52,12 +61,15 @@ fn a_review_drops_what_is_refuted_and_says_what_it_could_not_cover() {
 #[test]
 fn a_migration_mends_a_file_once_and_reports_each_files_fate() {
     let (project, _) = examples();
+    commit(&project);
     let agent = r#"command:case $WFX_LABEL in
         'edit broken') exit 1;; 'mend slow') touch mended;;
         'check easy') echo '{"problems": []}';;
         'check slow') [ -e mended ] && echo '{"problems": []}' || echo '{"problems": ["a"]}';;
         'check hard') echo '{"problems": ["b"]}';; esac"#;
-    let report = run(&project, "migrate.js", agent, &["--arg", "files=easy,slow,hard,broken,easy"]).exits(3).json();
+    let report = run(&project, "migrate.js", agent, &["--allow=write", "--arg", "files=easy,slow,hard,broken,easy"])
+        .exits(3)
+        .json();
     let stuck = json!([{ "file": "hard", "problems": ["b"] }]);
     assert_eq!(report, json!({ "migrated": ["easy", "slow"], "needsAttention": stuck, "failed": ["broken"] }));
 }
@@ -78,11 +90,15 @@ fn fixing_goes_on_until_the_route_passes_or_the_rounds_run_out() {
 fn files_are_listed_with_no_model() {
     let (project, _) = examples();
     project.write("src/a.py", "").write("src/b.py", "").write("lib/c.py", "").write("vendor/d.py", "");
-    let agent = r#"command:echo "$WFX_LABEL" >> calls; echo '{"problems": [], "findings": []}'"#;
-    let report = run(&project, "migrate.js", agent, &["--arg", "glob=src/*.py"]).exits(0).json();
+    commit(&project);
+    let agent = r#"command:echo "$WFX_LABEL" >> ~/calls; echo '{"problems": [], "findings": []}'"#;
+    let report = run(&project, "migrate.js", agent, &["--allow=write", "--arg", "glob=src/*.py"]).exits(0).json();
     assert_eq!(report["migrated"], json!(["src/a.py", "src/b.py"]));
     let audit = run(&project, "audit.js", agent, &[]).exits(0).says("# Review of src").says("# Review of lib");
-    assert!(!audit.stdout.contains("vendor") && !project.read("calls").lines().any(|it| it == "map" || it == "survey"));
+    assert!(
+        !audit.stdout.contains("vendor")
+            && !project.read("../home/calls").lines().any(|it| it == "map" || it == "survey")
+    );
 }
 
 #[test]
