@@ -6,6 +6,8 @@
 mod admission;
 mod attempt;
 mod call;
+mod change;
+mod file_path;
 mod grant;
 mod ids;
 mod json;
@@ -26,10 +28,13 @@ mod transcript;
 mod turn;
 mod usage;
 mod walk;
+mod workspace_state;
 
 pub use admission::{TermsOf, changed_context};
 pub use attempt::*;
 pub use call::*;
+pub use change::*;
+pub use file_path::*;
 pub use grant::*;
 pub use ids::*;
 pub use json::*;
@@ -49,3 +54,4 @@ pub use transcript::*;
 pub use turn::*;
 pub use usage::*;
 pub use walk::*;
+pub use workspace_state::*;

@@ -362,6 +362,7 @@ impl Machine {
             mode,
             earlier: Vec::new(),
             own: Vec::new(),
+            worktree: self.admission.worktree(options).cloned(),
             max_answer: state.header.limits.text,
             dialect: state.header.dialect,
         };
