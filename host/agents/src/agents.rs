@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use wfx_core::{
-    Attempt, CallId, Cost, Fault, FaultKind, Grant, Grants, Json, Missing, Options, Report, Terms, ToolError,
+    Attempt, CallId, Cost, Fault, FaultKind, Footprint, Grant, Grants, Hash, Json, Missing, Options, Report, Terms,
+    ToolError,
 };
 
 use crate::backends::providers::Providers;
@@ -15,9 +16,10 @@ use crate::fault::fatal;
 use crate::job::Job;
 use crate::paths::resolve_links;
 use crate::process::{Scratch, allow_more_files};
+use crate::recheck::Rechecker;
 use crate::schema::{Schema, TOO_COSTLY};
 use crate::services::Services;
-use crate::tools::{merge, route, step};
+use crate::tools::{merge, observe, route, step};
 use crate::workspace::{Site, Workspace};
 use crate::{BackendChoice, Config, Error, Link, Note, secrets};
 
@@ -26,6 +28,7 @@ pub struct Agents {
     backend: Arc<dyn Backend>,
     pub(crate) run: RunContext,
     workspace: Workspace,
+    pub(crate) rechecker: Rechecker,
 }
 
 impl Agents {
@@ -51,13 +54,14 @@ impl Agents {
         config.protect_changes();
         let workspace = Workspace::new(&config);
         let run = RunContext::new(config.into(), Services::new(providers).into(), backend.kind())?;
-        Ok(Self { backend: backend.into(), run, workspace })
+        Ok(Self { backend: backend.into(), run, workspace, rechecker: Rechecker::default() })
     }
 
     /// Shares this one's connections and back-off, but looks at the workspace afresh and starts its own MCP servers.
     pub fn for_another_run(&self) -> Result<Self, Error> {
         let run = RunContext::new(self.run.config.clone(), self.run.services.clone(), self.run.backend_kind)?;
-        Ok(Self { backend: self.backend.clone(), run, workspace: Workspace::new(&self.run.config) })
+        let workspace = Workspace::new(&self.run.config);
+        Ok(Self { backend: self.backend.clone(), run, workspace, rechecker: Rechecker::default() })
     }
 
     /// The files that the run works on.
@@ -167,9 +171,13 @@ impl Agents {
                 job.scrub(text);
             }
             *cost = job.cost().clone();
+            cost.footprint = self.footprint(&job).map(Box::new);
             answer
         };
         let closed = Box::pin(site.close(supervisors, attempt, spec.writes, cost)).await;
+        if spec.writes {
+            self.rechecker.forget();
+        }
         let notice = |text| _ = link.notes.send((attempt.call.seq, Note::Notice(text)));
         if let Err(error) = closed {
             notice(format!("the files in the worktree of call {} are not committed: {error}", attempt.call.seq));
@@ -178,6 +186,31 @@ impl Agents {
             notice(format!("what commands change is not recorded, so it cannot be undone: {why}"));
         }
         self.accept(answer?, &spec, attempt.max_answer).await
+    }
+
+    /// What an attempt that has ended read and affected. There is none if its work did not go through wfx's tools.
+    fn footprint(&self, job: &Job) -> Option<Footprint> {
+        let mut footprint = std::mem::take(&mut job.tool_state.lock().footprint);
+        match (&job.spec.kind, self.run.backend_kind) {
+            (CallKind::Step(_, None), _) | (CallKind::Agent(_), BackendKind::Simulated) => {}
+            (CallKind::Agent(_), BackendKind::Confined) => footprint.observations.push(observe::instructions(job)),
+            _ => return None,
+        }
+        // What was read in a worktree cannot be checked against the workspace.
+        if job.spec.isolated {
+            footprint.observations.clear();
+            footprint.has_unknown_reads = true;
+        }
+        Some(Footprint { agent: self.identity(&job.attempt.options), ..footprint })
+    }
+
+    /// A digest of the operator's choices that shape an agent's answer. A step depends on none of them.
+    pub fn identity(&self, options: &Options) -> Option<Hash> {
+        if options.tool.is_some() {
+            return None;
+        }
+        let Config { backend, model, grants, settings, .. } = &*self.run.config;
+        Some(Hash::of(Json::of(&(backend.without_credentials(), model, grants, &settings.aliases)).as_str()))
     }
 
     /// Whether an attempt could change files other than through wfx's own tools, so that all of it must be watched.

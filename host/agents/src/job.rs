@@ -113,7 +113,7 @@ impl<'a> Job<'a> {
     }
 
     /// Runs `work` until it ends, times out or is stopped, then waits for everything that it started.
-    pub async fn supervise(&self, work: impl Future<Output = Result<String, Fault>>) -> Result<String, Fault> {
+    pub async fn supervise<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
         let answer = tokio::select! {
             biased;
             () = self.link.stop.cancelled() => Err(interrupted()),

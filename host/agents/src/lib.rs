@@ -26,6 +26,7 @@ mod preflight;
 mod process;
 mod project;
 mod prompts;
+mod recheck;
 mod schema;
 mod secrets;
 mod services;

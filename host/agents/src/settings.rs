@@ -43,6 +43,8 @@ pub struct Settings {
     pub keep: Option<usize>,
     pub concurrency: Option<u32>,
     pub max_calls: Option<u32>,
+    /// Whether `exec` is incremental unless it is told otherwise.
+    pub incremental: bool,
     pub limits: Limits,
     /// What `auto` stands for.
     pub agent: BackendChoice,

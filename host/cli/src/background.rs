@@ -36,7 +36,18 @@ struct Order {
 enum Reply {
     Submitted(Box<Submitted>),
     Stopped,
+    WorkspaceChanged(Box<Summary>),
     Failed { message: String, is_usage: bool },
+}
+
+impl Reply {
+    fn of_error(error: &anyhow::Error) -> Self {
+        match error.downcast_ref() {
+            Some(Error::Stopped) => Self::Stopped,
+            Some(Error::WorkspaceChanged(question)) => Self::WorkspaceChanged(question.clone()),
+            cause => Self::Failed { message: format!("{error:#}"), is_usage: cause.is_none_or(Error::is_usage) },
+        }
+    }
 }
 
 impl Background {
@@ -72,6 +83,7 @@ impl Runs for Background {
                 Ok((*submitted, events))
             }
             Ok(Reply::Stopped) => Err(Error::Stopped),
+            Ok(Reply::WorkspaceChanged(question)) => Err(Error::WorkspaceChanged(question)),
             Ok(Reply::Failed { message, is_usage }) => Err(Error::Elsewhere { message, is_usage }),
             Err(error) => Err(Error::Elsewhere { message: format!("{error:#}"), is_usage: false }),
         }
@@ -104,11 +116,7 @@ pub async fn work() -> anyhow::Result<Exit> {
         .context("`worker` is for wfx's own use; to run a workflow in the background, use `exec --detach`")?;
     let (reply, ending) = match submit(order).await {
         Ok((submitted, ending)) => (Reply::Submitted(submitted.into()), Some(ending)),
-        Err(error) if matches!(error.downcast_ref(), Some(Error::Stopped)) => (Reply::Stopped, None),
-        Err(error) => {
-            let is_usage = error.downcast_ref().is_none_or(Error::is_usage);
-            (Reply::Failed { message: format!("{error:#}"), is_usage }, None)
-        }
+        Err(error) => (Reply::of_error(&error), None),
     };
     rustix::process::setsid().context("cannot leave the terminal's session")?;
     terminal::out(&serde_json::to_string(&reply)?)?;

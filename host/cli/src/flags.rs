@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use wfx_core::{Dialect, Grant, Grants, Json, Limits};
+use wfx_core::{Dialect, Grant, Grants, Json, Limits, Signer};
 use wfx_engine::agents::BackendChoice;
 use wfx_engine::{Caps, Policy, Reach, Request, Requester};
 
@@ -21,6 +21,8 @@ pub struct RunFlags {
     #[arg(help_heading = "The script")]
     #[arg(long, value_parser = PossibleValuesParser::new(["claude", "peri"]).map(|name| dialect(&name)))]
     pub dialect: Option<Dialect>,
+    #[command(flatten)]
+    pub reuse: ReuseFlags,
     #[command(flatten)]
     pub output: Output,
     /// Print the run id and return at once
@@ -83,6 +85,23 @@ pub struct ReachFlags {
     pub mcp_config: Vec<PathBuf>,
 }
 
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Reuse")]
+pub struct ReuseFlags {
+    /// Reuse each call of this workflow's earlier runs that changed nothing, if all that it read is the same
+    #[arg(long)]
+    pub incremental: bool,
+    /// With --incremental, also take answers from runs signed by this key (see `wfx key`)
+    #[arg(long, value_name = "KEY")]
+    pub trust: Vec<Signer>,
+    /// If the workspace has changed, run again all that is not known to hold
+    #[arg(long)]
+    pub refresh: bool,
+    /// If the workspace has changed, go on with the old answers
+    #[arg(long, conflicts_with = "refresh")]
+    pub keep_stale: bool,
+}
+
 #[derive(Args, Clone, Copy, Default)]
 #[command(next_help_heading = "Output")]
 pub struct Output {
@@ -129,6 +148,14 @@ impl ReachFlags {
 }
 
 impl RunFlags {
+    pub fn policy(&self) -> Policy {
+        // These are links to the files, if any, that stdout and stderr are redirected to.
+        let outputs = ["/dev/stdout", "/dev/stderr"].map(Path::new);
+        let own_files = outputs.into_iter().chain(self.script_args.args_file.as_deref());
+        let own_files = own_files.filter_map(|file| file.canonicalize().ok()).collect();
+        Policy { own_files, trusted: self.reuse.trust.clone(), ..self.agents.operator_policy() }
+    }
+
     /// The request, with what these flags ask for. It may read stdin, so call it once.
     pub fn added_to(&self, request: Request, limits: &Limits) -> anyhow::Result<Request> {
         Ok(Request {
@@ -138,6 +165,9 @@ impl RunFlags {
             concurrency: self.agents.concurrency,
             max_calls: self.agents.max_calls,
             budget: self.agents.budget,
+            incremental: self.reuse.incremental,
+            refresh: self.reuse.refresh,
+            keep_stale: self.reuse.keep_stale,
             ..request
         })
     }

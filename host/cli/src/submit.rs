@@ -41,10 +41,11 @@ pub async fn run_to_end(
 ) -> anyhow::Result<Exit> {
     // This comes before the request, so that an early Ctrl-C does not leave the run going.
     let stop = stop_on_signal()?;
-    let engine = engine.with_policy(flags.agents.operator_policy()).with_stop(stop.clone());
+    let engine = engine.with_policy(flags.policy()).with_stop(stop.clone());
     let runs = runs_for(location, &engine, flags.detach)?;
     let (submitted, events) = match runs.submit(request).await {
         Err(Error::Stopped) => return Ok(Exit::Stopped),
+        Err(Error::WorkspaceChanged(question)) => return print_ending(*question, &Advice::default(), flags.output),
         submitted => submitted?,
     };
     let id = submitted.summary.run_id.clone();

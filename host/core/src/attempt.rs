@@ -5,7 +5,10 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{CallId, Change, CommitId, Dialect, Hash, Issued, Json, Message, Missing, Options, Usage, is_default};
+use crate::{
+    Call, CallId, Change, CommitId, Dialect, Footprint, Hash, Issued, Json, Message, Missing, Options, State, Usage,
+    is_default,
+};
 
 /// What the back end makes of a call before it starts.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -41,6 +44,24 @@ pub struct Attempt {
     /// The most bytes that an answer may have.
     pub max_answer: u64,
     pub dialect: Dialect,
+}
+
+impl Attempt {
+    /// The first attempt at a call that is in no session and no worktree.
+    pub fn first(state: &State, call: &Call, options: Arc<Options>) -> Self {
+        Self {
+            id: call.id(state.id()),
+            call: call.issued.clone(),
+            options,
+            number: 1,
+            mode: Mode::Start,
+            earlier: Vec::new(),
+            own: Vec::new(),
+            worktree: None,
+            max_answer: state.header.limits.text,
+            dialect: state.header.dialect,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,6 +100,9 @@ pub struct Cost {
     /// What it did to files.
     #[serde(skip_serializing_if = "is_default")]
     pub change: Option<Box<Change>>,
+    /// What it read, and whether it had effects besides `change`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub footprint: Option<Box<Footprint>>,
     /// Whether it ended while its worktree was being checked out. Nothing was asked or run, so nothing is in doubt.
     #[serde(skip_serializing_if = "is_default")]
     pub not_begun: bool,

@@ -6,8 +6,8 @@ use serde::Serialize;
 use sha2::Sha256;
 
 use crate::{
-    CallId, Cost, Decision, Fault, Hash, Issued, Json, Message, Reason, RunId, Seq, Settled, Transcript, TranscriptId,
-    Usage, Verdict, Worktree, is_default,
+    CallId, Cost, Decision, Fault, Footprint, Hash, Issued, Json, Message, Observation, Reason, RunId, Seq, Settled,
+    Transcript, TranscriptId, Usage, Verdict, Worktree, is_default,
 };
 
 #[derive(Clone, Debug)]
@@ -44,6 +44,9 @@ pub struct AttemptRecord {
     pub continues: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub fault: Option<Fault>,
+    /// Whether it gave an answer after the script had ended, which a fork reuses.
+    #[serde(skip)]
+    pub has_unclaimed_answer: bool,
     #[serde(flatten)]
     pub cost: Cost,
     /// The messages in the journal, followed by those of the transcript once that has been loaded.
@@ -162,6 +165,38 @@ impl Call {
         let numbered = (1..).zip(&self.attempts);
         numbered
             .filter_map(|(attempt, it)| Some((TranscriptId { seq: self.seq(), attempt }, it.transcript.as_deref()?)))
+    }
+
+    /// What the current conversation has read.
+    pub fn observations(&self) -> impl Iterator<Item = &Observation> {
+        let footprints = self.conversation().iter().filter_map(|attempt| attempt.cost.footprint.as_deref());
+        footprints.flat_map(|footprint| &footprint.observations)
+    }
+
+    /// Whether its outcome may rest on something that was not observed. A person's always may.
+    pub fn has_unknown_reads(&self) -> bool {
+        let is_unobserved =
+            |attempt: &AttemptRecord| attempt.cost.footprint.as_ref().is_none_or(|it| it.has_unknown_reads);
+        let is_from_its_agent =
+            self.attempts.last().is_some_and(|last| last.fault.is_none() || last.has_unclaimed_answer);
+        self.conversation().iter().any(is_unobserved) || !is_from_its_agent
+    }
+
+    /// Whether making the call again could repeat something that it did.
+    pub fn has_effects(&self) -> bool {
+        self.attempts.iter().any(|attempt| {
+            let reached_out = attempt.cost.footprint.as_ref().map_or(attempt.writes, |it| it.has_effects);
+            reached_out || attempt.cost.change.is_some()
+        })
+    }
+
+    /// All that it read, if it is pure: it has an answer, had no effect, and all its reads were observed.
+    pub fn pure_footprint(&self) -> Option<Footprint> {
+        if self.answer().is_none() || self.has_effects() || self.has_unknown_reads() {
+            return None;
+        }
+        let agent = self.attempts.last()?.cost.footprint.as_ref()?.agent;
+        Some(Footprint { agent, observations: self.observations().cloned().collect(), ..Footprint::default() })
     }
 
     /// Whether it changed files, or may have: a back end that saves no messages does not say.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crate::transcript::LineContent;
 use crate::{
     CallId, ChildLoaded, Cost, Decided, Decision, Ending, Entry, Fault, FaultKind, Faulted, Header, Loaded,
-    MOST_INLINE_BYTES, Message, Outcome, Record, Replay, Said, Seq, Settled, Setup, SharedTranscript, Stage, State,
-    Text, Timer, TranscriptClosed, TranscriptLine, Turn, Usage, Verdict,
+    MOST_INLINE_BYTES, Message, NotedWorkspace, Outcome, Record, Replay, Said, Seq, Settled, Setup, SharedTranscript,
+    Stage, State, Text, Timer, TranscriptClosed, TranscriptLine, Turn, Usage, Verdict,
 };
 
 /// A script that catches rejections in a loop meets this cap, or its cap on calls if that is higher.
@@ -85,6 +85,10 @@ impl Ledger {
 
     pub fn notice(&mut self, text: String) {
         self.push(Record::Notice(Text { text }));
+    }
+
+    pub fn note_workspace(&mut self, workspace: NotedWorkspace) {
+        self.push(Record::Workspace(workspace.into()));
     }
 
     fn finish_turn(&mut self, commands: impl IntoIterator<Item = Record>, ending: Option<Ending>) {

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use crate::admission::{Admission, Admitted, AdmittedCall};
 use crate::retry::{Action, next_action};
 use crate::{
-    Attempt, Call, ChildRef, Cost, Decided, Decision, Fault, FaultKind, Faulted, Held, Ledger, Message, Missing, Mode,
-    Needs, Outcome, Paused, Reason, Record, Report, Seq, Stage, Started, TermsOf, Timer, TimerId, Usage, Verdict,
-    grant_list,
+    Attempt, Call, ChildRef, Cost, Decided, Decision, Fault, FaultKind, Faulted, Hash, Held, Ledger, Message, Missing,
+    Mode, Needs, NotedWorkspace, Outcome, Paused, Reason, Record, Recorded, Report, Seq, Stage, Started, TermsOf,
+    Timer, TimerId, Usage, Verdict, grant_list,
 };
 
 /// A run that waits only for a person still waits for a timer this short, which is a pause between steps. A longer
@@ -28,6 +28,10 @@ pub enum Step {
     Load { id: u32, child: ChildRef },
     /// Dispatch this attempt, once the batch is durable.
     Start(Box<Dispatch>),
+    /// Look for an earlier run's answer to this attempt, which has this context, and tell [`Machine::looked_up`].
+    LookUp(Box<Attempt>, Hash),
+    /// The run is about to come to rest. Give the workspace's state to [`Machine::workspace_noted`].
+    NoteWorkspace,
     /// Call [`Machine::timer_due`] when this timer's time has passed.
     Arm(Timer),
     /// Store the batch, and wait for something to happen.
@@ -60,8 +64,16 @@ pub enum Handover {
 /// An outcome that the script has yet to be given.
 #[derive(Debug)]
 enum Due {
-    Call(Seq, Verdict, Cost),
+    Call(Seq, Verdict, Box<Cost>),
+    Reused(Seq, Box<Recorded>),
     Timer(u32),
+}
+
+/// What the engine does for a run besides carrying out its calls.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Abilities {
+    pub looks_up_calls: bool,
+    pub notes_workspace: bool,
 }
 
 /// The calls of one kind, `agent()` or `tool()`, that want an attempt or have one running.
@@ -89,6 +101,10 @@ pub struct Machine {
     postponed_timers: Vec<u32>,
     agents: Queue,
     tools: Queue,
+    abilities: Abilities,
+    /// The calls that are looked up before they are queued, and how many look-ups are under way.
+    to_look_up: VecDeque<Seq>,
+    looking_up: u32,
     needs_review: Vec<Seq>,
     needs_answer: Vec<Seq>,
     /// Why nothing more may start, and the message that says so.
@@ -127,7 +143,7 @@ impl Queue {
 }
 
 impl Machine {
-    pub fn new(mut ledger: Ledger, retry_interrupted: bool) -> Self {
+    pub fn new(mut ledger: Ledger, retry_interrupted: bool, abilities: Abilities) -> Self {
         ledger.close_attempts();
         ledger.rearm_timers();
         Self {
@@ -138,6 +154,9 @@ impl Machine {
             postponed_timers: Vec::new(),
             agents: Queue::default(),
             tools: Queue::default(),
+            abilities,
+            to_look_up: VecDeque::new(),
+            looking_up: 0,
             needs_review: Vec::new(),
             needs_answer: Vec::new(),
             halt: None,
@@ -156,7 +175,7 @@ impl Machine {
             match admitted {
                 Admitted::Eligible(seq) => self.consider(seq),
                 Admitted::Rejected(seq, message) => match self.ledger.count_rejection() {
-                    Ok(()) => self.rejected.push_back(Due::Call(seq, Verdict::Rejected(message), Cost::default())),
+                    Ok(()) => self.rejected.push_back(Due::Call(seq, Verdict::Rejected(message), Box::default())),
                     Err(cap) => self.suspend(Reason::CallCap, &format!("calls were rejected {cap} times: {message}")),
                 },
             }
@@ -171,6 +190,12 @@ impl Machine {
         }
         if let Some(outcome) = self.next_outcome() {
             return Step::Deliver(outcome);
+        }
+        if self.may_start()
+            && let Some(seq) = self.to_look_up.pop_front()
+        {
+            self.looking_up += 1;
+            return Step::LookUp(self.next_attempt(seq, Mode::Start).into(), self.context(seq));
         }
         if self.may_start_tool() {
             let (seq, mode) = self.tools.start();
@@ -200,9 +225,9 @@ impl Machine {
     pub fn report(&mut self, seq: Seq, Report { answer, cost }: Report) {
         self.queue_of(seq).running -= 1;
         let fault = match answer {
-            Ok(answer) => return self.due.push_back(Due::Call(seq, Verdict::Ok(answer), cost)),
+            Ok(answer) => return self.due.push_back(Due::Call(seq, Verdict::Ok(answer), cost.into())),
             Err(Fault { tool_error: Some(error), .. }) => {
-                return self.due.push_back(Due::Call(seq, Verdict::ToolError(*error), cost));
+                return self.due.push_back(Due::Call(seq, Verdict::ToolError(*error), cost.into()));
             }
             Err(fault) => fault,
         };
@@ -220,6 +245,19 @@ impl Machine {
         if self.ledger.ending.is_none() && self.halt.is_none() && self.handover != Handover::Interrupting {
             self.consider(seq);
         }
+    }
+
+    pub fn looked_up(&mut self, seq: Seq, found: Option<Recorded>) {
+        self.looking_up -= 1;
+        match found {
+            Some(recorded) => self.due.push_back(Due::Reused(seq, recorded.into())),
+            None => self.enqueue(seq, Mode::Start),
+        }
+    }
+
+    pub fn workspace_noted(&mut self, workspace: NotedWorkspace) {
+        self.abilities.notes_workspace = false;
+        self.ledger.note_workspace(workspace);
     }
 
     /// Takes a person's decision on a call that waits for one. A decision on any other call is ignored.
@@ -280,7 +318,16 @@ impl Machine {
     }
 
     fn running(&self) -> u32 {
-        self.agents.running + self.tools.running
+        self.agents.running + self.tools.running + self.looking_up
+    }
+
+    fn enqueue(&mut self, seq: Seq, mode: Mode) {
+        let ready = Ready { is_first_attempt: self.ledger.state.call(seq).attempts.is_empty(), seq };
+        self.queue_of(seq).ready.insert(ready, mode);
+    }
+
+    fn context(&self, seq: Seq) -> Hash {
+        self.admission.get(seq).and_then(|admitted| admitted.context).unwrap_or_default()
     }
 
     /// Queues, settles or holds an eligible call that has no attempt running.
@@ -288,11 +335,14 @@ impl Machine {
         let AdmittedCall { options, terms, context } = self.admission.get(seq).expect("an eligible call");
         let call = self.ledger.state.call(seq);
         let reason = match next_action(call, options, terms.human) {
-            Action::Settle(verdict) => return self.due.push_back(Due::Call(seq, verdict, Cost::default())),
+            Action::Settle(verdict) => return self.due.push_back(Due::Call(seq, verdict, Box::default())),
             Action::Try(mode) if terms.missing.is_empty() => {
-                let ready = Ready { is_first_attempt: call.attempts.is_empty(), seq };
-                self.queue_of(seq).ready.insert(ready, mode);
-                return;
+                // A later call of a session or a worktree needs more from this one than its answer.
+                let stands_alone = options.session.is_none() && options.worktree.is_none();
+                if self.abilities.looks_up_calls && stands_alone && call.attempts.is_empty() {
+                    return self.to_look_up.push_back(seq);
+                }
+                return self.enqueue(seq, mode);
             }
             Action::Try(_) => {
                 let message = format!("{} needs the grant {}", call.name(), grant_list(&terms.missing.grants));
@@ -319,12 +369,22 @@ impl Machine {
             match due {
                 Due::Call(seq, verdict, cost) => {
                     let has_session = self.admission.get(seq).is_some_and(|call| call.options.session.is_some());
-                    let outcome = self.ledger.settle(seq, verdict, cost, None);
+                    let outcome = self.ledger.settle(seq, verdict, *cost, None);
                     let state = &mut self.ledger.state;
                     self.admission.settled(state.call(seq), state);
                     if !has_session {
                         state.forget_messages(seq);
                     }
+                    return Some(outcome);
+                }
+                Due::Reused(seq, recorded) => {
+                    let Recorded { answer, cost, origin } = *recorded;
+                    let (context, origin) = (self.context(seq), Some(origin));
+                    let started =
+                        Started { seq, attempt: 1, context, writes: false, continues: false, origin: origin.clone() };
+                    self.ledger.push(Record::Started(started));
+                    let outcome = self.ledger.settle(seq, Verdict::Ok(answer), cost, origin);
+                    self.admission.settled(self.ledger.state.call(seq), &self.ledger.state);
                     return Some(outcome);
                 }
                 Due::Timer(id) if !self.ledger.state.timers.is_pending(id) => {}
@@ -337,7 +397,7 @@ impl Machine {
 
     /// No timer fires while this is so. A timeout that won its race then would let the script see the interruption.
     fn holds_a_call_back(&self) -> bool {
-        let is_any_ready = !self.agents.ready.is_empty() || !self.tools.ready.is_empty();
+        let is_any_ready = !self.agents.ready.is_empty() || !self.tools.ready.is_empty() || !self.to_look_up.is_empty();
         match self.handover {
             Handover::Interrupting => true,
             Handover::Finishing if is_any_ready => true,
@@ -345,29 +405,31 @@ impl Machine {
         }
     }
 
-    fn dispatch(&mut self, seq: Seq, mode: Mode) -> Box<Dispatch> {
+    /// The call's next attempt, without its messages.
+    fn next_attempt(&self, seq: Seq, mode: Mode) -> Attempt {
         let state = &self.ledger.state;
         let call = state.call(seq);
-        let AdmittedCall { options, terms, context } = self.admission.get(seq).expect("an eligible call");
-        let continues = mode != Mode::Start;
-        let mut history: Vec<_> = self.admission.earlier(options).iter().map(|&seq| state.call(seq).clone()).collect();
-        if continues {
-            history.push(call.clone());
-        }
-        let attempt = Attempt {
-            id: call.id(state.id()),
-            call: call.issued.clone(),
-            options: options.clone(),
+        let options = &self.admission.get(seq).expect("an eligible call").options;
+        Attempt {
             number: call.attempts.len() as u32 + 1,
             mode,
-            earlier: Vec::new(),
-            own: Vec::new(),
             worktree: self.admission.worktree(options).cloned(),
-            max_answer: state.header.limits.text,
-            dialect: state.header.dialect,
-        };
-        let context = context.unwrap_or_default();
-        let started = Started { seq, attempt: attempt.number, context, writes: terms.writes, continues, origin: None };
+            ..Attempt::first(state, call, options.clone())
+        }
+    }
+
+    fn dispatch(&mut self, seq: Seq, mode: Mode) -> Box<Dispatch> {
+        let continues = mode != Mode::Start;
+        let attempt = self.next_attempt(seq, mode);
+        let state = &self.ledger.state;
+        let earlier = self.admission.earlier(&attempt.options);
+        let mut history: Vec<_> = earlier.iter().map(|&seq| state.call(seq).clone()).collect();
+        if continues {
+            history.push(state.call(seq).clone());
+        }
+        let writes = self.admission.get(seq).expect("an eligible call").terms.writes;
+        let started =
+            Started { seq, attempt: attempt.number, context: self.context(seq), writes, continues, origin: None };
         self.ledger.push(Record::Started(started));
         Box::new(Dispatch { attempt, history })
     }
@@ -427,6 +489,9 @@ impl Machine {
             }
             None => Reason::NeedsAnswer,
         };
+        if self.abilities.notes_workspace {
+            return Step::NoteWorkspace;
+        }
         let paused = self.describe_pause(reason);
         self.ledger.push(Record::Paused(paused.into()));
         Step::Done
@@ -489,11 +554,14 @@ impl Machine {
                     Verdict::Ok(answer) => Some(answer),
                     _ => None,
                 };
-                self.ledger.push(Record::Faulted(Faulted { seq, fault, cost, unclaimed }.into()));
+                self.ledger.push(Record::Faulted(Faulted { seq, fault, cost: *cost, unclaimed }.into()));
             }
         }
         if self.running() > 0 {
             return Step::Drain;
+        }
+        if self.abilities.notes_workspace {
+            return Step::NoteWorkspace;
         }
         let ended = self.ledger.state.ending(self.ledger.ending.as_ref().expect("the script has ended"));
         self.ledger.push(Record::Ended(ended.into()));

@@ -25,6 +25,8 @@ pub enum Reason {
     NeedsGrant,
     NeedsReview,
     NeedsAnswer,
+    /// A resume asks what to do about answers that may be stale. No journal records this.
+    WorkspaceChanged,
 }
 
 /// What would let a paused run go on. It is empty if resuming is enough.
@@ -43,7 +45,7 @@ pub struct Needs {
     /// A cap on calls that leaves room.
     #[serde(skip_serializing_if = "is_default")]
     pub max_calls: Option<u32>,
-    /// The calls that wait for a person's answer or review.
+    /// The calls that wait for a person's answer or review, or that a resume asks about.
     #[serde(skip_serializing_if = "is_default")]
     pub calls: Vec<Seq>,
 }

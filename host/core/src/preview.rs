@@ -47,11 +47,14 @@ impl Walk<'_> {
                 unbound.entry(old.issued.key).or_insert(old);
             }
             if !(old.attempts.is_empty() || bound && self.reuse.takes_over(old)) {
-                let why = Cow::Borrowed(match old.verdict() {
-                    Some(Verdict::Ok(_)) => "it is edited or gone, or comes after a call that runs again",
-                    Some(_) => "it had failed",
-                    None => "it had not finished",
-                });
+                let why = match (self.reuse.stale.get(&old.seq()), old.verdict()) {
+                    (Some(doubt), _) => doubt.explain().into(),
+                    (None, Some(Verdict::Ok(_))) => {
+                        "it is edited or gone, or comes after a call that runs again".into()
+                    }
+                    (None, Some(_)) => "it had failed".into(),
+                    (None, None) => "it had not finished".into(),
+                };
                 left_out.push(LeftOut { seq: old.seq(), title: old.title().into(), changed_files: old.wrote(), why });
             }
         }
@@ -59,7 +62,10 @@ impl Walk<'_> {
             seq: call.seq(),
             title: call.title().into(),
             reused: matches!(call.verdict(), Some(Verdict::Ok(_) | Verdict::Failed(_) | Verdict::ToolError(_))),
-            why: self.why(call, &unbound).into(),
+            why: match self.bound.get(&call.seq()).and_then(|old| self.reuse.stale.get(&old.seq())) {
+                Some(doubt) => doubt.explain().into(),
+                None => self.why(call, &unbound).into(),
+            },
             old_seq: self.bound.get(&call.seq()).map(|old| old.seq()),
         });
         Preview { calls: calls.collect(), left_out, finishes: self.ledger.ending.is_some() }

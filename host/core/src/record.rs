@@ -9,7 +9,7 @@ use crate::transcript::LineContent;
 use crate::{
     CallId, ChildRef, Command, Cost, Diagnostic, Dialect, Fault, Grants, Hash, Input, Issued, Json, Limit, Limits,
     Message, Meta, Paused, Reason, RunId, Script, Seq, Signer, ToolError, Transcript, TranscriptId, TranscriptLine,
-    Usage, is_default, present,
+    Usage, WorkspaceState, is_default, present,
 };
 
 /// The version of the journal format that this build writes.
@@ -81,6 +81,7 @@ pub enum Record {
     Held(Held),
     Decided(Decided),
     Notice(Text),
+    Workspace(Arc<NotedWorkspace>),
     /// It has no content, and is there for its signature.
     Checkpoint,
     Paused(Arc<Paused>),
@@ -115,6 +116,7 @@ impl Record {
             "held" => from_str(line).map(Self::Held),
             "decided" => from_str(line).map(Self::Decided),
             "notice" => from_str(line).map(Self::Notice),
+            "workspace" => from_str(line).map(Self::Workspace),
             "checkpoint" => Ok(Self::Checkpoint),
             "paused" => from_str(line).map(Self::Paused),
             "ended" => from_str(line).map(Self::Ended),
@@ -233,6 +235,12 @@ pub struct Setup {
     pub path: Option<String>,
     pub concurrency: u32,
     pub max_calls: u32,
+    /// Whether pure calls are looked up among all earlier runs of the workflow.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub incremental: bool,
+    /// Whether the run holds answers that a change to the workspace put in doubt, and that the operator chose to keep.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kept_stale: bool,
     /// Back end, model and grants in a sentence.
     pub description: String,
     /// This is set if they differ from the header's, because wfx was upgraded since the run began.
@@ -246,6 +254,15 @@ pub struct Versions {
     pub format: u32,
     pub runtime: Hash,
     pub engine: String,
+}
+
+/// The workspace when a run was opened, or when it came to rest.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NotedWorkspace {
+    pub state: WorkspaceState,
+    /// The files in it that hold the workflow or take wfx's output.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub own_files: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

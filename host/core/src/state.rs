@@ -192,7 +192,7 @@ impl State {
             Record::ChildLoaded(child) => _ = self.children.remove(&child.id).ok_or("no such child is awaited")?,
             Record::Phase(phase) => self.phase = Some(phase.text.clone()),
             Record::SlotFailed(cause) => self.failed_slots.push(cause.clone()),
-            Record::Log(_) | Record::Warning(_) | Record::Notice(_) | Record::Checkpoint => {}
+            Record::Log(_) | Record::Warning(_) | Record::Notice(_) | Record::Workspace(_) | Record::Checkpoint => {}
             Record::Paused(paused) => {
                 self.paused = Some(paused.clone());
                 self.paused_at = entry.at;
@@ -268,6 +268,7 @@ impl State {
             (Record::Faulted(faulted), Some(attempt)) => {
                 self.usage += close_attempt(attempt, &faulted.cost, entry.at)?;
                 attempt.fault = Some(faulted.fault.clone());
+                attempt.has_unclaimed_answer = faulted.unclaimed.is_some();
                 call.stage = Stage::Queued;
             }
             (Record::Settled(settled), attempt) => {

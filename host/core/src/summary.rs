@@ -20,6 +20,12 @@ pub struct Summary {
     pub pause: Option<Paused>,
     pub calls: Counts,
     pub usage: Usage,
+    /// The part of `usage` that belongs to reused calls, and so was not paid again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub saved: Usage,
+    /// Whether it holds answers that `--keep-stale` kept.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kept_stale: bool,
     /// Each call that failed and each slot that threw.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failures: Vec<String>,
@@ -82,6 +88,8 @@ impl State {
                 failed: count(&|call| call.failure().is_some()),
             },
             usage: self.usage,
+            saved: self.saved(),
+            kept_stale: self.setup.kept_stale,
             failures,
             worktrees: self.calls.iter().filter_map(Call::worktree).cloned().collect(),
             simulated: self.is_simulated(),
@@ -90,6 +98,14 @@ impl State {
             started_at: self.began_at,
             updated_at: self.last_at,
         }
+    }
+
+    fn saved(&self) -> Usage {
+        let mut saved = Usage::default();
+        for call in self.calls.iter().filter(|call| call.verdict().is_some() && call.live_in != Some(self.openings)) {
+            saved += call.usage();
+        }
+        saved
     }
 
     fn failures(&self) -> impl Iterator<Item = String> {

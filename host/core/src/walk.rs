@@ -2,12 +2,12 @@
 //!
 //! No live result arrives during the walk, so nothing that it reuses can depend on one.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use crate::admission::{Admission, Admitted};
 use crate::{
-    Bound, Call, CallId, Cost, Decided, Entry, Faulted, Hash, Ledger, Outcome, Record, Said, Seq, SharedTranscript,
-    Stage, Started, State, Step, TermsOf, TimerId, TranscriptClosed, TranscriptId, Verdict,
+    Bound, Call, CallId, Cost, Decided, Doubt, Entry, Faulted, Hash, Ledger, Outcome, Record, Said, Seq,
+    SharedTranscript, Stage, Started, State, Step, TermsOf, TimerId, TranscriptClosed, TranscriptId, Verdict,
 };
 
 /// What a fork may take from the old run besides its answers.
@@ -17,6 +17,8 @@ pub struct Reuse {
     pub keep_failures: bool,
     /// Old calls to run again.
     pub redo: BTreeSet<Seq>,
+    /// Old calls that run again because of a change to the workspace.
+    pub stale: BTreeMap<Seq, Doubt>,
     /// Calls in doubt will run again. Only the preview depends on it.
     pub retry_interrupted: bool,
     /// Match by key alone, for a trial that has no back end to ask about contexts and is never stored.
@@ -265,7 +267,7 @@ impl Reuse {
             Some(Verdict::ToolError(_)) => self.keep_failures || !old.led_to_failure,
             Some(Verdict::Rejected(_)) => false,
         };
-        usable && !self.redo.contains(&old.seq())
+        usable && !self.redo.contains(&old.seq()) && !self.stale.contains_key(&old.seq())
     }
 
     fn may_lose_to_a_timer(&self, old: &Call) -> bool {

@@ -1,6 +1,6 @@
 //! Why the engine could not do what it was asked. A script's own failure is not among these: that is an ending.
 
-use wfx_core::{Diagnostic, Mismatch, RunId};
+use wfx_core::{Diagnostic, Mismatch, RunId, Summary};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -15,6 +15,9 @@ pub enum Error {
     Forbidden(String),
     #[error("run {0} is running with just what was asked for, so there is nothing to do")]
     Unchanged(RunId),
+    /// A resume asks what to do, and has changed nothing. Front ends show the summary as that of a suspended run.
+    #[error("{}", .0.error.as_deref().unwrap_or_default())]
+    WorkspaceChanged(Box<Summary>),
     #[error("stopped before the run began")]
     Stopped,
     /// The process that was to hold the run could not open it. `is_usage` says that the request was at fault.

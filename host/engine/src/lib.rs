@@ -1,7 +1,7 @@
 //! The wfx library: starts, resumes, inspects and audits runs. Every front end is a thin layer over it.
 //!
 //! A front end makes a [`Request`] and submits it to [`Runs`]. The [`Engine`] resolves the request under its
-//! [`Policy`], opens the run (`start.rs` or `resume.rs`), and drives it in the loop of `run/mod.rs`.
+//! [`Policy`], opens the run (`start.rs` or `resume/mod.rs`), and drives it in the loop of `run/mod.rs`.
 
 mod answer;
 mod audit;
@@ -17,6 +17,8 @@ mod inspect;
 mod installation;
 mod library;
 mod lineage;
+mod lookup;
+mod outside;
 mod policy;
 mod preflight;
 mod prune;

@@ -11,7 +11,7 @@ use wfx_core::{ChildRef, Entry, Loaded, Meta, Record, Script};
 use crate::source::{file_name, open_within, read_text, unreadable};
 use crate::{Engine, Error, Source};
 
-const SAVED: &str = ".claude/workflows";
+pub(crate) const SAVED: &str = ".claude/workflows";
 const EXTENSIONS: [&str; 3] = ["js", "mjs", "json"];
 
 #[derive(Clone, Debug, Serialize)]

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use wfx_agents::{Agents, BackendChoice, Config, Settings};
-use wfx_core::{Dialect, Grants, Input, Json, Script, Setup, State};
+use wfx_core::{Dialect, Grants, Input, Json, Script, Setup, Signer, State};
 
 use crate::graph::{self, Graph};
 use crate::{Error, Request};
@@ -26,6 +26,10 @@ pub struct Policy {
     /// The model of a run whose request names none.
     pub model: Option<String>,
     pub caps: Caps,
+    /// The files that wfx's own output goes to, or that its args come from. A change to one is no outside change.
+    pub own_files: Vec<PathBuf>,
+    /// The keys besides the user's own whose runs an incremental run may take answers from.
+    pub trusted: Vec<Signer>,
 }
 
 /// Who makes the requests.
@@ -86,6 +90,7 @@ pub(crate) struct RunOptions {
     pub max_calls: u32,
     pub budget: Option<u64>,
     pub fresh: bool,
+    pub incremental: bool,
     /// A sentence for each value that was lowered to its cap.
     pub notes: Vec<String>,
 }
@@ -178,6 +183,11 @@ impl Policy {
             budget: budget.or(caps.budget),
             // A tenant can have millions of runs, which are not searched for the latest of a JSON workflow.
             fresh: request.fresh || self.is_for_tenant(),
+            incremental: match own_setup {
+                _ if request.fresh || !request.redo.is_empty() => false,
+                Some(setup) => request.incremental || setup.incremental,
+                None => request.incremental || settings.incremental,
+            },
             notes,
         })
     }
@@ -251,6 +261,9 @@ fn check_fields(request: &Request) -> Result<(), Error> {
     let has_resume_fields = !request.redo.is_empty() || request.keep_failures || request.retry_interrupted;
     if request.resume.is_none() && has_resume_fields {
         return Err(Error::Malformed("`redo`, `keep_failures` and `retry_interrupted` are for a resume".into()));
+    }
+    if request.refresh && request.keep_stale {
+        return Err(Error::Malformed("give only one of `refresh` and `keep_stale`".into()));
     }
     if request.redo.len() > MOST_REDONE {
         return Err(Error::Malformed(format!("`redo` names at most {MOST_REDONE} calls")));
@@ -336,6 +349,7 @@ impl RunOptions {
             mcp_configs: shown(&self.mcp_configs),
             concurrency: self.concurrency,
             max_calls: self.max_calls,
+            incremental: self.incremental,
             ..Setup::default()
         }
     }

@@ -65,7 +65,8 @@ impl Engine {
         // No agent runs, so it does no harm to take a stranger's grants.
         let old = old.as_ref().map(|state| OldRun { state, is_own: true, is_in_its_workspace: true });
         let options = self.policy.resolve(&self.settings, request, source.graph.as_ref(), old)?;
-        let mut spec = self.specify(&source, &RunOptions { backend: BackendChoice::SIMULATE, ..options })?;
+        let mut spec =
+            self.specify(&source, &RunOptions { backend: BackendChoice::SIMULATE, incremental: false, ..options })?;
         let agents = spec.agents.clone();
         spec.executor = Arc::new(AllGranted(agents.clone()));
         spec.input.limits.run_fuel = spec.input.limits.run_fuel.min(FUEL);

@@ -41,6 +41,18 @@ pub struct Request {
     pub budget: Option<u64>,
     /// For a start: reuse nothing from earlier runs.
     pub fresh: bool,
+    /// For a start: reuse each pure call of the workflow's earlier runs whose reads are unchanged.
+    #[serde(skip_serializing_if = "is_default")]
+    pub incremental: bool,
+    /// If the workspace has changed: run again all that is not known to hold.
+    #[serde(skip_serializing_if = "is_default")]
+    pub refresh: bool,
+    /// If the workspace has changed: go on with the old answers.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keep_stale: bool,
+    /// Whether a server goes on with the run by itself, in which case the workspace is not checked.
+    #[serde(skip)]
+    pub is_takeover: bool,
     /// For a resume: calls to run again, by label or number.
     pub redo: Vec<String>,
     /// For a resume: reuse failed calls as `null`.

@@ -8,6 +8,8 @@ use wfx_sandbox::Sealed;
 
 use crate::guest::{Guest, current_versions};
 use crate::library::Children;
+use crate::lookup::{Lookup, Resumed};
+use crate::outside::Observer;
 use crate::policy::RunOptions;
 use crate::run::{Destination, Prepared};
 use crate::{Engine, Error, Executor, Request, Requester, Source};
@@ -22,6 +24,10 @@ pub(crate) struct RunSpec {
     pub children: Children,
     /// What the operator is told before any call starts.
     pub notices: Vec<String>,
+    /// This is `None` if the run's calls do not work on the workspace.
+    pub observer: Option<Observer>,
+    /// The pure calls of the runs that a resume goes on from.
+    pub resumed: Resumed,
 }
 
 impl Engine {
@@ -89,6 +95,8 @@ impl Engine {
             setup.path = source.path.as_ref().map(|path| path.display().to_string());
         }
         Ok(RunSpec {
+            observer: Observer::new(self, &agents, &setup),
+            resumed: Resumed::default(),
             engine: self.clone(),
             executor: self.executor.clone().unwrap_or_else(|| agents.clone()),
             agents,
@@ -127,8 +135,21 @@ impl RunSpec {
     }
 
     pub fn prepared(self, ledger: Ledger, guest: Option<Guest>, destination: Destination) -> Prepared {
-        let Self { engine, executor, children, notices, .. } = self;
-        Prepared { engine, ledger, guest, executor, children, destination, retry_interrupted: false, notices }
+        let lookup = Lookup::new(&self.engine, &self.agents, ledger.state(), self.resumed);
+        let Self { engine, executor, children, notices, observer, .. } = self;
+        let retry_interrupted = false;
+        Prepared {
+            engine,
+            ledger,
+            guest,
+            executor,
+            children,
+            destination,
+            retry_interrupted,
+            notices,
+            lookup,
+            observer,
+        }
     }
 }
 

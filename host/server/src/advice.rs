@@ -25,6 +25,11 @@ pub(crate) fn advise(mut summary: Summary, policy: &Policy) -> Summary {
     }
     let advice = match (&summary.continued_as, pause.reason) {
         (Some(fork), _) => format!("It went on as run {fork}."),
+        (None, Reason::WorkspaceChanged) => {
+            "Send the request again with `refresh` to run again all that is not known to \
+                                             hold, or with `keep_stale` to go on with the old answers."
+                .into()
+        }
         (None, Reason::NeedsAnswer) => "To go on, answer and then resume the run.".into(),
         (None, Reason::NeedsReview) => {
             "To go on, retry, fail or answer each such call, and then resume the run.".into()

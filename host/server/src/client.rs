@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
-use wfx_core::{Entry, Hash, Json, RunId, Summary, TranscriptId};
+use wfx_core::{Entry, Hash, Json, Reason, RunId, Summary, TranscriptId};
 use wfx_engine::agents::http;
 use wfx_engine::store::{
     Archive, Batch, Error, Signal, Store, Successor, TranscriptFiles, Transcripts, Watcher, Writer, random_id,
@@ -111,6 +111,9 @@ fn read_only<T>() -> Result<T, Error> {
 impl Runs for Client {
     async fn submit(&self, request: Request) -> Result<(Submitted, Subscription), wfx_engine::Error> {
         let summary: Summary = json(self.post_request("resume", request)).await?;
+        if summary.reason == Some(Reason::WorkspaceChanged) {
+            return Err(wfx_engine::Error::WorkspaceChanged(summary.into()));
+        }
         let events = self.subscribe(&summary.run_id);
         Ok((Submitted { summary, reuse: None, notes: Vec::new() }, events))
     }

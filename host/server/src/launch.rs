@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use futures_util::{StreamExt, stream};
 use wfx_core::{RunId, Summary};
-use wfx_engine::{Engine, Error, Request, Submitted, Subscription};
+use wfx_engine::{Engine, Error, Event, Request, Submitted, Subscription};
 
 use crate::app::App;
 use crate::tenant::Ticket;
@@ -27,6 +28,13 @@ impl App {
                 Err(error) => tracing::warn!(run = %id, tenant, %error, "lost hold of a run"),
             }
         };
-        engine.submit_unwatched(request, on_release).await
+        match engine.submit_unwatched(request, on_release).await {
+            // The question is the whole response, whether or not the caller waits.
+            Err(Error::WorkspaceChanged(question)) => {
+                let submitted = Submitted { summary: Summary::clone(&question), reuse: None, notes: Vec::new() };
+                Ok((submitted, stream::iter([Ok(Event::Rested(question))]).boxed()))
+            }
+            launched => launched,
+        }
     }
 }

@@ -120,7 +120,11 @@ impl Recovery {
         let key = format!("\n{id} {}", claim.bytes);
         let store = Arc::new(runs.under(claim).once(&key, Hash::default()));
         let engine = Engine { store, ..self.caller.engine.clone() };
-        let mut ending = match self.app.launch(&engine, Request::resuming(id.clone()), Some(ticket)).await {
+        let mut ending = match self
+            .app
+            .launch(&engine, Request { is_takeover: true, ..Request::resuming(id.clone()) }, Some(ticket))
+            .await
+        {
             Ok((submitted, ending)) if submitted.summary.run_id == *id => ending,
             forked_or_failed => {
                 let Some((fork, _)) = runs.made_by(&key).await? else { return forked_or_failed.map(drop) };

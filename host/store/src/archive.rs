@@ -1,6 +1,6 @@
 //! A run's stored bytes, wherever they came from, and the checks that turn them into records.
 
-use wfx_core::{Call, Entry, Hash, Seq, State, Summary};
+use wfx_core::{Call, Entry, Hash, Seq, State, Summary, Usage};
 
 use crate::blobs::{Blobs, references};
 use crate::chain::{Extent, LARGEST_RUN, identify, whole_lines};
@@ -133,7 +133,8 @@ impl Archive {
     }
 }
 
-/// A summary without its sentences, which each release of wfx words in its own way.
+/// A summary without its sentences, which each release of wfx words in its own way, and without what format 1 lacks.
 fn facts(summary: Summary) -> Summary {
-    Summary { error: None, pause: None, failures: vec![String::new(); summary.failures.len()], ..summary }
+    let failures = vec![String::new(); summary.failures.len()];
+    Summary { error: None, pause: None, failures, saved: Usage::default(), ..summary }
 }

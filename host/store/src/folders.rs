@@ -194,6 +194,14 @@ impl Store for Folders {
         Ok(ids)
     }
 
+    async fn read_index(&self, name: Hash) -> Option<Vec<u8>> {
+        self.notes().index(name)
+    }
+
+    async fn write_index(&self, name: Hash, bytes: &[u8]) {
+        _ = self.notes().set_index(name, bytes);
+    }
+
     async fn summary(&self, id: &RunId) -> Result<Option<Summary>, Error> {
         Ok(self.snapshot(id)?.map(|snapshot| snapshot.summary))
     }

@@ -1,4 +1,5 @@
 //! What a runs folder knows that no journal says: the order of its runs, and which forks took a run's place.
+//! It also keeps the indexes that are derived from the runs.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -7,14 +8,15 @@ use std::path::{Path, PathBuf};
 
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, OpenOptions};
-use wfx_core::RunId;
+use wfx_core::{Hash, RunId};
 
 use crate::Successor;
 use crate::files::{open_plain, sync_dir};
-use crate::ids::LATEST_TIME;
+use crate::ids::{LATEST_TIME, random_id};
 
 const NOTES: &str = ".wfx";
 const CLOCK: &str = "clock";
+const LARGEST_INDEX: u64 = 256 << 20;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Notes {
@@ -51,6 +53,21 @@ impl Notes {
         sync_dir(&dir)
     }
 
+    pub fn index(&self, name: Hash) -> Option<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let file = open_plain(&self.dir().ok()?, &index_file(name), false).ok()?;
+        file.take(LARGEST_INDEX).read_to_end(&mut bytes).ok()?;
+        Some(bytes)
+    }
+
+    /// It is not synced, since an index that a crash spoils is built again.
+    pub fn set_index(&self, name: Hash, bytes: &[u8]) -> io::Result<()> {
+        let draft = format!("{}.draft", random_id());
+        let (dir, mut file) = self.open_to_write(&draft, false)?;
+        let written = file.write_all(bytes).and_then(|()| dir.rename(&draft, &dir, index_file(name)));
+        written.inspect_err(|_| _ = dir.remove_file(&draft))
+    }
+
     pub fn forget(&self, id: &RunId) {
         _ = self.dir().and_then(|dir| dir.remove_file(forks_file(id)));
     }
@@ -74,6 +91,10 @@ impl Notes {
         let file = dir.open_with(name, OpenOptions::new().read(true).write(true).append(append).create(true))?;
         Ok((dir, file.into_std()))
     }
+}
+
+fn index_file(name: Hash) -> String {
+    format!("{name}.index")
 }
 
 fn forks_file(id: &RunId) -> String {

@@ -62,6 +62,13 @@ pub trait Store: Send + Sync {
     /// back to its queue instead.
     async fn set_failure(&self, _id: &RunId, _text: &str) {}
 
+    /// An index that the engine derived from the runs. It can be lost at any time, and only a folder keeps one.
+    async fn read_index(&self, _name: Hash) -> Option<Vec<u8>> {
+        None
+    }
+
+    async fn write_index(&self, _name: Hash, _bytes: &[u8]) {}
+
     /// Deletes a run that nobody holds.
     async fn remove(&self, id: &RunId) -> Result<(), Error>;
 

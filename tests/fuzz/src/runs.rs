@@ -81,6 +81,6 @@ fn use_run(state: State, mut entries: Vec<Entry>) {
     while let Step::Deliver(_) = walk.step(&terms_of) {}
     walk.preview();
 
-    let mut machine = Machine::new(walk.ledger, false);
+    let mut machine = Machine::new(walk.ledger, false, wfx_core::Abilities::default());
     while let Step::Deliver(_) | Step::Start(_) | Step::Arm(_) = machine.step(&terms_of, || true) {}
 }

@@ -8,6 +8,7 @@ use wfx_core::{Grant, Grants, Json, ToolError};
 
 use super::BuiltIn;
 use super::arguments::{BashArguments, malformed, parse};
+use super::observe;
 use super::output::{Failure, MAX_OUTPUT, Output};
 use super::recording::recorded;
 use super::spec::object_schema;
@@ -71,7 +72,13 @@ async fn bash(job: &Job<'_>, arguments: BashArguments) -> Result<Output, Failure
         grants.retain(|grant| *grant == Grant::Secrets);
     }
     check_history(job, &arguments.command)?;
-    let mechanism = confinement(job, &grants).await?;
+    let mechanism = if job.tool_state.lock().is_recheck {
+        grants.retain(|grant| matches!(grant, Grant::Secrets | Grant::Shell));
+        Some(Mechanism::find().await.map_err(unavailable)?)
+    } else {
+        confinement(job, &grants).await?
+    };
+    observe::record_command(job, &arguments.command, &grants, mechanism.is_some());
     let _turn = job.shell_lock.lock().await;
     let shell = Shell::new(job, mechanism, &grants).await?;
     let may_change = [Grant::Write, Grant::Git, Grant::Github].iter().any(|grant| grant.is_in(&grants));

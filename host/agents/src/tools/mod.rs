@@ -11,6 +11,7 @@ mod fetch;
 mod file_access;
 pub mod mcp_tools;
 pub mod merge;
+pub mod observe;
 pub mod output;
 mod read;
 mod recording;
@@ -156,11 +157,29 @@ async fn call_indirectly(job: &Job<'_>, arguments: &Json) -> Result<Output, Fail
     call(job, &name, &Json::parse(&arguments).map_err(arguments::malformed)?).await
 }
 
+/// Carries out a call of a tool, and records it in the attempt's footprint.
 async fn call(job: &Job<'_>, name: &str, arguments: &Json) -> Result<Output, Failure> {
+    let result = carry_out(job, name, arguments).await;
+    if let Some(tool) = Tool::named(name) {
+        observe::record(job, tool, arguments, &result);
+    }
+    result
+}
+
+/// Makes a recorded observation again. There is no result for a tool that does more than read.
+pub async fn call_to_read(job: &Job<'_>, name: &str, arguments: &Json) -> Option<Result<Output, Failure>> {
+    observe::kind_of(Tool::named(name)?)?;
+    Some(carry_out(job, name, arguments).await)
+}
+
+async fn carry_out(job: &Job<'_>, name: &str, arguments: &Json) -> Result<Output, Failure> {
     let permissions = &job.spec.permissions;
     let Some(tool) = Tool::named(name) else {
         return match job.servers.server_of(name) {
-            Some(server) => Box::pin(recorded(job, mcp_tools::call(job, server, name, arguments))).await,
+            Some(server) => {
+                observe::record_reaching_out(job);
+                Box::pin(recorded(job, mcp_tools::call(job, server, name, arguments))).await
+            }
             None => Err(Tool::not_found(name).into()),
         };
     };
@@ -173,5 +192,8 @@ async fn call(job: &Job<'_>, name: &str, arguments: &Json) -> Result<Output, Fai
         return Err(Failure::Ungranted { grants, why });
     }
     job.cost().wrote |= tool.edits_files();
+    if matches!(tool, Tool::WebFetch | Tool::WebSearch) {
+        observe::record_reaching_out(job);
+    }
     implementation(tool).run(job, arguments).await
 }

@@ -1,9 +1,11 @@
-//! What an attempt's tools remember: which files the agent has seen, and which of its calls keep failing.
+//! What an attempt's tools remember: what they have read, which files the agent has seen, and which of its calls keep failing.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use wfx_core::Footprint;
 
 use crate::workspace::changes::Recorder;
 
@@ -13,6 +15,9 @@ pub struct ToolState {
     pub recorder: Option<Arc<Recorder>>,
     /// The checkout's dependency folders that the attempt's worktree links to.
     pub dependencies: Vec<PathBuf>,
+    pub footprint: Footprint,
+    /// Whether the tools only make recorded observations again, and so must change nothing.
+    pub is_recheck: bool,
     files: HashMap<PathBuf, SeenFile>,
     /// How often each call has failed in the same way since the agent last changed anything.
     failures: HashMap<u64, u32>,

@@ -14,8 +14,8 @@ pub struct Exec {
     /// A file, the name of a saved workflow, or - for stdin
     #[arg(value_name = "FILE|NAME|-")]
     pub workflow: String,
-    /// Reuse nothing from a JSON workflow's latest run
-    #[arg(long)]
+    /// Reuse nothing from earlier runs
+    #[arg(long, conflicts_with = "incremental")]
     pub fresh: bool,
     #[command(flatten)]
     pub flags: RunFlags,
@@ -61,7 +61,7 @@ pub async fn resume(location: &Location, args: Resume) -> anyhow::Result<Exit> {
     if !dry_run {
         return run_to_end(&location, engine, request, &flags).await;
     }
-    let runs = runs_for(&location, &engine.with_policy(flags.agents.operator_policy()), false)?;
+    let runs = runs_for(&location, &engine.with_policy(flags.policy()), false)?;
     print_preview(&runs.preview(request).await?, flags.output.json)?;
     Ok(Exit::Ok)
 }

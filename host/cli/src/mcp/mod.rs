@@ -16,7 +16,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt, tool, tool_handler,
 use serde::Serialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
-use wfx_core::{Json, RunId};
+use wfx_core::{Json, RunId, Summary};
 use wfx_engine::agents::Survey;
 use wfx_engine::{CallDetails, CallRow, Error, Rehearsal, Request, Requester, Runs, find_call};
 
@@ -271,7 +271,15 @@ impl Server {
     }
 
     async fn submit(&self, request: Request, wait: Option<f64>, context: &Context) -> anyhow::Result<RunReply> {
-        let submitted = self.runs.submit(request).await?;
+        let submitted = match self.runs.submit(request).await {
+            Ok(submitted) => submitted,
+            Err(error) => match error.downcast() {
+                // Without its pause the summary gets no advice for the command line, and `next` says how to go on.
+                Ok(Error::WorkspaceChanged(question)) => return Ok(RunReply::of(Summary { pause: None, ..*question })),
+                Ok(error) => return Err(error.into()),
+                Err(error) => return Err(error),
+            },
+        };
         let id = submitted.summary.run_id;
         self.notifier.notify_at_end(&self.runs.engine, id.clone(), context);
         let mut reply = self.reply_after(&id, wait, context).await?;

@@ -31,6 +31,12 @@ pub struct RequestedOptions {
     pub budget_total: Option<u64>,
     /// The default model; see `models`.
     pub model: Option<String>,
+    /// Reuse each call of this workflow's earlier runs that changed nothing, if all that it read is the same.
+    pub incremental: Option<bool>,
+    /// If the workspace has changed since the old run, run again all that is not known to hold.
+    pub refresh: Option<bool>,
+    /// If the workspace has changed since the old run, go on with the old answers.
+    pub keep_stale: Option<bool>,
     /// Wait up to this long for the end. The default is to reply at once.
     pub wait_seconds: Option<f64>,
 }
@@ -55,6 +61,10 @@ impl RequestedOptions {
             model: self.model.clone(),
             concurrency: self.max_concurrency,
             budget: self.budget_total,
+            incremental: self.incremental == Some(true),
+            fresh: self.incremental == Some(false),
+            refresh: self.refresh == Some(true),
+            keep_stale: self.keep_stale == Some(true),
             ..Request::default()
         }
     }

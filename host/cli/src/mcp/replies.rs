@@ -20,9 +20,15 @@ pub struct RunReply {
     name: String,
     status: Status,
     #[serde(skip_serializing_if = "is_default")]
+    reason: Option<Reason>,
+    #[serde(skip_serializing_if = "is_default")]
     pub phase: Option<String>,
     calls: Counts,
     usage: Usage,
+    #[serde(skip_serializing_if = "is_default")]
+    saved: Usage,
+    #[serde(skip_serializing_if = "is_default")]
+    kept_stale: bool,
     #[serde(skip_serializing_if = "is_default")]
     simulated: bool,
     #[serde(skip_serializing_if = "is_default")]
@@ -83,8 +89,11 @@ impl RunReply {
             run_id,
             name,
             status,
+            reason,
             calls,
             usage,
+            saved,
+            kept_stale,
             simulated,
             forked_from,
             mut worktrees,
@@ -105,9 +114,12 @@ impl RunReply {
             run_id,
             name: format!("{name:.200}"),
             status,
+            reason,
             phase: None,
             calls,
             usage,
+            saved,
+            kept_stale,
             simulated,
             forked_from,
             continued_as,
@@ -133,6 +145,10 @@ fn next_step(summary: &Summary) -> Option<&'static str> {
             "This is for a person to decide. Show the user the call (`status` with `call`) and the `wfx answer` \
              command, do not run it yourself, and call `resume` once they have."
         }
+        (_, Some(Reason::WorkspaceChanged)) => {
+            "Nothing was started. Make the same call with refresh: true to run again all that is not known to hold, which \
+             may repeat edits, or with keepStale: true to go on with the old answers. If in doubt, ask the user."
+        }
         (_, Some(Reason::NeedsGrant)) => {
             "Only the user can grant more, by running that command or restarting this server with --allow. Ask them."
         }
@@ -143,7 +159,7 @@ fn next_step(summary: &Summary) -> Option<&'static str> {
 }
 
 /// What a fork keeps, and why it does not keep the rest.
-pub fn reuse(ResumePreview { forks, preview, notices }: ResumePreview) -> Value {
+pub fn reuse(ResumePreview { forks, preview, notices, question }: ResumePreview) -> Value {
     let (reused, live): (Vec<_>, Vec<_>) = preview.calls.iter().partition(|call| call.reused);
     let runs = live.iter().take(MOST_ROWS).map(|call| json!({ "call": call.title, "why": call.why }));
     let left_out = (preview.left_out.iter().take(MOST_ROWS))
@@ -154,6 +170,7 @@ pub fn reuse(ResumePreview { forks, preview, notices }: ResumePreview) -> Value 
         "runNext": { "count": live.len(), "calls": runs.collect::<Vec<_>>() },
         "notReused": { "count": preview.left_out.len(), "calls": left_out.collect::<Vec<_>>() },
         "notices": notices,
+        "question": question,
     })
 }
 

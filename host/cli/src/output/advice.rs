@@ -1,5 +1,7 @@
 //! Words how a run can go on, as commands that work when they are pasted.
 
+use std::ffi::OsString;
+
 use wfx_core::{Needs, Reason, RunId, Status, Summary, grant_list};
 
 /// The default is for a run that needs no flag to be found.
@@ -41,6 +43,13 @@ impl Advice {
     }
 
     fn for_pause(&self, id: &RunId, reason: Reason, needs: &Needs) -> String {
+        if reason == Reason::WorkspaceChanged {
+            let command = this_command();
+            return format!(
+                "To run again all that is not known to hold: {command} --refresh\n\
+                 To go on with the old answers: {command} --keep-stale"
+            );
+        }
         let mut advice = String::new();
         let answer = self.command("answer", id);
         for seq in &needs.calls {
@@ -69,6 +78,12 @@ impl Advice {
         }
         advice
     }
+}
+
+/// The command line of this process.
+fn this_command() -> String {
+    let quoted = |argument: OsString| shlex::try_quote(&argument.to_string_lossy()).unwrap_or_default().into_owned();
+    format!("wfx {}", std::env::args_os().skip(1).map(quoted).collect::<Vec<_>>().join(" "))
 }
 
 fn flag(name: &str, value: &str) -> String {

@@ -55,7 +55,7 @@ pub fn print_preview(resume: &ResumePreview, json: bool) -> anyhow::Result<()> {
     let Preview { calls, left_out, finishes } = &resume.preview;
     let rows = calls.iter().map(|call| {
         let verdict = if call.reused { style("reuse").green() } else { style("run").yellow() };
-        [call.seq.to_string(), verdict.to_string(), safe_line(&call.title), call.why.to_string()]
+        [call.seq.to_string(), verdict.to_string(), safe_line(&call.title), safe_line(&call.why)]
     });
     let mut text = terminal::table(["CALL", "WOULD", "LABEL", "WHY"], rows);
     if !left_out.is_empty() {
@@ -74,5 +74,8 @@ pub fn print_preview(resume: &ResumePreview, json: bool) -> anyhow::Result<()> {
     };
     text += &format!("\nResuming would {how}: {reused} reused, {rest}.\n");
     text.extend(resume.notices.iter().map(|notice| format!("note: {}\n", safe_line(notice))));
+    if let Some(question) = &resume.question {
+        text += &format!("It would first ask for --refresh or --keep-stale:\n{}", indent(question));
+    }
     terminal::out(&text)
 }

@@ -110,12 +110,18 @@ pub fn tokens(usage: Usage) -> String {
 }
 
 /// Calls and tokens in a phrase.
-pub fn totals(Summary { calls, usage, simulated, .. }: &Summary) -> String {
+pub fn totals(Summary { calls, usage, saved, kept_stale, simulated, .. }: &Summary) -> String {
     let parts = [(calls.reused, "reused"), (calls.failed, "failed")].into_iter().filter(|(n, _)| *n > 0);
     let mut phrase = count(calls.total.into(), "call");
     phrase.extend(parts.map(|(n, what)| format!(", {n} {what}")));
     if *usage != Usage::default() {
         phrase += &format!("; tokens {}", tokens(*usage));
+    }
+    if *saved != Usage::default() {
+        phrase += &format!("; reuse saved {}", tokens(*saved));
+    }
+    if *kept_stale {
+        phrase += "; STALE ANSWERS KEPT";
     }
     phrase + if *simulated { "; SIMULATED" } else { "" }
 }

@@ -7,8 +7,9 @@ use tokio::sync::mpsc;
 use tokio::task::{JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
 use wfx_agents::{Link, Note};
-use wfx_core::{Attempt, Report, Seq};
+use wfx_core::{Attempt, Hash, Meta, Recorded, Report, Seq};
 
+use crate::lookup::Lookup;
 use crate::{Executor, Permit, Scheduler};
 
 /// What attempts have sent since the run last looked.
@@ -17,12 +18,14 @@ pub struct Updates {
     /// Apply these first: an attempt's last note comes before its report.
     pub notes: Vec<(Seq, Note)>,
     pub reports: Vec<(Seq, Report)>,
+    pub lookups: Vec<(Seq, Option<Recorded>)>,
 }
 
 #[derive(Default)]
 pub struct RunningAttempts {
     stop: CancellationToken,
     tasks: JoinSet<(Seq, Report)>,
+    lookups: JoinSet<(Seq, Option<Recorded>)>,
     /// This exists only while attempts run, because a channel is the larger part of a waiting run's memory.
     channel: Option<(Link, mpsc::UnboundedReceiver<(Seq, Note)>)>,
     updates: Updates,
@@ -30,7 +33,7 @@ pub struct RunningAttempts {
 
 impl RunningAttempts {
     pub fn is_empty(&self) -> bool {
-        self.tasks.is_empty()
+        self.tasks.is_empty() && self.lookups.is_empty()
     }
 
     pub fn spawn(
@@ -55,6 +58,12 @@ impl RunningAttempts {
         });
     }
 
+    pub fn look_up(&mut self, lookup: Arc<Lookup>, attempt: Box<Attempt>, context: Hash, workflow: Arc<Meta>) {
+        let stop = self.stop.clone();
+        self.lookups
+            .spawn(async move { (attempt.call.seq, lookup.find(&attempt, context, &workflow.name, &stop).await) });
+    }
+
     /// Tells every attempt, running or yet to be spawned, to end.
     pub fn stop(&self) {
         self.stop.cancel();
@@ -66,6 +75,7 @@ impl RunningAttempts {
         tokio::select! {
             biased;
             Some(joined) = self.tasks.join_next() => self.updates.reports.push(unwind(joined)),
+            Some(joined) = self.lookups.join_next() => self.updates.lookups.push(unwind(joined)),
             Some(Some(note)) = note => self.updates.notes.push(note),
             else => std::future::pending().await,
         }
@@ -74,6 +84,9 @@ impl RunningAttempts {
     pub fn take_updates(&mut self) -> Updates {
         while let Some(joined) = self.tasks.try_join_next() {
             self.updates.reports.push(unwind(joined));
+        }
+        while let Some(joined) = self.lookups.try_join_next() {
+            self.updates.lookups.push(unwind(joined));
         }
         if let Some((_, inbox)) = &mut self.channel {
             while let Ok(note) = inbox.try_recv() {
@@ -92,6 +105,7 @@ impl RunningAttempts {
         self.channel = None;
         self.updates = Updates::default();
         while self.tasks.join_next().await.is_some() {}
+        while self.lookups.join_next().await.is_some() {}
     }
 }
 

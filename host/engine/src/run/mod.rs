@@ -16,10 +16,10 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{BoxFuture, OptionFuture};
+use futures_util::future::{BoxFuture, OptionFuture, join};
 use tokio::time::{Instant, sleep_until, timeout};
 use wfx_agents::Note;
-use wfx_core::{Dispatch, Handover, Ledger, Machine, Outcome, Reason, State, Step};
+use wfx_core::{Abilities, Dispatch, Handover, Ledger, Machine, Outcome, Reason, State, Step};
 use wfx_sandbox::Sealed;
 use wfx_store::{Mailbox, Signal};
 
@@ -28,6 +28,8 @@ use self::deadlines::Deadlines;
 pub(crate) use self::journal_writer::{Destination, JournalWriter};
 use crate::guest::Guest;
 use crate::library::Children;
+use crate::lookup::Lookup;
+use crate::outside::Observer;
 use crate::subscription::Publisher;
 use crate::{Engine, Error, Executor, Permit};
 
@@ -61,6 +63,8 @@ pub(crate) struct Prepared {
     pub retry_interrupted: bool,
     /// What the operator is told before any call starts.
     pub notices: Vec<String>,
+    pub lookup: Option<Arc<Lookup>>,
+    pub observer: Option<Observer>,
 }
 
 /// A run that this process holds.
@@ -71,6 +75,8 @@ pub(crate) struct Run {
     /// This is `None` while the run is evicted.
     guest: Option<Guest>,
     executor: Arc<dyn Executor>,
+    lookup: Option<Arc<Lookup>>,
+    observer: Option<Observer>,
     children: Children,
     journal: JournalWriter,
     attempts: RunningAttempts,
@@ -89,7 +95,14 @@ pub(crate) struct Run {
 impl Run {
     /// Takes the run as far as it goes without IO and stores it, so that one flush covers its start and its first calls.
     pub async fn open(prepared: Prepared, publisher: Option<Publisher>) -> Result<Box<Self>, Error> {
-        let Prepared { engine, ledger, guest, executor, children, destination, retry_interrupted, notices } = prepared;
+        let Prepared { engine, mut ledger, destination, lookup, observer, .. } = prepared;
+        // If this process is killed, a resume compares the workspace with this state and the changes after it.
+        if let Some(observer) = &observer
+            && ledger.ending().is_none()
+        {
+            ledger.note_workspace(observer.note().await);
+        }
+        let abilities = Abilities { looks_up_calls: lookup.is_some(), notes_workspace: observer.is_some() };
         let mut deadlines = Deadlines::default();
         if matches!(destination, Destination::Nowhere) {
             deadlines.freeze();
@@ -97,11 +110,13 @@ impl Run {
         let mut run = Box::new(Self {
             journal: JournalWriter::new(&engine, ledger.state().id(), destination, publisher)?,
             engine,
-            machine: Machine::new(ledger, retry_interrupted),
+            machine: Machine::new(ledger, prepared.retry_interrupted, abilities),
             phase: Phase::Unstarted,
-            guest,
-            executor,
-            children,
+            guest: prepared.guest,
+            executor: prepared.executor,
+            lookup,
+            observer,
+            children: prepared.children,
             attempts: RunningAttempts::default(),
             undispatched: Vec::new(),
             slot_request: None,
@@ -110,7 +125,7 @@ impl Run {
             notices: BTreeSet::new(),
             is_stopping: false,
         });
-        for text in notices {
+        for text in prepared.notices {
             run.notice(text);
         }
         if run.guest.is_some() {
@@ -156,7 +171,7 @@ impl Run {
 
             self.wait(&mailbox, flush_by).await;
             let updates = self.attempts.take_updates();
-            let has_only_notes = !updates.notes.is_empty() && updates.reports.is_empty();
+            let has_only_notes = !updates.notes.is_empty() && updates.reports.is_empty() && updates.lookups.is_empty();
             let signals = mailbox.take();
             let is_signalled = !signals.is_empty();
             self.take_in(updates, signals)?;
@@ -244,6 +259,9 @@ impl Run {
             self.engine.scheduler.charge(report.cost.usage);
             self.machine.report(seq, report);
         }
+        for (seq, found) in updates.lookups {
+            self.machine.looked_up(seq, found);
+        }
         while let Some(id) = self.deadlines.take_due() {
             self.machine.timer_due(id);
         }
@@ -296,6 +314,20 @@ impl Run {
                 }
                 Step::Start(dispatch) => {
                     self.undispatched.push((dispatch, slot.unwrap_or_default()));
+                    continue;
+                }
+                Step::LookUp(attempt, context) => {
+                    let lookup = self.lookup.clone().expect("a run that looks calls up");
+                    self.attempts.look_up(lookup, attempt, context, self.state().meta.clone());
+                    continue;
+                }
+                Step::NoteWorkspace => {
+                    let observer = self.observer.as_ref().expect("a run that notes its workspace");
+                    // The last answers were paid for, and noting a large workspace takes a while.
+                    let flush = self.journal.flush(&self.engine, &mut self.machine.ledger);
+                    let (workspace, flushed) = Box::pin(join(observer.note(), flush)).await;
+                    flushed?;
+                    self.machine.workspace_noted(workspace);
                     continue;
                 }
                 // The timers of one turn count from one instant, so they fire in the order of their delays.

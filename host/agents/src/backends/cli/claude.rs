@@ -20,7 +20,7 @@ use crate::job::Job;
 use crate::permissions::Tool;
 use crate::process::{Event, Exit, Launch, Lines};
 use crate::project::claude_settings::{read_json, user_folder};
-use crate::tools::{self, mcp_tools};
+use crate::tools::{self, mcp_tools, observe};
 use crate::{Config, Error, prompts, secrets};
 
 const FLAGS: &str = "-p --input-format stream-json --output-format stream-json --verbose --include-partial-messages \
@@ -79,6 +79,9 @@ impl Backend for Claude {
 impl Claude {
     async fn attempt(&self, job: &Job<'_>) -> Result<String, Fault> {
         let mut driver = Driver::new(job, Stream::CLI)?;
+        if uses_own_tools(job) {
+            observe::record_unknown_reads(job);
+        }
         let mut specs = tools::built_in_specs(job, |tool| tool != Tool::WebSearch && !uses_own_tools(job));
         specs.extend(mcp_tools::specs(job, uses_own_tools(job)).await?);
         let bridge = Bridge { job, specs };
@@ -279,8 +282,11 @@ impl Events for Stream {
                         Some("StructuredOutput") => self.structured = Some(block["input"].to_string()),
                         Some(name) => {
                             job.check_tool(name).or_else(|fault| self.end_with(fault))?;
-                            job.cost().wrote |=
-                                uses_own_tools(job) && !Tool::named(name).is_some_and(Tool::reads_files);
+                            let may_write = uses_own_tools(job) && !Tool::named(name).is_some_and(Tool::reads_files);
+                            job.cost().wrote |= may_write;
+                            if may_write || name == Tool::WebSearch.name() {
+                                observe::record_reaching_out(job);
+                            }
                             self.pending.tool_calls += 1;
                         }
                         None => driver

@@ -19,7 +19,7 @@ use crate::fault::unavailable;
 use crate::job::Job;
 use crate::permissions::Tool;
 use crate::process::{Event, Exit, Launch, Lines, helper};
-use crate::tools::{self, mcp_tools};
+use crate::tools::{self, mcp_tools, observe};
 use crate::{Config, Error, prompts};
 
 /// Each of these would act outside the grants, or outside the call.
@@ -65,6 +65,11 @@ async fn answer(job: &Job<'_>) -> Result<String, Fault> {
     let mut specs =
         tools::built_in_specs(job, |tool| tool == Tool::Skill || (tool != Tool::WebSearch && !uses_own_tools(job)));
     specs.extend(mcp_tools::specs(job, false).await?);
+    // Codex keeps some tools of its own under any grants.
+    observe::record_unknown_reads(job);
+    if uses_own_tools(job) || job.spec.permissions.usable.contains(&Tool::WebSearch) {
+        observe::record_reaching_out(job);
+    }
     let bridge = Bridge { job, specs };
     let socket = job.scratch()?.join("tools");
     let _ = std::fs::remove_file(&socket);

@@ -1,19 +1,23 @@
 //! Goes on from a stored run: in the same journal if the script would see no difference, and otherwise as a fork.
 
+mod stale;
+
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use wfx_core::{
-    Call, Input, Ledger, Preview, Replay, Reuse, RunId, Setup, State, Step, TermsOf, Walk, changed_context,
+    Call, Input, Ledger, Preview, Replay, Reuse, RunId, Setup, State, Step, Summary, TermsOf, Walk, changed_context,
 };
 use wfx_sandbox::Sealed;
 use wfx_store::{Journal, Signal, Writer};
 
+use self::stale::OnChange;
 use crate::graph::Graph;
 use crate::guest::{Guest, current_versions};
 use crate::library::Children;
 use crate::lineage::{Lineage, Predecessor, Progress, fingerprint};
+use crate::outside::Assessment;
 use crate::policy::OldRun;
 use crate::run::{Destination, Prepared};
 use crate::start::{RunSpec, loaded};
@@ -27,6 +31,9 @@ pub struct ResumePreview {
     #[serde(flatten)]
     pub preview: Preview,
     pub notices: Vec<String>,
+    /// What the resume would ask before it did any of this, if the workspace has changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub question: Option<String>,
 }
 
 /// What a request comes to, before anything is stored.
@@ -69,6 +76,8 @@ struct Resume {
     lineage: Lineage,
     /// The latest run of the lineage, if that is not the named one.
     latest: Option<Stored>,
+    on_change: OnChange,
+    assessment_of_latest: Option<Assessment>,
 }
 
 impl Engine {
@@ -83,7 +92,10 @@ impl Engine {
             if chosen(&trial.spec.setup) == chosen(&trial.named.journal.state.setup) && trial.can_continue().await {
                 return Err(Error::Unchanged(id.clone()));
             }
-            trial.preview().await?;
+            if let (_, Some(question)) = trial.checked_walk().await? {
+                return Err(Error::WorkspaceChanged(question.into()));
+            }
+            drop(trial);
             self.store.signal(id, Signal::Stop).await?;
             self.wait_until_released(id).await?;
         }
@@ -110,8 +122,7 @@ impl Engine {
             self.check_decisions(&named.journal, &*spec.executor)?;
             spec.note_recorded_answers(&named.journal.state);
             spec.notices.push(format!("reusing what still holds from run {id}; --fresh reuses nothing"));
-            let (reuse, lineage) = (Reuse::default(), Lineage::alone(id));
-            let resume = Resume { spec, reuse, notes: options.notes, named, lineage, latest: None };
+            let resume = Resume::new(spec, request, options.notes, named, Lineage::alone(id), None);
             return Box::pin(resume.fork()).await;
         }
         Ok(Opening { prepared: spec.start().await?, predecessor: None, reuse: None, notes: options.notes })
@@ -176,7 +187,7 @@ impl Engine {
             keep_failures: request.keep_failures || old.ended.is_none(),
             redo: request.redo.iter().map(|name| find_call(old, name).map(Call::seq)).collect::<Result<_, _>>()?,
             retry_interrupted: request.retry_interrupted,
-            any_context: false,
+            ..Reuse::default()
         };
 
         let mut lineage = Lineage::alone(id.clone());
@@ -191,7 +202,7 @@ impl Engine {
             self.check_decisions(&run.journal, &*spec.executor)?;
             spec.note_recorded_answers(&run.journal.state);
         }
-        Ok(Resume { spec, reuse, notes: options.notes, named, lineage, latest })
+        Ok(Resume { reuse, ..Resume::new(spec, request, options.notes, named, lineage, latest) })
     }
 
     /// Whether the run is in a runs folder that several workspaces share, and is about another one's files. The run of a
@@ -264,6 +275,20 @@ impl RunSpec {
 }
 
 impl Resume {
+    fn new(
+        mut spec: RunSpec,
+        request: &Request,
+        notes: Vec<String>,
+        named: Stored,
+        lineage: Lineage,
+        latest: Option<Stored>,
+    ) -> Self {
+        let on_change = OnChange::of(request);
+        let old = &latest.as_ref().unwrap_or(&named).journal.state;
+        spec.setup.kept_stale = old.setup.kept_stale && on_change != OnChange::Refresh;
+        Self { spec, reuse: Reuse::default(), notes, named, lineage, latest, on_change, assessment_of_latest: None }
+    }
+
     fn latest(&self) -> &Journal {
         &self.latest.as_ref().unwrap_or(&self.named).journal
     }
@@ -277,9 +302,14 @@ impl Resume {
 
     async fn preview(mut self) -> Result<ResumePreview, Error> {
         let is_upgraded = self.latest().state.versions() != current_versions();
-        let continues = if is_upgraded { self.replay().await?.is_some() } else { self.can_continue().await };
-        let preview = self.best_walk().await?.preview;
-        Ok(ResumePreview { forks: !continues, preview, notices: self.spec.notices })
+        let continues = if is_upgraded {
+            self.replay().await?.is_some()
+        } else {
+            self.can_continue().await && self.keeps_every_answer().await
+        };
+        let (walked, question) = self.checked_walk().await?;
+        let question = question.and_then(|summary: Summary| summary.error);
+        Ok(ResumePreview { forks: !continues, preview: walked.preview, notices: self.spec.notices, question })
     }
 
     /// Whether the latest run's script would see no difference.
@@ -296,7 +326,7 @@ impl Resume {
 
     /// A sandbox at the end of the latest run, if that run can go on in its own journal.
     async fn replay(&mut self) -> Result<Option<(Guest, Replay)>, Error> {
-        if !self.can_continue().await {
+        if !self.can_continue().await || !self.keeps_every_answer().await {
             return Ok(None);
         }
         let old = self.latest();
@@ -331,9 +361,16 @@ impl Resume {
     }
 
     async fn fork(mut self) -> Result<Opening, Error> {
-        let Walked { guest, ledger, preview } = self.best_walk().await?;
+        let (Walked { guest, ledger, preview }, question) = self.checked_walk().await?;
+        if let Some(question) = question {
+            return Err(Error::WorkspaceChanged(question.into()));
+        }
         for run in self.latest.iter().chain([&self.named]) {
             self.spec.wait_for_orphans(&run.journal.state).await;
+            // What follows a call that is redone runs again too.
+            if self.reuse.redo.is_empty() && !preview.finishes {
+                self.spec.resumed.add(&run.journal.state);
+            }
         }
         let wrote = preview.left_out.iter().filter(|call| call.changed_files).count();
         if wrote > 0 {
@@ -342,10 +379,11 @@ impl Resume {
         }
         let predecessor = Predecessor {
             id: self.lineage.latest().clone(),
-            is_replaced: !is_abortive(&preview) && !self.spec.engine.is_another_workspaces(&self.named.journal.state),
+            is_replaced: (!is_abortive(&preview) || !self.reuse.stale.is_empty())
+                && !self.spec.engine.is_another_workspaces(&self.named.journal.state),
             _held: self.latest.into_iter().chain([self.named]).filter_map(|run| run.writer).collect(),
         };
-        let reuse = ResumePreview { forks: true, preview, notices: self.spec.notices.clone() };
+        let reuse = ResumePreview { forks: true, preview, notices: self.spec.notices.clone(), question: None };
         let destination = Destination::New(self.spec.input.script.source.clone());
         let prepared = self.spec.prepared(ledger, Some(guest), destination);
         let prepared = Prepared { retry_interrupted: self.reuse.retry_interrupted, ..prepared };

@@ -1,0 +1,206 @@
+//! Notes a workspace's state, finds out what has changed since a run left it, and says which answers that puts in doubt.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream};
+use wfx_agents::{Agents, BackendChoice};
+use wfx_core::{
+    Attempt, Call, CallId, ChildRef, Doubt, Json, Needs, NotedWorkspace, Observation, Options, OutsideChange, Paused,
+    Reason, Record, Seq, Setup, Staleness, State, Status, Summary, workspace_as_left,
+};
+use wfx_store::{Journal, random_id};
+
+use crate::Engine;
+use crate::library::SAVED;
+use crate::lookup::CHECKS_AT_ONCE;
+
+const MOST_NAMED: usize = 8;
+
+/// Looks at the workspace of one run.
+pub(crate) struct Observer {
+    agents: Arc<Agents>,
+    /// The files in the workspace that hold the workflow or take wfx's output. A change to one is no outside change.
+    own_files: Vec<String>,
+}
+
+/// What an outside change means for one old run.
+pub(crate) struct Assessment {
+    outside: OutsideChange,
+    pub doubts: BTreeMap<Seq, Doubt>,
+    /// What the operator should know about how far the workspace could be compared.
+    pub notice: Option<String>,
+}
+
+impl Observer {
+    /// There is none if the calls are simulated, or are carried out by another program.
+    pub fn new(engine: &Engine, agents: &Arc<Agents>, setup: &Setup) -> Option<Self> {
+        let backend = agents.backend();
+        if engine.executor.is_some() || backend.is("simulate") || matches!(backend, BackendChoice::Host(_)) {
+            return None;
+        }
+        let files = setup.path.iter().map(Path::new).chain(engine.policy.own_files.iter().map(AsRef::as_ref));
+        Some(Self { agents: agents.clone(), own_files: files.filter_map(|file| relative_path(engine, file)).collect() })
+    }
+
+    pub async fn note(&self) -> NotedWorkspace {
+        NotedWorkspace { state: self.agents.workspace().state().await, own_files: self.own_files.clone() }
+    }
+
+    /// How the workspace differs from what `old` left, with a notice if that is not certain.
+    async fn compare(
+        &self,
+        engine: &Engine,
+        old: &Journal,
+        own_files: &mut BTreeSet<String>,
+    ) -> (OutsideChange, Option<String>) {
+        let id = old.state.id();
+        own_files.extend(self.own_files.clone());
+        let Some(left) = workspace_as_left(&old.entries, &old.state) else {
+            if old.state.is_simulated() || old.state.calls.iter().all(|call| call.answer().is_none()) {
+                return (OutsideChange::Unknown, None);
+            }
+            let notice =
+                format!("run {id} has no record of its workspace, so wfx cannot tell whether files have changed");
+            return (OutsideChange::Unknown, Some(notice));
+        };
+        own_files.extend(left.own_files);
+        for entry in &old.entries {
+            if let Record::ChildAsked(asked) = &entry.record
+                && let ChildRef::Path(path) = &asked.child
+            {
+                own_files.extend(relative_path(engine, Path::new(path)));
+            }
+        }
+        let differences = match self.agents.workspace().differences(left.state).await {
+            Ok(differences) => differences,
+            Err(why) => return (OutsideChange::Unknown, Some(why.to_string())),
+        };
+        let paths = differences.paths.iter().map(ToString::to_string);
+        let paths = paths.filter(|path| !own_files.contains(path) && !Path::new(path).starts_with(SAVED)).collect();
+        let outside =
+            OutsideChange::Known { paths, has_head_moved: differences.commit_moved || differences.branch_moved };
+        if left.was_writing && outside.exists() {
+            let changed = describe(&outside);
+            let notice = format!("{changed}; that is taken to be the work of a call of run {id} that was cut short");
+            return (OutsideChange::none(), Some(notice));
+        }
+        (outside, None)
+    }
+}
+
+impl Assessment {
+    /// The assessment of a run that is not checked.
+    pub fn none() -> Self {
+        Self { outside: OutsideChange::none(), doubts: BTreeMap::new(), notice: None }
+    }
+
+    /// `refresh` also puts in doubt what cannot be checked.
+    pub async fn of(
+        engine: &Engine,
+        agents: &Agents,
+        observer: Option<&Observer>,
+        old: &Journal,
+        refresh: bool,
+    ) -> Self {
+        let mut own_files = BTreeSet::new();
+        let (outside, notice) = match observer {
+            // The changes that an earlier resume passed over are part of the state that the run then left.
+            Some(_) if refresh && old.state.setup.kept_stale => (OutsideChange::Unknown, None),
+            Some(observer) => observer.compare(engine, old, &mut own_files).await,
+            None => (OutsideChange::Unknown, None),
+        };
+        let staleness = &Staleness::new(&old.state, &outside, &own_files);
+        let mut checks = Vec::new();
+        for call in &old.state.calls {
+            checks.push(async move {
+                let changed = find_changed(engine, agents, &old.state, call, &staleness.to_check(call)).await;
+                let doubt = staleness.doubt(call, changed);
+                let doubt = if refresh { doubt.or_else(|| staleness.doubt_on_refresh(call)) } else { doubt };
+                Some((call.seq(), doubt?))
+            });
+        }
+        let doubts: Vec<_> = stream::iter(checks).buffer_unordered(CHECKS_AT_ONCE).collect().await;
+        Self { doubts: doubts.into_iter().flatten().collect(), outside, notice }
+    }
+
+    /// Says what has changed.
+    pub fn describe(&self) -> String {
+        let mut read = BTreeSet::new();
+        for doubt in self.doubts.values() {
+            if let Doubt::ReadChanged(what) = doubt {
+                read.insert(what);
+            }
+        }
+        if self.outside.exists() {
+            describe(&self.outside)
+        } else if read.is_empty() {
+            "the workspace may have changed".into()
+        } else {
+            format!("{} changed", list(read.into_iter()))
+        }
+    }
+
+    /// The summary of a resume that asks what to do, and has changed nothing. `calls` are the ones that it asks about.
+    pub fn question(&self, old: &State, calls: Vec<Seq>) -> Summary {
+        let names: Vec<_> = calls.iter().map(|&seq| old.call(seq).name()).collect();
+        let message = format!(
+            "the workspace has changed since run {}: {}\n\
+             {} of its {} calls may no longer hold, and going on could repeat what was done or decided in {}",
+            old.id(),
+            self.describe(),
+            self.doubts.len(),
+            old.calls.len(),
+            list(names.iter()),
+        );
+        let reason = Reason::WorkspaceChanged;
+        let mut summary = Summary {
+            status: Status::Suspended,
+            reason: Some(reason),
+            result: Some(Json::null()),
+            error: Some(message.clone()),
+            pause: Some(Paused { reason, message, needs: Some(Needs { calls, ..Needs::default() }) }),
+            ..old.summary()
+        };
+        summary.calls.live = 0;
+        summary
+    }
+}
+
+async fn find_changed<'o>(
+    engine: &Engine,
+    agents: &Agents,
+    old: &State,
+    call: &Call,
+    observations: &[&'o Observation],
+) -> Option<&'o Observation> {
+    let first = *observations.first()?;
+    let Ok(options) = Options::of(&call.issued) else { return Some(first) };
+    // The old call may still be running, and the id names its temporary files.
+    let id = CallId { run: random_id(), seq: call.seq() };
+    let attempt = Attempt { id, ..Attempt::first(old, call, options.into()) };
+    agents.find_changed(&attempt, observations, &engine.shutdown.stop).await
+}
+
+fn relative_path(engine: &Engine, path: &Path) -> Option<String> {
+    let path = engine.workspace.join(path).canonicalize().ok()?;
+    Some(path.strip_prefix(engine.workspace.canonicalize().ok()?).ok()?.to_string_lossy().into_owned())
+}
+
+fn describe(outside: &OutsideChange) -> String {
+    let has_head_moved = matches!(outside, OutsideChange::Known { has_head_moved: true, .. });
+    match (outside.paths().next(), has_head_moved) {
+        (None, _) => "HEAD has moved".into(),
+        (Some(_), false) => format!("{} changed", list(outside.paths())),
+        (Some(_), true) => format!("HEAD has moved, and {} changed", list(outside.paths())),
+    }
+}
+
+fn list<'a>(mut names: impl Iterator<Item = &'a String>) -> String {
+    let named: Vec<_> = names.by_ref().take(MOST_NAMED).map(String::as_str).collect();
+    match names.count() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}
