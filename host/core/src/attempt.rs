@@ -75,7 +75,7 @@ pub struct Cost {
     pub wrote: bool,
     /// The worktree, if it holds changes or a later call can enter it.
     #[serde(skip_serializing_if = "is_default")]
-    pub worktree: Option<Worktree>,
+    pub worktree: Option<Box<Worktree>>,
     /// What it did to files.
     #[serde(skip_serializing_if = "is_default")]
     pub change: Option<Box<Change>>,

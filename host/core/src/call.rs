@@ -107,7 +107,7 @@ impl Call {
     }
 
     pub fn worktree(&self) -> Option<&Worktree> {
-        self.attempts.last()?.cost.worktree.as_ref()
+        self.attempts.last()?.cost.worktree.as_deref()
     }
 
     /// The messages since the last attempt that began afresh.

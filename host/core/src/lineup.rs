@@ -100,7 +100,7 @@ impl Lineup {
     pub fn settled(&mut self, call: &Call, state: &State) {
         let Some(plan) = self.plans.remove(&call.seq()) else { return };
         let context = plan.context.unwrap_or_default();
-        let mut trees = call.attempts.iter().rev().filter_map(|attempt| attempt.cost.worktree.as_ref());
+        let mut trees = call.attempts.iter().rev().filter_map(|attempt| attempt.cost.worktree.as_deref());
         let mut left = trees.find(|tree| tree.commit.is_some()).cloned();
         let mut next = Vec::new();
         if let Some(lane) = plan.options.worktree.as_ref().and_then(|name| self.worktrees.get_mut(name)) {

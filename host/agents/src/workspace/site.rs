@@ -55,10 +55,11 @@ impl Site {
             recorder.enter_worktree(attempt.options.worktree.as_ref().unwrap_or(&tree.branch))?;
             Ok(Self { recorder: recorder.into(), dir: tree.dir.clone(), tree: Some(tree), dependencies })
         });
-        entered.await.map_err(|error| match stop.is_cancelled() {
-            true => interrupted(),
-            false => fatal(format!("cannot make a worktree: {error}")),
-        })
+        match entered.await {
+            Ok(site) => Ok(site),
+            Err(_) if stop.is_cancelled() => Err(interrupted()),
+            Err(error) => Err(fatal(format!("cannot make a worktree: {error}"))),
+        }
     }
 
     /// The folder that the call works in, without links.
@@ -101,11 +102,11 @@ impl Site {
             cost.wrote |= cost.change.as_ref().is_some_and(|change| !change.files.is_empty());
         }
         let Some(tree) = self.tree else { return Ok(()) };
-        cost.worktree = Some(tree.record());
+        cost.worktree = Some(tree.record().into());
         // A stop does not end this, since the call's work would then be missing from the branch.
         let runner = Runner::new(supervisors, &attempt.id, CancellationToken::new());
         let attempt = attempt.clone();
-        cost.worktree = run_blocking(move || worktree::leave(&runner, &tree, &attempt, writes)).await?;
+        cost.worktree = run_blocking(move || worktree::leave(&runner, &tree, &attempt, writes)).await?.map(Box::new);
         Ok(())
     }
 }

@@ -1,7 +1,9 @@
 //! Works out what changed in a folder between two moments, and stores the contents on both sides.
 
 use std::collections::BTreeMap;
+use std::fs::{File, Metadata};
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -13,7 +15,9 @@ use crate::workspace::state::index::Index;
 use crate::workspace::state::{self, Folder};
 
 /// A file's times come from a clock that can be this far behind the one that wfx reads.
-const CLOCK_LAG: Duration = Duration::from_millis(10);
+const CLOCK_LAG: Duration = Duration::from_millis(12);
+/// The same on a file system that keeps only whole seconds.
+const COARSE_CLOCK_LAG: Duration = Duration::from_secs(2);
 
 /// A state whose contents can all be had again: from a commit, or else from the store.
 pub struct Snapshot {
@@ -72,19 +76,20 @@ impl Snapshot {
     /// Drops the changes that no command made: those to wfx's own output, and files that only seem new because git has
     /// stopped ignoring them. Undoing either would destroy something of the user's.
     pub fn drop_bystanders(&self, changes: &mut Vec<FileChange>, folder: &Folder) {
-        let streams = [rustix::fs::fstat(io::stdout()), rustix::fs::fstat(io::stderr())];
+        let streams = [metadata_of(io::stdout()), metadata_of(io::stderr())];
         let deleted: Vec<_> = changes.iter().filter(|it| it.after.is_none()).map(|it| it.before).collect();
         let rules_changed = changes.iter().any(|change| change.path.as_path().ends_with(".gitignore"));
-        let began = Duration::from_micros(self.at).saturating_sub(CLOCK_LAG);
         changes.retain(|change| {
             let Ok(found) = folder.absolute(&change.path).symlink_metadata() else { return true };
-            if streams.iter().flatten().any(|it| it.st_ino == found.ino() && it.st_dev as u64 == found.dev()) {
+            if streams.iter().flatten().any(|it| it.ino() == found.ino() && it.dev() == found.dev()) {
                 return false;
             }
             // The files of a folder that was renamed keep their times.
             if change.before.is_some() || change.after.is_none() || deleted.contains(&change.after) {
                 return true;
             }
+            let lag = if found.ctime_nsec() == 0 { COARSE_CLOCK_LAG } else { CLOCK_LAG };
+            let began = Duration::from_micros(self.at).saturating_sub(lag);
             let was_there = Duration::new(found.ctime() as u64, found.ctime_nsec() as u32) < began;
             let was_made_earlier = found.created().is_ok_and(|created| created < UNIX_EPOCH + began);
             !(was_there || (rules_changed && was_made_earlier))
@@ -112,4 +117,8 @@ pub fn store_file(folder: &Folder, store: &Store, path: &FilePath) -> io::Result
         store.put(&content)?;
     }
     Ok(Some(version))
+}
+
+fn metadata_of(stream: impl AsFd) -> io::Result<Metadata> {
+    File::from(stream.as_fd().try_clone_to_owned()?).metadata()
 }

@@ -7,7 +7,7 @@ use std::process::Command;
 use wfx_core::{CommitId, FilePath, WorkspaceState};
 
 use super::runner::Runner;
-use crate::workspace::git::Git;
+use crate::workspace::git::{Git, commit_id};
 use crate::workspace::state::index::Index;
 use crate::workspace::withheld;
 
@@ -82,7 +82,7 @@ pub fn commit_tree(
     for role in ["AUTHOR", "COMMITTER"] {
         command.env(format!("GIT_{role}_NAME"), "wfx").env(format!("GIT_{role}_EMAIL"), "wfx@wfx.invalid");
     }
-    crate::workspace::git::commit_id(&runner.run_with_input(command, format!("{}\n", message.replace('\0', "")))?)
+    commit_id(&runner.run_with_input(command, format!("{}\n", message.replace('\0', "")))?)
 }
 
 fn on_index(git: &Git, index: Option<&Path>, arguments: &[&str]) -> Command {

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use serde::Serialize;
-use wfx_core::{CommitId, FileChange, FilePath, RunId};
+use wfx_core::{CommitId, FileChange, FilePath, FileVersion, RunId};
 
 use super::commit::{Staging, commit_tree};
 use super::leave::commit_work;
@@ -48,7 +48,7 @@ pub fn merge(
             return Err(io::Error::other(format!("{} is outside the workspace; merge the branch with git", file.path)));
         };
         check(&folder.absolute(&path))?;
-        let has_markers = |version: Option<wfx_core::FileVersion>| {
+        let has_markers = |version: Option<FileVersion>| {
             version.is_some_and(|it| store.get(&it.content).is_ok_and(|text| has_conflict_markers(&text)))
         };
         if has_markers(file.after) && !has_markers(file.before) {
