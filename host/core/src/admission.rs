@@ -105,7 +105,7 @@ impl Admission {
     pub fn settled(&mut self, call: &Call, state: &State) {
         let Some(admitted) = self.unsettled.remove(&call.seq()) else { return };
         let context = admitted.context.unwrap_or_default();
-        let mut trees = call.attempts.iter().rev().filter_map(|attempt| attempt.cost.worktree.as_ref());
+        let mut trees = call.attempts.iter().rev().filter_map(|attempt| attempt.cost.worktree.as_deref());
         let mut left = trees.find(|tree| tree.commit.is_some()).cloned();
         let mut next = Vec::new();
         if let Some(lane) = admitted.options.worktree.as_ref().and_then(|name| self.worktrees.get_mut(name)) {

@@ -132,7 +132,7 @@ impl Call {
     }
 
     pub fn worktree(&self) -> Option<&Worktree> {
-        self.attempts.last()?.cost.worktree.as_ref()
+        self.attempts.last()?.cost.worktree.as_deref()
     }
 
     /// The messages of the current conversation that are in memory.
