@@ -13,6 +13,9 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use wfx_core::{Attempt, Cost, Fault, FaultKind, Grant, Grants, Message, Usage, grant_list};
 
+use crate::backends::meter::Meter;
+use crate::backends::prices::Prices;
+use crate::backends::prices::price::Bill;
 use crate::call_spec::CallSpec;
 use crate::context::RunContext;
 use crate::fault::{fatal, interrupted, unavailable};
@@ -25,6 +28,9 @@ use crate::services::Services;
 use crate::tools::state::ToolState;
 use crate::workspace::Bounds;
 use crate::{Config, secrets};
+
+/// How often a paused timeout looks whether it runs again.
+const PAUSE_POLL: Duration = Duration::from_millis(250);
 
 /// One running attempt. Back ends and tools read its call from here, and report their progress through it.
 pub struct Job<'a> {
@@ -44,6 +50,8 @@ pub struct Job<'a> {
     pub tool_state: Arc<Mutex<ToolState>>,
     link: &'a Link,
     cost: Mutex<Cost>,
+    /// What requests have used since the last message was saved.
+    unsaved: Mutex<Usage>,
     clock: Mutex<TimeoutClock>,
     scratch: OnceLock<Scratch>,
 }
@@ -52,10 +60,29 @@ pub struct Job<'a> {
 struct TimeoutClock {
     started: Instant,
     last_activity: Instant,
+    /// How many [`Pause`]s there are, and when the first of them began.
+    pauses: u32,
+    paused_at: Instant,
+}
+
+/// Stops the attempt's timeouts until it is dropped.
+pub struct Pause<'a>(&'a Mutex<TimeoutClock>);
+
+impl Drop for Pause<'_> {
+    fn drop(&mut self) {
+        let mut clock = self.0.lock();
+        clock.pauses -= 1;
+        if clock.pauses == 0 {
+            let paused = clock.paused_at.elapsed();
+            clock.started += paused;
+            clock.last_activity = Instant::now();
+        }
+    }
 }
 
 impl<'a> Job<'a> {
     pub fn new(run: &'a RunContext, attempt: &'a Attempt, spec: &'a CallSpec, dir: &'a Path, link: &'a Link) -> Self {
+        let now = Instant::now();
         Self {
             run,
             config: &run.config,
@@ -70,7 +97,8 @@ impl<'a> Job<'a> {
             tool_state: Arc::default(),
             link,
             cost: Mutex::default(),
-            clock: Mutex::new(TimeoutClock { started: Instant::now(), last_activity: Instant::now() }),
+            unsaved: Mutex::default(),
+            clock: Mutex::new(TimeoutClock { started: now, last_activity: now, pauses: 0, paused_at: now }),
             scratch: OnceLock::new(),
         }
     }
@@ -134,7 +162,11 @@ impl<'a> Job<'a> {
         let total = Duration::from_millis(self.attempt.options.timeout_ms.unwrap_or(timeouts.total_ms));
         let idle = Duration::from_millis(timeouts.idle_ms);
         loop {
-            let TimeoutClock { started, last_activity } = *self.clock.lock();
+            let TimeoutClock { started, last_activity, pauses, .. } = *self.clock.lock();
+            if pauses > 0 {
+                tokio::time::sleep(PAUSE_POLL).await;
+                continue;
+            }
             let left = match (total.checked_sub(started.elapsed()), idle.checked_sub(last_activity.elapsed())) {
                 (None, _) => return format!("timed out after {total:?}; raise `timeoutMs`"),
                 (_, None) => return format!("timed out after {idle:?} of silence; the setting is `timeouts.idle_ms`"),
@@ -149,13 +181,54 @@ impl<'a> Job<'a> {
         self.clock.lock().last_activity = Instant::now();
     }
 
-    /// Extends both timeouts by a wait that is about to begin, so that it does not count against them.
-    pub fn extend_timeouts(&self, wait: Duration) {
+    /// Keeps a wait that is not the attempt's own doing from counting towards its timeouts.
+    pub fn pause_timeouts(&self) -> Pause<'_> {
         let mut clock = self.clock.lock();
-        *clock = TimeoutClock { started: clock.started + wait, last_activity: Instant::now() + wait };
+        if clock.pauses == 0 {
+            clock.paused_at = Instant::now();
+        }
+        clock.pauses += 1;
+        Pause(&self.clock)
     }
 
-    /// Adds a message to the session and its usage to the cost. The journal gets it without credentials.
+    pub fn meter(&self) -> &Meter {
+        &self.link.meter
+    }
+
+    pub fn prices(&self) -> Prices<'_> {
+        Prices { settings: &self.config.settings, providers: &self.services.providers }
+    }
+
+    /// Counts a request to `provider/model`, whether or not its reply is of use. The meter has it at once, and the
+    /// journal with the next message or the attempt's end.
+    pub fn charge(&self, model: &str, bill: &Bill) {
+        self.add_usage(self.prices().usage(model, bill));
+    }
+
+    /// The same for usage that already has its cost.
+    pub fn add_usage(&self, usage: Usage) {
+        self.meter().add(usage);
+        self.cost().usage += usage;
+        *self.unsaved.lock() += usage;
+    }
+
+    /// Suspends the run if it has a cap on cost that requests to `provider/model` would not count towards.
+    pub fn check_price(&self, model: &str) -> Result<(), Fault> {
+        if self.meter().caps().nanodollars.is_some() && self.prices().of(model).is_none() {
+            return Err(unavailable(format!(
+                "{model} has no price, so a cap on cost cannot hold; set one under [prices.\"{model}\"] in the settings"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Tells the run that this call waits for a provider until a time, in milliseconds since 1970.
+    pub fn announce_wait(&self, provider: &str, until: u64) {
+        self.send(Note::Waiting { provider: provider.to_owned(), until });
+    }
+
+    /// Adds a message to the session. The journal gets it without credentials, and with what was charged since the last
+    /// message. `usage` is for what is not charged, such as tool calls.
     pub fn save_message(&self, message: Message, usage: Usage) -> Arc<Message> {
         self.record(message, usage, None)
     }
@@ -167,13 +240,14 @@ impl<'a> Job<'a> {
         is_saved.await.map(|()| message).map_err(|_| interrupted())
     }
 
-    fn record(&self, message: Message, usage: Usage, saved: Option<oneshot::Sender<()>>) -> Arc<Message> {
+    fn record(&self, message: Message, mut usage: Usage, saved: Option<oneshot::Sender<()>>) -> Arc<Message> {
         let mut recorded = message.clone();
         if secrets::scrub_message(&mut recorded) {
             self.notice(format!("a credential in a model's reply is saved as {}", secrets::MARK));
         }
         self.reset_idle_timeout();
         self.cost().usage += usage;
+        usage += std::mem::take(&mut *self.unsaved.lock());
         self.send(Note::Said { message: recorded, usage, saved });
         Arc::new(message)
     }

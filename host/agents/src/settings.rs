@@ -8,6 +8,7 @@ use etcetera::BaseStrategy;
 use serde::Deserialize;
 use wfx_core::Limits;
 
+use crate::backends::prices::price::Price;
 use crate::{BackendChoice, Error, Provider};
 
 /// The platform's folders for wfx.
@@ -58,6 +59,8 @@ pub struct Settings {
     pub timeouts: Timeouts,
     /// Servers besides the built-in providers.
     pub providers: BTreeMap<String, Provider>,
+    /// The rates of each `provider/model`, which win over any other price.
+    pub prices: BTreeMap<String, Price>,
     pub shell: Shell,
     /// Each `host:port` that WebFetch may reach although its address is private.
     pub private_hosts: Vec<String>,
@@ -135,6 +138,14 @@ impl Settings {
         }
         if self.timeouts.idle_ms == 0 || self.timeouts.total_ms == 0 {
             return Err("`timeouts.idle_ms` and `timeouts.total_ms` must be at least 1".into());
+        }
+        for (model, price) in &self.prices {
+            if !model.contains('/') {
+                return Err(format!("`prices.\"{model}\"` must name its provider, as in `prices.\"openai/{model}\"`"));
+            }
+            if !price.is_valid() {
+                return Err(format!("each rate of `prices.\"{model}\"` must be a finite number, 0 or more"));
+            }
         }
         Ok(self)
     }

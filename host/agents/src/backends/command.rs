@@ -44,6 +44,10 @@ async fn answer(job: &Job<'_>, line: &str) -> Result<String, Fault> {
             "wfx saves no history for `command:`; the command can keep its own by the call file's `session`".into(),
         );
     }
+    if job.meter().caps().nanodollars.is_some() {
+        return Err(unavailable("a command reports no usage, so a cap on cost cannot hold"));
+    }
+    job.cost().usage.unmetered_attempts = 1;
     let mut output = Vec::new();
     let limit = job.attempt.max_answer;
     let collect = |bytes: &[u8]| {

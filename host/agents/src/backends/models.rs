@@ -1,6 +1,6 @@
 //! Settles which back end and which model answer a run and each of its calls.
 
-use super::providers::{Providers, is_tier, vendor};
+use super::providers::{CLI_MODELS, Providers, is_tier, vendor};
 use crate::job::Job;
 use crate::process::find_program;
 use crate::{BackendChoice, Config, Error, Settings};
@@ -73,8 +73,51 @@ pub fn of_call<'a>(job: &'a Job, provider: &str) -> Option<&'a str> {
 
 /// The call's model on the `api` back end, as `provider/model`.
 pub fn of_api_call(job: &Job) -> String {
-    let run_provider = job.config.model.as_deref().and_then(|model| model.split('/').next()).unwrap_or_default();
-    job.services.providers.qualify(of_call(job, run_provider).unwrap_or_default(), run_provider)
+    let provider = run_provider(job.config);
+    job.services.providers.qualify(of_call(job, provider).unwrap_or_default(), provider)
+}
+
+/// The fallback for a call whose model is the run's. A call that chose another model keeps it.
+pub fn fallback<'a>(job: &'a Job, provider: &str) -> Option<&'a str> {
+    let resolve = |name: &'a str| job.config.settings.alias(provider, name).unwrap_or(name);
+    let fallback = resolve(job.config.fallback_model.as_deref()?);
+    let run = job.config.model.as_deref().map(resolve);
+    let own = of_call(job, provider);
+    let is_the_runs = own == run
+        || run.and_then(|run| run.strip_prefix(provider)?.strip_prefix('/')).is_some_and(|run| own == Some(run));
+    (is_the_runs && run != Some(fallback)).then_some(fallback)
+}
+
+/// The call's fallback on the `api` back end, as `provider/model`.
+pub fn api_fallback(job: &Job) -> Option<String> {
+    let provider = run_provider(job.config);
+    Some(job.services.providers.qualify(fallback(job, provider)?, provider))
+}
+
+fn run_provider(config: &Config) -> &str {
+    config.model.as_deref().and_then(|model| model.split('/').next()).unwrap_or_default()
+}
+
+/// The model, as `provider/model`, that is expected to answer a call with this `model` option. `None` if the back end
+/// has no models that wfx knows of.
+pub fn expected(config: &Config, providers: &Providers, named: Option<&str>) -> Option<String> {
+    let settings = &config.settings;
+    let (aliases, vendor) = match &config.backend {
+        backend if backend.is(API) => (run_provider(config), run_provider(config)),
+        backend if backend.is("claude") => ("claude", "anthropic"),
+        backend if backend.is("codex") => ("codex", "openai"),
+        _ => return None,
+    };
+    let resolve = |name| settings.alias(aliases, name).unwrap_or(name);
+    let own = named.map(resolve).filter(|name| aliases == "claude" || !is_tier(name, settings));
+    let name = own.or(config.model.as_deref().map(resolve)).unwrap_or("default").trim_end_matches("[1m]");
+    if config.backend.is(API) {
+        return Some(providers.qualify(name, vendor));
+    }
+    Some(match CLI_MODELS.iter().find(|(cli, tier, _)| *cli == aliases && tier.eq_ignore_ascii_case(name)) {
+        Some((.., model)) => model.to_string(),
+        None => format!("{vendor}/{}", name.trim_start_matches(&format!("{vendor}/"))),
+    })
 }
 
 /// Returns `name` if the operator lets calls choose that model. Otherwise it tells the user and returns `None`.

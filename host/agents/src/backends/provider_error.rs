@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
+use super::reset_time;
 use crate::secrets;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +40,8 @@ pub struct ProviderError {
     pub status: Option<u16>,
     pub message: String,
     pub retry_after: Option<Duration>,
+    /// When a used-up quota comes back, in milliseconds since 1970.
+    pub resets_at: Option<u64>,
     /// All that the provider said, in lower case.
     detail: String,
 }
@@ -111,12 +114,24 @@ const OUTAGE: [&str; 7] =
 
 impl ProviderError {
     pub fn new(kind: ErrorKind, message: impl ToString) -> Self {
-        Self { kind, status: None, message: message.to_string(), retry_after: None, detail: String::new() }
+        Self {
+            kind,
+            status: None,
+            message: message.to_string(),
+            retry_after: None,
+            resets_at: None,
+            detail: String::new(),
+        }
     }
 
     pub fn of_response(status: u16, headers: &HeaderMap, body: &str) -> Self {
         let error = Self::parse(Some(status), body);
         Self { retry_after: retry_after(headers).or(error.retry_after), ..error }
+    }
+
+    /// When the provider said that it will answer again, in milliseconds since 1970.
+    pub fn resumes_at(&self) -> Option<u64> {
+        self.resets_at.or(self.retry_after.map(reset_time::after))
     }
 
     /// An error that a server sent in the place of an event.
@@ -142,7 +157,9 @@ impl ProviderError {
         if error.get("failed_generation").is_some() {
             return Self { status, ..Self::new(ErrorKind::BadReply, message) };
         }
-        let mut parsed = Self { kind: ErrorKind::Other, status, message, retry_after, detail: text.to_lowercase() };
+        let resets_at = reset_time::in_fields(error).or_else(|| reset_time::in_words(&message));
+        let mut parsed =
+            Self { kind: ErrorKind::Other, status, message, retry_after, resets_at, detail: text.to_lowercase() };
         parsed.kind = parsed.classify(effective_status(status, error));
         parsed
     }

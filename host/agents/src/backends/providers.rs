@@ -6,8 +6,19 @@ use super::provider::{ANTHROPIC_TOKEN, Format, Provider, is_this_machine, variab
 use crate::{Error, Settings};
 
 /// The models used when there is a key and no model is named, in order of preference.
-const DEFAULTS: [(&str, &str); 3] =
+pub const DEFAULTS: [(&str, &str); 3] =
     [("anthropic", "claude-sonnet-5-6"), ("openai", "gpt-5.5"), ("gemini", "gemini-3.5-flash")];
+
+/// The model that each CLI takes for a tier, and by default. Only estimates rest on this, since a CLI reports the model
+/// of each request.
+pub const CLI_MODELS: [(&str, &str, &str); 6] = [
+    ("claude", "default", "anthropic/claude-opus-5-6"),
+    ("claude", "haiku", "anthropic/claude-haiku-5-5"),
+    ("claude", "sonnet", "anthropic/claude-sonnet-5-6"),
+    ("claude", "opus", "anthropic/claude-opus-5-6"),
+    ("claude", "fable", "anthropic/claude-fable-5-2"),
+    ("codex", "default", "openai/gpt-6.3-astra"),
+];
 
 const TIERS: [&str; 4] = ["haiku", "sonnet", "opus", "fable"];
 

@@ -1,16 +1,20 @@
 //! Decides what follows a request that failed: wait and send it again, change it, fail the call or suspend the run.
 //!
 //! All of this process's calls to a provider share what is known of it. When it limits the rate, or fails several
-//! requests in a row, they all wait.
+//! requests in a row, they all wait, and after a rate limit they keep to as many at once as it has admitted.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use tokio::sync::Notify;
 use tokio::time::Instant;
 use wfx_core::Fault;
 
 use super::provider_error::{ErrorKind, ProviderError};
+use super::reset_time;
+use super::window::{Ticket, Window};
 use crate::fault::{failed, fatal, unavailable};
 use crate::job::Job;
 
@@ -33,6 +37,14 @@ struct Health {
     successes: u64,
     failures: u64,
     failures_in_a_row: u32,
+    window: Window,
+    /// Wakes the requests that wait for room in the window.
+    room: Arc<Notify>,
+}
+
+/// How many requests at once the provider, or the CLI, is believed to admit.
+pub fn admitted_at_once(provider: &str) -> u32 {
+    PROVIDERS.lock().get(provider).map_or(Window::default().width(), |health| health.window.width())
 }
 
 /// A request that can be changed after an error shows that it cannot succeed as it is.
@@ -60,6 +72,14 @@ pub struct Retry {
     bad_replies: u32,
     /// The provider's successes and failures just after this request last failed.
     seen: Option<(u64, u64)>,
+    /// Held from the end of a wait until the request fails or this is dropped.
+    ticket: Option<Ticket>,
+}
+
+impl Drop for Retry {
+    fn drop(&mut self) {
+        self.leave_window();
+    }
 }
 
 impl Retry {
@@ -74,31 +94,61 @@ impl Retry {
             own_failures: 0,
             bad_replies: 0,
             seen: None,
+            ticket: None,
         }
     }
 
-    /// Waits until the request may be sent. The wait counts towards neither of the call's timeouts.
-    pub async fn wait(&self, job: &Job<'_>) {
+    /// Waits until the request may be sent, and fails if a cap of the run forbids it. The wait counts towards neither
+    /// of the call's timeouts.
+    pub async fn wait(&mut self, job: &Job<'_>) -> Result<(), Fault> {
+        self.leave_window();
+        let _pause = job.pause_timeouts();
+        let room = self.health().room.clone();
         loop {
+            job.meter().check()?;
             let until = self.health().paused_until.max(self.next_try);
-            let Some(left) = until.and_then(|until| until.checked_duration_since(Instant::now())) else { return };
-            // Waiting calls must not all return in the same instant.
-            let wait = left.mul_f64(1.0 + fastrand::f64() / 10.0);
-            job.extend_timeouts(wait);
-            tokio::time::sleep(wait).await;
+            if let Some(left) = until.and_then(|until| until.checked_duration_since(Instant::now())) {
+                // Waiting calls must not all return in the same instant.
+                let wait = left.mul_f64(1.0 + fastrand::f64() / 10.0);
+                job.announce_wait(&self.provider, reset_time::after(wait));
+                tokio::time::sleep(wait).await;
+                continue;
+            }
+            let has_room = room.notified();
+            self.ticket = self.health().window.enter();
+            if self.ticket.is_some() {
+                return Ok(());
+            }
+            has_room.await;
         }
     }
 
     /// Records that the provider answered, and starts afresh for the next request.
     pub fn succeeded(&mut self) {
+        let ticket = self.ticket.take();
         let mut health = self.health();
         health.successes += 1;
         health.failures_in_a_row = 0;
+        if let Some(ticket) = ticket {
+            health.window.succeeded(ticket);
+            health.room.notify_waiters();
+        }
+        drop(health);
         *self = Self::new(&self.name);
+        self.ticket = ticket;
+    }
+
+    /// Records a rate limit, which may be one that a CLI waits out by itself.
+    pub fn rate_limited(&self) {
+        self.health().window.refused();
     }
 
     /// Returns `Ok` if the request should be sent again, after [`Self::wait`].
     pub fn failed(&mut self, job: &Job, error: &ProviderError, request: &mut impl Adjust) -> Result<(), Fault> {
+        if error.kind == ErrorKind::RateLimit {
+            self.rate_limited();
+        }
+        self.leave_window();
         if request.adjust(error) {
             return Ok(());
         }
@@ -116,7 +166,7 @@ impl Retry {
             ErrorKind::TokenLimit => {
                 fatal(format!("the reply of {name} was cut off at its token limit ({error}); raise `maxTokens`"))
             }
-            ErrorKind::NoQuota => unavailable(format!("the quota at {name} is used up ({error})")),
+            ErrorKind::NoQuota => until_back(format!("the quota at {name} is used up ({error})"), error),
             ErrorKind::BadCredential => {
                 unavailable(format!("{name} refused the credential; check the key or the login ({error})"))
             }
@@ -132,6 +182,10 @@ impl Retry {
         let before = self.seen.replace((health.successes, health.failures + 1));
         let only_this_fails =
             before.is_some_and(|(successes, failures)| successes < health.successes && failures == health.failures);
+        // A request that only waits for its turn among others that succeed has not met a lasting limit.
+        if error.kind == ErrorKind::RateLimit && before.is_some_and(|(successes, _)| successes < health.successes) {
+            self.first_failure = None;
+        }
         let is_overload = matches!(error.status, Some(503 | 529)) || error.retry_after.is_some();
         health.failures += 1;
         if only_this_fails && error.kind == ErrorKind::Outage && !is_overload {
@@ -157,7 +211,7 @@ impl Retry {
             _ => ("is failing", "keeps failing"),
         };
         if (now - *self.first_failure.get_or_insert(now)).saturating_add(delay) > limit {
-            return Err(unavailable(format!("{provider} {lasting} ({error})")));
+            return Err(until_back(format!("{provider} {lasting} ({error})"), error));
         }
         job.notice(format!("{provider} {passing}, so requests wait and are sent again"));
 
@@ -174,7 +228,20 @@ impl Retry {
         Ok(())
     }
 
+    fn leave_window(&mut self) {
+        if self.ticket.take().is_some() {
+            let mut health = self.health();
+            health.window.leave();
+            health.room.notify_waiters();
+        }
+    }
+
     fn health(&self) -> MappedMutexGuard<'static, Health> {
         MutexGuard::map(PROVIDERS.lock(), |providers| providers.entry(self.provider.clone()).or_default())
     }
+}
+
+/// Suspends the run, until the time that the error gives if it gives one.
+fn until_back(message: String, error: &ProviderError) -> Fault {
+    Fault { resumes_at: error.resumes_at(), ..unavailable(message) }
 }

@@ -54,7 +54,8 @@ async fn answer(job: &Job<'_>) -> Result<String, Fault> {
         None => format!("Simulated answer {:.8}: {}.", call.key, words(&mut rng, 6)),
     };
     let tokens = |text: &str| text.len().div_ceil(4) as u64;
-    job.cost().usage = Usage { input_tokens: tokens(&call.prompt), output_tokens: tokens(&text), ..Usage::default() };
+    let usage = Usage { input_tokens: tokens(&call.prompt), output_tokens: tokens(&text), ..Usage::default() };
+    job.cost().usage = usage.priced(0.0);
     Ok(text)
 }
 

@@ -1,7 +1,7 @@
-//! Asks a model for its next message.
+//! Sends one request to a model, reads its reply and charges for it.
 
 use serde_json::Value;
-use wfx_core::{Fault, Message, Usage};
+use wfx_core::{Message, Usage};
 
 use super::call_prompt::CallPrompt;
 use super::formats::{self, Reply, Request, WireFormat};
@@ -9,62 +9,37 @@ use super::history::History;
 use super::transcript::{self, Transcript};
 use super::transport::Events;
 use super::workarounds::Workarounds;
+use crate::backends::prices::price::Bill;
 use crate::backends::provider::{Format, Provider};
 use crate::backends::provider_error::{ErrorKind, ProviderError};
-use crate::backends::retry::{Adjust, Retry};
-use crate::fault::{fatal, unavailable};
+use crate::backends::retry::Adjust;
+use crate::backends::shared_head::Writing;
 use crate::job::Job;
 
 /// Tokens are estimated at this rate when a server reports none, so that a budget still applies.
 const BYTES_PER_TOKEN: usize = 4;
 
-/// One attempt's conversation with a model.
-pub struct Conversation<'a> {
-    job: &'a Job<'a>,
+/// The requests for one message from one model.
+pub struct Client<'a> {
+    pub job: &'a Job<'a>,
     /// As `provider/model`.
-    name: String,
-    provider: &'a Provider,
-    format: &'static dyn WireFormat,
-    prompt: &'a CallPrompt<'a>,
-    workarounds: Workarounds,
-    pub history: History,
+    pub name: &'a str,
+    pub provider: &'a Provider,
+    pub format: &'static dyn WireFormat,
+    pub prompt: &'a CallPrompt<'a>,
+    /// The bytes at the start of the prompt that other calls share.
+    pub head: usize,
+    pub workarounds: Workarounds,
+    pub history: &'a mut History,
 }
 
-impl<'a> Conversation<'a> {
-    pub fn new(job: &'a Job, name: String, prompt: &'a CallPrompt, history: History) -> Result<Self, Fault> {
-        let providers = &job.services.providers;
-        let (provider, _) = providers.split(&name).ok_or_else(|| fatal("unknown provider"))?;
-        let provider = &providers.0[provider];
-        providers.check_key(&name).map_err(unavailable)?;
-        let format = formats::of(provider.format);
-        let workarounds = job.run.known_workarounds.of(&name);
-        Ok(Self { job, name, provider, format, prompt, workarounds, history })
-    }
-
-    /// Gets the model's next complete message and its usage, retrying as needed.
-    pub async fn next_message(&mut self) -> Result<(Message, Usage), Fault> {
-        let job = self.job;
-        let mut retry = Retry::new(&self.name);
-        loop {
-            retry.wait(job).await;
-            job.cost().model = Some(self.name.clone());
-            match self.exchange().await {
-                Ok(reply) => {
-                    retry.succeeded();
-                    job.run.known_workarounds.add(&self.name, &self.workarounds);
-                    return Ok(reply);
-                }
-                Err(error) => retry.failed(job, &error, self)?,
-            }
-        }
-    }
-
+impl Client<'_> {
     /// Sends the history once, and returns the message that comes back.
-    async fn exchange(&self) -> Result<(Message, Usage), ProviderError> {
-        let transcript =
-            Transcript::new(self.history.messages(), &self.name, self.prompt, |it| self.format.is_signed(it));
-        let (content, usage) = self.send(&self.request(&transcript)).await?;
-        Ok((self.message_of(content, &transcript), usage))
+    pub async fn exchange(&self, writing: Option<Writing>) -> Result<Message, ProviderError> {
+        let is_signed = |original: &Value| self.format.is_signed(original);
+        let transcript = Transcript::new(self.history.messages(), self.name, self.prompt, self.head, is_signed);
+        let content = self.send(&self.request(&transcript), writing).await?;
+        Ok(self.message_of(content, &transcript))
     }
 
     /// The model's name without its provider.
@@ -85,41 +60,54 @@ impl<'a> Conversation<'a> {
             max_tokens: job.attempt.options.max_tokens,
             effort: self.workarounds.effort(job.effort()),
             may_continue: job.spec.has_tools() || job.attempt.options.session.is_some(),
+            head: transcript.head,
             cache_key: is_openai.then(|| job.attempt.id.run.to_string()),
             workarounds: &self.workarounds,
         }
     }
 
-    /// Returns the content of the reply, in the format's own form, and what it used.
-    async fn send(&self, request: &Request<'_>) -> Result<(Value, Usage), ProviderError> {
+    /// Returns the content of the reply, in the format's own form.
+    async fn send(&self, request: &Request<'_>, writing: Option<Writing>) -> Result<Value, ProviderError> {
         let path = self.format.path(request.model);
         let response = self.job.services.clients.post(self.provider, &path, &self.format.body(request)).await?;
-        let mut reply = Reply::default();
-        let outcome = self.read(Events::new(response), &mut reply).await;
-        let usage = self.usage_of(&reply);
-        // A reply that is thrown away is still paid for.
-        if outcome.is_err() && (reply.bytes > 0 || reply.output_tokens.is_some()) {
-            self.job.cost().usage += usage;
-        }
-        outcome?;
-        Ok((reply.content, usage))
+        let mut charged = ChargedReply { client: self, reply: Reply::default() };
+        self.read(Events::new(response), &mut charged.reply, writing).await?;
+        Ok(charged.reply.content.take())
     }
 
     /// The server's counts, or estimates where it gave none that can be believed.
-    fn usage_of(&self, reply: &Reply) -> Usage {
+    fn bill(&self, reply: &Reply) -> Bill {
         let reported = |count: Option<u64>| count.filter(|&count| count <= u32::MAX.into());
-        Usage {
+        let tokens = Usage {
             input_tokens: reported(reply.input_tokens)
                 .unwrap_or_else(|| estimate_tokens(self.history.size() + self.prompt.system.len())),
             output_tokens: reported(reply.output_tokens).unwrap_or_else(|| estimate_tokens(reply.bytes)),
             cached_tokens: reported(Some(reply.cached_tokens)).unwrap_or(0),
-            tool_calls: 0,
+            cache_write_tokens: reported(Some(reply.cache_write_tokens)).unwrap_or(0),
+            ..Usage::default()
+        };
+        Bill { dollars: reply.dollars, ..tokens.into() }
+    }
+
+    /// The model whose price applies: the one that the server named, unless only the one that was asked has a price or
+    /// the operator gave it one.
+    fn billed_model(&self, reply: &Reply) -> String {
+        let (provider, asked) = self.name.split_once('/').unwrap_or_default();
+        if let Some(served) = reply.model.as_deref()
+            && served != asked
+            && !self.job.config.settings.prices.contains_key(self.name)
+        {
+            let served = format!("{provider}/{served}");
+            if self.job.prices().of(&served).is_some() {
+                return served;
+            }
         }
+        self.name.to_owned()
     }
 
     /// The message to save for a whole reply to `transcript`.
     fn message_of(&self, content: Value, transcript: &Transcript) -> Message {
-        let model = self.name.clone();
+        let model = self.name.to_owned();
         let (text, tool_calls, original) = self.format.finish(content);
         // A server that cannot make a model call a tool may still get it to write the call as text.
         if self.prompt.must_call_tool
@@ -140,8 +128,12 @@ impl<'a> Conversation<'a> {
     }
 
     /// Succeeds only if the reply has an ending that is known to be good.
-    async fn read(&self, mut events: Events, reply: &mut Reply) -> Result<(), ProviderError> {
-        let mut estimate = RunningEstimate { job: self.job, tokens: 0 };
+    async fn read(
+        &self,
+        mut events: Events,
+        reply: &mut Reply,
+        mut writing: Option<Writing>,
+    ) -> Result<(), ProviderError> {
         let mut interruption = ProviderError::new(ErrorKind::Outage, "the reply was cut");
         while !reply.is_over {
             let event = match events.next().await {
@@ -157,32 +149,36 @@ impl<'a> Conversation<'a> {
                 || event["error"].as_str().is_some_and(|why| !why.is_empty())
                 || event["type"] == "error"
             {
-                estimate.set(0);
                 return Err(ProviderError::in_stream(&event));
             }
             self.format.add_event(event, reply);
-            estimate.set(estimate_tokens(reply.bytes));
+            if let Some(writing) = writing.take() {
+                writing.finish();
+            }
         }
-        estimate.set(0);
         if reply.is_over {
             events.close().await;
         }
-        reply.ending.take().unwrap_or(Err(interruption))
+        match reply.ending {
+            Some(Ok(())) => Ok(()),
+            _ => reply.ending.take().unwrap_or(Err(interruption)),
+        }
     }
 }
 
-/// The estimated output tokens of a reply that is still streaming. They stay in the call's cost if the call is stopped
-/// before the reply ends.
-struct RunningEstimate<'a> {
-    job: &'a Job<'a>,
-    tokens: u64,
+/// A reply that is charged for when it is dropped, since it is paid for even if it fails or the call is stopped.
+struct ChargedReply<'a> {
+    client: &'a Client<'a>,
+    reply: Reply,
 }
 
-impl RunningEstimate<'_> {
-    fn set(&mut self, tokens: u64) {
-        let output = &mut self.job.cost().usage.output_tokens;
-        *output = *output - self.tokens + tokens;
-        self.tokens = tokens;
+impl Drop for ChargedReply<'_> {
+    fn drop(&mut self) {
+        let Self { client, reply } = self;
+        let has_counts = reply.input_tokens.is_some() || reply.output_tokens.is_some();
+        if has_counts || reply.bytes > 0 || matches!(reply.ending, Some(Ok(()))) {
+            client.job.charge(&client.billed_model(reply), &client.bill(reply));
+        }
     }
 }
 
@@ -190,10 +186,10 @@ fn estimate_tokens(bytes: usize) -> u64 {
     bytes.div_ceil(BYTES_PER_TOKEN) as u64
 }
 
-impl Adjust for Conversation<'_> {
+impl Adjust for Client<'_> {
     fn adjust(&mut self, error: &ProviderError) -> bool {
         let job = self.job;
-        let name = &self.name;
+        let name = self.name;
         let format = self.provider.format;
         let has_own_limit = job.attempt.options.max_tokens.is_some();
         let is_full = error.kind == ErrorKind::Overflow || (error.kind == ErrorKind::TokenLimit && !has_own_limit);

@@ -2,6 +2,7 @@
 
 mod call_prompt;
 mod client;
+mod conversation;
 mod formats;
 mod history;
 mod surrogates;
@@ -9,30 +10,43 @@ mod transcript;
 pub mod transport;
 pub mod workarounds;
 
+use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesOrdered;
 use wfx_core::{Fault, Message, Mode, ToolCall, Usage};
 
 use self::call_prompt::{CallPrompt, GRANT_TOOL, OUTPUT_TOOL};
-use self::client::Conversation;
+use self::conversation::Conversation;
 use self::history::History;
 use super::providers::Providers;
+use super::shared_head::SharedHeads;
 use super::{Backend, Registration, models, no_answer, session};
 use crate::job::Job;
 use crate::tools::{self, ToolReply};
 use crate::{Config, Error, Settings, prompts};
 
 pub const REGISTRATION: Registration =
-    Registration { name: models::API, argument: None, create: |_| Ok(Box::new(Api)), detect };
+    Registration { name: models::API, argument: None, create: |_| Ok(Box::<Api>::default()), detect };
 
-struct Api;
+/// The most read-only tool calls of one reply that run at the same time.
+const READS_AT_ONCE: usize = 16;
+
+#[derive(Default)]
+struct Api {
+    heads: SharedHeads,
+}
 
 impl Backend for Api {
     fn answer<'a>(&'a self, job: &'a Job<'a>) -> BoxFuture<'a, Result<String, Fault>> {
-        Box::pin(answer(job))
+        Box::pin(answer(job, &self.heads))
     }
 
     fn model(&self, config: &Config, providers: &Providers) -> Result<Option<String>, Error> {
         let named = config.model.as_deref().or(config.settings.model.as_deref());
+        // A fallback that cannot be used should not come to light only when it is needed.
+        if let Some(fallback) = &config.fallback_model {
+            providers.check_key(fallback)?;
+        }
         models::api_default(named, providers, &config.settings).map(Some)
     }
 }
@@ -44,7 +58,7 @@ pub fn detect(settings: &Settings) -> Result<String, String> {
     model.and_then(|model| providers.check_key(&model).map(|()| model)).map_err(|error| error.to_string())
 }
 
-async fn answer(job: &Job<'_>) -> Result<String, Fault> {
+async fn answer(job: &Job<'_>, heads: &SharedHeads) -> Result<String, Fault> {
     let saved = session::messages(job, models::API)?;
     let prompt = CallPrompt::new(job).await?;
     let mut history = History::new(saved, job.attempt.own.len());
@@ -63,10 +77,11 @@ async fn answer(job: &Job<'_>) -> Result<String, Fault> {
         history.push(job.save_message(Message::User { text }, Usage::default()));
     }
 
-    let mut conversation = Conversation::new(job, models::of_api_call(job), &prompt, history)?;
+    let mut conversation = Conversation::new(job, &prompt, heads, history);
     let mut was_blank = false;
     for _ in 0..job.spec.max_turns() {
-        let (reply, usage) = conversation.next_message().await?;
+        let reply = conversation.next_message().await?;
+        let usage = Usage::default();
         let history = &mut conversation.history;
         let must_save = reply.tool_calls().iter().any(|call| tools::has_side_effects(job, &call.name));
         let reply =
@@ -83,22 +98,39 @@ async fn answer(job: &Job<'_>) -> Result<String, Fault> {
             history.push(job.save_message(Message::User { text: prompts::ANSWER.into() }, Usage::default()));
         }
         was_blank = is_blank;
-        for call in reply.tool_calls() {
-            let (result, fault) = match execute(job, call).await {
-                Ok(result) => (result, None),
-                Err(fault) => {
-                    (error("the run was paused for the operator. Check which tools you have now."), Some(fault))
-                }
-            };
-            let ToolReply { text: output, media, failed } = result;
-            let usage = Usage { tool_calls: 1, ..Usage::default() };
-            history.push(job.save_message(Message::Tool { call_id: call.id.clone(), output, failed, media }, usage));
-            if let Some(fault) = fault {
-                return Err(fault);
+        let are_reads = |a: &ToolCall, b: &ToolCall| is_read(job, a) && is_read(job, b);
+        for calls in reply.tool_calls().chunk_by(are_reads) {
+            for together in calls.chunks(READS_AT_ONCE) {
+                execute_together(job, together, history).await?;
             }
         }
     }
     Err(job.spec.out_of_turns())
+}
+
+fn is_read(job: &Job, call: &ToolCall) -> bool {
+    !tools::has_side_effects(job, &call.name)
+}
+
+/// Runs the calls at the same time, and saves their results in order.
+async fn execute_together(job: &Job<'_>, calls: &[ToolCall], history: &mut History) -> Result<(), Fault> {
+    let mut running = FuturesOrdered::new();
+    for call in calls {
+        running.push_back(async move { (call.id.clone(), execute(job, call).await) });
+    }
+    while let Some((call_id, result)) = running.next().await {
+        let (result, fault) = match result {
+            Ok(result) => (result, None),
+            Err(fault) => (error("the run was paused for the operator. Check which tools you have now."), Some(fault)),
+        };
+        let ToolReply { text: output, media, failed } = result;
+        let usage = Usage { tool_calls: 1, ..Usage::default() };
+        history.push(job.save_message(Message::Tool { call_id, output, failed, media }, usage));
+        if let Some(fault) = fault {
+            return Err(fault);
+        }
+    }
+    Ok(())
 }
 
 async fn execute(job: &Job<'_>, call: &ToolCall) -> Result<ToolReply, Fault> {

@@ -8,7 +8,7 @@ use base64::Engine;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use wfx_core::{Json, Media, Message, ToolCall};
+use wfx_core::{Json, Media, Message, ToolCall, is_default};
 
 use super::call_prompt::{CallPrompt, OUTPUT_TOOL};
 
@@ -16,6 +16,8 @@ const UNKNOWN: &str = "Interrupted: this call may or may not have taken effect."
 
 pub struct Transcript<'a> {
     pub turns: Vec<Turn<'a>>,
+    /// The bytes at the start of the first turn that are sent as a block of their own.
+    pub head: usize,
     prompt: &'a CallPrompt<'a>,
     /// The hash of the system prompt, the tools and the turns, if a signed reply among them called for it.
     hash: Option<Sha256>,
@@ -58,15 +60,20 @@ struct SavedReply {
     original: Value,
     /// A digest of the original and the history before it. It is empty if the original is not signed.
     digest: String,
+    /// The head that the request had.
+    #[serde(default, skip_serializing_if = "is_default")]
+    head: usize,
 }
 
 impl<'a> Transcript<'a> {
     /// `reader` is the model, as `provider/model`. `is_signed` says whether an original reply holds only after an
-    /// unchanged history. The history is hashed only if there is such a reply.
+    /// unchanged history. The history is hashed only if there is such a reply. Its signature also covers where the
+    /// first turn was split, so that split then wins over `head`.
     pub fn new(
         messages: &'a [Arc<Message>],
         reader: &str,
         prompt: &'a CallPrompt<'a>,
+        mut head: usize,
         is_signed: impl Fn(&Value) -> bool,
     ) -> Self {
         let mut turns = Vec::new();
@@ -86,15 +93,18 @@ impl<'a> Transcript<'a> {
                         }
                     }
                     let results = results_of(&calls, &messages[at + 1..]);
+                    if let Some(saved) = saved.as_ref().filter(|saved| is_signed(&saved.original)) {
+                        has_signed_reply = true;
+                        head = saved.head;
+                    }
                     let (original, digest) = saved.map(|saved| (saved.original, saved.digest)).unzip();
-                    has_signed_reply |= original.as_ref().is_some_and(&is_signed);
                     let text = if text.trim().is_empty() && calls.is_empty() { "(no text)" } else { text };
                     turns.push(Turn::Assistant(Exchange { text, calls, results, original, digest, is_intact: false }));
                 }
                 Message::Tool { .. } | Message::External { .. } => {}
             }
         }
-        let mut transcript = Self { turns, prompt, hash: None };
+        let mut transcript = Self { turns, head, prompt, hash: None };
         if has_signed_reply {
             let (hash, intact) = transcript.hash_history();
             for (turn, is_intact) in transcript.turns.iter_mut().zip(intact) {
@@ -114,7 +124,7 @@ impl<'a> Transcript<'a> {
             Some(hash) => digest_of(hash, &original),
             None => digest_of(&self.hash_history().0, &original),
         };
-        Json::of(&SavedReply { original, digest })
+        Json::of(&SavedReply { original, digest, head: self.head })
     }
 
     /// Hashes the system prompt, the tools and the turns, and says of each turn whether its saved digest still holds.

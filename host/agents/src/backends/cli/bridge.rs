@@ -33,7 +33,7 @@ impl Bridge<'_> {
                 "serverInfo": {"name": SERVER, "version": env!("CARGO_PKG_VERSION")},
             })),
             "ping" => Ok(json!({})),
-            "tools/list" => Ok(json!({"tools": self.specs.iter().map(ToolSpec::to_json).collect::<Vec<_>>()})),
+            "tools/list" => Ok(json!({"tools": self.specs.iter().map(|spec| self.describe(spec)).collect::<Vec<_>>()})),
             "tools/call" => {
                 let arguments = Json::of(params.get("arguments").unwrap_or(&json!({})));
                 let name = params["name"].as_str().unwrap_or_default();
@@ -55,6 +55,15 @@ impl Bridge<'_> {
             Err(error) => json!({"jsonrpc": "2.0", "id": id, "error": error}),
         });
         Ok(Response { message, documents })
+    }
+
+    /// A CLI runs the calls of one reply at the same time only if their tools are marked as read-only.
+    fn describe(&self, spec: &ToolSpec) -> Value {
+        let mut tool = spec.to_json();
+        if !tools::has_side_effects(self.job, &spec.name) {
+            tool["annotations"] = json!({"readOnlyHint": true});
+        }
+        tool
     }
 }
 

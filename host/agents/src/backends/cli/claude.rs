@@ -3,19 +3,21 @@
 //! wfx speaks to it as its Agent SDK does: messages and tool calls go back and forth as lines of JSON.
 
 use std::process::Command;
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use serde_json::{Map, Value, json};
-use wfx_core::{Fault, Media, Usage};
+use wfx_core::{Fault, Media};
 
 use super::bridge::{Bridge, Response, SERVER};
-use super::{Driver, Events, count, events_in, uses_own_tools};
-use crate::backends::provider_error::{ErrorKind, ProviderError};
+use super::claude_events::Stream;
+use super::claude_usage::Tally;
+use super::{Driver, Events, check_caps, events_in, uses_own_tools};
 use crate::backends::providers::Providers;
+use crate::backends::shared_head::{self, Head, SharedHeads};
 use crate::backends::{Backend, Registration, models};
-use crate::fault::fatal;
 use crate::job::Job;
 use crate::permissions::Tool;
 use crate::process::{Event, Exit, Launch, Lines};
@@ -45,11 +47,15 @@ const VARIABLES: [(&str, &str); 7] = [
 const CONFINED_VARIABLES: [(&str, &str); 2] =
     [("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1"), ("CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS", "1")];
 
+/// How long wfx waits for an event that should follow at once.
+const MAX_SILENCE: Duration = Duration::from_secs(3);
+
 pub const REGISTRATION: Registration =
     Registration { name: Stream::CLI, argument: None, create, detect: |_| super::detect(Stream::CLI) };
 
 struct Claude {
     sign_in: Map<String, Value>,
+    heads: SharedHeads,
 }
 
 fn create(_: &str) -> Result<Box<dyn Backend>, Error> {
@@ -63,7 +69,7 @@ fn create(_: &str) -> Result<Box<dyn Backend>, Error> {
             secrets::add_variable(name, value.as_str().unwrap_or_default());
         }
     }
-    Ok(Box::new(Claude { sign_in }))
+    Ok(Box::new(Claude { sign_in, heads: SharedHeads::default() }))
 }
 
 impl Backend for Claude {
@@ -85,23 +91,44 @@ impl Claude {
         // Claude Code takes only some schemas, on its command line. The others are asked for in the prompt.
         let schema = job.spec.schema.as_ref().filter(|schema| schema.is_plain_object());
         let mut schema = schema.map(|schema| schema.portable().to_string()).filter(|schema| schema.len() < 100_000);
+        let mut has_too_many_marks = false;
         loop {
             let mut command = self.command(&driver)?;
+            if has_too_many_marks {
+                command.env("DISABLE_PROMPT_CACHING", "1");
+            }
+            let mut head = self.head(&driver, &bridge).await;
             command.args(schema.iter().flat_map(|schema| ["--json-schema", schema]));
             let mut prompt = driver.prompt(&if schema.is_some() { String::new() } else { prompts::schema(job) });
             // A prompt that opens like a command of Claude Code's would never reach the model.
             if prompt.trim_start().starts_with(['/', '!']) {
                 prompt.insert_str(0, "Task:\n");
+                head.length = 0;
             }
-            let (events, exit) = run_and_serve(&mut driver, &bridge, command, prompt).await?;
+            let (events, exit) = run_and_serve(&mut driver, &bridge, command, prompt, head).await?;
             if exit.stderr.contains("--json-schema") && schema.take().is_some() {
                 continue;
             }
             let ending = events.ending(&mut driver, &exit)?;
+            // Anthropic limits the marks of a request, and Claude Code does not count the one on a head.
+            if !has_too_many_marks && ending.as_ref().is_err_and(|error| error.mentions(&["cache_control"])) {
+                has_too_many_marks = true;
+                driver.next_prompt = Some(prompts::CONTINUE);
+                continue;
+            }
             if let Some(answer) = driver.handle_ending(ending)? {
                 return Ok(answer);
             }
         }
+    }
+
+    /// The start of the launch's prompt that other calls share.
+    async fn head(&self, driver: &Driver<'_>, bridge: &Bridge<'_>) -> Head {
+        let job = driver.job;
+        if driver.saved.is_some() || !may_mark_head(job) {
+            return Head::default();
+        }
+        self.heads.find(job, driver.model().unwrap_or_default(), &system_prompt(driver), &bridge.specs).await
     }
 
     fn command(&self, driver: &Driver<'_>) -> Result<Command, Fault> {
@@ -117,12 +144,16 @@ impl Claude {
             command.arg("--settings").arg(job.scratch_file("settings.json", &json!(self.sign_in).to_string())?);
         }
         command.args(["--max-turns", &job.spec.max_turns().to_string()]);
-        let system = prompts::paragraphs([prompts::project_context(job), prompts::role(job), driver.grant_advice()]);
+        let system = system_prompt(driver);
         if !system.is_empty() {
             command.arg("--append-system-prompt-file").arg(job.scratch_file("system.md", &system)?);
         }
-        if let Some(model) = models::of_call(job, "claude") {
+        if let Some(model) = driver.model() {
             command.args(["--model", model.strip_prefix("anthropic/").unwrap_or(model)]);
+        }
+        // Claude Code would retry an overloaded model for minutes before wfx heard of it.
+        if let Some(model) = models::fallback(job, Stream::CLI).filter(|&model| driver.model() != Some(model)) {
+            command.args(["--fallback-model", model.strip_prefix("anthropic/").unwrap_or(model)]);
         }
         if let Some(effort) = job.effort() {
             command.args(["--effort", if matches!(effort, "none" | "minimal") { "low" } else { effort }]);
@@ -134,9 +165,23 @@ impl Claude {
             }
         }
         command.envs(job.attempt.options.max_tokens.map(|cap| ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", cap.to_string())));
+        // Under a subscription Claude Code's own marks last an hour, and Anthropic rejects those after a shorter one.
+        if may_mark_head(job) {
+            command.env("FORCE_PROMPT_CACHING_5M", "1");
+        }
         command.env_remove("CLAUDECODE").env_remove("CLAUDE_CODE_TMPDIR");
         Ok(command)
     }
+}
+
+fn system_prompt(driver: &Driver) -> String {
+    prompts::paragraphs([prompts::project_context(driver.job), prompts::role(driver.job), driver.grant_advice()])
+}
+
+/// Claude Code keeps a mark in its history, so the answer is the same for every launch of a call, and a session, which
+/// later calls go on with, gets none.
+fn may_mark_head(job: &Job) -> bool {
+    shared_head::is_long(job) && job.attempt.options.session.is_none()
 }
 
 /// Runs Claude Code once, and answers its requests while it reads its events.
@@ -145,28 +190,59 @@ async fn run_and_serve(
     bridge: &Bridge<'_>,
     command: Command,
     prompt: String,
+    head: Head,
 ) -> Result<(Stream, Exit), Fault> {
-    let launch = Launch { input: user_message(json!(prompt)), more_input: true, ..command.into() };
+    let content = if head.length == 0 { json!(prompt) } else { shared_head::blocks(&prompt, head.length).into() };
+    let launch = Launch { input: user_message(content), more_input: true, ..command.into() };
+    let tally = match &driver.saved {
+        Some(saved) => Tally::of_saved_session(saved.cursor.as_ref()),
+        None => Tally::of_new_session(),
+    };
+    let mut stream = Stream::new(tally, head.wait(driver.job).await);
     let mut process = driver.start(launch, prompt).await?;
-    let mut stream = Stream::default();
     let mut lines = Lines::default();
     let mut requests = FuturesUnordered::new();
     let mut documents = Vec::<Media>::new();
+    let mut responses = Vec::new();
+    let mut is_interrupted = false;
     loop {
+        // Claude Code sends no request while it waits for a tool's result, so results are kept from it until the
+        // message that asked for them has been counted and the caps have been checked.
+        if !stream.is_mid_message && stream.fault.is_none() {
+            for line in responses.drain(..) {
+                process.write(line).await?;
+            }
+        }
+        // Ending the process would fail its tool calls, and it would tell the model so in one more request.
+        if !stream.is_mid_message && stream.fault.is_some() && !is_interrupted {
+            is_interrupted = true;
+            let interrupt =
+                json!({"type": "control_request", "request_id": "end", "request": {"subtype": "interrupt"}});
+            // If it has exited already, the next event says so.
+            let _ = process.write(format!("{interrupt}\n")).await;
+        }
         let bytes = tokio::select! {
             biased;
             event = process.next() => match event? {
                 Event::Output(bytes) => bytes,
-                Event::Exit(exit) => return stream.fault.take().map_or(Ok((stream, exit)), Err),
+                Event::Exit(exit) => return Ok((stream, exit)),
             },
             Some(responded) = requests.next() => {
                 match responded {
                     Ok((line, more)) => {
                         documents.extend(more);
-                        process.write(line).await?;
+                        responses.push(line);
                     }
-                    Err(fault) => stream.end_with(fault)?,
+                    Err(fault) => stream.end_with(fault),
                 }
+                continue;
+            }
+            // A message whose stream was cut has no last event.
+            () = tokio::time::sleep(MAX_SILENCE), if !responses.is_empty() || is_interrupted => {
+                if is_interrupted {
+                    return Ok((stream, Exit { code: 1, stderr: String::new() }));
+                }
+                stream.is_mid_message = false;
                 continue;
             }
         };
@@ -175,7 +251,7 @@ async fn run_and_serve(
             match event["type"].as_str() {
                 Some("control_request") if stream.fault.is_some() => {}
                 Some("control_request") => requests.push(respond(bridge, event)),
-                Some("result") if event["is_error"] == false && !documents.is_empty() => {
+                Some("result") if event["is_error"] == false && stream.fault.is_none() && !documents.is_empty() => {
                     stream.structured = None;
                     process.write(user_message(documents.drain(..).map(document).collect())).await?;
                 }
@@ -197,6 +273,10 @@ async fn respond(bridge: &Bridge<'_>, event: Value) -> Result<(String, Vec<Media
     let (response, documents) = match request["subtype"].as_str() {
         Some("mcp_message") => {
             let mut response = bridge.respond(&request["message"]).await?;
+            // Other calls may have spent a cap while the tool ran.
+            if request["message"]["method"] == "tools/call" {
+                check_caps(bridge.job)?;
+            }
             response.explain_documents("The PDF comes with the next message. End your turn now to receive it.");
             let Response { message, documents } = response;
             let message = message.unwrap_or(json!({"jsonrpc": "2.0", "id": 0, "result": {}}));
@@ -215,132 +295,4 @@ fn user_message(content: Value) -> String {
 
 fn document(Media { media_type, base64 }: Media) -> Value {
     json!({"type": "document", "source": {"type": "base64", "media_type": media_type, "data": base64}})
-}
-
-#[derive(Default)]
-pub struct Stream {
-    session: String,
-    /// What the model's present message has used.
-    pending: Usage,
-    counted: Usage,
-    /// The last answer given to the output tool, valid or not.
-    structured: Option<String>,
-    /// Whether the model is writing a message, whose tokens are reported only at its end.
-    is_mid_message: bool,
-    /// A fault that ends the attempt as soon as that message's tokens have been counted.
-    fault: Option<Fault>,
-    /// Whether Claude Code has said that the subscription's limit is reached.
-    is_limit_reached: bool,
-    result: Value,
-}
-
-impl Stream {
-    fn end_with(&mut self, fault: Fault) -> Result<(), Fault> {
-        if !self.is_mid_message {
-            return Err(fault);
-        }
-        self.fault.get_or_insert(fault);
-        Ok(())
-    }
-
-    fn record(&mut self, driver: &mut Driver, usage: Usage) {
-        self.counted += usage;
-        driver.save(&self.session, None, usage);
-    }
-}
-
-impl Events for Stream {
-    const CLI: &str = "claude";
-
-    fn take(&mut self, driver: &mut Driver, event: Value) -> Result<(), Fault> {
-        let job = driver.job;
-        if let Some(session) = event["session_id"].as_str() {
-            session.clone_into(&mut self.session);
-        }
-        match (event["type"].as_str(), event["event"]["type"].as_str()) {
-            (_, Some("message_start")) => {
-                self.is_mid_message = true;
-                let message = &event["event"]["message"];
-                job.cost().model = message["model"].as_str().map(|model| format!("anthropic/{model}"));
-                self.record(driver, Usage { output_tokens: 0, ..usage(&message["usage"]) });
-            }
-            (_, Some("message_delta")) => {
-                self.pending.output_tokens = count(&event["event"]["usage"], "output_tokens");
-                let used = std::mem::take(&mut self.pending);
-                self.record(driver, used);
-                self.is_mid_message = false;
-                if let Some(fault) = self.fault.take() {
-                    return Err(fault);
-                }
-            }
-            (Some("assistant"), _) => {
-                for block in event["message"]["content"].as_array().into_iter().flatten() {
-                    match block["name"].as_str() {
-                        Some("StructuredOutput") => self.structured = Some(block["input"].to_string()),
-                        Some(name) => {
-                            job.check_tool(name).or_else(|fault| self.end_with(fault))?;
-                            job.cost().wrote |=
-                                uses_own_tools(job) && !Tool::named(name).is_some_and(Tool::reads_files);
-                            self.pending.tool_calls += 1;
-                        }
-                        None => driver
-                            .check_text(block["text"].as_str().unwrap_or_default())
-                            .or_else(|fault| self.end_with(fault))?,
-                    }
-                }
-            }
-            // Claude Code would try a bad credential again for minutes.
-            (Some("system"), _)
-                if event["subtype"] == "api_retry" && event["error_status"] == 401 && event["attempt"] != 1 =>
-            {
-                driver
-                    .handle_ending(Err(ProviderError::parse(Some(401), event["error"].as_str().unwrap_or_default())))?;
-            }
-            (Some("rate_limit_event"), _) => {
-                let info = &event["rate_limit_info"];
-                let has_overage = info["overageStatus"].as_str().is_some_and(|status| status.starts_with("allowed"));
-                // A subscription's limit names its window in `rateLimitType`. A temporary rate limit does not.
-                self.is_limit_reached =
-                    info["status"] == "rejected" && info["rateLimitType"].is_string() && !has_overage;
-            }
-            (Some("result"), _) => self.result = event,
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn ending(mut self, driver: &mut Driver, exit: &Exit) -> Result<Result<String, ProviderError>, Fault> {
-        let result = std::mem::take(&mut self.result);
-        let succeeded = result["is_error"] == false;
-        let rest = Usage { tool_calls: self.pending.tool_calls, ..usage(&result["usage"]).beyond(self.counted) };
-        if rest != Usage::default() || (succeeded && driver.saved.as_ref().is_none_or(|saved| !saved.own)) {
-            self.record(driver, rest);
-        }
-        let text = result["result"].as_str().unwrap_or_default();
-        if result["subtype"] == "error_max_turns" && self.structured.is_none() {
-            return Err(driver.job.spec.out_of_turns());
-        }
-        if result["stop_reason"] == "refusal" {
-            return Err(fatal(format!("the model refused to answer: {text}")));
-        }
-        let status = result["api_error_status"].as_u64().and_then(|status| status.try_into().ok());
-        let structured = result.get("structured_output").filter(|value| !value.is_null()).map(Value::to_string);
-        let mut error = match structured.or(self.structured) {
-            Some(answer) if status.is_none() => return Ok(Ok(answer)),
-            _ if succeeded => return Ok(Ok(text.to_owned())),
-            _ if !text.is_empty() => ProviderError::parse(status, text),
-            _ => ProviderError::parse(status, result["errors"][0].as_str().unwrap_or(&exit.explain("claude"))),
-        };
-        if self.is_limit_reached && !error.mentions(&["not your usage limit"]) {
-            error.kind = ErrorKind::NoQuota;
-        }
-        Ok(Err(error))
-    }
-}
-
-fn usage(usage: &Value) -> Usage {
-    let cached_tokens = count(usage, "cache_read_input_tokens");
-    let fresh = count(usage, "input_tokens").saturating_add(count(usage, "cache_creation_input_tokens"));
-    let input_tokens = fresh.saturating_add(cached_tokens);
-    Usage { input_tokens, output_tokens: count(usage, "output_tokens"), cached_tokens, tool_calls: 0 }
 }

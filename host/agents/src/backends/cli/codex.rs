@@ -2,16 +2,20 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
-use wfx_core::{Fault, Json, Usage};
+use wfx_core::{Fault, Json, Message};
 
 use super::bridge::{Bridge, SERVER};
-use super::{Driver, Events, SavedSession, count, events_in};
+use super::rollout::{Rollout, tokens};
+use super::{Driver, Events, SavedSession, check_caps, events_in};
 use crate::backends::provider_error::ProviderError;
 use crate::backends::providers::Providers;
 use crate::backends::{Backend, Registration, models};
@@ -74,14 +78,35 @@ async fn answer(job: &Job<'_>) -> Result<String, Fault> {
     loop {
         let prompt = prompt(&driver, &bridge);
         let launch = Launch { input: prompt.clone(), ..command(&driver, &bridge, &socket)?.into() };
-        let (events, exit) = tokio::select! {
-            ended = read_events(&mut driver, launch, prompt) => ended?,
-            fault = serve(&bridge, &listener) => return Err(fault),
+        let resumed = driver.saved.as_ref().filter(|saved| saved.own).map(|saved| saved.id.as_str());
+        let rollout = Arc::new(Mutex::new(Rollout::new(codex_home(job), resumed, earlier_model(job))));
+        let _last_look = LastLook { job, rollout: &rollout };
+        let mut events = Stream { rollout: rollout.clone(), ..Stream::default() };
+        let exit = tokio::select! {
+            biased;
+            exit = read_events(&mut driver, &mut events, launch, prompt) => exit?,
+            fault = serve(&bridge, &listener, &rollout) => {
+                // The call of the tool can arrive before the event that tells of it.
+                events.save(&mut driver, 0);
+                return Err(fault);
+            }
         };
         let ending = events.ending(&mut driver, &exit)?;
         if let Some(answer) = driver.handle_ending(ending)? {
             return Ok(answer);
         }
+    }
+}
+
+/// Charges for a launch's last requests, however it ends.
+struct LastLook<'a> {
+    job: &'a Job<'a>,
+    rollout: &'a Mutex<Rollout>,
+}
+
+impl Drop for LastLook<'_> {
+    fn drop(&mut self) {
+        self.rollout.lock().charge(self.job);
     }
 }
 
@@ -108,27 +133,31 @@ fn prompt(driver: &Driver, bridge: &Bridge) -> String {
     prompts::paragraphs(parts)
 }
 
-async fn read_events(driver: &mut Driver<'_>, launch: Launch, prompt: String) -> Result<(Stream, Exit), Fault> {
+async fn read_events(
+    driver: &mut Driver<'_>,
+    stream: &mut Stream,
+    launch: Launch,
+    prompt: String,
+) -> Result<Exit, Fault> {
     let mut process = driver.start(launch, prompt).await?;
-    let mut stream = Stream::default();
     let mut lines = Lines::default();
     loop {
         match process.next().await? {
             Event::Output(bytes) => {
                 events_in(&mut lines, &bytes)?.into_iter().try_for_each(|it| stream.take(driver, it))?
             }
-            Event::Exit(exit) => return Ok((stream, exit)),
+            Event::Exit(exit) => return Ok(exit),
         }
         driver.job.reset_idle_timeout();
     }
 }
 
 /// Serves each connection of Codex's, until a tool call ends the attempt.
-async fn serve(bridge: &Bridge<'_>, listener: &UnixListener) -> Fault {
-    let mut connections = futures_util::stream::FuturesUnordered::new();
+async fn serve(bridge: &Bridge<'_>, listener: &UnixListener, rollout: &Mutex<Rollout>) -> Fault {
+    let mut connections = FuturesUnordered::new();
     loop {
         tokio::select! {
-            Ok((connection, _)) = listener.accept() => connections.push(serve_connection(bridge, connection)),
+            Ok((connection, _)) = listener.accept() => connections.push(serve_connection(bridge, connection, rollout)),
             Some(served) = connections.next() => if let Err(fault) = served {
                 return fault;
             },
@@ -137,18 +166,34 @@ async fn serve(bridge: &Bridge<'_>, listener: &UnixListener) -> Fault {
     }
 }
 
-async fn serve_connection(bridge: &Bridge<'_>, connection: UnixStream) -> Result<(), Fault> {
+async fn serve_connection(bridge: &Bridge<'_>, connection: UnixStream, rollout: &Mutex<Rollout>) -> Result<(), Fault> {
     let mut lines = BufReader::new(connection).lines();
-    while let Ok(Some(line)) = lines.next_line().await {
-        let Ok(request) = serde_json::from_str(&line) else { continue };
-        let mut response = bridge.respond(&request).await?;
-        response.explain_documents("It is a PDF, which Codex cannot hand to you.");
-        if let Some(message) = response.message {
-            // If Codex has gone, its exit says why.
-            let _ = lines.get_mut().write_all(format!("{message}\n").as_bytes()).await;
+    let mut requests = FuturesUnordered::new();
+    loop {
+        tokio::select! {
+            line = lines.next_line() => {
+                let Ok(Some(line)) = line else { return Ok(()) };
+                if let Ok(request) = serde_json::from_str(&line) {
+                    requests.push(respond(bridge, request, rollout));
+                }
+            }
+            Some(response) = requests.next() => if let Some(message) = response? {
+                // If Codex has gone, its exit says why.
+                let _ = lines.get_mut().write_all(format!("{message}\n").as_bytes()).await;
+            },
         }
     }
-    Ok(())
+}
+
+async fn respond(bridge: &Bridge<'_>, request: Value, rollout: &Mutex<Rollout>) -> Result<Option<Value>, Fault> {
+    let mut response = bridge.respond(&request).await?;
+    // Codex sends no request while it waits for a tool's result, so this is where a cap holds it.
+    if request["method"] == "tools/call" {
+        rollout.lock().charge(bridge.job);
+        check_caps(bridge.job)?;
+    }
+    response.explain_documents("It is a PDF, which Codex cannot hand to you.");
+    Ok(response.message)
 }
 
 fn command(driver: &Driver, bridge: &Bridge, socket: &Path) -> Result<Command, Fault> {
@@ -159,7 +204,7 @@ fn command(driver: &Driver, bridge: &Bridge, socket: &Path) -> Result<Command, F
         command.args([if *own { "resume" } else { "fork" }, id]);
     }
     command.args(["--json", "--skip-git-repo-check", "--disable", "unbounded_connection_retries"]);
-    if let Some(model) = models::of_call(job, "codex") {
+    if let Some(model) = driver.model() {
         let model = model.strip_prefix("openai/").unwrap_or(model);
         job.cost().model = Some(format!("openai/{model}"));
         command.args(["-m", model]);
@@ -205,18 +250,56 @@ fn command(driver: &Driver, bridge: &Bridge, socket: &Path) -> Result<Command, F
 /// The MCP servers in the user's Codex settings. No grant covers their tools, and Codex can only turn them off one by
 /// one.
 fn mcp_servers(job: &Job) -> Vec<String> {
-    let home = || Some(std::env::home_dir()?.join(".codex"));
-    let read = |folder: PathBuf| std::fs::read_to_string(job.dir.join(folder).join("config.toml")).ok()?.parse().ok();
-    let config: Option<toml::Table> = std::env::var_os("CODEX_HOME").map(PathBuf::from).or_else(home).and_then(read);
+    let read = |folder: PathBuf| std::fs::read_to_string(folder.join("config.toml")).ok()?.parse().ok();
+    let config: Option<toml::Table> = codex_home(job).and_then(read);
     let servers = config.as_ref().and_then(|config| config.get("mcp_servers")?.as_table());
     servers.into_iter().flat_map(|servers| servers.keys().cloned()).collect()
 }
 
+/// The model that gave the session's last answer.
+fn earlier_model(job: &Job) -> Option<String> {
+    let mut messages = job.attempt.earlier.iter().flatten().chain(&job.attempt.own).rev();
+    messages.find_map(|message| match &**message {
+        Message::Assistant { model, .. } => Some(model.clone()),
+        _ => None,
+    })
+}
+
+fn codex_home(job: &Job) -> Option<PathBuf> {
+    let default = || Some(std::env::home_dir()?.join(".codex"));
+    Some(job.dir.join(std::env::var_os("CODEX_HOME").map(PathBuf::from).or_else(default)?))
+}
+
 #[derive(Default)]
 pub struct Stream {
-    thread: String,
+    rollout: Arc<Mutex<Rollout>>,
     last_message: String,
     ending: Option<Result<String, String>>,
+}
+
+impl Stream {
+    /// Saves the thread with what its requests have used so far.
+    fn save(&self, driver: &mut Driver, tool_calls: u64) {
+        let mut rollout = self.rollout.lock();
+        rollout.charge(driver.job);
+        let cursor = driver.saved.as_ref().and_then(|saved| saved.cursor.clone());
+        driver.save(&rollout.thread, cursor, tool_calls);
+    }
+
+    /// `usage` is that of the whole thread, so the cursor holds what has been counted. It is used only if the thread's
+    /// file gave nothing.
+    fn save_completed(&self, driver: &mut Driver, usage: &Value) {
+        let job = driver.job;
+        let mut rollout = self.rollout.lock();
+        rollout.charge(job);
+        let total = tokens(usage);
+        if !rollout.has_usage {
+            let counted = driver.saved.as_ref().and_then(|saved| saved.cursor.as_ref()?.decode().ok());
+            let model = job.cost().model.clone().unwrap_or_default();
+            job.charge(&model, &total.beyond(counted.unwrap_or_default()).into());
+        }
+        driver.save(&rollout.thread, Some(Json::of(&total)), 0);
+    }
 }
 
 impl Events for Stream {
@@ -224,25 +307,22 @@ impl Events for Stream {
 
     fn take(&mut self, driver: &mut Driver, event: Value) -> Result<(), Fault> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        // Codex reports the usage of a whole history, so the cursor holds what has been counted.
-        let cursor = driver.saved.as_ref().and_then(|saved| saved.cursor.clone());
         match (event["type"].as_str().unwrap_or_default(), event["item"]["type"].as_str().unwrap_or_default()) {
-            ("thread.started", _) => self.thread = text(&event["thread_id"]),
+            ("thread.started", _) => self.rollout.lock().thread = text(&event["thread_id"]),
             ("item.completed", "agent_message") => self.last_message = text(&event["item"]["text"]),
             ("item.started", "command_execution" | "mcp_tool_call")
             | ("item.completed", "file_change" | "web_search") => {
                 driver.job.cost().wrote |= uses_own_tools(driver.job);
-                driver.save(&self.thread, cursor, Usage { tool_calls: 1, ..Usage::default() });
+                driver.retry.succeeded();
+                self.save(driver, 1);
+                // Codex runs its own tools without waiting for wfx, so it is ended as the next one starts.
+                if event["item"]["type"] != "mcp_tool_call" && event["item"]["type"] != "web_search" {
+                    check_caps(driver.job)?;
+                }
             }
             ("turn.completed", _) => {
-                let total = Usage {
-                    input_tokens: count(&event["usage"], "input_tokens"),
-                    output_tokens: count(&event["usage"], "output_tokens"),
-                    cached_tokens: count(&event["usage"], "cached_input_tokens"),
-                    tool_calls: 0,
-                };
-                let counted = cursor.and_then(|cursor| cursor.decode().ok()).unwrap_or_default();
-                driver.save(&self.thread, Some(Json::of(&total)), total.beyond(counted));
+                driver.retry.succeeded();
+                self.save_completed(driver, &event["usage"]);
                 self.ending = Some(Ok(std::mem::take(&mut self.last_message)));
             }
             ("turn.failed", _) => self.ending = Some(Err(text(&event["error"]["message"]))),

@@ -7,16 +7,20 @@
 
 mod bridge;
 pub mod claude;
+mod claude_events;
+mod claude_usage;
 pub mod codex;
+mod rollout;
 
 use std::process::Command;
 
 use serde_json::Value;
 use wfx_core::{Fault, Grant, Json, Message, Usage};
 
+use super::fallback::Fallback;
 use super::provider_error::ProviderError;
 use super::retry::Retry;
-use super::{no_answer, session};
+use super::{models, no_answer, session};
 use crate::fault::{fatal, unavailable};
 use crate::job::Job;
 use crate::process::{self, Exit, Launch, Lines, Process};
@@ -75,7 +79,7 @@ pub fn interpret(job: &Job, pieces: &[&[u8]]) -> Result<Option<String>, Fault> {
     if job.config.backend.is(codex::Stream::CLI) {
         by::<codex::Stream>(job, pieces)
     } else {
-        by::<claude::Stream>(job, pieces)
+        by::<claude_events::Stream>(job, pieces)
     }
 }
 
@@ -85,6 +89,7 @@ struct Driver<'a> {
     name: &'static str,
     saved: Option<SavedSession>,
     retry: Retry,
+    fallback: Fallback,
     /// What the agent is told when the CLI is launched again.
     next_prompt: Option<&'static str>,
 }
@@ -104,7 +109,13 @@ impl<'a> Driver<'a> {
         if saved.as_ref().is_some_and(|saved| !is_id(&saved.id)) {
             return Err(fatal(format!("the saved {name} session has a malformed id")));
         }
-        Ok(Self { job, name, saved, retry: Retry::new(name), next_prompt: None })
+        let fallback = Fallback::new(job, models::fallback(job, name).map(String::from));
+        Ok(Self { job, name, saved, retry: Retry::new(name), fallback, next_prompt: None })
+    }
+
+    /// The model of the next launch. `None` leaves the choice to the CLI.
+    fn model(&self) -> Option<&str> {
+        self.fallback.active().or_else(|| models::of_call(self.job, self.name))
     }
 
     fn command(&self) -> Result<Command, Fault> {
@@ -153,7 +164,10 @@ impl<'a> Driver<'a> {
     /// Starts the CLI. `prompt` is what `launch` gives it to do.
     async fn start(&mut self, launch: Launch, prompt: String) -> Result<Process, Fault> {
         let job = self.job;
-        self.retry.wait(job).await;
+        if let Some(model) = models::expected(job.config, &job.services.providers, self.model()) {
+            job.check_price(&model)?;
+        }
+        self.retry.wait(job).await?;
         job.save_message(Message::User { text: prompt }, Usage::default());
         // The CLI does not wait for the journal. Should wfx die before the history's id is saved, this marks that work
         // may have begun, so that the next attempt checks the state first.
@@ -164,11 +178,9 @@ impl<'a> Driver<'a> {
         job.start_process(launch).await
     }
 
-    /// Records that the history `id` now holds work of this call, and what that work used.
-    fn save(&mut self, id: &str, cursor: Option<Json>, usage: Usage) {
-        if usage.output_tokens > 0 || usage.tool_calls > 0 {
-            self.retry.succeeded();
-        }
+    /// Records that the history `id` now holds work of this call, with so many more tool calls.
+    fn save(&mut self, id: &str, cursor: Option<Json>, tool_calls: u64) {
+        let usage = Usage { tool_calls, ..Usage::default() };
         self.saved = Some(SavedSession { id: id.to_owned(), cursor: cursor.clone(), own: true });
         self.job.save_message(Message::External { backend: self.name.to_owned(), id: id.to_owned(), cursor }, usage);
     }
@@ -205,12 +217,21 @@ impl<'a> Driver<'a> {
         ]) {
             return Err(unavailable(format!("this version of {name} is not one that wfx can drive: {error}")));
         }
-        self.retry.failed(job, &error, &mut ())?;
+        if self.fallback.takes_over(job, &error) {
+            self.retry = Retry::new(name);
+        } else {
+            self.retry.failed(job, &error, &mut ()).map_err(|fault| self.fallback.with_earliest_time(fault))?;
+        }
         self.next_prompt = Some(prompts::CONTINUE);
         Ok(None)
     }
 }
 
-fn count(usage: &Value, field: &str) -> u64 {
-    usage[field].as_u64().unwrap_or(0)
+/// Fails if the CLI must send no more requests: a cap is spent, or the model that it chose has no price.
+fn check_caps(job: &Job) -> Result<(), Fault> {
+    let model = job.cost().model.clone();
+    if let Some(model) = model {
+        job.check_price(&model)?;
+    }
+    job.meter().check()
 }

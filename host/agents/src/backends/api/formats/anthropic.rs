@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use wfx_core::ToolCall;
 
 use super::{Call, Exchange, Reply, Request, Turn, WireFormat, append, array, items, object, text, tool_call};
+use crate::backends::prices::price::reported_dollars;
 use crate::backends::provider_error::ErrorKind;
 
 const MIN_THINKING_TOKENS: u32 = 1024;
@@ -21,21 +22,16 @@ impl WireFormat for Anthropic {
         let mut body = json!({"model": request.model, "max_tokens": max_tokens, "stream": true});
         // The system prompt is cached because calls share it, and the history because the next turn repeats it. Caching
         // costs extra, so the history is not cached when no request can follow.
-        let mark = |block: &mut Value| {
-            if request.workarounds.allows("cache_control") {
-                block["cache_control"] = json!({"type": "ephemeral"});
-            }
-        };
         if !request.system.is_empty() {
             body["system"] = json!([{"type": "text", "text": request.system}]);
-            mark(&mut body["system"][0]);
+            request.mark(&mut body["system"][0]);
         }
         let mut messages = self.messages(request);
         let last_block = messages.last_mut().and_then(|message| array(&mut message["content"]).last_mut());
         if let Some(block) = last_block
             && request.may_continue
         {
-            mark(block);
+            request.mark(block);
         }
         body["messages"] = messages.into();
         for tool in request.tools {
@@ -57,6 +53,7 @@ impl WireFormat for Anthropic {
         let delta = &event["delta"];
         match text(&event["type"]) {
             "message_start" => {
+                reply.model = event["message"]["model"].as_str().map(String::from);
                 count(&event["message"]["usage"], reply);
                 // At this point the output count covers only the first token or two.
                 reply.output_tokens = None;
@@ -140,8 +137,9 @@ impl Anthropic {
             Some(last) if last["role"] == role => array(&mut last["content"]).extend(blocks),
             _ => messages.push(json!({"role": role, "content": blocks})),
         };
-        for turn in request.turns {
+        for (at, turn) in request.turns.iter().enumerate() {
             match turn {
+                Turn::User(text) if at == 0 => add("user", request.opening_blocks(text)),
                 Turn::User(text) => add("user", vec![json!({"type": "text", "text": text})]),
                 Turn::Assistant(exchange) => {
                     let mut blocks = items(&self.replay(request.model, exchange)).to_vec();
@@ -220,5 +218,8 @@ fn count(usage: &Value, reply: &mut Reply) {
     let input = parts.iter().filter_map(|part| usage[part].as_u64()).reduce(u64::saturating_add);
     reply.input_tokens = reply.input_tokens.max(input);
     reply.cached_tokens = reply.cached_tokens.max(usage["cache_read_input_tokens"].as_u64().unwrap_or(0));
+    let written = usage["cache_creation_input_tokens"].as_u64().unwrap_or(0);
+    reply.cache_write_tokens = reply.cache_write_tokens.max(written);
+    reply.dollars = reported_dollars(usage).or(reply.dollars);
     reply.output_tokens = usage["output_tokens"].as_u64().or(reply.output_tokens);
 }

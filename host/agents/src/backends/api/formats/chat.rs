@@ -9,6 +9,7 @@ use super::{
     tool_call, without_thinking,
 };
 use crate::backends::api::workarounds::{TURN_WITHOUT_REASONING, USER_AFTER_TOOL};
+use crate::backends::prices::price::reported_dollars;
 use crate::backends::provider_error::{ErrorKind, ProviderError};
 
 pub struct Chat;
@@ -60,6 +61,14 @@ impl WireFormat for Chat {
         let cached =
             usage["prompt_tokens_details"]["cached_tokens"].as_u64().or(usage["prompt_cache_hit_tokens"].as_u64());
         reply.cached_tokens = cached.unwrap_or(reply.cached_tokens);
+        let written = usage["prompt_tokens_details"]["cache_write_tokens"]
+            .as_u64()
+            .or(usage["cache_creation_input_tokens"].as_u64());
+        reply.cache_write_tokens = written.unwrap_or(reply.cache_write_tokens);
+        reply.dollars = reported_dollars(usage).or(reply.dollars);
+        if reply.model.is_none() {
+            reply.model = event["model"].as_str().map(String::from);
+        }
         if let Some(delta) = choice["delta"].as_object().or(choice["message"].as_object()) {
             add_delta(delta, reply);
         }
@@ -154,6 +163,10 @@ impl Chat {
                 }
             }
         }
+        // Other makers' models cache without being asked.
+        if request.model.contains("claude") && request.workarounds.allows("cache_control") {
+            mark_for_cache(request, &mut messages);
+        }
         messages
     }
 
@@ -169,6 +182,31 @@ impl Chat {
             fields.entry("reasoning_content").or_insert("".into());
         }
         message
+    }
+}
+
+/// Marks the same places as Anthropic's own format does. Gateways pass the marks on.
+fn mark_for_cache(request: &Request, messages: &mut [Value]) {
+    let mark_end = |message: &mut Value| {
+        let content = &mut message["content"];
+        if !text(content).trim().is_empty() {
+            *content = json!([{"type": "text", "text": content.take()}]);
+        }
+        if let Some(block) = content.as_array_mut().and_then(|blocks| blocks.last_mut()) {
+            request.mark(block);
+        }
+    };
+    let has_system = !request.system.is_empty();
+    if has_system {
+        mark_end(&mut messages[0]);
+    }
+    if let Some(Turn::User(opening)) = request.turns.first() {
+        messages[usize::from(has_system)]["content"] = request.opening_blocks(opening).into();
+    }
+    if let Some(last) = messages.last_mut()
+        && request.may_continue
+    {
+        mark_end(last);
     }
 }
 

@@ -16,6 +16,7 @@ use super::transcript::{Call, Exchange, Turn, object};
 use super::workarounds::Workarounds;
 use crate::backends::provider::Format;
 use crate::backends::provider_error::{ErrorKind, ProviderError};
+use crate::backends::shared_head;
 use crate::tools::spec::ToolSpec;
 
 pub fn of(format: Format) -> &'static dyn WireFormat {
@@ -68,6 +69,8 @@ pub struct Request<'a> {
     pub effort: Option<&'static str>,
     /// Whether another request can follow that begins with this one.
     pub may_continue: bool,
+    /// The bytes at the start of the first turn that other calls share.
+    pub head: usize,
     pub cache_key: Option<String>,
     pub workarounds: &'a Workarounds,
 }
@@ -86,6 +89,25 @@ pub struct Reply {
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
     pub cached_tokens: u64,
+    pub cache_write_tokens: u64,
+    /// The cost, if the server gave one.
+    pub dollars: Option<f64>,
+    /// The model that the server says answered, which behind an alias or a router is not the one that was asked.
+    pub model: Option<String>,
+}
+
+impl Request<'_> {
+    /// Marks a block for the cache, if the server takes such marks.
+    fn mark(&self, block: &mut Value) {
+        if self.workarounds.allows("cache_control") {
+            shared_head::mark(block);
+        }
+    }
+
+    /// The text blocks of the first turn.
+    fn opening_blocks(&self, text: &str) -> Vec<Value> {
+        shared_head::blocks(text, if self.workarounds.allows("cache_control") { self.head } else { 0 })
+    }
 }
 
 impl Reply {

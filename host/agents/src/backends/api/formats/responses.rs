@@ -7,6 +7,7 @@ use super::{
     Call, Exchange, Reply, Request, Turn, WireFormat, array, data_url, items, repair_arguments, text, tool_call,
     without_thinking,
 };
+use crate::backends::prices::price::reported_dollars;
 use crate::backends::provider_error::{ErrorKind, ProviderError};
 
 pub struct Responses;
@@ -146,6 +147,9 @@ fn finish_response(kind: &str, response: &Value, reply: &mut Reply) {
     reply.input_tokens = usage["input_tokens"].as_u64();
     reply.output_tokens = usage["output_tokens"].as_u64();
     reply.cached_tokens = usage["input_tokens_details"]["cached_tokens"].as_u64().unwrap_or(0);
+    reply.cache_write_tokens = usage["input_tokens_details"]["cache_write_tokens"].as_u64().unwrap_or(0);
+    reply.dollars = reported_dollars(usage);
+    reply.model = response["model"].as_str().map(String::from);
     if items(&reply.content).is_empty() {
         reply.content = items(&response["output"]).iter().filter(|item| item.is_object()).cloned().collect();
     }
