@@ -4,6 +4,7 @@ mod agents;
 mod assist;
 mod exec;
 mod graph;
+mod money;
 mod panel;
 mod resume;
 mod server;

@@ -17,7 +17,7 @@ mod outside_repository;
 mod outside_security;
 mod outside_shell;
 mod project;
-mod real;
+pub mod real;
 mod rules;
 mod schemas;
 mod sessions;

@@ -54,6 +54,23 @@ pub enum Reply {
     Dropped,
     /// A status, header lines that each end in CRLF, and a body.
     Http(u16, String, String),
+    /// A reply that reports these counts in the place of the usual ones.
+    Counted(Box<Reply>, Tokens),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tokens {
+    /// The input that was neither read from the cache nor written to it.
+    pub fresh: u64,
+    pub read: u64,
+    pub written: u64,
+    pub output: u64,
+}
+
+impl Tokens {
+    pub fn input(self) -> u64 {
+        self.fresh + self.read + self.written
+    }
 }
 
 impl Reply {
@@ -164,7 +181,14 @@ impl Shared {
                 true => Reply::Http(404, String::new(), String::new()),
                 false => (self.answer)(&request),
             };
-            let events = events(&request, &reply);
+            let (reply, tokens) = match reply {
+                Reply::Counted(reply, tokens) => (*reply, tokens),
+                reply => {
+                    let read = if request.path.contains("/messages") { 4 } else { 0 };
+                    (reply, Tokens { fresh: INPUT_TOKENS - read, read, written: 0, output: OUTPUT_TOKENS })
+                }
+            };
+            let events = events(&request, &reply, tokens);
             let open = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n";
             let (status, headers, body) = match reply {
                 Reply::Http(status, headers, body) => (status, headers, body),
@@ -213,18 +237,19 @@ struct Said<'a> {
     /// The text or the tool's arguments.
     pieces: Vec<String>,
     stop: Option<&'static str>,
+    tokens: Tokens,
 }
 
-fn events(request: &Request, reply: &Reply) -> Vec<String> {
+fn events(request: &Request, reply: &Reply, tokens: Tokens) -> Vec<String> {
     let (tool, pieces, stop) = match reply {
         Reply::Text(text) => (None, vec![text.clone()], None),
         Reply::Tool(name, arguments) => (Some(name.as_str()), vec![arguments.clone()], None),
         Reply::Slow(text, _) => (None, text.chars().map(String::from).collect(), None),
         Reply::Stopped(reason) => (None, vec!["half an ans".into()], Some(*reason)),
         Reply::Cut => (None, vec!["half an ans".into()], None),
-        Reply::Silent | Reply::Dropped | Reply::Http(..) => return Vec::new(),
+        Reply::Silent | Reply::Dropped | Reply::Http(..) | Reply::Counted(..) => return Vec::new(),
     };
-    let said = Said { id: format!("id{}", request.number), tool, pieces, stop };
+    let said = Said { id: format!("id{}", request.number), tool, pieces, stop, tokens };
     let named = |event: Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap());
     if request.path.contains("/messages") {
         anthropic(&said, &request.body["model"]).into_iter().map(named).collect()
@@ -235,18 +260,20 @@ fn events(request: &Request, reply: &Reply) -> Vec<String> {
     }
 }
 
-fn chat(Said { id, tool, pieces, stop }: &Said) -> Vec<Value> {
+fn chat(Said { id, tool, pieces, stop, tokens }: &Said) -> Vec<Value> {
     let delta = |piece| match tool {
         Some(name) => json!({"tool_calls": [{"index": 0, "id": id, "function": {"name": name, "arguments": piece}}]}),
         None => json!({"content": piece}),
     };
     let reason = stop.unwrap_or(if tool.is_some() { "tool_calls" } else { "stop" });
-    let usage = json!({"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS});
+    let cache = json!({"cached_tokens": tokens.read, "cache_write_tokens": tokens.written});
+    let usage =
+        json!({"prompt_tokens": tokens.input(), "prompt_tokens_details": cache, "completion_tokens": tokens.output});
     let end = json!({"choices": [{"delta": {}, "finish_reason": reason}], "usage": usage});
     pieces.iter().map(|piece| json!({"choices": [{"delta": delta(piece)}]})).chain([end]).collect()
 }
 
-fn anthropic(Said { id, tool, pieces, stop }: &Said, model: &Value) -> Vec<Value> {
+fn anthropic(Said { id, tool, pieces, stop, tokens }: &Said, model: &Value) -> Vec<Value> {
     let (block, kind, field, reason) = match tool {
         Some(name) => (
             json!({"type": "tool_use", "id": id, "name": name, "input": {}}),
@@ -256,7 +283,10 @@ fn anthropic(Said { id, tool, pieces, stop }: &Said, model: &Value) -> Vec<Value
         ),
         None => (json!({"type": "text", "text": ""}), "text_delta", "text", "end_turn"),
     };
-    let usage = json!({"input_tokens": INPUT_TOKENS - 4, "cache_read_input_tokens": 4, "output_tokens": 1});
+    let usage = json!({
+        "input_tokens": tokens.fresh, "cache_read_input_tokens": tokens.read,
+        "cache_creation_input_tokens": tokens.written, "output_tokens": 1,
+    });
     let message =
         json!({"id": id, "type": "message", "role": "assistant", "model": model, "content": [], "usage": usage});
     let mut events = vec![
@@ -265,7 +295,7 @@ fn anthropic(Said { id, tool, pieces, stop }: &Said, model: &Value) -> Vec<Value
     ];
     let delta = |piece| json!({"type": "content_block_delta", "index": 0, "delta": {"type": kind, field: piece}});
     events.extend(pieces.iter().map(delta));
-    let (stop, usage) = (json!({"stop_reason": stop.unwrap_or(reason)}), json!({"output_tokens": OUTPUT_TOKENS}));
+    let (stop, usage) = (json!({"stop_reason": stop.unwrap_or(reason)}), json!({"output_tokens": tokens.output}));
     events.extend([
         json!({"type": "content_block_stop", "index": 0}),
         json!({"type": "message_delta", "delta": stop, "usage": usage}),
@@ -274,7 +304,7 @@ fn anthropic(Said { id, tool, pieces, stop }: &Said, model: &Value) -> Vec<Value
     events
 }
 
-fn responses(Said { id, tool, pieces, .. }: &Said, namespace: Option<&Value>) -> Vec<Value> {
+fn responses(Said { id, tool, pieces, tokens, .. }: &Said, namespace: Option<&Value>) -> Vec<Value> {
     let whole = pieces.concat();
     let item = match tool {
         Some(name) => {
@@ -284,8 +314,10 @@ fn responses(Said { id, tool, pieces, .. }: &Said, namespace: Option<&Value>) ->
             json!({"type": "message", "id": id, "role": "assistant", "content": [{"type": "output_text", "text": whole}]})
         }
     };
-    let total = INPUT_TOKENS + OUTPUT_TOKENS;
-    let usage = json!({"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, "total_tokens": total});
+    let usage = json!({
+        "input_tokens": tokens.input(), "output_tokens": tokens.output, "total_tokens": tokens.input() + tokens.output,
+        "input_tokens_details": {"cached_tokens": tokens.read, "cache_write_tokens": tokens.written},
+    });
     let response = |status| json!({"id": id, "status": status, "model": "mock", "output": [], "usage": usage});
     let mut events = vec![
         json!({"type": "response.created", "response": response("in_progress")}),
