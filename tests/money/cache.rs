@@ -1,11 +1,9 @@
 //! Paying less for what calls share, and waiting less for their tools.
 
-use std::sync::Barrier;
-
 use serde_json::json;
 
 use super::provider::Account;
-use super::{FAN_OUT, SONNET, exec, journaled};
+use super::{FAN_OUT, SONNET, exec, journaled, pages_in_pairs};
 use crate::support::Project;
 use crate::support::model::{Model, Reply};
 
@@ -43,13 +41,11 @@ fn calls_that_wait_for_a_head_go_on_when_its_writer_fails() {
 
 #[test]
 fn the_read_only_calls_of_one_reply_run_together_and_keep_their_order() {
-    // Neither page comes until both have been asked for.
-    let both = Barrier::new(2);
-    let pages = Model::start(move |request| {
-        both.wait();
-        Reply::Http(200, "content-type: text/plain\r\n".into(), format!("page {}", request.path))
-    });
-    let fetch = |id| json!({"type": "tool_use", "id": id, "name": "WebFetch", "input": {"url": format!("http://{}/{id}", pages.address)}});
+    let pages = pages_in_pairs();
+    let fetch = |id| {
+        let input = json!({"url": format!("http://{}/{id}", pages.address)});
+        json!({"type": "tool_use", "id": id, "name": "WebFetch", "input": input})
+    };
     let reply = json!({"type": "message", "content": [fetch("a"), fetch("b")], "stop_reason": "tool_use"});
     let model = Model::script([Reply::Http(200, String::new(), reply.to_string()), Reply::text("done")]);
     let project = Project::new();

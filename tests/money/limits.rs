@@ -63,10 +63,12 @@ fn a_call_says_until_when_it_waits_and_a_wait_too_long_becomes_the_time_to_resum
     let model = Model::script([limit("retry-after-ms: 300"), limit("retry-after: 7200")]);
     let start = now();
     let (reports, notes) = Library::new("waiting", &model, |_| {}).attempts(1, &Meter::default());
-    assert!(notes.iter().any(
-        |note| matches!(note, Note::Waiting { provider, until } if provider == "waiting" && *until > start + 250)
-    ));
-    let resumes_at = reports[0].answer.as_ref().unwrap_err().resumes_at.unwrap();
+    let waits = notes.iter().filter_map(|note| match note {
+        Note::Waiting { provider, until } => Some((provider.as_str(), *until > start + 250)),
+        _ => None,
+    });
+    assert_eq!(waits.collect::<Vec<_>>(), [("waiting", true)]);
+    let resumes_at = reports[0].answer.as_ref().unwrap_err().resumes_at.unwrap().get();
     assert!((start..=now()).contains(&(resumes_at - 7_200_000)));
 }
 
@@ -95,6 +97,6 @@ fn the_fallback_answers_while_the_runs_model_is_out_of_quota_or_down() {
 fn with_both_models_out_the_run_resumes_when_the_first_is_back_and_then_uses_it() {
     let model = Model::script([usage_limit(1000), usage_limit(YEAR_2100), Reply::text("ok")]);
     let library = Library::new("both", &model, |config| config.fallback_model = Some("both/claude-opus-5-6".into()));
-    assert_eq!(library.attempt(&Meter::default()).answer.unwrap_err().resumes_at, Some(1000));
+    assert_eq!(library.attempt(&Meter::default()).answer.unwrap_err().resumes_at.map(u64::from), Some(1000));
     assert_eq!(library.attempt(&Meter::default()).cost.model.unwrap(), "both/claude-sonnet-5-6");
 }

@@ -8,9 +8,11 @@ mod limits;
 mod outside;
 mod provider;
 
+use std::sync::Barrier;
+
 use serde_json::Value;
 
-use crate::support::model::Model;
+use crate::support::model::{Model, Reply};
 use crate::support::{Output, Project, Running};
 
 const SONNET: &str = "anthropic/claude-sonnet-5-6";
@@ -39,4 +41,13 @@ fn journaled(project: &Project, figure: &str) -> u64 {
 /// The fault of the latest attempt that had one.
 fn last_fault(project: &Project) -> Value {
     project.records("faulted").pop().expect("an attempt with a fault")["fault"].take()
+}
+
+/// A web server that gives no page until two have been asked for.
+fn pages_in_pairs() -> Model {
+    let both = Barrier::new(2);
+    Model::start(move |request| {
+        both.wait();
+        Reply::Http(200, "content-type: text/plain\r\n".into(), format!("page {}", request.path))
+    })
 }

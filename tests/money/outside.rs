@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::provider::Account;
-use super::{COUNT, FAN_OUT, journaled, last_fault};
+use super::{COUNT, FAN_OUT, journaled, last_fault, pages_in_pairs};
 use crate::agents::real::{Real, read};
 use crate::support::model::{Model, Reply};
 use crate::support::{Output, Running};
@@ -127,4 +127,49 @@ fn a_turn_of_codex_that_fails_still_counts_its_requests() {
     let cli = on("codex", account.script([read("a.txt"), Reply::error(429, "usage_limit_reached", "none left")]));
     exec(&cli, ONE, &[]).exits(4);
     assert_eq!((account.requests().len(), journaled(&cli.project, "nanodollars")), (1, account.bill()));
+}
+
+#[test]
+#[ignore = "needs claude and codex: make test-full"]
+fn the_read_only_calls_of_one_reply_run_together() {
+    for name in CLIS {
+        let pages = pages_in_pairs();
+        let message = json!({"id": "m", "role": "assistant", "content": [], "model": "m", "usage": {}});
+        let mut events = vec![match name {
+            "claude" => {
+                json!({"type": "message_start", "message": message})
+            }
+            _ => json!({"type": "response.created", "response": {"id": "m"}}),
+        }];
+        for (index, id) in ["a", "b"].into_iter().enumerate() {
+            let arguments = json!({"url": format!("http://{}/{id}", pages.address)}).to_string();
+            if name == "claude" {
+                let block = json!({"type": "tool_use", "id": id, "name": "WebFetch", "input": {}});
+                let delta = json!({"type": "input_json_delta", "partial_json": arguments});
+                events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
+                events.push(json!({"type": "content_block_delta", "index": index, "delta": delta}));
+                events.push(json!({"type": "content_block_stop", "index": index}));
+            } else {
+                let item = json!({
+                    "type": "function_call", "call_id": id, "namespace": "mcp__wfx_tools", "name": "WebFetch",
+                    "arguments": arguments,
+                });
+                events.push(json!({"type": "response.output_item.done", "item": item}));
+            }
+        }
+        if name == "claude" {
+            events.push(json!({"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": {}}));
+            events.push(json!({"type": "message_stop"}));
+        } else {
+            events.push(json!({"type": "response.completed", "response": {"id": "m"}}));
+        }
+        let body = events.iter().map(|it| format!("event: {}\ndata: {it}\n\n", it["type"].as_str().unwrap())).collect();
+        let cli = Real::new(
+            name,
+            [Reply::Http(200, "content-type: text/event-stream\r\n".into(), body), Reply::text("done")],
+        );
+        cli.project.settings(&format!("private_hosts = ['{}']", pages.address));
+        cli.exec(ONE, &["--allow", "net"]).exits(0);
+        assert!(cli.sent("page /a") && cli.sent("page /b"), "{name}: {:?}", cli.model.last().results());
+    }
 }

@@ -1,6 +1,7 @@
 //! Gives the work of the run's model to the fallback model while the first is out of quota or down.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -24,7 +25,7 @@ static RESTING: Mutex<BTreeMap<String, Rest>> = Mutex::new(BTreeMap::new());
 struct Rest {
     until: u64,
     /// When the provider said that the model is back.
-    resumes_at: Option<u64>,
+    resumes_at: Option<NonZeroU64>,
 }
 
 /// The choice between the two models, for one request or one attempt of a CLI. It never goes back to the run's model,
@@ -66,7 +67,7 @@ impl Fallback {
         };
         if is_out {
             let resumes_at = error.resumes_at();
-            let rest = Rest { until: resumes_at.unwrap_or_else(|| reset_time::after(REST)), resumes_at };
+            let rest = Rest { until: resumes_at.map_or_else(|| reset_time::after(REST), u64::from), resumes_at };
             RESTING.lock().insert(self.key.clone(), rest);
             self.rest = Some(rest);
             job.notice(format!("{model} answers while the run's model is out of quota or down"));

@@ -82,9 +82,8 @@ pub fn fallback<'a>(job: &'a Job, provider: &str) -> Option<&'a str> {
     let resolve = |name: &'a str| job.config.settings.alias(provider, name).unwrap_or(name);
     let fallback = resolve(job.config.fallback_model.as_deref()?);
     let run = job.config.model.as_deref().map(resolve);
-    let own = of_call(job, provider);
-    let is_the_runs = own == run
-        || run.and_then(|run| run.strip_prefix(provider)?.strip_prefix('/')).is_some_and(|run| own == Some(run));
+    let bare = |name: &'a str| name.split_once('/').filter(|(first, _)| *first == provider).map_or(name, |it| it.1);
+    let is_the_runs = of_call(job, provider).map(bare) == run.map(bare);
     (is_the_runs && run != Some(fallback)).then_some(fallback)
 }
 

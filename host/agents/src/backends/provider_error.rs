@@ -3,6 +3,7 @@
 //! The status and the error's own codes decide. Words count only where providers have no code for a case.
 
 use std::fmt;
+use std::num::NonZeroU64;
 use std::time::{Duration, SystemTime};
 
 use reqwest::header::HeaderMap;
@@ -130,8 +131,8 @@ impl ProviderError {
     }
 
     /// When the provider said that it will answer again, in milliseconds since 1970.
-    pub fn resumes_at(&self) -> Option<u64> {
-        self.resets_at.or(self.retry_after.map(reset_time::after))
+    pub fn resumes_at(&self) -> Option<NonZeroU64> {
+        NonZeroU64::new(self.resets_at.or(self.retry_after.map(reset_time::after))?)
     }
 
     /// An error that a server sent in the place of an event.

@@ -138,15 +138,15 @@ impl Retry {
         self.ticket = ticket;
     }
 
-    /// Records a rate limit, which may be one that a CLI waits out by itself.
+    /// Records a rate limit that a CLI waits out by itself.
     pub fn rate_limited(&self) {
-        self.health().window.refused();
+        self.health().window.refused_and_stays();
     }
 
     /// Returns `Ok` if the request should be sent again, after [`Self::wait`].
     pub fn failed(&mut self, job: &Job, error: &ProviderError, request: &mut impl Adjust) -> Result<(), Fault> {
         if error.kind == ErrorKind::RateLimit {
-            self.rate_limited();
+            self.health().window.refused();
         }
         self.leave_window();
         if request.adjust(error) {

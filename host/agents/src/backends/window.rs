@@ -75,6 +75,13 @@ impl Window {
         self.replies = 0;
         self.is_trying = false;
     }
+
+    /// For a refused request that stays in flight, as a CLI does while it retries. Each narrows the window by one more.
+    pub fn refused_and_stays(&mut self) {
+        let narrower = self.width.saturating_sub(1).max(1);
+        self.refused();
+        self.width = self.width.min(narrower);
+    }
 }
 
 #[cfg(test)]
@@ -94,6 +101,16 @@ mod tests {
             window.leave();
         }
         (answered.len(), refused.len())
+    }
+
+    #[test]
+    fn each_refusal_of_a_request_that_stays_narrows_it() {
+        let mut window = Window::default();
+        assert_eq!((0..16).filter_map(|_| window.enter()).count(), 16);
+        for _ in 0..10 {
+            window.refused_and_stays();
+        }
+        assert_eq!(window.width(), 6);
     }
 
     #[test]

@@ -82,11 +82,16 @@ async fn answer(job: &Job<'_>) -> Result<String, Fault> {
         let rollout = Arc::new(Mutex::new(Rollout::new(codex_home(job), resumed, earlier_model(job))));
         let _last_look = LastLook { job, rollout: &rollout };
         let mut events = Stream { rollout: rollout.clone(), ..Stream::default() };
-        let exit = tokio::select! {
+        let ended = tokio::select! {
             biased;
-            exit = read_events(&mut driver, &mut events, launch, prompt) => exit?,
-            fault = serve(&bridge, &listener, &rollout) => {
-                // The call of the tool can arrive before the event that tells of it.
+            exit = read_events(&mut driver, &mut events, launch, prompt) => Ok(exit?),
+            fault = serve(&bridge, &listener, &rollout) => Err(fault),
+        };
+        let exit = match ended {
+            Ok(exit) => exit,
+            Err((fault, _connection)) => {
+                // If its connection closed while it still ran, Codex would tell the model so in one more request.
+                job.wait_for_tasks().await;
                 events.save(&mut driver, 0);
                 return Err(fault);
             }
@@ -152,21 +157,27 @@ async fn read_events(
     }
 }
 
-/// Serves each connection of Codex's, until a tool call ends the attempt.
-async fn serve(bridge: &Bridge<'_>, listener: &UnixListener, rollout: &Mutex<Rollout>) -> Fault {
+/// Serves each connection of Codex's, until a tool call ends the attempt. Returns that call's connection, still open.
+async fn serve(bridge: &Bridge<'_>, listener: &UnixListener, rollout: &Mutex<Rollout>) -> (Fault, Option<UnixStream>) {
     let mut connections = FuturesUnordered::new();
     loop {
         tokio::select! {
-            Ok((connection, _)) = listener.accept() => connections.push(serve_connection(bridge, connection, rollout)),
-            Some(served) = connections.next() => if let Err(fault) = served {
-                return fault;
+            Ok((mut connection, _)) = listener.accept() => connections.push(async move {
+                (serve_connection(bridge, &mut connection, rollout).await, connection)
+            }),
+            Some((served, connection)) = connections.next() => if let Err(fault) = served {
+                return (fault, Some(connection));
             },
-            else => return unavailable("cannot accept the connection of codex"),
+            else => return (unavailable("cannot accept the connection of codex"), None),
         }
     }
 }
 
-async fn serve_connection(bridge: &Bridge<'_>, connection: UnixStream, rollout: &Mutex<Rollout>) -> Result<(), Fault> {
+async fn serve_connection(
+    bridge: &Bridge<'_>,
+    connection: &mut UnixStream,
+    rollout: &Mutex<Rollout>,
+) -> Result<(), Fault> {
     let mut lines = BufReader::new(connection).lines();
     let mut requests = FuturesUnordered::new();
     loop {

@@ -4,11 +4,12 @@ usage: uv run --with genai-prices host/agents/src/backends/prices/update.py
 """
 
 import re
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
-from genai_prices.data import providers
+from genai_prices.data import providers  # type: ignore[import-not-found]
 
 # The long section comes last, so that a search for any other never passes through it.
 HOSTS = {
@@ -29,7 +30,7 @@ RATES = ["input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "we
 FORMS = {"equals": "{}", "starts_with": "{}*", "ends_with": "*{}", "contains": "*{}*"}
 
 
-def patterns(clause):
+def patterns(clause: Any) -> list[str]:
     """The clause as patterns. One that cannot be written so is left out, and its models have no price."""
     if hasattr(clause, "or_"):
         return [pattern for inner in clause.or_ for pattern in patterns(inner)]
@@ -41,16 +42,16 @@ def patterns(clause):
     return [form.format(getattr(clause, name).lower()) for name, form in FORMS.items() if hasattr(clause, name)]
 
 
-def rate(price, tokens):
+def rate(price: Any, tokens: int) -> Any:
     """The rate for a request with this many tokens of input."""
     if not hasattr(price, "tiers"):
         return price
     return ([price.base] + [tier.price for tier in price.tiers if tokens > tier.start])[-1]
 
 
-def columns(model):
+def columns(model: Any) -> list[str]:
     """The rates of each tier. Where they change with the hour, these are the highest."""
-    today = datetime.now(timezone.utc)
+    today = datetime.now(UTC)
     hours = [model.get_prices(today.replace(hour=hour)) for hour in range(24)]
     dearest = max(hours, key=lambda prices: rate(vars(prices).get("input_mtok"), 0) or 0)
     prices = [vars(dearest).get(name) for name in RATES]
