@@ -66,7 +66,9 @@ fn the_reply_that_asks_for_a_grant_is_counted() {
     for ask in [Reply::text("WFX_NEEDS_GRANT: write to mend it"), super::real::write("made")] {
         let cli = Real::new("claude", [ask]);
         let output = cli.exec(&format!("return await agent('x', {{schema: {COUNT}}})"), &[]).exits(4);
-        assert_eq!(output.json()["usage"]["output_tokens"], OUTPUT_TOKENS);
+        // Claude Code goes on from such a reply without waiting for wfx, so it may have had another answered.
+        let served = cli.model.requests().len() as u64 * OUTPUT_TOKENS;
+        assert!((OUTPUT_TOKENS..=served).contains(&output.json()["usage"]["output_tokens"].as_u64().unwrap()));
     }
 }
 
