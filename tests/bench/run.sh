@@ -2,7 +2,7 @@
 # Times wfx beside its peers and prints the table of docs/performance.md. The peers are installed under target/tools.
 # Needs npm, micromamba, bubblewrap and Chromium.
 #
-# usage: run.sh WFX [SECTION...]    sections: exec commands audit agents steps fronts server postgres panel
+# usage: run.sh WFX [SECTION...]    sections: exec commands audit agents money steps fronts server postgres panel
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
 tools=${WFX_BENCH_TOOLS:-$here/../../target/tools/bench}
@@ -17,6 +17,8 @@ PATH=$tools/bin:$tools/conda/bin:$PATH
   @dbos-inc/dbos-sdk@5.3.0 @restatedev/restate-sdk@1.17.2 @restatedev/restate-server@1.8.1 \
   @temporalio/client@1.28.0 @temporalio/proto@1.28.0 @temporalio/worker@1.28.0 @temporalio/workflow@1.28.0 \
   playwright-core@1.66.1
+[ -x "$tools/clients/node_modules/.bin/claude" ] || npm install --prefix "$tools/clients" --no-audit --no-fund @anthropic-ai/claude-code@2.1.358
+PATH=$tools/clients/node_modules/.bin:$PATH
 
 # Node finds packages beside the importing file. Some peers call home, so there is only loopback.
 rm -rf "$tools/bench"

@@ -12,6 +12,6 @@ need gh gh >/dev/null
 provide npm target/tools/clients @copilotkit/aimock@1.44.0 @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 \
   @modelcontextprotocol/sdk@1.32.3 @modelcontextprotocol/client@2.6.0
 
-[ $# -gt 0 ] || set -- agents::outside assist::outside graph::outside
+[ $# -gt 0 ] || set -- agents::outside assist::outside graph::outside money::outside
 cargo test --test wfx --no-run
 exec "$bwrap" --dev-bind / / --unshare-net --die-with-parent cargo test --offline --test wfx -- --ignored "$@"

@@ -11,6 +11,8 @@ use crate::{BackendChoice, Error, Settings};
 pub struct Config {
     pub backend: BackendChoice,
     pub model: Option<String>,
+    /// Takes over while the run's model is out of quota or down.
+    pub fallback_model: Option<String>,
     pub grants: Grants,
     pub workspace: PathBuf,
     /// More folders for every tool, under the same grants.

@@ -36,6 +36,8 @@ mod variables;
 mod workspace;
 
 pub use agents::Agents;
+pub use backends::meter::{Caps, Meter};
+pub use backends::prices::price::Price;
 pub use backends::provider::{Format, Provider};
 pub use backends::survey::{BackendEntry, ProviderEntry, Survey};
 pub use backends::{BackendChoice, Host};

@@ -101,7 +101,7 @@ pub fn count(n: u64, thing: &str) -> String {
 
 /// Nothing, for a back end that reports no usage.
 pub fn tokens(usage: Usage) -> String {
-    if usage == Usage::default() {
+    if (Usage { unmetered_attempts: 0, ..usage }) == Usage::default() {
         return String::new();
     }
     let tools =
@@ -114,7 +114,7 @@ pub fn totals(Summary { calls, usage, simulated, .. }: &Summary) -> String {
     let parts = [(calls.reused, "reused"), (calls.failed, "failed")].into_iter().filter(|(n, _)| *n > 0);
     let mut phrase = count(calls.total.into(), "call");
     phrase.extend(parts.map(|(n, what)| format!(", {n} {what}")));
-    if *usage != Usage::default() {
+    if !tokens(*usage).is_empty() {
         phrase += &format!("; tokens {}", tokens(*usage));
     }
     phrase + if *simulated { "; SIMULATED" } else { "" }

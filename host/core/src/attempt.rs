@@ -1,5 +1,6 @@
 //! What the core asks of a back end, and what comes back.
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -89,6 +90,9 @@ pub struct Fault {
     /// The answer as given, when it did not fit the schema.
     #[serde(default, skip_serializing_if = "is_default")]
     pub raw: Option<String>,
+    /// When the provider said that it will answer again, in milliseconds since 1970, for [`FaultKind::Unavailable`].
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resumes_at: Option<NonZeroU64>,
     /// What `tool()` rejects with, when the tool itself said why it failed.
     #[serde(skip)]
     pub tool_error: Option<Box<ToolError>>,
@@ -142,10 +146,21 @@ pub enum FaultKind {
     Unavailable,
     /// The agent needs more than was granted. The message names the flag.
     NeedsGrant,
+    /// The run's cap on cost was spent before a request. The call goes on from its last turn under a higher cap.
+    OverCost,
+    /// The same for the run's budget of output tokens.
+    OverBudget,
 }
 
 impl Fault {
     pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), raw: None, tool_error: None, missing: Missing::default() }
+        Self {
+            kind,
+            message: message.into(),
+            raw: None,
+            resumes_at: None,
+            tool_error: None,
+            missing: Missing::default(),
+        }
     }
 }

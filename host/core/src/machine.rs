@@ -40,6 +40,7 @@ pub enum Step {
 }
 
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "nearly all are calls, which a box would only slow")]
 enum Due {
     Call(Seq, Verdict, Cost),
     Timer(u32),
@@ -181,6 +182,7 @@ impl Machine {
         let cause = format!("{}: {}", self.ledger.state.call(seq).name(), fault.message);
         match fault.kind {
             FaultKind::Unavailable => self.suspend(Reason::Quota, &cause),
+            FaultKind::OverBudget | FaultKind::OverCost => self.suspend(Reason::Budget, &cause),
             FaultKind::NeedsGrant => {
                 self.missing.add(&fault.missing);
                 self.suspend(Reason::NeedsGrant, &cause);

@@ -132,6 +132,7 @@ impl Engine {
     pub fn agents(&self, choices: &Choices) -> Result<Arc<Agents>, Error> {
         let make = || {
             Agents::new(Config {
+                fallback_model: None,
                 backend: choices.backend.clone().unwrap_or(BackendChoice::Auto),
                 model: choices.model.clone(),
                 grants: choices.grants.clone().unwrap_or_default(),

@@ -6,7 +6,7 @@ use futures_util::future::OptionFuture;
 use tokio::sync::mpsc;
 use tokio::task::{JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
-use wfx_agents::{Agents, Link, Note};
+use wfx_agents::{Agents, Link, Meter, Note};
 use wfx_core::{Attempt, Report, Seq};
 
 use crate::share::{Share, Slot};
@@ -17,6 +17,7 @@ type Reports = Vec<(Seq, Report)>;
 pub(crate) struct Crew {
     /// Tells every attempt to end.
     pub stop: CancellationToken,
+    meter: Meter,
     attempts: JoinSet<(Seq, Report)>,
     /// Only while attempts run, because a channel is the larger part of a waiting run's memory.
     line: Option<(Link, mpsc::UnboundedReceiver<(Seq, Note)>)>,
@@ -25,8 +26,8 @@ pub(crate) struct Crew {
 }
 
 impl Crew {
-    pub fn new(stop: CancellationToken) -> Self {
-        Self { stop, attempts: JoinSet::new(), line: None, notes: Vec::new(), reports: Vec::new() }
+    pub fn new(stop: CancellationToken, meter: Meter) -> Self {
+        Self { stop, meter, attempts: JoinSet::new(), line: None, notes: Vec::new(), reports: Vec::new() }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -36,7 +37,7 @@ impl Crew {
     pub fn dispatch(&mut self, agents: Arc<Agents>, attempt: Attempt, slot: Option<Slot>, share: Option<Arc<Share>>) {
         let (link, _) = self.line.get_or_insert_with(|| {
             let (notes, inbox) = mpsc::unbounded_channel();
-            (Link { stop: self.stop.clone(), notes }, inbox)
+            (Link { stop: self.stop.clone(), notes, meter: self.meter.clone() }, inbox)
         });
         let link = link.clone();
         self.attempts.spawn(async move {

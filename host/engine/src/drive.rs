@@ -115,7 +115,9 @@ impl Run {
         stop: CancellationToken,
         handover: &Handover,
     ) -> Result<Summary, Error> {
-        let mut crew = Crew::new(stop.child_token());
+        let state = self.machine.ledger.state();
+        let caps = wfx_agents::Caps { nanodollars: None, output_tokens: state.header.budget };
+        let mut crew = Crew::new(stop.child_token(), wfx_agents::Meter::new(caps, state.usage));
         let driven = self.work(&stop, handover, &mut crew).await;
         // This wakes agents that wait for a flush which will not come.
         self.pen.saving.clear();
@@ -216,6 +218,7 @@ impl Run {
                 self.pen.saving.extend(saved);
             }
             Note::Notice(text) => self.notice(text),
+            Note::Waiting { .. } => {}
         }
     }
 

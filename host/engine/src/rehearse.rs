@@ -51,7 +51,7 @@ impl Engine {
         let granted = |_: &Issued, options: &Options| {
             agents.terms(options).map(|terms| Terms { missing: Missing::default(), ..terms })
         };
-        let link = Link { stop: Default::default(), notes: mpsc::unbounded_channel().0 };
+        let link = Link { stop: Default::default(), notes: mpsc::unbounded_channel().0, meter: Default::default() };
         let (mut attempts, mut timers, mut clock) = (VecDeque::new(), BTreeSet::new(), 0);
         let mut children = Children::default();
         loop {

@@ -37,7 +37,8 @@ fn attempt(agents: &Agents, events: &[u8]) {
         max_answer: 1 << 20,
         dialect: Default::default(),
     };
-    let link = Link { stop: Default::default(), notes: tokio::sync::mpsc::unbounded_channel().0 };
+    let link =
+        Link { stop: Default::default(), notes: tokio::sync::mpsc::unbounded_channel().0, meter: Default::default() };
     let whole = agents.interpret(&attempt, &link, &[events]);
     let pieces: Vec<_> = events.chunks(7).collect();
     assert_eq!(agents.interpret(&attempt, &link, &pieces), whole, "the answer depends on how the output was split");

@@ -4,7 +4,7 @@ use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use wfx_core::Json;
-use wfx_core::{Fault, FaultKind, ToolError, Usage};
+use wfx_core::{Fault, FaultKind, ToolError};
 
 use super::BuiltIn;
 use super::arguments::parse;
@@ -12,6 +12,7 @@ use super::output::{Failure, Output};
 use super::spec::object_schema;
 use crate::backends::api::transport;
 use crate::backends::models;
+use crate::backends::prices::price::Bill;
 use crate::backends::provider::{Format, Provider};
 use crate::backends::retry::Retry;
 use crate::job::Job;
@@ -78,9 +79,10 @@ async fn search(job: &Job<'_>, Arguments { query }: Arguments) -> Result<Output,
             json!({"model": model, "input": prompt, "tools": [{"type": "web_search"}], "store": false}),
         ),
     };
+    job.check_price(&name)?;
     let mut retry = Retry::new(&name);
     let reply = loop {
-        retry.wait(job).await;
+        retry.wait(job).await?;
         let reply = match job.services.clients.post(provider, &path, &body).await {
             Ok(response) => response.json::<Value>().await.map_err(|error| transport::cut(&error)),
             Err(error) => Err(error),
@@ -91,7 +93,7 @@ async fn search(job: &Job<'_>, Arguments { query }: Arguments) -> Result<Output,
         }
     };
     retry.succeeded();
-    job.cost().usage += usage(&reply);
+    job.charge(&name, &Bill::of_search(&reply));
     let mut text = String::new();
     let mut sources = Vec::new();
     for part in ["content", "output", "candidates"] {
@@ -131,14 +133,5 @@ fn collect(node: &Value, text: &mut String, sources: &mut Vec<String>) {
             }
         }
         _ => {}
-    }
-}
-
-fn usage(reply: &Value) -> Usage {
-    let count = |usual: &str, gemini: &str| reply["usage"][usual].as_u64().or(reply["usageMetadata"][gemini].as_u64());
-    Usage {
-        input_tokens: count("input_tokens", "promptTokenCount").unwrap_or(0),
-        output_tokens: count("output_tokens", "candidatesTokenCount").unwrap_or(0),
-        ..Usage::default()
     }
 }

@@ -142,6 +142,6 @@ pub fn describe(Draft { rehearsal, number, .. }: &Draft, usage: Usage) -> String
         let grants: Vec<_> = needs.iter().map(ToString::to_string).collect();
         text += &format!("It needs more than is granted: --allow {}\n", grants.join(","));
     }
-    let cost = if usage == Usage::default() { String::new() } else { format!("; tokens {}", tokens(usage)) };
+    let cost = if tokens(usage).is_empty() { String::new() } else { format!("; tokens {}", tokens(usage)) };
     text + &format!("Written in {}{cost}\n", count((*number).into(), "draft"))
 }
