@@ -20,7 +20,7 @@ mod outside_security;
 mod outside_shell;
 mod project;
 mod random_changes;
-mod real;
+pub mod real;
 mod rules;
 mod schemas;
 mod sessions;

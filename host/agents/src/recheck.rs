@@ -14,7 +14,7 @@ use crate::job::Job;
 use crate::permissions::{Tool, only_reads};
 use crate::step_preview::command_of;
 use crate::tools::{self, observe};
-use crate::{Agents, Link};
+use crate::{Agents, Link, Meter};
 
 /// Calls of a fan-out often make the same search, so a result is shared for this long, or until a call may have written.
 const RESULT_LIFETIME: Duration = Duration::from_secs(3);
@@ -37,7 +37,7 @@ impl Agents {
     ) -> Option<&'o Observation> {
         let first = *observations.first()?;
         let Ok(spec) = CallSpec::new(&self.run, &attempt.options) else { return Some(first) };
-        let link = Link { stop: stop.clone(), notes: mpsc::unbounded_channel().0 };
+        let link = Link { stop: stop.clone(), notes: mpsc::unbounded_channel().0, meter: Meter::default() };
         let job = Job::new(&self.run, attempt, &spec, &self.run.project.workspace, &link);
         job.tool_state.lock().is_recheck = true;
         let check = async { Ok(self.rechecker.find_changed(&job, observations).await) };

@@ -234,6 +234,7 @@ impl Machine {
         let cause = format!("{}: {}", self.ledger.state.call(seq).name(), fault.message);
         match fault.kind {
             FaultKind::Unavailable => self.suspend(Reason::Quota, &cause),
+            FaultKind::OverBudget | FaultKind::OverCost => self.suspend(Reason::Budget, &cause),
             FaultKind::NeedsGrant => {
                 self.missing.add(&fault.missing);
                 self.suspend(Reason::NeedsGrant, &cause);

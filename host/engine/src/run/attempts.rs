@@ -6,7 +6,7 @@ use futures_util::future::OptionFuture;
 use tokio::sync::mpsc;
 use tokio::task::{JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
-use wfx_agents::{Link, Note};
+use wfx_agents::{Link, Meter, Note};
 use wfx_core::{Attempt, Hash, Meta, Recorded, Report, Seq};
 
 use crate::lookup::Lookup;
@@ -24,6 +24,7 @@ pub struct Updates {
 #[derive(Default)]
 pub struct RunningAttempts {
     stop: CancellationToken,
+    meter: Meter,
     tasks: JoinSet<(Seq, Report)>,
     lookups: JoinSet<(Seq, Option<Recorded>)>,
     /// This exists only while attempts run, because a channel is the larger part of a waiting run's memory.
@@ -32,6 +33,10 @@ pub struct RunningAttempts {
 }
 
 impl RunningAttempts {
+    pub fn new(meter: Meter) -> Self {
+        Self { meter, ..Self::default() }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.tasks.is_empty() && self.lookups.is_empty()
     }
@@ -45,7 +50,7 @@ impl RunningAttempts {
     ) {
         let (link, _) = self.channel.get_or_insert_with(|| {
             let (notes, inbox) = mpsc::unbounded_channel();
-            (Link { stop: self.stop.clone(), notes }, inbox)
+            (Link { stop: self.stop.clone(), notes, meter: self.meter.clone() }, inbox)
         });
         let link = link.clone();
         self.tasks.spawn(async move {
@@ -95,6 +100,10 @@ impl RunningAttempts {
         }
         if self.is_empty() {
             self.channel = None;
+        }
+        // A reused answer counts towards the caps, as it does in a fork.
+        for recorded in self.updates.lookups.iter().filter_map(|(_, found)| found.as_ref()) {
+            self.meter.add(recorded.cost.usage);
         }
         std::mem::take(&mut self.updates)
     }

@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use futures_util::future::{BoxFuture, OptionFuture, join};
 use tokio::time::{Instant, sleep_until, timeout};
-use wfx_agents::Note;
+use wfx_agents::{Caps, Meter, Note};
 use wfx_core::{Abilities, Dispatch, Handover, Ledger, Machine, Outcome, Reason, State, Step};
 use wfx_sandbox::Sealed;
 use wfx_store::{Mailbox, Signal};
@@ -102,6 +102,8 @@ impl Run {
         {
             ledger.note_workspace(observer.note().await);
         }
+        let caps = Caps { nanodollars: None, output_tokens: ledger.state().header.budget };
+        let meter = Meter::new(caps, ledger.state().usage);
         let abilities = Abilities { looks_up_calls: lookup.is_some(), notes_workspace: observer.is_some() };
         let mut deadlines = Deadlines::default();
         if matches!(destination, Destination::Nowhere) {
@@ -117,7 +119,7 @@ impl Run {
             lookup,
             observer,
             children: prepared.children,
-            attempts: RunningAttempts::default(),
+            attempts: RunningAttempts::new(meter),
             undispatched: Vec::new(),
             slot_request: None,
             granted_slot: None,
@@ -241,6 +243,7 @@ impl Run {
                     }
                 }
                 Note::Notice(text) => self.notice(text),
+                Note::Waiting { .. } => {}
             }
         }
         for signal in signals {
