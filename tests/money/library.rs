@@ -61,13 +61,14 @@ fn attempt(seq: Seq) -> Attempt {
         options: None,
     };
     Attempt {
-        id: CallId { run: wfx_engine::store::new_run_id(), seq },
+        id: CallId { run: wfx_engine::store::random_id(), seq },
         call: call.into(),
         options: Arc::default(),
         number: 1,
         mode: Mode::Start,
         earlier: Vec::new(),
         own: Vec::new(),
+        worktree: None,
         max_answer: 1 << 20,
         dialect: Default::default(),
     }

@@ -22,7 +22,7 @@ pub enum Mismatch {
         line: u64,
         recorded: Box<Record>,
         /// `None` if the script did nothing here.
-        replayed: Option<Record>,
+        replayed: Option<Box<Record>>,
     },
 }
 
@@ -44,7 +44,7 @@ impl Replay {
                 return Err(Mismatch::Diverged {
                     line: self.state.records + 1,
                     recorded: record.clone().into(),
-                    replayed,
+                    replayed: replayed.map(Box::new),
                 });
             }
         }

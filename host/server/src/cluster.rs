@@ -214,6 +214,7 @@ impl Cluster {
             },
             model,
             caps: Caps { max_calls: Some(config.calls_per_run), ..Caps::default() },
+            ..Policy::default()
         };
         let engine = Engine {
             policy: policy.into(),

@@ -12,8 +12,8 @@ use crate::backends::reset_time;
 use crate::backends::shared_head::Writing;
 use crate::fault::fatal;
 use crate::permissions::Tool;
-use crate::tools::observe;
 use crate::process::Exit;
+use crate::tools::observe;
 
 #[derive(Default)]
 pub struct Stream {
