@@ -241,7 +241,9 @@ fn a_key_in_a_command_is_in_neither_the_journal_nor_the_report() {
             [journal, project.read("report.html"), output.stderr].iter().all(|it| !it.is_empty() && !it.contains(key))
         );
         project.resume(&["--max-calls", "2"]).exits(2).says("give it again with --agent");
-        assert_eq!(result(project.resume(&["--max-calls", "2", "--agent", &agent])), "b");
+        let question = project.resume(&["--max-calls", "2", "--agent", &agent]).exits(4).says("report.html changed");
+        assert!(!(question.stdout + &question.stderr).contains(key));
+        assert_eq!(result(project.resume(&["--max-calls", "2", "--agent", &agent, "--keep-stale"])), "b");
     }
 }
 

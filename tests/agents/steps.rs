@@ -112,7 +112,7 @@ fn a_fork_reuses_steps_and_the_errors_that_the_script_dealt_with() {
         return await tool('Read', {file_path: 'needed'})";
     project.exec(script, AGENT, &["--allow", "shell"]).exits(1);
     project.write("needed", "here now");
-    assert_eq!(result(project.resume(&[])), "here now");
+    assert_eq!(result(project.resume(&["--keep-stale"])), "here now");
     assert_eq!((project.read("steps.log"), project.read("calls.log")), ("1\n".into(), "first\n".into()));
 }
 

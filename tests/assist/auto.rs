@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::plan::GOOD;
-use super::{GATED, requests_made, scripted, statuses};
+use super::{BOOKKEEPING, GATED, requests_made, scripted, statuses};
 use crate::support::{Project, wait_for};
 
 const ANSWER: &str = r#"{ "kind": "answer" }"#;
@@ -90,6 +90,7 @@ fn a_question_about_a_run_leaves_it_running_and_no_run_is_revised_unnamed() {
 #[test]
 fn a_json_workflow_is_revised_as_json() {
     let project = Project::new();
+    project.ignore(BOOKKEEPING);
     let graph = r#"{ "id": "g", "nodes": [{ "id": "a", "prompt": "one" }] }"#;
     project.write("graph.json", graph).wfx(&["exec", "graph.json", "--agent", "command:cat"]).exits(0);
     let longer = graph.replace("}]", r#"}, { "id": "b", "prompt": "two" }]"#);

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{GATED, Peer, statuses};
+use super::{BOOKKEEPING, GATED, Peer, statuses};
 use crate::support::{Project, wait_for};
 
 const FAST_THEN_SLOW: &str = "phase('Work'); return [await agent('fast'), await agent('slow', { retrySafe: true })]";
@@ -82,6 +82,7 @@ fn a_client_hears_of_progress_and_of_the_end() {
 #[test]
 fn a_stopped_run_resumes_without_paying_twice() {
     let project = Project::new();
+    project.ignore(BOOKKEEPING);
     let mut client = connect(&project, &["--agent", GATED, "--model", "m"]);
     let run = json!({ "runId": client.tool("run", json!({ "script": FAST_THEN_SLOW }))["runId"] });
     wait_for_slow(&project);
@@ -91,6 +92,23 @@ fn a_stopped_run_resumes_without_paying_twice() {
     let resumed = client.finish("resume", run.clone());
     assert_eq!((&resumed["runId"], &resumed["result"]), (&run["runId"], &json!(["fast", "slow"])));
     assert_eq!(project.read("calls"), "fast\nslow\nslow\n");
+}
+
+#[test]
+fn a_client_is_asked_about_a_changed_workspace_and_can_run_incrementally() {
+    let project = Project::new();
+    let mut client = connect(&project, &["--agent", "command:cat"]);
+    let script = "return [await agent('once'), await tool('Read', { file_path: 'note' })]";
+    project.write("note", "old");
+    let id = client.finish("run", json!({ "script": script }))["runId"].clone();
+    assert_eq!(client.finish("run", json!({ "script": script, "incremental": true }))["calls"]["reused"], 1);
+
+    project.write("note", "new");
+    let question = client.finish("resume", json!({ "runId": id }));
+    assert_eq!(json!([question["status"], question["reason"]]), json!(["suspended", "workspace_changed"]));
+    assert!(question["error"].as_str().unwrap().contains("note changed"), "{question}");
+    assert!(question["next"].as_str().unwrap().contains("keepStale"), "{question}");
+    assert_eq!(client.finish("resume", json!({ "runId": id, "refresh": true }))["result"], json!(["once", "new"]));
 }
 
 #[test]

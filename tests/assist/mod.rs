@@ -19,6 +19,9 @@ use crate::support::{Project, Running};
 const GATED: &str = r#"command:p=$(cat); echo "$p" >>calls
 case $p in slow*) until [ -e go ]; do sleep 0.02; done; esac; echo "$p""#;
 
+/// The files of [`GATED`] and [`scripted`].
+const BOOKKEEPING: &str = "answers asked calls go";
+
 /// The other end of a wfx that speaks JSON-RPC on stdio.
 struct Peer {
     process: Running,
@@ -91,6 +94,7 @@ impl Peer {
 
 /// Has a command stand in for a model: request N is kept in `asked/N` and gets the Nth of `answers`.
 fn scripted(project: &Project, answers: &[&str]) -> &'static str {
+    project.ignore(BOOKKEEPING);
     for (n, answer) in answers.iter().enumerate() {
         project.write(format!("answers/{n}"), answer);
     }

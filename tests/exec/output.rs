@@ -31,8 +31,23 @@ fn events_are_the_journals_records_and_then_the_summary() {
     let output = project.wfx(&["exec", "flow.js", "--agent", ECHO, "--events"]).exits(0);
     let events: Vec<Value> = output.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let kinds: Vec<_> = events.iter().map(|event| event["type"].as_str().unwrap()).collect();
-    assert_eq!(kinds, ["run", "opened", "meta", "phase", "issued", "started", "settled", "ended", "summary"]);
-    assert_eq!((&events[8]["status"], &events[8]["result"]), (&json!("completed"), &json!("a")));
+    assert_eq!(
+        kinds,
+        [
+            "run",
+            "opened",
+            "meta",
+            "phase",
+            "issued",
+            "workspace",
+            "started",
+            "settled",
+            "workspace",
+            "ended",
+            "summary"
+        ]
+    );
+    assert_eq!((&events[10]["status"], &events[10]["result"]), (&json!("completed"), &json!("a")));
 }
 
 #[test]

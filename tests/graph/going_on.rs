@@ -62,6 +62,7 @@ fn resume_uses_the_saved_definition_and_the_runs_concurrency() {
 #[test]
 fn an_interrupted_node_with_no_session_needs_review_unless_it_is_retry_safe() {
     let project = Project::new();
+    project.ignore("calls");
     let nodes = [node("risky", &[]), with(node("safe", &[]), json!({ "retrySafe": true })), node("next", &["risky"])];
     let agent = "command:echo $WFX_LABEL >> calls; sleep 600";
     let running = save(&project, &flow(nodes)).spawn(&["exec", "flow.json", "--concurrency", "2", "--agent", agent]);

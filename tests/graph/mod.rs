@@ -48,6 +48,7 @@ fn save<'a>(project: &'a Project, workflow: &Value) -> &'a Project {
 }
 
 fn exec(project: &Project, workflow: &Value, agent: &str, flags: &[&str]) -> Output {
+    project.ignore("calls");
     save(project, workflow).wfx(&[&["exec", "flow.json", "--json", "--agent", agent], flags].concat())
 }
 

@@ -107,8 +107,8 @@ fn revising_a_running_workflow_stops_it_and_reruns_only_what_changed() {
     let revised = spawn(save(&project, &workflow), &model, "resume latest --json --script flow.json").finish();
     let (old, new) = (running.finish().exits(130).json(), revised.exits(0).json());
     assert!(new["forked_from"] == old["run_id"] && new["started_at"].as_u64() >= old["updated_at"].as_u64());
-    assert_eq!(states(&project), "kept:reused edited:done next:done HANG:done");
-    assert_eq!(model.requests().len(), 7);
+    assert_eq!(states(&project), "kept:reused edited:done next:reused HANG:done", "`next` got the same input again");
+    assert_eq!(model.requests().len(), 6);
 }
 
 #[test]

@@ -136,10 +136,10 @@ fn the_order_of_runs_does_not_rest_on_the_clock() {
 fn a_fork_by_somebody_else_or_in_another_workspace_is_not_used() {
     let (project, first) = with_run("", TWO_STEPS, 0);
     let (edited, stranger) = (TWO_STEPS.replace("two", "new"), Project::new());
-    let args = ["resume", &first, "--script", "flow.js", "--agent", "command:echo theirs"];
+    let args = ["resume", &first, "--script", "flow.js", "--agent", "command:echo theirs", "--keep-stale"];
     project.write("flow.js", &edited).write("other/.keep", "");
     Running::of(project.command(&args).env("HOME", stranger.home())).finish().exits(0);
     project.wfx(&[&args[..], &["--workspace", "other", "--runs-dir", ".claude/workflow-runs"]].concat()).exits(0);
     assert_eq!(project.runs().len(), 3);
-    assert_eq!(resume(&project, &first, &edited, &[]).exits(0).json()["result"], "new");
+    assert_eq!(resume(&project, &first, &edited, &["--keep-stale"]).exits(0).json()["result"], "new");
 }

@@ -35,6 +35,7 @@ const HANG: &str = "hang*) until [ -e go ]; do sleep 0.02; done ;;";
 fn project(quirks: &str) -> Project {
     let project = Project::new();
     project.write("agent.sh", format!("read -r p\necho \"$p\" >> calls.log\ncase $p in {quirks} esac\necho \"$p\"\n"));
+    project.ignore("calls.log go mended paid");
     project
 }
 

@@ -156,3 +156,29 @@ pub fn forks_share_a_transcript_until_the_last_is_deleted(site: &Site) {
     alice.send("DELETE", &fork, "").is(204, "");
     crate::support::wait_for("the storage to be given back", || stored() == 0);
 }
+
+pub fn only_what_changed_is_paid_for_and_an_approval_is_asked_about(site: &Site) {
+    let write = |name: &str, text: &str| site.project.write(format!("data/tenants/alice/{name}"), text);
+    write("a", "one").write("data/tenants/alice/b", "two");
+    let (_server, alice) = site.serve_one(&[]);
+    let body =
+        json!({"script": "return await parallel([() => agent('read a'), () => agent('read b')])", "incremental": true});
+    alice.post("/v1/runs?wait=true", body.clone()).ok();
+    write("a", "three");
+    let again = alice.post("/v1/runs?wait=true", body).ok();
+    assert_eq!(again["calls"], json!({"total": 2, "live": 1, "reused": 1, "failed": 0}));
+    assert!(result_of(again)[0].as_str().unwrap().contains("three"));
+
+    let run = path_of(&alice.run("return await agent('Ship?', {agentType: 'human'})"));
+    alice.post(&format!("{run}/answer"), json!({"call": 0, "value": "yes"})).ok();
+    write("b", "four");
+    let question = alice.post(&format!("{run}/resume"), json!({})).ok();
+    assert_eq!(question["reason"], "workspace_changed");
+    assert!(
+        ["b changed", "keep_stale"].iter().all(|words| question["error"].as_str().unwrap().contains(words)),
+        "{question}"
+    );
+    assert!(alice.post(&format!("{run}/preview"), json!({})).ok()["question"].as_str().unwrap().contains("b changed"));
+    let kept = alice.resume(&run, json!({"keep_stale": true}));
+    assert_eq!(json!([kept["result"], kept["kept_stale"]]), json!(["yes", true]));
+}

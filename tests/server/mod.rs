@@ -42,6 +42,7 @@ on_both_stores! {
     api::events_follow_a_run_and_go_on_from_the_last_id,
     api::a_run_is_stopped_answered_resumed_forked_audited_and_deleted,
     api::a_live_run_takes_an_answer,
+    api::only_what_changed_is_paid_for_and_an_approval_is_asked_about,
     api::forks_share_a_transcript_until_the_last_is_deleted,
     api::saved_workflows_run_by_name_and_as_children,
     bad_requests::oversized_malformed_nested_and_slow_requests_are_refused,

@@ -2,6 +2,7 @@
 
 pub mod model;
 pub mod strict;
+pub mod tasks;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -54,6 +55,11 @@ impl Project {
     /// The file's text, or nothing if it does not exist.
     pub fn read(&self, path: impl AsRef<Path>) -> String {
         fs::read_to_string(self.dir().join(path)).unwrap_or_default()
+    }
+
+    /// Keeps the files through which a test steers or watches its agent from counting as changes to the workspace.
+    pub fn ignore(&self, names: &str) -> &Self {
+        self.write(".gitignore", names.replace(' ', "\n"))
     }
 
     pub fn settings(&self, toml: &str) -> &Self {

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use tokio_util::sync::CancellationToken;
 use wfx_core::{
-    Attempt, CallId, Cost, Fault, FaultKind, Footprint, Grant, Grants, Hash, Json, Missing, Options, Report, Terms,
-    ToolError,
+    Attempt, CallId, Cost, Fault, FaultKind, Footprint, Grant, Grants, Hash, Json, Missing, Observation, Options,
+    Report, Terms, ToolError,
 };
 
 use crate::backends::providers::Providers;
@@ -16,7 +17,7 @@ use crate::fault::fatal;
 use crate::job::Job;
 use crate::paths::resolve_links;
 use crate::process::{Scratch, allow_more_files};
-use crate::recheck::Rechecker;
+use crate::recheck::{Rechecker, is_always_run};
 use crate::schema::{Schema, TOO_COSTLY};
 use crate::services::Services;
 use crate::tools::{merge, observe, route, step};
@@ -28,7 +29,7 @@ pub struct Agents {
     backend: Arc<dyn Backend>,
     pub(crate) run: RunContext,
     workspace: Workspace,
-    pub(crate) rechecker: Rechecker,
+    rechecker: Rechecker,
 }
 
 impl Agents {
@@ -211,6 +212,22 @@ impl Agents {
         }
         let Config { backend, model, grants, settings, .. } = &*self.run.config;
         Some(Hash::of(Json::of(&(backend.without_credentials(), model, grants, &settings.aliases)).as_str()))
+    }
+
+    /// One of `observations` that comes out differently now, if any does. They are made with the attempt's permissions.
+    pub async fn find_changed<'o>(
+        &self,
+        attempt: &Attempt,
+        observations: &[&'o Observation],
+        stop: &CancellationToken,
+    ) -> Option<&'o Observation> {
+        self.rechecker.find_changed(&self.run, attempt, observations, stop).await
+    }
+
+    /// Whether a recorded answer with these observations can stand in for the attempt.
+    pub async fn still_holds(&self, attempt: &Attempt, observations: &[Observation], stop: &CancellationToken) -> bool {
+        !is_always_run(&attempt.options)
+            && self.find_changed(attempt, &Vec::from_iter(observations), stop).await.is_none()
     }
 
     /// Whether an attempt could change files other than through wfx's own tools, so that all of it must be watched.

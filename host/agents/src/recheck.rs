@@ -7,14 +7,15 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, mpsc};
 use tokio_util::sync::CancellationToken;
-use wfx_core::{Attempt, Hash, Json, Observation, ObservationKind};
+use wfx_core::{Attempt, Hash, Json, Observation, ObservationKind, Options};
 
 use crate::call_spec::CallSpec;
+use crate::context::RunContext;
 use crate::job::Job;
 use crate::permissions::{Tool, only_reads};
 use crate::step_preview::command_of;
 use crate::tools::{self, observe};
-use crate::{Agents, Link, Meter};
+use crate::{Link, Meter};
 
 /// Calls of a fan-out often make the same search, so a result is shared for this long, or until a call may have written.
 const RESULT_LIFETIME: Duration = Duration::from_secs(3);
@@ -27,32 +28,11 @@ pub struct Rechecker {
     recent: Mutex<HashMap<Hash, (Instant, Hashes)>>,
 }
 
-impl Agents {
-    /// One of `observations` that comes out differently now, if any does. They are made with the attempt's permissions.
-    pub async fn find_changed<'o>(
-        &self,
-        attempt: &Attempt,
-        observations: &[&'o Observation],
-        stop: &CancellationToken,
-    ) -> Option<&'o Observation> {
-        let first = *observations.first()?;
-        let Ok(spec) = CallSpec::new(&self.run, &attempt.options) else { return Some(first) };
-        let link = Link { stop: stop.clone(), notes: mpsc::unbounded_channel().0, meter: Meter::default() };
-        let job = Job::new(&self.run, attempt, &spec, &self.run.project.workspace, &link);
-        job.tool_state.lock().is_recheck = true;
-        let check = async { Ok(self.rechecker.find_changed(&job, observations).await) };
-        job.supervise(check).await.unwrap_or(Some(first))
-    }
-
-    /// Whether a recorded answer with these observations can stand in for the attempt.
-    pub async fn still_holds(&self, attempt: &Attempt, observations: &[Observation], stop: &CancellationToken) -> bool {
-        // Checking a script's own command takes as long as running it, and would not let it write its output.
-        let command = attempt.options.tool.as_ref().filter(|step| step.name == Tool::Bash.name()).and_then(command_of);
-        if command.is_some_and(|command| !only_reads(&command)) {
-            return false;
-        }
-        self.find_changed(attempt, &Vec::from_iter(observations), stop).await.is_none()
-    }
+/// Whether the call is a script's own command that does more than read. Checking one would take as long as running it,
+/// and would not let it write its output.
+pub fn is_always_run(options: &Options) -> bool {
+    let command = options.tool.as_ref().filter(|step| step.name == Tool::Bash.name()).and_then(command_of);
+    command.is_some_and(|command| !only_reads(&command))
 }
 
 impl Rechecker {
@@ -60,7 +40,22 @@ impl Rechecker {
         self.recent.lock().clear();
     }
 
-    async fn find_changed<'o>(&self, job: &Job<'_>, observations: &[&'o Observation]) -> Option<&'o Observation> {
+    pub async fn find_changed<'o>(
+        &self,
+        run: &RunContext,
+        attempt: &Attempt,
+        observations: &[&'o Observation],
+        stop: &CancellationToken,
+    ) -> Option<&'o Observation> {
+        let first = *observations.first()?;
+        let Ok(spec) = CallSpec::new(run, &attempt.options) else { return Some(first) };
+        let link = Link { stop: stop.clone(), notes: mpsc::unbounded_channel().0, meter: Meter::default() };
+        let job = Job::new(run, attempt, &spec, &run.project.workspace, &link);
+        job.tool_state.lock().is_recheck = true;
+        job.supervise(async { Ok(self.compare(&job, observations).await) }).await.unwrap_or(Some(first))
+    }
+
+    async fn compare<'o>(&self, job: &Job<'_>, observations: &[&'o Observation]) -> Option<&'o Observation> {
         // A call's commands share a folder and their temporary files, so they are made again together. They come last,
         // since they take the longest.
         let (commands, others): (Vec<&Observation>, Vec<_>) =

@@ -7,8 +7,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Call, CallId, Change, CommitId, Dialect, Footprint, Hash, Issued, Json, Message, Missing, Options, State, Usage,
-    is_default,
+    CallId, Change, CommitId, Dialect, Footprint, Hash, Issued, Json, Message, Missing, Options, Usage, is_default,
 };
 
 /// What the back end makes of a call before it starts.
@@ -45,24 +44,6 @@ pub struct Attempt {
     /// The most bytes that an answer may have.
     pub max_answer: u64,
     pub dialect: Dialect,
-}
-
-impl Attempt {
-    /// The first attempt at a call that is in no session and no worktree.
-    pub fn first(state: &State, call: &Call, options: Arc<Options>) -> Self {
-        Self {
-            id: call.id(state.id()),
-            call: call.issued.clone(),
-            options,
-            number: 1,
-            mode: Mode::Start,
-            earlier: Vec::new(),
-            own: Vec::new(),
-            worktree: None,
-            max_answer: state.header.limits.text,
-            dialect: state.header.dialect,
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

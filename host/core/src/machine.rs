@@ -415,7 +415,7 @@ impl Machine {
             number: call.attempts.len() as u32 + 1,
             mode,
             worktree: self.admission.worktree(options).cloned(),
-            ..Attempt::first(state, call, options.clone())
+            ..state.first_attempt(call, options.clone())
         }
     }
 

@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use crate::{
-    Call, Decision, Entry, FaultKind, Observation, ObservationKind, Preview, Record, Seq, Stage, State, WorkspaceState,
+    Call, Decision, Doubt, Entry, FaultKind, Observation, ObservationKind, Preview, Record, Seq, Stage, State,
+    WorkspaceState,
 };
 
 /// How the workspace differs from what the run left, apart from the files that are wfx's own.
@@ -17,16 +18,6 @@ pub enum OutsideChange {
     Known { paths: BTreeSet<String>, has_head_moved: bool },
     /// There is nothing to compare with, or the workspace is too large to compare.
     Unknown,
-}
-
-/// Why an old answer may not hold any more.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Doubt {
-    /// It read this, which has changed.
-    ReadChanged(String),
-    /// Its edit to this file was changed or discarded.
-    EditChanged(String),
-    UnknownReads,
 }
 
 /// The workspace as a run left it.
@@ -70,17 +61,6 @@ impl OutsideChange {
 
     fn includes(&self, path: &str) -> bool {
         matches!(self, Self::Known { paths, .. } if paths.contains(path))
-    }
-}
-
-impl Doubt {
-    /// The reason that a preview gives for running the call again.
-    pub fn explain(&self) -> String {
-        match self {
-            Self::ReadChanged(what) => format!("{what} has changed"),
-            Self::EditChanged(path) => format!("its edit to {path} was changed or discarded"),
-            Self::UnknownReads => "the workspace has changed, and what it read is not known".into(),
-        }
     }
 }
 
@@ -137,7 +117,7 @@ impl<'a> Staleness<'a> {
                 self.outside.includes(path) || !(self.edited.contains(path) || self.own_files.contains(path))
             }
             ObservationKind::Instructions => true,
-            ObservationKind::Search if Path::new(path).is_absolute() => true,
+            ObservationKind::Search if Path::new(path).is_absolute() || path.contains("..") => true,
             ObservationKind::Search if self.has_written => {
                 // A file that says what to ignore can change the result of a search below it.
                 let bears_on_it =

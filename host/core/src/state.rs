@@ -6,9 +6,9 @@ use std::sync::Arc;
 use sha2::Digest;
 
 use crate::{
-    AttemptRecord, Call, ChildRef, Cost, Decision, Diagnostic, Dialect, Ended, Entry, Hash, Header, Json, Loaded,
-    Message, Meta, Options, Outcome, Paused, Record, RunId, Said, Seq, Settled, Setup, Signer, Stage, Timers,
-    ToolError, Transcript, Usage, Verdict, Versions,
+    Attempt, AttemptRecord, Call, ChildRef, Cost, Decision, Diagnostic, Dialect, Ended, Entry, Hash, Header, Json,
+    Loaded, Message, Meta, Mode, Options, Outcome, Paused, Record, RunId, Said, Seq, Settled, Setup, Signer, Stage,
+    Timers, ToolError, Transcript, Usage, Verdict, Versions,
 };
 
 #[derive(Clone, Debug)]
@@ -104,6 +104,22 @@ impl State {
     /// Panics unless the call was issued.
     pub fn call(&self, seq: Seq) -> &Call {
         &self.calls[seq.0 as usize]
+    }
+
+    /// The first attempt at a call that is in no session and no worktree.
+    pub fn first_attempt(&self, call: &Call, options: Arc<Options>) -> Attempt {
+        Attempt {
+            id: call.id(self.id()),
+            call: call.issued.clone(),
+            options,
+            number: 1,
+            mode: Mode::Start,
+            earlier: Vec::new(),
+            own: Vec::new(),
+            worktree: None,
+            max_answer: self.header.limits.text,
+            dialect: self.header.dialect,
+        }
     }
 
     pub fn apply(&mut self, entry: &Entry) -> Result<(), OutOfPlace> {

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use futures_util::{StreamExt, stream};
 use wfx_agents::{Agents, BackendChoice};
 use wfx_core::{
-    Attempt, Call, CallId, ChildRef, Doubt, Json, Needs, NotedWorkspace, Observation, Options, OutsideChange, Paused,
-    Reason, Record, Seq, Setup, Staleness, State, Status, Summary, workspace_as_left,
+    Attempt, Call, CallId, ChildRef, Counts, Doubt, Json, Needs, NotedWorkspace, Observation, Options, OutsideChange,
+    Paused, Reason, Record, Seq, Setup, Staleness, State, Status, Summary, Usage, workspace_as_left,
 };
 use wfx_store::{Journal, random_id};
 
@@ -16,6 +16,8 @@ use crate::Engine;
 use crate::library::SAVED;
 use crate::lookup::CHECKS_AT_ONCE;
 
+/// An edit to an agent definition changes the context of the calls that use it, and of no others.
+const DEFINITIONS: &str = ".claude/agents";
 const MOST_NAMED: usize = 8;
 
 /// Looks at the workspace of one run.
@@ -78,7 +80,8 @@ impl Observer {
             Err(why) => return (OutsideChange::Unknown, Some(why.to_string())),
         };
         let paths = differences.paths.iter().map(ToString::to_string);
-        let paths = paths.filter(|path| !own_files.contains(path) && !Path::new(path).starts_with(SAVED)).collect();
+        let is_the_workflows = |path: &String| [SAVED, DEFINITIONS].iter().any(|it| Path::new(path).starts_with(it));
+        let paths = paths.filter(|path| !own_files.contains(path) && !is_the_workflows(path)).collect();
         let outside =
             OutsideChange::Known { paths, has_head_moved: differences.commit_moved || differences.branch_moved };
         if left.was_writing && outside.exists() {
@@ -161,9 +164,10 @@ impl Assessment {
             result: Some(Json::null()),
             error: Some(message.clone()),
             pause: Some(Paused { reason, message, needs: Some(Needs { calls, ..Needs::default() }) }),
+            saved: Usage::default(),
             ..old.summary()
         };
-        summary.calls.live = 0;
+        summary.calls = Counts { live: 0, reused: 0, ..summary.calls };
         summary
     }
 }
@@ -179,7 +183,7 @@ async fn find_changed<'o>(
     let Ok(options) = Options::of(&call.issued) else { return Some(first) };
     // The old call may still be running, and the id names its temporary files.
     let id = CallId { run: random_id(), seq: call.seq() };
-    let attempt = Attempt { id, ..Attempt::first(old, call, options.into()) };
+    let attempt = Attempt { id, ..old.first_attempt(call, options.into()) };
     agents.find_changed(&attempt, observations, &engine.shutdown.stop).await
 }
 

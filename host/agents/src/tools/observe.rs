@@ -1,7 +1,5 @@
 //! Records what each tool call read or could have affected, in the attempt's footprint.
 
-use std::path::Path;
-
 use serde::Deserialize;
 use wfx_core::{Grant, Grants, Hash, Json, Observation, ObservationKind};
 
@@ -140,6 +138,10 @@ fn path_of(job: &Job, kind: ObservationKind, arguments: &Json) -> String {
     if !matches!(kind, ObservationKind::File | ObservationKind::Search) {
         return String::new();
     }
-    let path = normalize(&job.dir.join(Path::new(&named_path(arguments))));
-    path.strip_prefix(job.dir).unwrap_or(&path).to_string_lossy().into_owned()
+    let named = named_path(arguments);
+    match normalize(&job.dir.join(&named)).strip_prefix(job.dir) {
+        Ok(inside) => inside.to_string_lossy().into_owned(),
+        // A tenant must not learn where its workspace is.
+        Err(_) => named,
+    }
 }

@@ -1,8 +1,7 @@
 //! Words how a run can go on, as commands that work when they are pasted.
 
-use std::ffi::OsString;
-
 use wfx_core::{Needs, Reason, RunId, Status, Summary, grant_list};
+use wfx_engine::agents::BackendChoice;
 
 /// The default is for a run that needs no flag to be found.
 #[derive(Clone, Default)]
@@ -80,10 +79,19 @@ impl Advice {
     }
 }
 
-/// The command line of this process.
+/// The command line of this process, without any credential that is in its `--agent`.
 fn this_command() -> String {
-    let quoted = |argument: OsString| shlex::try_quote(&argument.to_string_lossy()).unwrap_or_default().into_owned();
-    format!("wfx {}", std::env::args_os().skip(1).map(quoted).collect::<Vec<_>>().join(" "))
+    let mut command = String::from("wfx");
+    for argument in std::env::args_os().skip(1) {
+        let mut argument = argument.to_string_lossy().into_owned();
+        if let Some(at) = argument.find("command:")
+            && let Ok(backend) = argument[at..].parse::<BackendChoice>()
+        {
+            argument.replace_range(at.., &backend.without_credentials());
+        }
+        command += &format!(" {}", shlex::try_quote(&argument).unwrap_or_default());
+    }
+    command
 }
 
 fn flag(name: &str, value: &str) -> String {

@@ -117,7 +117,7 @@ pub fn totals(Summary { calls, usage, saved, kept_stale, simulated, .. }: &Summa
     if !tokens(*usage).is_empty() {
         phrase += &format!("; tokens {}", tokens(*usage));
     }
-    if *saved != Usage::default() {
+    if !tokens(*saved).is_empty() {
         phrase += &format!("; reuse saved {}", tokens(*saved));
     }
     if *kept_stale {

@@ -1,4 +1,6 @@
 //! What a resume does about answers that a change to the workspace has put in doubt.
+//!
+//! These are steps of [`Resume`], so this file and its parent import each other in a circle.
 
 use wfx_core::{Summary, calls_to_ask_about, doubts_that_matter};
 use wfx_store::Journal;
