@@ -90,8 +90,9 @@ fn green_tests_are_not_reported_after_a_file_is_broken() {
     fix_until_green(&real).exits(0).says("The tests pass");
     real.resume(&[]).exits(0).says("3 reused");
     real.project.write("other", "broken\n");
-    let resumed = real.resume(&[]).exits(1).says("the tests still fail");
-    assert!(!resumed.stdout.contains("The tests pass"));
+    let asked = real.resume(&[]).exits(4).says("other changed");
+    let refreshed = real.resume(&["--refresh"]).exits(1).says("the tests still fail");
+    assert!(!(asked.stdout + &refreshed.stdout).contains("The tests pass"));
 }
 
 #[test]

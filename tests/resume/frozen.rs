@@ -92,7 +92,7 @@ fn frozen_runs_still_hold_are_still_reused_and_cover_the_format() {
         assert_eq!(audit.stdout.contains("the current one was used"), records[0]["runtime"] != current, "{audit:?}");
 
         let agent = if name == "failed" { "simulate" } else { AGENT };
-        let flags = ["resume", text(&run), "--dry-run", "--keep-failures", "--json", "--agent", agent];
+        let flags = ["resume", text(&run), "--dry-run", "--keep-failures", "--keep-stale", "--json", "--agent", agent];
         assert_eq!(project.wfx(&flags).exits(0).json()["left_out"], json!([]), "{name} is no longer reused");
     }
 

@@ -44,7 +44,7 @@ pub use backends::survey::{BackendEntry, ProviderEntry, Survey};
 pub use backends::{BackendChoice, Host};
 pub use config::Config;
 pub use error::Error;
-pub use helper_main::run_helper_if_asked as keep;
+pub use helper_main::run_helper_if_asked;
 pub use link::{Link, Note};
 pub use project::levels;
 pub use schema::{Schema, Schemas};

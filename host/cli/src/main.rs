@@ -23,7 +23,7 @@ use crate::commands::Cli;
 use crate::output::exit;
 
 fn main() -> ExitCode {
-    wfx_engine::agents::keep();
+    wfx_engine::agents::run_helper_if_asked();
     let cli = Cli::parse();
     // Worker threads take longer to start than a small run takes to finish.
     let mut runtime = if cli.command.needs_threads() {

@@ -81,6 +81,21 @@ scenario('a run is stopped, and resumed after a preview, without paying twice', 
   assert.equal(asked(project, 'quick').length, 1)
 })
 
+scenario('a resume after a change to the workspace asks what to do', async (project, page) => {
+  const run = await project.exec("return await agent('Ship?', { agentType: 'human' })", [], 4)
+  await project.wfx(['answer', run, '0', 'yes'])
+  project.write('app.js', 'changed')
+  await project.ui()
+  await project.show(run)
+  await project.press('Resume…')
+  await shows(page.getByRole('dialog'), 'app.js changed')
+  await project.press('Resume')
+  await shows(page.getByRole('alert'), 'Choose what to do')
+  await page.getByLabel('Go on with the old answers').check()
+  await project.press('Resume')
+  await project.status('completed')
+})
+
 scenario('switching model keeps what is finished, and continues the rest on the new one', async (project, page) => {
   await project.ui()
   await halfway(project)

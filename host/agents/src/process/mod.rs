@@ -121,7 +121,9 @@ pub enum Event {
 impl Process {
     pub async fn start(supervisors: &SupervisorPool, tasks: &TaskTracker, launch: Launch) -> Result<Self, Fault> {
         if !helper::is_available() {
-            return Err(fatal("this program must call wfx_agents::keep() first in main before it can run commands"));
+            return Err(fatal(
+                "this program must call wfx_agents::run_helper_if_asked() first in main before it can run commands",
+            ));
         }
         let supervisor = supervisors.take().map_err(|error| unavailable(format!("cannot start a process: {error}")))?;
         let mut process = Self {

@@ -12,7 +12,7 @@ use crate::output::exit::Exit;
 use crate::output::terminal::{self, count, safe, safe_line};
 
 #[derive(Serialize)]
-struct Report<'a> {
+struct FileFindings<'a> {
     file: &'a str,
     #[serde(flatten)]
     checked: Checked,
@@ -26,7 +26,7 @@ pub async fn check(location: &Location, files: &[String], reach: &ReachFlags, js
     let mut reports = Vec::new();
     for file in files {
         let (checked, needs) = check_one(location, &engine, file).await?;
-        reports.push(Report { file, checked, needs });
+        reports.push(FileFindings { file, checked, needs });
     }
     if json {
         terminal::out_json(&reports)?
@@ -49,7 +49,7 @@ async fn check_one(location: &Location, engine: &Engine, file: &str) -> anyhow::
     Ok((Checked { errors, ..Checked::default() }, Vec::new()))
 }
 
-fn describe(Report { file, checked: Checked { errors, warnings, .. }, needs }: &Report) -> String {
+fn describe(FileFindings { file, checked: Checked { errors, warnings, .. }, needs }: &FileFindings) -> String {
     let findings = (errors.iter().map(|error| (style("error:").red(), error)))
         .chain(warnings.iter().map(|warning| (style("warning:").yellow(), warning)));
     let findings: String =

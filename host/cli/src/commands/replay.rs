@@ -100,7 +100,7 @@ async fn audit(engine: &Engine, name: &str, edited: Option<Source>, trust: &[Sig
 
 fn show(audit: &Audit, name: &str, progress: &str, json: bool) -> anyhow::Result<Exit> {
     #[derive(Serialize)]
-    struct Report<'a, S> {
+    struct AuditedRun<'a, S> {
         #[serde(flatten)]
         summary: S,
         audit: &'a Audit,
@@ -113,12 +113,12 @@ fn show(audit: &Audit, name: &str, progress: &str, json: bool) -> anyhow::Result
     let problem = audit.finding.as_ref().map(|finding| finding.message.clone());
     match &audit.summary {
         Some(run) if json => {
-            terminal::out_json(&Report {
+            terminal::out_json(&AuditedRun {
                 summary: Summary { error: problem.or(run.error.clone()), ..run.clone() },
                 audit,
             })?;
         }
-        None if json => terminal::out_json(&Report { summary: exit::no_run(&problem.unwrap_or_default()), audit })?,
+        None if json => terminal::out_json(&AuditedRun { summary: exit::no_run(&problem.unwrap_or_default()), audit })?,
         run => {
             let heading = |run: &Summary| {
                 // An audit counts every answer as reused, which a person would take to be a fact about the run.

@@ -10,7 +10,7 @@ use crate::wire::Workflow;
 const MOST_TRANSCRIPT_BYTES: u64 = 16 << 20;
 
 #[derive(Serialize)]
-struct Report<'a> {
+struct ReportData<'a> {
     details: Details,
     calls: Vec<CallDetails>,
     workflow: Workflow<'a>,
@@ -46,7 +46,7 @@ pub async fn report(engine: &Engine, id: &RunId) -> Result<Rendered, Error> {
         });
     }
     let omitted = calls.iter().filter(|call| call.transcript_omitted).count();
-    let report = Report {
+    let report = ReportData {
         calls,
         details: Details::of(state, summary),
         workflow: Workflow::of(&journal),

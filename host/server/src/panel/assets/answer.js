@@ -31,7 +31,10 @@ export function answerForm(feed, run, call) {
     const answer = decision ? { [String(decision)]: true } : { value: form.get('value') }
     await postAction(`runs/${feed.id}/answer`, { call: callReference(feed, call), ...answer })
     if (!form.has('resume')) return
-    const { run_id } = await postAction(`runs/${feed.id}/resume`)
+    const { run_id, reason } = await postAction(`runs/${feed.id}/resume`)
+    if (reason === 'workspace_changed') {
+      throw new Error('The answer is recorded, but the workspace has changed. To go on, choose Resume.')
+    }
     if (run_id !== feed.id) navigate({ run: run_id })
   })
   const isReview = call.state === 'needs_review'

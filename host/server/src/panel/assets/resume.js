@@ -18,6 +18,8 @@ import { formatInteger, pluralize } from './format.js'
 import { navigate } from './route.js'
 import { hint, icon, showMoreLimit, whenFetched } from './widgets.js'
 
+const FLAGS = ['keep_failures', 'retry_interrupted', 'refresh', 'keep_stale']
+
 /**
  * @param {Feed} feed
  * @param {Caller | undefined} caller
@@ -35,7 +37,7 @@ export function openResumeDialog(feed, caller, { switchModel = false, redo } = {
    */
   const sendForm = async (method, route, form) => {
     const { fields, args } = await readRunOptions(form)
-    const flags = { keep_failures: form.has('keep_failures'), retry_interrupted: form.has('retry_interrupted') }
+    const flags = Object.fromEntries(FLAGS.map((name) => [name, form.has(name)]))
     return method(
       `runs/${feed.id}/${route}`,
       { ...fields, ...flags, redo: redo ? [callReference(feed, redo)] : [] },
@@ -49,6 +51,7 @@ export function openResumeDialog(feed, caller, { switchModel = false, redo } = {
   /** @param {FormData} form */
   const onSubmit = async (form) => {
     const run = await sendForm(postAction, 'resume', form)
+    if (run.reason === 'workspace_changed') throw new Error('The workspace has changed. Choose what to do about it.')
     navigate({ run: run.run_id })
   }
   /** @param {FormData} changed */
@@ -67,6 +70,8 @@ export function openResumeDialog(feed, caller, { switchModel = false, redo } = {
     const isPreviewStale = !fetched.error && fetched.value?.previewedForm !== form
     let modelPlaceholder = run?.model ?? 'As before'
     if (switchModel) modelPlaceholder = `Now: ${run?.model ?? 'the default'}`
+    const question = fetched.value?.preview.question
+    const offersChoice = question || form.has('refresh') || form.has('keep_stale')
     return dialogForm(
       { title, submitLabel: switchModel ? 'Switch and continue' : 'Resume', action, onSubmit, onChange },
       switchModel && hint('The run stops, keeps its finished calls, and goes on with the new model.'),
@@ -90,6 +95,15 @@ export function openResumeDialog(feed, caller, { switchModel = false, redo } = {
         ),
         checkField('Keep failures as null', 'keep_failures'),
         checkField('Retry calls that were interrupted and may have changed something', 'retry_interrupted'),
+      ),
+      h(
+        'div',
+        {},
+        offersChoice && [
+          hint(question ?? 'The workspace has changed.'),
+          checkField('Run again all that is not known to hold', 'refresh'),
+          checkField('Go on with the old answers', 'keep_stale'),
+        ],
       ),
       h(
         'section.preview',

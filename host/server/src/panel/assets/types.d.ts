@@ -161,6 +161,7 @@ interface ResumePreview {
   calls: { seq: number; title: string; reused: boolean; why: string }[]
   left_out: { title: string; changed_files: boolean }[]
   notices: string[]
+  question?: string
 }
 interface SavedWorkflow {
   file: string

@@ -690,7 +690,10 @@ function answerForm(feed, run, call) {
     const answer = decision ? { [String(decision)]: true } : { value: form.get("value") };
     await postAction(`runs/${feed.id}/answer`, { call: callReference(feed, call), ...answer });
     if (!form.has("resume")) return;
-    const { run_id } = await postAction(`runs/${feed.id}/resume`);
+    const { run_id, reason } = await postAction(`runs/${feed.id}/resume`);
+    if (reason === "workspace_changed") {
+      throw new Error("The answer is recorded, but the workspace has changed. To go on, choose Resume.");
+    }
     if (run_id !== feed.id) navigate({ run: run_id });
   });
   const isReview = call.state === "needs_review";
@@ -723,12 +726,13 @@ function answerForm(feed, run, call) {
 }
 
 // assets/resume.js
+var FLAGS = ["keep_failures", "retry_interrupted", "refresh", "keep_stale"];
 function openResumeDialog(feed, caller, { switchModel = false, redo } = {}) {
   let form = new FormData();
   const action = new Action();
   const sendForm = async (method, route, form2) => {
     const { fields, args } = await readRunOptions(form2);
-    const flags = { keep_failures: form2.has("keep_failures"), retry_interrupted: form2.has("retry_interrupted") };
+    const flags = Object.fromEntries(FLAGS.map((name) => [name, form2.has(name)]));
     return method(
       `runs/${feed.id}/${route}`,
       { ...fields, ...flags, redo: redo ? [callReference(feed, redo)] : [] },
@@ -741,6 +745,7 @@ function openResumeDialog(feed, caller, { switchModel = false, redo } = {}) {
   });
   const onSubmit = async (form2) => {
     const run = await sendForm(postAction, "resume", form2);
+    if (run.reason === "workspace_changed") throw new Error("The workspace has changed. Choose what to do about it.");
     navigate({ run: run.run_id });
   };
   const onChange = (changed) => {
@@ -756,6 +761,8 @@ function openResumeDialog(feed, caller, { switchModel = false, redo } = {}) {
     const isPreviewStale = !fetched.error && fetched.value?.previewedForm !== form;
     let modelPlaceholder = run?.model ?? "As before";
     if (switchModel) modelPlaceholder = `Now: ${run?.model ?? "the default"}`;
+    const question = fetched.value?.preview.question;
+    const offersChoice = question || form.has("refresh") || form.has("keep_stale");
     return dialogForm(
       { title, submitLabel: switchModel ? "Switch and continue" : "Resume", action, onSubmit, onChange },
       switchModel && hint("The run stops, keeps its finished calls, and goes on with the new model."),
@@ -779,6 +786,15 @@ function openResumeDialog(feed, caller, { switchModel = false, redo } = {}) {
         ),
         checkField("Keep failures as null", "keep_failures"),
         checkField("Retry calls that were interrupted and may have changed something", "retry_interrupted")
+      ),
+      h(
+        "div",
+        {},
+        offersChoice && [
+          hint(question ?? "The workspace has changed."),
+          checkField("Run again all that is not known to hold", "refresh"),
+          checkField("Go on with the old answers", "keep_stale")
+        ]
       ),
       h(
         "section.preview",
