@@ -139,6 +139,19 @@ fn a_search_runs_again_only_if_its_result_has_changed() {
 }
 
 #[test]
+fn a_change_made_while_the_run_was_live_is_seen() {
+    let script = "const found = await task('search', [['Grep', { pattern: 'TODO', path: 'src' }]])
+        while (!(await tool('Glob', { pattern: 'src/late.js' })).length) await new Promise((go) => setTimeout(go, 20))
+        return found";
+    let bench = Bench::with_files(1);
+    let running = bench.rig.start(&format!("{TASK}{script}"), &[]);
+    wait_for("the search", || !bench.project().records("settled").is_empty());
+    bench.project().write("src/late.js", "TODO late\n");
+    running.finish().exits(0);
+    bench.rig.resume(&[]).exits(0).says("TODO late");
+}
+
+#[test]
 fn a_missing_file_an_ignored_file_and_the_instructions_are_observed() {
     let script = "return await parallel(['missing', 'ignored'].map((file) => () => task(file, [['Read', { file_path: file }]])))";
     let bench = Bench::with_files(0);

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use crate::{
-    Call, Decision, Doubt, Entry, FaultKind, Observation, ObservationKind, Preview, Record, Seq, Stage, State,
-    WorkspaceState,
+    Call, Decision, Doubt, Entry, FaultKind, NotedWorkspace, Observation, ObservationKind, Preview, Record, Seq, Stage,
+    State, WorkspaceState,
 };
 
 /// How the workspace differs from what the run left, apart from the files that are wfx's own.
@@ -28,6 +28,8 @@ pub struct LeftWorkspace {
     pub own_files: Vec<String>,
     /// Whether the run's process died during a call that could write, which may have made any change.
     pub was_writing: bool,
+    /// Whether it changed while the run was live, although no call could write.
+    pub was_disturbed: bool,
 }
 
 /// An old run, and what has happened to its workspace since.
@@ -86,7 +88,25 @@ pub fn workspace_as_left(entries: &[Entry], old: &State) -> Option<LeftWorkspace
     }
     let mut state = noted.state.clone();
     state.apply(changes);
-    Some(LeftWorkspace { state, own_files: noted.own_files.clone(), was_writing })
+    let was_disturbed = !old.calls.iter().any(Call::wrote) && differs_from_opening(&entries[..at], noted);
+    Some(LeftWorkspace { state, own_files: noted.own_files.clone(), was_writing, was_disturbed })
+}
+
+/// Whether `noted` differs from the state at the latest opening among the `earlier` records.
+fn differs_from_opening(earlier: &[Entry], noted: &NotedWorkspace) -> bool {
+    let without_own_files = |state: &WorkspaceState| {
+        let mut state = state.clone();
+        state.files.retain(|path, _| !noted.own_files.contains(&path.to_string()));
+        state
+    };
+    for entry in earlier.iter().rev() {
+        match &entry.record {
+            Record::Workspace(opening) => return without_own_files(&opening.state) != without_own_files(&noted.state),
+            Record::Opened(_) => break,
+            _ => {}
+        }
+    }
+    false
 }
 
 impl<'a> Staleness<'a> {

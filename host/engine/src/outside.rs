@@ -89,6 +89,9 @@ impl Observer {
             let notice = format!("{changed}; that is taken to be the work of a call of run {id} that was cut short");
             return (OutsideChange::none(), Some(notice));
         }
+        if left.was_disturbed && !outside.exists() {
+            return (OutsideChange::Unknown, None);
+        }
         (outside, None)
     }
 }
