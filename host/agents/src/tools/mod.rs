@@ -192,7 +192,7 @@ async fn carry_out(job: &Job<'_>, name: &str, arguments: &Json) -> Result<Output
         return Err(Failure::Ungranted { grants, why });
     }
     job.cost().wrote |= tool.edits_files();
-    if matches!(tool, Tool::WebFetch | Tool::WebSearch) {
+    if observe::kind_of(tool).is_none() && !tool.edits_files() {
         observe::record_reaching_out(job);
     }
     implementation(tool).run(job, arguments).await
