@@ -117,3 +117,44 @@ fn a_fix_by_hand_pays_no_fixer() {
     real.resume(&["--refresh"]).exits(0).says("The tests already pass");
     assert_eq!(real.model.requests().len(), requests);
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_command_that_could_write_ignored_files_is_not_repeated_unasked() {
+    let (real, _) = with_tasks("api");
+    real.project.write(".gitignore", "flow.js\nbuild\n").write("build/old", "");
+    real.exec("return await tool('Bash', { command: 'rm -rf build/*' })", &["--allow", "write,shell"]).exits(0);
+    real.project.write("build/keep", "mine").write("notes", "");
+    real.resume(&[]).exits(4).says("workspace_changed");
+    assert_eq!(real.project.read("build/keep"), "mine");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn staging_a_file_or_moving_another_branch_is_seen() {
+    for (command, change) in [("git diff --cached", "add ."), ("git log other", "branch -f other HEAD~")] {
+        let (real, tasks) = with_tasks("api");
+        git(&real.project, "commit -q --allow-empty -m second");
+        git(&real.project, "branch other");
+        real.project.write("src/a.js", "edited\n");
+        real.exec(&format!("{TASK}return await task('git', [['Bash', {{ command: '{command}' }}]])"), &[]).exits(0);
+        real.resume(&[]).exits(0);
+        git(&real.project, change);
+        real.resume(&[]).exits(0);
+        assert_eq!(tasks.take_names(), ["git", "git"], "{command}");
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn green_tests_are_checked_again_when_they_can_read_another_folder() {
+    let (real, _) = with_tasks("api");
+    let other = real.project.home().join("other");
+    real.project.write(other.join("value"), "good\n");
+    let command = format!("command=grep good {}/value", other.display());
+    let flags = ["--allow", "write,shell", "--add-dir", other.to_str().unwrap(), "--arg", &command];
+    real.exec(include_str!("../../scripts/fix-until-green.js"), &flags).exits(0);
+    real.resume(&[]).exits(0).says("1 reused");
+    real.project.write(other.join("value"), "bad\n");
+    real.resume(&[]).exits(4).says("workspace_changed");
+}

@@ -251,7 +251,7 @@ fn a_changed_read_that_an_effect_hangs_on_is_asked_about_and_can_be_kept() {
     let bench = Bench::with_files(2);
     bench.paid_by_exec(&script, &["--allow", "write"]);
     bench.project().write("src/1.js", "changed\n");
-    bench.asks(&[]).says("src/1.js changed").says("1 of its 2 calls");
+    bench.asks(&[]).says("src/1.js changed").says("1 old answer may");
 
     let kept = bench.rig.resume(&["--keep-stale"]).exits(0).says("STALE ANSWERS KEPT").json();
     assert_eq!(
@@ -263,6 +263,25 @@ fn a_changed_read_that_an_effect_hangs_on_is_asked_about_and_can_be_kept() {
 
     assert_eq!(bench.rig.resume(&["--refresh"]).exits(0).json()["kept_stale"], Value::Null);
     assert_eq!(bench.tasks.take_names(), ["plan", "write"]);
+}
+
+#[test]
+fn a_run_that_wrote_still_sees_ignored_files_other_folders_and_its_instructions() {
+    let bench = Bench::with_files(1);
+    let (project, other) = (bench.project(), bench.project().home().join("other"));
+    project
+        .write(".gitignore", "flow.js\nignored\nCLAUDE.md\n")
+        .write("ignored", "old")
+        .write(other.join("file"), "old");
+    let reads = json!([["Read", {"file_path": "ignored"}], ["Read", {"file_path": other.join("file")}]]);
+    let script = format!("await task('plan', {reads})\nawait tool('Write', {{ file_path: 'made', content: '' }})");
+    for changed in ["ignored".into(), other.join("file"), "CLAUDE.md".into()] {
+        _ = fs::remove_file(project.dir().join("made"));
+        bench.paid_by_exec(&script, &["--allow", "write", "--add-dir", other.to_str().unwrap()]);
+        assert_eq!(bench.paid_by_resume(&[]), NONE);
+        project.write(changed, "new");
+        bench.asks(&[]);
+    }
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, mpsc};
 use tokio_util::sync::CancellationToken;
-use wfx_core::{Attempt, Hash, Json, Observation, ObservationKind, Options};
+use wfx_core::{Attempt, Hash, Json, Observation, Options};
 
 use crate::call_spec::CallSpec;
 use crate::context::RunContext;
@@ -59,7 +59,7 @@ impl Rechecker {
         // A call's commands share a folder and their temporary files, so they are made again together. They come last,
         // since they take the longest.
         let (commands, others): (Vec<&Observation>, Vec<_>) =
-            observations.iter().copied().partition(|observation| observation.kind == ObservationKind::Command);
+            observations.iter().copied().partition(|observation| observation.kind.is_command());
         let groups: Vec<_> = others.chunks(1).chain([&commands[..]]).collect();
         for group in groups {
             for (observation, hash) in group.iter().zip(self.make(job, group).await) {

@@ -1,5 +1,6 @@
 //! What a journal says about one call.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -44,6 +45,9 @@ pub struct AttemptRecord {
     pub continues: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub fault: Option<Fault>,
+    /// The numbers of the journal's lines at which it started and ended.
+    #[serde(skip)]
+    pub(crate) lines: Range<u64>,
     /// Whether it gave an answer after the script had ended, which a fork reuses.
     #[serde(skip)]
     pub has_unclaimed_answer: bool,

@@ -13,11 +13,14 @@ pub struct Footprint {
     pub agent: Option<Hash>,
     #[serde(skip_serializing_if = "is_default")]
     pub observations: Vec<Observation>,
+    /// The files that it wrote with a file tool, ignored ones and those outside the workspace included.
+    #[serde(skip_serializing_if = "is_default")]
+    pub written: Vec<String>,
     /// Whether it may have read something that is not among the observations.
     #[serde(skip_serializing_if = "is_default")]
     pub has_unknown_reads: bool,
-    /// Whether it used a file tool to write, or could reach beyond the files: the network, an MCP server or a command
-    /// that is not confined.
+    /// Whether it used a file tool to write, ran a command that could write, or could reach beyond the files: the
+    /// network, an MCP server or a command that is not confined.
     #[serde(skip_serializing_if = "is_default")]
     pub has_effects: bool,
 }
@@ -43,10 +46,18 @@ pub enum ObservationKind {
     File,
     /// A search or a listing.
     Search,
-    /// A command that ran confined and offline.
+    /// A command that only reads the repository, such as `git diff`.
+    Repository,
+    /// Any other command that ran confined and offline.
     Command,
     /// The project's instructions, or a skill.
     Instructions,
+}
+
+impl ObservationKind {
+    pub fn is_command(self) -> bool {
+        matches!(self, Self::Repository | Self::Command)
+    }
 }
 
 impl Observation {
@@ -55,7 +66,7 @@ impl Observation {
         let arguments = self.arguments.as_ref().map_or("", Json::as_str);
         match self.kind {
             ObservationKind::File => self.path.clone(),
-            ObservationKind::Search | ObservationKind::Command => {
+            ObservationKind::Search | ObservationKind::Repository | ObservationKind::Command => {
                 format!("the result of {} {arguments:.120}", self.tool)
             }
             ObservationKind::Instructions if self.tool.is_empty() => "the instructions or the list of skills".into(),

@@ -36,11 +36,25 @@ pub struct LeftWorkspace {
 pub struct Staleness<'a> {
     outside: &'a OutsideChange,
     own_files: &'a BTreeSet<String>,
-    /// The files that the run's calls changed in the workspace.
+    scrutiny: Scrutiny,
+    /// The files that the run's calls are known to have changed.
     edited: BTreeSet<String>,
-    /// Whether any call could have changed files, ignored ones included. What an earlier call read may then differ now
-    /// through the run's own doing.
+    /// Whether any call could have changed files. What an earlier call read may then differ through the run's own doing.
     has_written: bool,
+    /// The line at which the last attempt ended that is known to have changed a file.
+    last_edit: u64,
+    /// The line at which the last attempt ended that could have changed ignored files unseen.
+    last_blind_write: u64,
+}
+
+/// Which commands are made again although no file is known to have changed. Their results also depend on git's index and
+/// branches, on ignored files and on other folders.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scrutiny {
+    /// None. The workflow's own files have changed, and git would show that.
+    NoCommands,
+    GitCommands,
+    AllCommands,
 }
 
 impl OutsideChange {
@@ -61,7 +75,7 @@ impl OutsideChange {
         }
     }
 
-    fn includes(&self, path: &str) -> bool {
+    pub fn includes(&self, path: &str) -> bool {
         matches!(self, Self::Known { paths, .. } if paths.contains(path))
     }
 }
@@ -110,41 +124,63 @@ fn differs_from_opening(earlier: &[Entry], noted: &NotedWorkspace) -> bool {
 }
 
 impl<'a> Staleness<'a> {
-    pub fn new(old: &State, outside: &'a OutsideChange, own_files: &'a BTreeSet<String>) -> Self {
-        Self {
-            outside,
-            own_files,
-            edited: old.calls.iter().flat_map(edits_of).collect(),
-            has_written: old.calls.iter().any(Call::wrote),
+    pub fn new(old: &State, outside: &'a OutsideChange, own_files: &'a BTreeSet<String>, scrutiny: Scrutiny) -> Self {
+        let mut edited: BTreeSet<_> = old.calls.iter().flat_map(edits_of).collect();
+        let mut last_edit = 0;
+        let mut last_blind_write = 0;
+        for call in &old.calls {
+            let Some(end) = call.attempts.last().map(|last| last.lines.end) else { continue };
+            let footprints = call.attempts.iter().filter_map(|attempt| attempt.cost.footprint.as_deref());
+            let written: Vec<_> = footprints.flat_map(|footprint| footprint.written.clone()).collect();
+            if !written.is_empty() || call.attempts.iter().any(|attempt| attempt.cost.change.is_some()) {
+                last_edit = last_edit.max(end);
+            }
+            let ran_command = call.observations().any(|observation| observation.kind == ObservationKind::Command);
+            if call.wrote() && (ran_command || call.has_unknown_reads()) {
+                last_blind_write = last_blind_write.max(end);
+            }
+            edited.extend(written);
         }
+        let has_written = old.calls.iter().any(Call::wrote);
+        Self { outside, own_files, scrutiny, edited, has_written, last_edit, last_blind_write }
     }
 
     /// The call's observations that may have been spoilt from outside.
     pub fn to_check<'c>(&self, call: &'c Call) -> Vec<&'c Observation> {
-        call.observations().filter(|observation| self.may_be_spoilt(observation)).collect()
+        let start = call.attempts.first().map_or(0, |first| first.lines.start);
+        call.observations().filter(|observation| self.may_be_spoilt(observation, start)).collect()
     }
 
-    fn may_be_spoilt(&self, observation: &Observation) -> bool {
+    /// `start` is the line at which the observation's call began.
+    fn may_be_spoilt(&self, observation: &Observation, start: u64) -> bool {
         let path = observation.path.as_str();
-        let is_unknown = *self.outside == OutsideChange::Unknown;
-        if self.has_written && !self.outside.exists() {
-            // Without a state to compare with, a file that no call edited is the only thing that can be judged.
-            return is_unknown && observation.kind == ObservationKind::File && !self.edited.contains(path);
-        }
+        let is_elsewhere = Path::new(path).is_absolute() || path.contains("..");
+        let may_have_changed = self.outside.exists() || *self.outside == OutsideChange::Unknown;
+        let follows_edits = start > self.last_edit;
         match observation.kind {
-            // A file that git ignores is in no state, so every file is checked that the run did not change itself.
-            ObservationKind::File => {
-                self.outside.includes(path) || !(self.edited.contains(path) || self.own_files.contains(path))
+            ObservationKind::File if self.outside.includes(path) => true,
+            ObservationKind::File if self.edited.contains(path) || self.own_files.contains(path) => false,
+            // A file that git ignores is in no state, and the run's own commands may have changed it.
+            ObservationKind::File => is_elsewhere || may_have_changed || start > self.last_blind_write,
+            ObservationKind::Instructions => {
+                // Instructions and skills are Markdown files, which the run may have edited itself.
+                self.outside.exists() || follows_edits || !self.edited.iter().any(|path| path.ends_with(".md"))
             }
-            ObservationKind::Instructions => true,
-            ObservationKind::Search if Path::new(path).is_absolute() || path.contains("..") => true,
-            ObservationKind::Search if self.has_written => {
+            ObservationKind::Search if is_elsewhere => {
+                follows_edits || !self.edited.iter().any(|edited| Path::new(edited).starts_with(path))
+            }
+            ObservationKind::Search if follows_edits => may_have_changed,
+            ObservationKind::Search => {
                 // A file that says what to ignore can change the result of a search below it.
-                let bears_on_it =
-                    |changed: &String| Path::new(changed).starts_with(path) || changed.ends_with("ignore");
-                self.outside.paths().any(bears_on_it)
+                self.outside.paths().any(|changed| Path::new(changed).starts_with(path) || changed.ends_with("ignore"))
             }
-            ObservationKind::Search | ObservationKind::Command => self.outside.exists() || is_unknown,
+            ObservationKind::Repository | ObservationKind::Command if self.outside.exists() => true,
+            ObservationKind::Repository => {
+                follows_edits && (may_have_changed || self.scrutiny >= Scrutiny::GitCommands)
+            }
+            ObservationKind::Command => {
+                follows_edits && (self.scrutiny == Scrutiny::AllCommands || (may_have_changed && !self.has_written))
+            }
         }
     }
 

@@ -264,7 +264,12 @@ impl State {
         let is_held = matches!(call.stage, Stage::Held(_));
         require(!is_held || matches!(entry.record, Record::Decided(_)), "the call waits for a person's decision")?;
         let own_transcript = call.latest_transcript();
-        let running = call.attempts.last_mut().filter(|attempt| attempt.ended_at.is_none());
+        let mut running = call.attempts.last_mut().filter(|attempt| attempt.ended_at.is_none());
+        if let Some(attempt) = &mut running
+            && matches!(entry.record, Record::Settled(_) | Record::Faulted(_))
+        {
+            attempt.lines.end = self.records;
+        }
         match (&entry.record, running) {
             (Record::Said(said), Some(attempt)) => {
                 add_message(attempt, said);
@@ -308,6 +313,7 @@ impl State {
                 call.attempts.reserve_exact(1);
                 call.attempts.push(AttemptRecord {
                     started_at: entry.at,
+                    lines: self.records..u64::MAX,
                     writes: started.writes,
                     continues: started.continues,
                     ..AttemptRecord::default()

@@ -8,7 +8,7 @@ use futures_util::{StreamExt, stream};
 use wfx_agents::{Agents, BackendChoice};
 use wfx_core::{
     Attempt, Call, CallId, ChildRef, Counts, Doubt, Json, Needs, NotedWorkspace, Observation, Options, OutsideChange,
-    Paused, Reason, Record, Seq, Setup, Staleness, State, Status, Summary, Usage, workspace_as_left,
+    Paused, Reason, Record, Scrutiny, Seq, Setup, Staleness, State, Status, Summary, Usage, workspace_as_left,
 };
 use wfx_store::{Journal, random_id};
 
@@ -25,6 +25,14 @@ pub(crate) struct Observer {
     agents: Arc<Agents>,
     /// The files in the workspace that hold the workflow or take wfx's output. A change to one is no outside change.
     own_files: Vec<String>,
+}
+
+struct Comparison {
+    outside: OutsideChange,
+    own_files: BTreeSet<String>,
+    have_own_files_changed: bool,
+    /// This is set if the comparison is not certain.
+    notice: Option<String>,
 }
 
 /// What an outside change means for one old run.
@@ -50,22 +58,17 @@ impl Observer {
         NotedWorkspace { state: self.agents.workspace().state().await, own_files: self.own_files.clone() }
     }
 
-    /// How the workspace differs from what `old` left, with a notice if that is not certain.
-    async fn compare(
-        &self,
-        engine: &Engine,
-        old: &Journal,
-        own_files: &mut BTreeSet<String>,
-    ) -> (OutsideChange, Option<String>) {
+    /// How the workspace differs from what `old` left.
+    async fn compare(&self, engine: &Engine, old: &Journal) -> Comparison {
         let id = old.state.id();
-        own_files.extend(self.own_files.clone());
+        let mut own_files = BTreeSet::from_iter(self.own_files.clone());
         let Some(left) = workspace_as_left(&old.entries, &old.state) else {
             if old.state.is_simulated() || old.state.calls.iter().all(|call| call.answer().is_none()) {
-                return (OutsideChange::Unknown, None);
+                return Comparison::unknown(own_files, None);
             }
             let notice =
                 format!("run {id} has no record of its workspace, so wfx cannot tell whether files have changed");
-            return (OutsideChange::Unknown, Some(notice));
+            return Comparison::unknown(own_files, Some(notice));
         };
         own_files.extend(left.own_files);
         for entry in &old.entries {
@@ -77,22 +80,35 @@ impl Observer {
         }
         let differences = match self.agents.workspace().differences(left.state).await {
             Ok(differences) => differences,
-            Err(why) => return (OutsideChange::Unknown, Some(why.to_string())),
+            Err(why) => return Comparison::unknown(own_files, Some(why.to_string())),
         };
         let paths = differences.paths.iter().map(ToString::to_string);
         let is_the_workflows = |path: &String| [SAVED, DEFINITIONS].iter().any(|it| Path::new(path).starts_with(it));
-        let paths = paths.filter(|path| !own_files.contains(path) && !is_the_workflows(path)).collect();
+        let (own, paths): (BTreeSet<_>, _) = paths.partition(|path| own_files.contains(path) || is_the_workflows(path));
         let outside =
             OutsideChange::Known { paths, has_head_moved: differences.commit_moved || differences.branch_moved };
-        if left.was_writing && outside.exists() {
-            let changed = describe(&outside);
-            let notice = format!("{changed}; that is taken to be the work of a call of run {id} that was cut short");
-            return (OutsideChange::none(), Some(notice));
+        let mut comparison = Comparison { outside, own_files, have_own_files_changed: !own.is_empty(), notice: None };
+        if left.was_writing && comparison.outside.exists() {
+            // What `wfx undo` has changed is known not to be the work of the call that was cut short.
+            let undone = self.agents.workspace().undone_paths(id.clone()).await.unwrap_or_default();
+            let paths: BTreeSet<_> =
+                comparison.outside.paths().filter(|path| undone.contains(*path)).cloned().collect();
+            if paths.is_empty() {
+                let changed = describe(&comparison.outside);
+                comparison.notice =
+                    Some(format!("{changed}; that is taken to be the work of a call of run {id} that was cut short"));
+            }
+            comparison.outside = OutsideChange::Known { paths, has_head_moved: false };
+        } else if left.was_disturbed && !comparison.outside.exists() {
+            comparison.outside = OutsideChange::Unknown;
         }
-        if left.was_disturbed && !outside.exists() {
-            return (OutsideChange::Unknown, None);
-        }
-        (outside, None)
+        comparison
+    }
+}
+
+impl Comparison {
+    fn unknown(own_files: BTreeSet<String>, notice: Option<String>) -> Self {
+        Self { outside: OutsideChange::Unknown, own_files, have_own_files_changed: false, notice }
     }
 }
 
@@ -102,22 +118,28 @@ impl Assessment {
         Self { outside: OutsideChange::none(), doubts: BTreeMap::new(), notice: None }
     }
 
-    /// `refresh` also puts in doubt what cannot be checked.
+    /// `setup` is that of the resume. `refresh` also puts in doubt what cannot be checked.
     pub async fn of(
         engine: &Engine,
         agents: &Agents,
         observer: Option<&Observer>,
+        setup: &Setup,
         old: &Journal,
         refresh: bool,
     ) -> Self {
-        let mut own_files = BTreeSet::new();
-        let (outside, notice) = match observer {
+        let Comparison { outside, own_files, have_own_files_changed, notice } = match observer {
             // The changes that an earlier resume passed over are part of the state that the run then left.
-            Some(_) if refresh && old.state.setup.kept_stale => (OutsideChange::Unknown, None),
-            Some(observer) => observer.compare(engine, old, &mut own_files).await,
-            None => (OutsideChange::Unknown, None),
+            Some(observer) if !(refresh && old.state.setup.kept_stale) => observer.compare(engine, old).await,
+            _ => Comparison::unknown(BTreeSet::new(), None),
         };
-        let staleness = &Staleness::new(&old.state, &outside, &own_files);
+        let scrutiny = if refresh || setup.incremental || !setup.add_dirs.is_empty() {
+            Scrutiny::AllCommands
+        } else if have_own_files_changed {
+            Scrutiny::NoCommands
+        } else {
+            Scrutiny::GitCommands
+        };
+        let staleness = &Staleness::new(&old.state, &outside, &own_files, scrutiny);
         let mut checks = Vec::new();
         for call in &old.state.calls {
             checks.push(async move {
@@ -133,18 +155,28 @@ impl Assessment {
 
     /// Says what has changed.
     pub fn describe(&self) -> String {
-        let mut read = BTreeSet::new();
+        // A state does not show ignored files, other folders or the results of commands.
+        let mut unlisted = BTreeSet::new();
         for doubt in self.doubts.values() {
-            if let Doubt::ReadChanged(what) = doubt {
-                read.insert(what);
+            if let Doubt::ReadChanged(what) = doubt
+                && !self.outside.includes(what)
+            {
+                unlisted.insert(what);
             }
         }
-        if self.outside.exists() {
-            describe(&self.outside)
-        } else if read.is_empty() {
-            "the workspace may have changed".into()
-        } else {
-            format!("{} changed", list(read.into_iter()))
+        match (self.outside.exists(), unlisted.is_empty()) {
+            (true, true) => describe(&self.outside),
+            (true, false) => format!("{}, as did {}", describe(&self.outside), list(unlisted.into_iter())),
+            (false, false) => format!("{} changed", list(unlisted.into_iter())),
+            (false, true) => "the workspace may have changed".into(),
+        }
+    }
+
+    /// Such as `2 old answers`.
+    pub fn count(&self) -> String {
+        match self.doubts.len() {
+            1 => "1 old answer".into(),
+            count => format!("{count} old answers"),
         }
     }
 
@@ -153,11 +185,10 @@ impl Assessment {
         let names: Vec<_> = calls.iter().map(|&seq| old.call(seq).name()).collect();
         let message = format!(
             "the workspace has changed since run {}: {}\n\
-             {} of its {} calls may no longer hold, and going on could repeat what was done or decided in {}",
+             {} may no longer hold, and going on could repeat what was done or decided in {}",
             old.id(),
             self.describe(),
-            self.doubts.len(),
-            old.calls.len(),
+            self.count(),
             list(names.iter()),
         );
         let reason = Reason::WorkspaceChanged;

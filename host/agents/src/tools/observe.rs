@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use wfx_core::{Grant, Grants, Hash, Json, Observation, ObservationKind};
 
+use super::arguments::BashArguments;
 use super::output::{Failure, Output};
 use crate::job::Job;
 use crate::paths::normalize;
@@ -27,8 +28,18 @@ pub fn kind_of(tool: Tool) -> Option<ObservationKind> {
 
 pub fn record(job: &Job, tool: Tool, arguments: &Json, result: &Result<Output, Failure>) {
     match kind_of(tool) {
+        Some(ObservationKind::Command) if arguments.decode().is_ok_and(|it: BashArguments| only_reads(&it.command)) => {
+            record_observation(job, ObservationKind::Repository, tool, arguments, result);
+        }
         Some(kind) => record_observation(job, kind, tool, arguments, result),
-        None if tool.edits_files() && result.is_ok() => job.tool_state.lock().footprint.has_effects = true,
+        None if tool.edits_files() && result.is_ok() => {
+            let path = path_of(job, ObservationKind::File, arguments);
+            let footprint = &mut job.tool_state.lock().footprint;
+            footprint.has_effects = true;
+            if !footprint.written.contains(&path) {
+                footprint.written.push(path);
+            }
+        }
         // An edit that fails tells the agent something about the file.
         None if tool.edits_files() => {
             let path = path_of(job, ObservationKind::File, arguments);
@@ -39,14 +50,15 @@ pub fn record(job: &Job, tool: Tool, arguments: &Json, result: &Result<Output, F
     }
 }
 
-/// Notes what a command that is about to run could do that no recorded change would show.
+/// Notes what a command that is about to run could do that no recorded change would show, such as deleting an
+/// ignored file.
 pub fn record_command(job: &Job, command: &str, grants: &Grants, is_confined: bool) {
     if only_reads(command) {
         return;
     }
     if !is_confined || Grant::Net.is_in(grants) {
         record_reaching_out(job);
-    } else if Grant::Git.is_in(grants) || (Grant::Write.is_in(grants) && !job.project.added.is_empty()) {
+    } else if Grant::Git.is_in(grants) || Grant::Write.is_in(grants) {
         job.tool_state.lock().footprint.has_effects = true;
     }
 }
@@ -73,7 +85,7 @@ fn record_observation(
     let footprint = &mut job.tool_state.lock().footprint;
     if cannot_be_kept || footprint.observations.len() >= MOST_OBSERVATIONS {
         footprint.has_unknown_reads = true;
-    } else if kind == ObservationKind::Command || !footprint.observations.contains(&observation) {
+    } else if kind.is_command() || !footprint.observations.contains(&observation) {
         footprint.observations.push(observation);
     }
 }

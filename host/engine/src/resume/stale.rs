@@ -45,13 +45,12 @@ impl RunSpec {
             return Assessment::none();
         }
         let refresh = on_change == OnChange::Refresh;
-        Box::pin(Assessment::of(&self.engine, &self.agents, self.observer.as_ref(), old, refresh)).await
+        Box::pin(Assessment::of(&self.engine, &self.agents, self.observer.as_ref(), &self.setup, old, refresh)).await
     }
 
     fn keep_stale(&mut self, assessment: &Assessment) {
         self.setup.kept_stale = true;
-        let (changed, calls) = (assessment.describe(), assessment.doubts.len());
-        self.notices.push(format!("{changed}; as asked, the answers in doubt are kept ({calls})"));
+        self.notices.push(format!("{}; as asked, wfx keeps {}", assessment.describe(), assessment.count()));
     }
 }
 
@@ -109,8 +108,7 @@ impl Resume {
         if !asked.is_empty() && self.on_change != OnChange::Refresh {
             return Ok((walked, Some(assessment.question(&donor.state, asked.into_iter().collect()))));
         }
-        let (changed, calls) = (assessment.describe(), assessment.doubts.len());
-        self.spec.notices.push(format!("{changed}; the calls that this puts in doubt run again ({calls})"));
+        self.spec.notices.push(format!("{}, so {} may no longer hold", assessment.describe(), assessment.count()));
         Ok((walked, None))
     }
 }
