@@ -163,8 +163,16 @@ impl Ledger {
     pub(crate) fn close_attempts(&mut self) {
         let open = self.state.calls.iter().filter(|call| call.stage == Stage::Running).map(|call| call.seq());
         for seq in open.collect::<Vec<_>>() {
-            self.fault(seq, Fault::new(FaultKind::Interrupted, "wfx ended during the attempt"), Cost::default());
+            let known = self.state.call(seq).attempts.last().expect("a running attempt").cost.clone();
+            self.close_killed(seq, &known);
         }
+    }
+
+    /// Ends one such attempt. `known` has what the engine has found out about its work on files.
+    pub(crate) fn close_killed(&mut self, seq: Seq, known: &Cost) {
+        let cost =
+            Cost { wrote: known.wrote, change: known.change.clone(), not_begun: known.not_begun, ..Cost::default() };
+        self.fault(seq, Fault::new(FaultKind::Interrupted, "wfx ended during the attempt"), cost);
     }
 
     pub(crate) fn fault(&mut self, seq: Seq, fault: Fault, cost: Cost) {

@@ -241,6 +241,9 @@ pub struct Setup {
     /// Whether the run holds answers that a change to the workspace put in doubt, and that the operator chose to keep.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kept_stale: bool,
+    /// Whether the run goes on from records that another key signed. The changes in those are never applied or undone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub from_stranger: bool,
     /// Back end, model and grants in a sentence.
     pub description: String,
     /// This is set if they differ from the header's, because wfx was upgraded since the run began.

@@ -30,7 +30,7 @@ fn after_fault(call: &Call, options: &Options) -> Action {
         call.attempts.iter().flat_map(|attempt| &attempt.fault).filter(|fault| kinds.contains(&fault.kind)).count()
     };
     let retries = options.retries.unwrap_or(DEFAULT_RETRIES) as usize;
-    let in_doubt = last.writes && !options.retry_safe && !call.has_messages();
+    let in_doubt = last.writes && !last.cost.not_begun && !options.retry_safe && !call.has_messages();
     let fail = |cause| fail(call, cause);
     match fault.kind {
         FaultKind::Invalid if count(&[FaultKind::Invalid]) < SCHEMA_TRIES => {

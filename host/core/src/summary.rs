@@ -29,8 +29,12 @@ pub struct Summary {
     /// Each call that failed and each slot that threw.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failures: Vec<String>,
+    /// The worktrees whose work no call has merged.
     #[serde(default, skip_serializing_if = "is_default")]
     pub worktrees: Vec<Worktree>,
+    /// Whether a change to any file is recorded, in the workspace or in a worktree.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_changes: bool,
     pub simulated: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub forked_from: Option<RunId>,
@@ -73,6 +77,7 @@ impl State {
             (Some(ended), _) => ended.error.as_ref().map(ToString::to_string),
             (None, paused) => paused.as_ref().map(|paused| paused.message.clone()),
         };
+        let mut changes = self.calls.iter().flat_map(|call| &call.attempts).flat_map(|attempt| &attempt.cost.change);
         Summary {
             run_id: self.id().clone(),
             name: self.meta.name.clone(),
@@ -91,7 +96,8 @@ impl State {
             saved: self.saved(),
             kept_stale: self.setup.kept_stale,
             failures,
-            worktrees: self.calls.iter().filter_map(Call::worktree).cloned().collect(),
+            worktrees: Worktree::unmerged(self.calls.iter().filter_map(Call::worktree)),
+            has_changes: changes.any(|change| !change.files.is_empty()),
             simulated: self.is_simulated(),
             forked_from: self.header.forked_from.clone(),
             continued_as: None,

@@ -122,8 +122,12 @@ impl<'a> Walk<'a> {
                 let id = self.ledger.state.call(seq).latest_transcript();
                 self.ledger.push(Record::TranscriptClosed(TranscriptClosed { id, transcript }.into()));
             }
+            let call = self.ledger.state.call(seq);
+            if call.stage == Stage::Running {
+                let old = self.bound[&seq];
+                self.ledger.close_killed(seq, &old.attempts[call.attempts.len() - 1].cost);
+            }
         }
-        self.ledger.close_attempts();
         let is_a_persons = |call: &Call| {
             call.attempts.is_empty() && matches!(&call.stage, Stage::Settled(settled) if settled.origin.is_some())
         };

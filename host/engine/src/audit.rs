@@ -46,6 +46,12 @@ impl From<String> for Finding {
 }
 
 impl Audit {
+    /// Makes the audit fail. An earlier finding stays the one that is shown.
+    pub(crate) fn fail(&mut self, message: String) {
+        self.holds = false;
+        self.finding.get_or_insert(message.into());
+    }
+
     /// The verdict on files that could not be read. An error that says nothing about the run stays an error.
     pub fn of_error(error: Error) -> Result<Self, Error> {
         let finding = match &error {

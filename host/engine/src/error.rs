@@ -18,6 +18,11 @@ pub enum Error {
     /// A resume asks what to do, and has changed nothing. Front ends show the summary as that of a suspended run.
     #[error("{}", .0.error.as_deref().unwrap_or_default())]
     WorkspaceChanged(Box<Summary>),
+    /// Changes cannot be undone without losing others, and nothing was changed.
+    #[error("{0}")]
+    Conflict(String),
+    #[error("cannot work on the workspace's files: {0}")]
+    Files(std::io::Error),
     #[error("stopped before the run began")]
     Stopped,
     /// The process that was to hold the run could not open it. `is_usage` says that the request was at fault.
@@ -46,12 +51,20 @@ impl From<Diagnostic> for Error {
     }
 }
 
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::Files(error)
+    }
+}
+
 impl Error {
     /// Whether the request was at fault, and not the machine.
     pub fn is_usage(&self) -> bool {
         match self {
             Self::Store(wfx_store::Error::Io { .. } | wfx_store::Error::TooLarge)
             | Self::Sandbox(_)
+            | Self::Conflict(_)
+            | Self::Files(_)
             | Self::Panicked => false,
             Self::Elsewhere { is_usage, .. } => *is_usage,
             _ => true,

@@ -6,6 +6,7 @@
 mod answer;
 mod audit;
 mod call_row;
+mod changes;
 mod details;
 mod diff;
 mod engine;
@@ -35,6 +36,7 @@ mod subscription;
 pub use answer::Answer;
 pub use audit::{Audit, Finding};
 pub use call_row::{CallRow, CallState};
+pub use changes::{CallChanges, ChangedFile, Changes, Edit, EditRequest, Edited, FileProblem};
 pub use details::{CallDetails, Details, Tally};
 pub use diff::{CallChange, Change, Diff, Side};
 pub use engine::{Engine, RUNS_DIR, Shutdown};

@@ -84,7 +84,11 @@ impl Observer {
         if left.was_writing && outside.exists() {
             let changed = describe(&outside);
             let notice = format!("{changed}; that is taken to be the work of a call of run {id} that was cut short");
-            return (OutsideChange::none(), Some(notice));
+            // What `wfx undo` has changed is known not to be that call's work.
+            let undone = self.agents.workspace().undone_paths(id.clone()).await.unwrap_or_default();
+            let paths: BTreeSet<_> = outside.paths().filter(|path| undone.contains(*path)).cloned().collect();
+            let notice = if paths.is_empty() { Some(notice) } else { None };
+            return (OutsideChange::Known { paths, has_head_moved: false }, notice);
         }
         (outside, None)
     }
@@ -197,7 +201,7 @@ fn describe(outside: &OutsideChange) -> String {
     }
 }
 
-fn list<'a>(mut names: impl Iterator<Item = &'a String>) -> String {
+pub(crate) fn list<'a>(mut names: impl Iterator<Item = &'a String>) -> String {
     let named: Vec<_> = names.by_ref().take(MOST_NAMED).map(String::as_str).collect();
     match names.count() {
         0 => named.join(", "),

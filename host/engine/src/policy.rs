@@ -262,6 +262,9 @@ fn check_fields(request: &Request) -> Result<(), Error> {
     if request.resume.is_none() && has_resume_fields {
         return Err(Error::Malformed("`redo`, `keep_failures` and `retry_interrupted` are for a resume".into()));
     }
+    if request.resume.is_none() && request.undo {
+        return Err(Error::Malformed("`undo` is for a resume".into()));
+    }
     if request.refresh && request.keep_stale {
         return Err(Error::Malformed("give only one of `refresh` and `keep_stale`".into()));
     }

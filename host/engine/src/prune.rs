@@ -1,8 +1,9 @@
-//! Deletes old runs.
+//! Deletes old runs, and frees what they held in the workspace.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
+use wfx_agents::{History, Pruned};
 use wfx_core::{RunId, Status};
 
 use crate::{Engine, Error};
@@ -43,5 +44,40 @@ impl Engine {
             }
         }
         Ok(deleted)
+    }
+
+    /// Frees the stored contents, worktrees and branches that no run needs. The store must be this machine's.
+    pub async fn free_unneeded(&self) -> Result<Pruned, Error> {
+        let mut seen = HashSet::new();
+        let mut kept = Vec::new();
+        let mut worktrees = Vec::new();
+        // Runs may begin while the others are read, so this goes on until it finds no new one.
+        loop {
+            let mut ids = self.store.ids("", None, usize::MAX).await?;
+            ids.retain(|id| seen.insert(id.clone()));
+            if ids.is_empty() {
+                return Ok(self.workspace().prune(kept, worktrees).await?);
+            }
+            for id in ids {
+                // A run that cannot be read still keeps all that bears its id.
+                let calls = self.journal(&id).await.map(|journal| journal.state.calls).unwrap_or_default();
+                kept.push(History::of(&id, &calls));
+                for call in &calls {
+                    worktrees.extend(call.attempts.iter().filter_map(|it| it.cost.worktree.as_deref().cloned()));
+                    // An unfinished call goes on under the id of the run in which it began.
+                    if let (Some(origin), None) = (&call.origin, call.verdict()) {
+                        kept.push(History::of(&origin.run, &[]));
+                    }
+                }
+            }
+        }
+    }
+
+    /// What the `keep` setting does after a run.
+    pub(crate) async fn prune_and_free(&self, keep: usize) -> Result<(), Error> {
+        if !self.prune(keep).await?.is_empty() {
+            self.free_unneeded().await?;
+        }
+        Ok(())
     }
 }

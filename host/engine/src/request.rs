@@ -59,6 +59,9 @@ pub struct Request {
     pub keep_failures: bool,
     /// For a resume: run calls in doubt again.
     pub retry_interrupted: bool,
+    /// For a resume: first take back the changes of the calls that are not reused. It needs the `write` grant.
+    #[serde(skip_serializing_if = "is_default")]
+    pub undo: bool,
 }
 
 impl Request {

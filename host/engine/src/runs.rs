@@ -146,7 +146,7 @@ impl Engine {
         let mut events = Vec::new();
         if let Some(keep) = self.settings.keep
             && result.as_ref().is_ok_and(|summary| summary.status != Status::Running)
-            && let Err(error) = self.prune(keep.max(1)).await
+            && let Err(error) = self.prune_and_free(keep.max(1)).await
         {
             events.push(Ok(Event::Warning(format!("old runs were not pruned: {error}"))));
         }

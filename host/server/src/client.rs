@@ -12,7 +12,9 @@ use wfx_engine::agents::http;
 use wfx_engine::store::{
     Archive, Batch, Error, Signal, Store, Successor, TranscriptFiles, Transcripts, Watcher, Writer, random_id,
 };
-use wfx_engine::{Answer, Event, Records, Request, ResumePreview, Runs, Submitted, Subscription};
+use wfx_engine::{
+    Answer, Changes, Edit, EditRequest, Edited, Event, Records, Request, ResumePreview, Runs, Submitted, Subscription,
+};
 
 use crate::problem::ProblemBody;
 use crate::wire::{AnswerRequest, Liveness, Page};
@@ -56,6 +58,17 @@ impl Client {
     /// Gets a route under `/v1`.
     pub async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T, Error> {
         json(self.request(Method::GET, route)).await
+    }
+
+    /// As [`wfx_engine::Engine::changes`].
+    pub async fn changes(&self, id: &RunId, call: Option<&str>) -> Result<Changes, Error> {
+        let get = |part| self.request(Method::GET, &format!("runs/{id}/{part}")).query(&[("call", call)]);
+        Ok(Changes { patch: bytes(get("patch")).await?, ..json(get("changes")).await? })
+    }
+
+    /// As [`wfx_engine::Engine::edit`].
+    pub async fn edit(&self, id: &RunId, edit: Edit, request: &EditRequest) -> Result<Edited, Error> {
+        json(self.request(Method::POST, &format!("runs/{id}/{}", edit.name())).json(request)).await
     }
 
     fn request(&self, method: Method, route: &str) -> RequestBuilder {

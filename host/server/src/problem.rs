@@ -51,10 +51,10 @@ impl From<Error> for Problem {
             Error::Malformed(_) => Self::bad(error),
             Error::Forbidden(_) => Self::new(StatusCode::FORBIDDEN, error),
             Error::Stopped => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
-            Error::Mismatch(_) | Error::Unchanged(_) | Error::WorkspaceChanged(_) => {
+            Error::Mismatch(_) | Error::Conflict(_) | Error::Unchanged(_) | Error::WorkspaceChanged(_) => {
                 Self::new(StatusCode::CONFLICT, error)
             }
-            Error::Sandbox(_) | Error::Elsewhere { .. } | Error::Panicked => Self::internal(error),
+            Error::Sandbox(_) | Error::Files(_) | Error::Elsewhere { .. } | Error::Panicked => Self::internal(error),
         }
     }
 }

@@ -15,6 +15,7 @@ use super::state::{self, Folder};
 use super::{Repository, worktree};
 use crate::Config;
 use crate::paths::resolve_links;
+use crate::process::Scratch;
 
 /// A workspace's files, and the changes that are recorded for it. It is cheap to make and to clone, and needs no back
 /// end. None of its methods touches the user's index, HEAD, stash or branches.
@@ -36,6 +37,12 @@ pub struct Pruned {
 #[derive(Debug, thiserror::Error)]
 #[error("cannot tell whether the workspace has changed: {0}")]
 pub struct CannotTell(#[from] io::Error);
+
+impl CannotTell {
+    pub fn cause(&self) -> &io::Error {
+        &self.0
+    }
+}
 
 impl Workspace {
     /// Uses the `workspace`, `protected`, `changes_dir`, `home` and `is_tenant` of `config`.
@@ -69,10 +76,11 @@ impl Workspace {
         Ok(self.run_blocking(move |this| state::differences_from_commit(&this.folder, &recorded, &revision)).await?)
     }
 
-    /// The `change`, `wrote` and `not_begun` of an attempt that was killed, and so reported no cost. Call it once
-    /// nothing of the attempt is alive. The next attempt at the call reports the same steps again, and a [`History`]
+    /// The `change`, `wrote` and `not_begun` of an attempt that was killed, and so reported no cost. It first waits
+    /// until nothing of the call is alive. The next attempt at the call reports the same steps again, and a [`History`]
     /// counts them once.
     pub async fn recover(&self, call: CallId, attempt: u32) -> io::Result<Cost> {
+        Scratch::wait_for_supervisors(&call).await;
         self.run_blocking(move |this| changes::recover(&this.folder, &this.store, &call, attempt)).await
     }
 
@@ -104,6 +112,12 @@ impl Workspace {
     /// The run's finished `apply`, `undo` and other operations, oldest first. They last until the run is pruned.
     pub async fn operations(&self, run: RunId) -> io::Result<Vec<Operation>> {
         self.run_blocking(move |this| transaction::operations(&this.store, &run)).await
+    }
+
+    /// The files that an `undo` of the run has changed.
+    pub async fn undone_paths(&self, run: RunId) -> io::Result<HashSet<String>> {
+        let undone = self.operations(run).await?.into_iter().filter(|operation| operation.kind == OperationKind::Undo);
+        Ok(undone.flat_map(|operation| operation.change.files).map(|file| file.path.to_string()).collect())
     }
 
     /// Takes an operation back, as `undo` does a call. That is an operation too.

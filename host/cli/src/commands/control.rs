@@ -3,10 +3,11 @@
 use clap::Args;
 use serde_json::json;
 use wfx_core::{Signer, Status};
+use wfx_engine::agents::Pruned;
 
 use crate::location::{Location, NamedRun};
 use crate::output::exit::Exit;
-use crate::output::terminal::{self, count};
+use crate::output::terminal::{self, count, safe_line};
 use crate::submit::runs_for;
 
 const DEFAULT_KEEP: usize = 50;
@@ -57,7 +58,18 @@ pub async fn answer(location: &Location, args: Answer) -> anyhow::Result<Exit> {
 pub async fn prune(location: &Location, keep: Option<usize>, json: bool) -> anyhow::Result<Exit> {
     let engine = location.engine()?;
     let deleted = engine.prune(keep.or(engine.settings.keep).unwrap_or(DEFAULT_KEEP)).await?;
-    report(json, &json!({ "deleted": deleted }), format!("deleted {}", count(deleted.len() as u64, "finished run")))
+    // A server's runs say nothing of what this machine's runs need.
+    let Pruned { unapplied, freed } =
+        if location.server.is_none() { engine.free_unneeded().await? } else { Pruned::default() };
+    let mut text = format!("deleted {}", count(deleted.len() as u64, "finished run"));
+    if let Some(bytes @ 1..) = freed {
+        text += &format!(", and freed {} KiB of stored changes", bytes.div_ceil(1024));
+    }
+    for tree in &unapplied {
+        let (path, branch) = (safe_line(&tree.path), safe_line(&tree.branch));
+        text += &format!("\nkept {path} (branch {branch}), whose work was never applied");
+    }
+    report(json, &json!({ "deleted": deleted, "unapplied": unapplied, "freed_bytes": freed }), text)
 }
 
 pub async fn key(location: &Location, json: bool) -> anyhow::Result<Exit> {

@@ -1,5 +1,6 @@
 //! The commands. Each has its arguments and its work in a file of its own.
 
+mod changes;
 mod check;
 mod control;
 mod diff;
@@ -14,6 +15,7 @@ mod tenant;
 use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use wfx_engine::Edit;
 
 use crate::assist::{auto, guide, plan};
 use crate::flags::{AgentFlags, Output, ReachFlags};
@@ -52,6 +54,14 @@ pub enum Command {
     /// Continue a run, or fork it with every answer that still holds
     #[command(after_help = "A flag that is left out keeps the run's own value, and not the default shown here.")]
     Resume(run::Resume),
+    /// Print what a run changed, as a patch
+    Changes(changes::Show),
+    /// Merge the work in a run's worktrees into the workspace
+    Apply(changes::SomeCalls),
+    /// Take a run's changes back, and keep all others
+    Undo(changes::SomeCalls),
+    /// Take back a run's last apply, undo or reverse
+    Reverse(changes::WholeRun),
     /// Audit runs offline: files, hash chain, signature and re-execution
     Replay(replay::Replay),
     /// Write a run as one self-contained bundle
@@ -107,7 +117,7 @@ pub enum Command {
     },
     /// Answer a call that waits for a person or a review
     Answer(control::Answer),
-    /// Delete old finished runs
+    /// Delete old finished runs, with their worktrees and stored changes
     Prune {
         /// How many finished runs to keep [default: the `keep` setting, or 50]
         #[arg(long, value_name = "N")]
@@ -161,6 +171,10 @@ impl Cli {
             Command::Resume(args) => run::resume(location, args).await,
             Command::Watch { run, output } => run::watch(location, &run, output).await,
             Command::Check { files, reach, json } => check::check(location, &files, &reach, json).await,
+            Command::Changes(args) => changes::show(location, args).await,
+            Command::Apply(args) => changes::edit(location, Edit::Apply, args.whole, args.call).await,
+            Command::Undo(args) => changes::edit(location, Edit::Undo, args.whole, args.call).await,
+            Command::Reverse(args) => changes::edit(location, Edit::Reverse, args, Vec::new()).await,
             Command::Replay(args) => replay::replay(location, args).await,
             Command::Export { run, output } => replay::export(location, &run, &output).await,
             Command::Diff { a, b, json } => diff::diff(location, &a, &b, json).await,

@@ -29,6 +29,9 @@ pub struct Replay {
     /// Test that this edited script makes the same calls and ends the same
     #[arg(long, value_name = "FILE")]
     pub script: Option<String>,
+    /// Also check that the run ended on exactly the files of this commit
+    #[arg(long, value_name = "REV")]
+    pub commit: Option<String>,
     /// Print one JSON object a run
     #[arg(long)]
     pub json: bool,
@@ -36,7 +39,7 @@ pub struct Replay {
 
 pub async fn replay(
     location: &Location,
-    Replay { mut runs, all, trust, script, json }: Replay,
+    Replay { mut runs, all, trust, script, commit, json }: Replay,
 ) -> anyhow::Result<Exit> {
     let engine = location.engine()?;
     let edited = match script {
@@ -50,7 +53,8 @@ pub async fn replay(
     let total = runs.len();
     let audits = futures_util::stream::iter(runs).map(|name| {
         let (engine, edited, trust) = (engine.clone(), edited.clone(), trust.clone());
-        tokio::spawn(async move { (audit(&engine, &name, edited, &trust).await, name) })
+        let commit = commit.clone();
+        tokio::spawn(async move { (audit(&engine, &name, edited, &trust, commit).await, name) })
     });
     let mut audits = audits.buffered(if total > 1 { 2 * std::thread::available_parallelism()?.get() } else { 1 });
     let mut exits = Vec::new();
@@ -79,7 +83,13 @@ pub async fn export(location: &Location, run: &str, output: &Path) -> anyhow::Re
     Ok(Exit::Ok)
 }
 
-async fn audit(engine: &Engine, name: &str, edited: Option<Source>, trust: &[Signer]) -> anyhow::Result<Audit> {
+async fn audit(
+    engine: &Engine,
+    name: &str,
+    edited: Option<Source>,
+    trust: &[Signer],
+    commit: Option<String>,
+) -> anyhow::Result<Audit> {
     let path = Path::new(name);
     let archive = if !is_path(name) {
         // An id needs no search, which `--all` would otherwise repeat for every run.
@@ -90,12 +100,18 @@ async fn audit(engine: &Engine, name: &str, edited: Option<Source>, trust: &[Sig
     } else {
         Archive::open_bundle(path)
     };
+    // A journal that cannot be read fails the audit anyway.
+    let journal = if commit.is_some() { archive.as_ref().ok().and_then(|it| it.decode().ok()) } else { None };
     let audit = match (archive, edited) {
         (Ok(archive), Some(edited)) => engine.regress(archive, edited, trust).await,
         (Ok(archive), None) => engine.audit(archive, trust).await,
         (Err(error), _) => Err(Error::from(error)),
     };
-    Ok(audit.or_else(Audit::of_error)?)
+    let mut audit = audit.or_else(Audit::of_error)?;
+    if let (Some(journal), Some(revision)) = (journal, commit) {
+        engine.audit_commit(&mut audit, &journal, &revision).await?;
+    }
+    Ok(audit)
 }
 
 fn show(audit: &Audit, name: &str, progress: &str, json: bool) -> anyhow::Result<Exit> {

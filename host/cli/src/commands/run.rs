@@ -39,6 +39,9 @@ pub struct Resume {
     /// Run calls in doubt again
     #[arg(long)]
     pub retry_interrupted: bool,
+    /// First take back the changes of calls that are not reused
+    #[arg(long)]
+    pub undo: bool,
     #[command(flatten)]
     pub flags: RunFlags,
 }
@@ -51,9 +54,9 @@ pub async fn exec(location: &Location, Exec { workflow, fresh, flags }: Exec) ->
 }
 
 pub async fn resume(location: &Location, args: Resume) -> anyhow::Result<Exit> {
-    let Resume { run, script, dry_run, redo, keep_failures, retry_interrupted, flags } = args;
+    let Resume { run, script, dry_run, redo, keep_failures, retry_interrupted, undo, flags } = args;
     let NamedRun { location, engine, id } = location.find_run(&run).await?;
-    let mut request = Request { redo, keep_failures, retry_interrupted, ..Request::resuming(id) };
+    let mut request = Request { redo, keep_failures, retry_interrupted, undo, ..Request::resuming(id) };
     if let Some(name) = script {
         request = location.with_workflow(&engine, request, &name)?;
     }

@@ -2,6 +2,7 @@
 
 #![expect(deprecated, reason = "logging is how clients before 2026-07-28 hear of a run's end unasked")]
 
+mod changes;
 mod client_runs;
 mod notifier;
 mod params;
@@ -18,7 +19,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use wfx_core::{Json, RunId, Summary};
 use wfx_engine::agents::Survey;
-use wfx_engine::{CallDetails, CallRow, Error, Rehearsal, Request, Requester, Runs, find_call};
+use wfx_engine::{CallDetails, CallRow, Edit, Error, Rehearsal, Request, Requester, Runs, find_call};
 
 use self::client_runs::ClientRuns;
 use self::notifier::EndNotifier;
@@ -175,7 +176,7 @@ impl Server {
     }
 
     /// Changes a run's script: stops the run if it is live, and starts a new one with every answer that still holds.
-    /// Says what could not be reused, and why. Files that agents changed are not rolled back.
+    /// Says what could not be reused, and why. Files that agents changed are rolled back only with `undo`.
     #[tool]
     async fn revise(&self, Parameters(revise): Parameters<params::Revise>, context: Context) -> Reply {
         reply(async {
@@ -200,6 +201,24 @@ impl Server {
             Ok(RunReply::of(self.runs.engine.stop(&id).await?))
         })
         .await
+    }
+
+    /// Shows the files that each call of a run changed, and the patch. A long patch comes in pages.
+    #[tool(annotations(read_only_hint = true))]
+    async fn changes(&self, Parameters(params): Parameters<changes::Show>) -> Reply {
+        reply(changes::show(&self.runs, params)).await
+    }
+
+    /// Merges the work in a run's worktrees into the workspace. If there are `conflicts`, nothing was changed.
+    #[tool]
+    async fn apply(&self, Parameters(params): Parameters<changes::SomeCalls>) -> Reply {
+        reply(changes::edit(&self.runs, Edit::Apply, params)).await
+    }
+
+    /// Takes a run's changes back and keeps all others. If there are `conflicts`, nothing was changed.
+    #[tool]
+    async fn undo(&self, Parameters(params): Parameters<changes::SomeCalls>) -> Reply {
+        reply(changes::edit(&self.runs, Edit::Undo, params)).await
     }
 
     /// Lists the runs that you started on this connection, newest first, and the saved workflows.

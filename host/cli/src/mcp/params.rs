@@ -37,6 +37,8 @@ pub struct RequestedOptions {
     pub refresh: Option<bool>,
     /// If the workspace has changed since the old run, go on with the old answers.
     pub keep_stale: Option<bool>,
+    /// When going on from a run, first take back the changes of the calls that are not reused.
+    pub undo: Option<bool>,
     /// Wait up to this long for the end. The default is to reply at once.
     pub wait_seconds: Option<f64>,
 }
@@ -65,6 +67,7 @@ impl RequestedOptions {
             fresh: self.incremental == Some(false),
             refresh: self.refresh == Some(true),
             keep_stale: self.keep_stale == Some(true),
+            undo: self.undo == Some(true),
             ..Request::default()
         }
     }

@@ -8,7 +8,7 @@ use wfx_engine::{Error, ResumePreview};
 use crate::output::advice::Advice;
 
 /// Bytes of text in one reply. Assistants cut a tool's output short at about 25,000 tokens.
-const PAGE: usize = 20_000;
+pub const PAGE: usize = 20_000;
 const MOST_ERROR: usize = 4000;
 pub const MOST_ROWS: usize = 50;
 

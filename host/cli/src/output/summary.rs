@@ -45,6 +45,12 @@ pub fn notes(summary: &Summary, advice: &Advice) -> String {
     for tree in &summary.worktrees {
         notes += &indent(&format!("changes are in {} (branch {})", tree.path, tree.branch));
     }
+    if summary.has_changes {
+        notes += &format!("  To see what changed: {}\n", advice.command("changes", &summary.run_id));
+        if !summary.worktrees.is_empty() {
+            notes += &format!("  To merge the worktrees: {}\n", advice.command("apply", &summary.run_id));
+        }
+    }
     notes
 }
 
@@ -60,7 +66,11 @@ pub fn print_preview(resume: &ResumePreview, json: bool) -> anyhow::Result<()> {
     let mut text = terminal::table(["CALL", "WOULD", "LABEL", "WHY"], rows);
     if !left_out.is_empty() {
         let rows = left_out.iter().map(|call| {
-            let files = if call.changed_files { "may have changed files, which are not rolled back" } else { "" };
+            let files = if call.changed_files {
+                "may have changed files, which are not rolled back without --undo"
+            } else {
+                ""
+            };
             [call.seq.to_string(), safe_line(&call.title), files.into()]
         });
         text += &format!("\nOld calls that are not reused:\n{}", terminal::table(["CALL", "LABEL", ""], rows));

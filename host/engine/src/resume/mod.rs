@@ -1,6 +1,7 @@
 //! Goes on from a stored run: in the same journal if the script would see no difference, and otherwise as a fork.
 
 mod stale;
+mod undo;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -77,6 +78,8 @@ struct Resume {
     /// The latest run of the lineage, if that is not the named one.
     latest: Option<Stored>,
     on_change: OnChange,
+    /// Whether to take back the changes of the calls that are not reused.
+    undo: bool,
     assessment_of_latest: Option<Assessment>,
 }
 
@@ -113,6 +116,9 @@ impl Engine {
         let options = self.policy.resolve(&self.settings, request, source.graph.as_ref(), None)?;
         let mut spec = self.specify(&source, &options)?;
         spec.notices = Box::pin(self.shortfalls(&source, &spec.agents)).await?;
+        if spec.observer.is_some() {
+            spec.agents.workspace().roll_back_unfinished().await?;
+        }
         if let Some(graph) = &source.graph
             && !options.fresh
             && let Some(id) = self.latest_of_graph(graph, &spec.setup).await?
@@ -121,6 +127,7 @@ impl Engine {
             graph.check_history(&named.journal.state).map_err(Error::Refused)?;
             self.check_decisions(&named.journal, &*spec.executor)?;
             spec.note_recorded_answers(&named.journal.state);
+            spec.setup.from_stranger = self.has_strangers_records(&named.journal)?;
             spec.notices.push(format!("reusing what still holds from run {id}; --fresh reuses nothing"));
             let resume = Resume::new(spec, request, options.notes, named, Lineage::alone(id), None);
             return Box::pin(resume.fork()).await;
@@ -136,6 +143,12 @@ impl Engine {
         let mut journal = archive.decode()?;
         let disagreement = archive.check_files(&journal).err().map(|problem| problem.to_string());
         journal.read_open_transcripts().await?;
+        if access == Access::Hold {
+            self.workspace_of(&journal.state)?.roll_back_unfinished().await?;
+        }
+        if access == Access::Hold || !self.store.is_live(id).await? {
+            Box::pin(self.recover_killed(&mut journal)).await?;
+        }
         Ok(Stored { journal, writer, disagreement })
     }
 
@@ -201,6 +214,7 @@ impl Engine {
         for run in latest.iter().chain([&named]) {
             self.check_decisions(&run.journal, &*spec.executor)?;
             spec.note_recorded_answers(&run.journal.state);
+            spec.setup.from_stranger |= self.has_strangers_records(&run.journal)?;
         }
         Ok(Resume { reuse, ..Resume::new(spec, request, options.notes, named, lineage, latest) })
     }
@@ -286,7 +300,17 @@ impl Resume {
         let on_change = OnChange::of(request);
         let old = &latest.as_ref().unwrap_or(&named).journal.state;
         spec.setup.kept_stale = old.setup.kept_stale && on_change != OnChange::Refresh;
-        Self { spec, reuse: Reuse::default(), notes, named, lineage, latest, on_change, assessment_of_latest: None }
+        Self {
+            spec,
+            reuse: Reuse::default(),
+            notes,
+            named,
+            lineage,
+            latest,
+            on_change,
+            undo: request.undo,
+            assessment_of_latest: None,
+        }
     }
 
     fn latest(&self) -> &Journal {
@@ -308,6 +332,9 @@ impl Resume {
             self.can_continue().await && self.keeps_every_answer().await
         };
         let (walked, question) = self.checked_walk().await?;
+        if !continues {
+            self.undo_if_asked(&walked.ledger, true).await?;
+        }
         let question = question.and_then(|summary: Summary| summary.error);
         Ok(ResumePreview { forks: !continues, preview: walked.preview, notices: self.spec.notices, question })
     }
@@ -373,7 +400,7 @@ impl Resume {
             }
         }
         let wrote = preview.left_out.iter().filter(|call| call.changed_files).count();
-        if wrote > 0 {
+        if !self.undo_if_asked(&ledger, false).await? && wrote > 0 {
             let calls = if wrote == 1 { "1 old call that is".into() } else { format!("{wrote} old calls that are") };
             self.spec.notices.push(format!("{calls} not reused may have changed files, which are not rolled back"));
         }

@@ -1,6 +1,7 @@
 //! The routes, and the OpenAPI document that is generated from them.
 
 mod act;
+mod changes;
 mod events;
 mod read;
 mod workflows;
@@ -48,6 +49,11 @@ pub(crate) fn router() -> Router<Arc<App>> {
         .routes(routes!(act::resume))
         .routes(routes!(act::preview))
         .routes(routes!(act::answer))
+        .routes(routes!(changes::changes))
+        .routes(routes!(changes::patch))
+        .routes(routes!(changes::apply))
+        .routes(routes!(changes::undo))
+        .routes(routes!(changes::reverse))
         .routes(routes!(workflows::list))
         .routes(routes!(workflows::save, workflows::delete))
         .routes(routes!(workflows::caller))

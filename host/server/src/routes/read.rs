@@ -21,7 +21,7 @@ use crate::problem::Problem;
 use crate::wire::{Liveness, Page, RunPath, SummaryShape, Workflow};
 
 const GZIP: &str = "application/gzip";
-const JSON: &str = "application/json";
+pub(super) const JSON: &str = "application/json";
 const PAGE: usize = 50;
 const LARGEST_PAGE: usize = 500;
 
@@ -189,10 +189,10 @@ fn unbundled(error: Error) -> Problem {
     }
 }
 
-fn encode(value: &impl Serialize) -> Result<Vec<u8>, Problem> {
+pub(super) fn encode(value: &impl Serialize) -> Result<Vec<u8>, Problem> {
     serde_json::to_vec(value).map_err(Problem::internal)
 }
 
-fn large(caller: &Caller, content_type: &'static str, body: Vec<u8>) -> Result<Response, Problem> {
+pub(super) fn large(caller: &Caller, content_type: &'static str, body: Vec<u8>) -> Result<Response, Problem> {
     Ok(([(header::CONTENT_TYPE, content_type)], caller.send(body)?).into_response())
 }

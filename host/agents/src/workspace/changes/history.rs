@@ -71,7 +71,7 @@ impl History {
         self.steps()
     }
 
-    fn selects(&self, call: Seq) -> bool {
+    pub fn selects(&self, call: Seq) -> bool {
         self.selected.as_ref().is_none_or(|selected| selected.contains(&call))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use similar::{Algorithm, ChangeTag, capture_diff_slices_deadline, group_diff_ops};
 use wfx_core::{FileChange, FilePath, FileVersion};
 
@@ -29,7 +29,7 @@ pub struct Patch {
     pub skipped: Vec<Obstacle>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileStat {
     pub path: FilePath,
     pub added_lines: usize,
