@@ -1,6 +1,7 @@
 //! The back ends, their tools, and the rules that hold for all of them.
 
 mod api;
+mod change_commands;
 mod changes;
 mod choice;
 mod command;

@@ -1,12 +1,14 @@
 //! Worktrees that calls share, and merging them.
 
-use serde_json::{Value, json};
-use wfx_core::Seq;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
-use super::changes::{SHELL, block_on, history, undo, workspace};
+use serde_json::{Value, json};
+
+use super::changes::{SHELL, on_latest, undo};
 use super::{Rig, commit, git, result};
-use crate::support::Project;
 use crate::support::model::{Model, Reply};
+use crate::support::{Project, Running, wait_for};
 
 fn repository() -> Project {
     let project = Project::new();
@@ -86,7 +88,7 @@ fn a_conflict_is_data_and_an_agent_can_resolve_it_in_the_tree() {
     let conflict = json!({"merged": false, "files": [], "conflicts": ["tracked.txt"]});
     assert_eq!(run(&project, script), json!([merged("a"), conflict, conflict, "a", merged("b")]));
     assert_eq!(project.read("tracked.txt"), "a\nb\n");
-    undo(&project, history(&project));
+    undo(&project, &[]);
     assert_eq!(git(&project, "status --short"), "");
 }
 
@@ -108,16 +110,51 @@ fn sixteen_trees_are_applied_and_pruning_keeps_the_unapplied_one() {
         &project,
         "await parallel([...Array(16).keys()].map((n) => () => agent(`echo ${n} | tee f${n}`, {worktree: `${n}`})))",
     );
-    let workspace = workspace(&project);
-    assert_eq!(block_on(workspace.apply(history(&project), true)).unwrap().files.len(), 16);
+    on_latest(&project, "status", &[]).exits(0).says("wfx changes ").says("wfx apply ");
+    on_latest(&project, "apply", &["--dry-run"]).exits(0).says("16 files would change");
     assert_eq!(git(&project, "status --short"), "");
-    block_on(workspace.apply(history(&project).only((1..16).map(Seq)), false)).unwrap();
+    on_latest(&project, "apply", &[]).exits(0).says("16 files changed");
+    undo(&project, &["--call", "0"]);
     assert_eq!(git(&project, "status --short").lines().count(), 15);
 
-    let unapplied = block_on(workspace.prune(Vec::new(), Vec::new())).unwrap().unapplied;
-    assert_eq!(unapplied.iter().map(|tree| tree.branch.clone()).collect::<Vec<_>>(), branches(&project));
-    assert_eq!((unapplied.len(), git(&project, "worktree list").lines().count()), (1, 2));
-    assert_eq!(project.read(format!("{}/f0", unapplied[0].path)), "0\n");
+    assert_eq!(project.wfx(&["prune", "--json"]).exits(0).json()["unapplied"], json!([]));
+    assert_eq!(branches(&project).len(), 16);
+    let unapplied = project.wfx(&["prune", "--keep", "0", "--json"]).exits(0).json()["unapplied"].take();
+    assert_eq!(json!([unapplied[0]["branch"]]), json!(branches(&project)));
+    assert_eq!(git(&project, "worktree list").lines().count(), 2);
+    assert_eq!(project.read(format!("{}/f0", unapplied[0]["path"].as_str().unwrap())), "0\n");
+    project.wfx(&["prune"]).exits(0).says("never applied");
+}
+
+#[test]
+fn a_summary_names_only_the_trees_that_are_not_merged() {
+    let project = repository();
+    let script = "for (const worktree of 'aab') await agent(`echo x | tee -a ${worktree}`, {worktree})
+        await tool('Merge', {worktree: 'b'})";
+    let summary = project.exec(script, SHELL, &["--allow", "write"]).exits(0).json();
+    assert_eq!(summary["worktrees"].as_array().unwrap().len(), 1);
+    on_latest(&project, "apply", &[]).exits(0).says("1 file changed");
+    assert_eq!(project.read("a") + &project.read("b"), "x\nx\nx\n");
+}
+
+#[test]
+fn a_stop_or_a_kill_during_a_checkout_leaves_nothing_in_doubt() {
+    for (signal, flags) in [("INT", &[][..]), ("KILL", &[]), ("KILL", &["--redo", "0"])] {
+        let project = repository();
+        let (bin, held) = (project.home().join("bin"), project.home().join("held"));
+        let slow_git = format!(
+            "#!/bin/sh\ncase \"$*\" in *'reset --quiet --hard'*) echo > {}; sleep 600 ;; esac\nexec /usr/bin/env PATH=/usr/bin:/bin git \"$@\"\n",
+            held.display()
+        );
+        project.write(bin.join("git"), slow_git);
+        fs::set_permissions(bin.join("git"), fs::Permissions::from_mode(0o755)).unwrap();
+        project.write("flow.js", "agent('echo first'); return await agent('cat tracked.txt', {worktree: 'w'})");
+        let mut command = project.command(&["exec", "flow.js", "--agent", SHELL, "--concurrency", "1"]);
+        let running = Running::of(command.env("PATH", format!("{}:/usr/bin:/bin", bin.display())));
+        wait_for("the checkout", || held.exists());
+        running.signal(signal).finish();
+        assert_eq!(result(project.resume(flags)), "original");
+    }
 }
 
 #[test]
@@ -159,9 +196,7 @@ fn a_migration_merges_the_green_files_and_one_is_undone() {
     assert_eq!(report["migrated"].as_array().unwrap().len(), 11, "{report}");
     assert_eq!(report["needsAttention"][0]["file"], "f2.txt");
 
-    let history = history(&rig.project);
-    let edit = history.changes.iter().find(|(_, change)| change.worktree.as_deref() == Some("f5.txt")).unwrap().0;
-    undo(&rig.project, history.only([edit]));
+    undo(&rig.project, &["--call", "edit f5.txt"]);
     let contents = [0, 1, 2, 5].map(|n| rig.project.read(format!("f{n}.txt"))).concat();
     assert_eq!((contents.as_str(), git(&rig.project, "status --short").lines().count()), ("new\nnew\nold\nold\n", 10));
 }

@@ -2,18 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use fastrand::Rng;
-use wfx_core::RunId;
 
-use super::changes::{SHELL, block_on, history, run_calls, undo, workspace, workspace_at};
+use super::changes::{SHELL, on_latest, paths, run_calls, undo};
 use super::{commit, git};
-use crate::support::Project;
+use crate::support::{Project, Running, wait_for};
 
 /// In the form of `printf`. Some lie inside others, so files and folders take each other's places.
 const NAMES: [&str; 11] =
@@ -89,36 +87,38 @@ fn undoing_every_call_gives_back_the_first_bytes_and_a_conflict_changes_nothing(
 
         project.write("contested", "mine\n");
         let contested = files_in(&project.dir());
-        let conflicts = undo(&project, history(&project)).conflicts;
-        assert_eq!(conflicts.iter().map(|it| it.path.to_string()).collect::<Vec<_>>(), ["contested"], "seed {seed}");
+        let refused = on_latest(&project, "undo", &["--json"]).exits(1).json();
+        assert_eq!(paths(&refused["conflicts"]), ["contested"], "seed {seed}");
         assert_eq!(files_in(&project.dir()), contested, "seed {seed}");
 
         project.write("contested", "theirs\n");
-        undo(&project, history(&project));
+        undo(&project, &[]);
         assert_eq!(files_in(&project.dir()), first, "seed {seed}");
 
-        project.write("../patch", block_on(workspace(&project).patch(history(&project))).unwrap().text);
+        let patch = fs::File::create(project.dir().join("../patch")).unwrap();
+        Running::of(project.command(&["changes"]).stdout(patch)).finish().exits(0);
         git(&project, "apply ../patch");
         assert_eq!(files_in(&project.dir()), last, "seed {seed}");
     }
 }
 
-/// Reverses the run's last operation again and again, until the process is killed.
-fn reverse_for_ever(dir: PathBuf, run: RunId) -> ! {
-    let workspace = workspace_at(dir);
-    loop {
-        let last = block_on(workspace.operations(run.clone())).unwrap().pop().unwrap();
-        println!("reversing");
-        assert!(!block_on(workspace.reverse(last, false)).unwrap().files.is_empty());
-    }
+/// Kills `wfx COMMAND latest` at a random point after it has begun to change files. Returns whether it was unfinished.
+fn kill_while_writing(project: &Project, command: &str, rng: &mut Rng) -> bool {
+    let folder = project.dir().join(".claude/workflow-runs/.changes/unfinished");
+    let is_unfinished = || {
+        let mut entries = fs::read_dir(&folder).into_iter().flatten().flatten();
+        entries.any(|entry| !entry.file_name().to_string_lossy().starts_with('.'))
+    };
+    let mut running = project.spawn(&[command, "latest"]);
+    let child = running.0.as_mut().unwrap();
+    wait_for("the files to change", || is_unfinished() || child.try_wait().unwrap().is_some());
+    std::thread::sleep(Duration::from_micros(rng.u64(..20_000)));
+    drop(running);
+    is_unfinished()
 }
 
 #[test]
-fn a_kill_at_any_point_of_an_operation_leaves_all_of_it_or_none() {
-    // The test starts a copy of itself to be the process that is killed.
-    if let (Some(dir), Ok(run)) = (std::env::var_os("VICTIM_WORKSPACE"), std::env::var("VICTIM_RUN")) {
-        reverse_for_ever(dir.into(), run.parse().unwrap());
-    }
+fn a_kill_during_apply_or_undo_loses_nothing_and_the_next_command_goes_on() {
     let mut rng = Rng::with_seed(1);
     let project = Project::new();
     shell(&project, &random_script(&mut rng, 30));
@@ -128,28 +128,32 @@ fn a_kill_at_any_point_of_an_operation_leaves_all_of_it_or_none() {
         "echo staged > tracked.txt; git add tracked.txt; echo unstaged >> tracked.txt; echo mine > untracked",
     );
     let first = files_in(&project.dir());
-    let many = "rm untracked; echo x > tracked.txt; for n in $(seq 20); do mkdir m$n; echo $n > m$n/file; done";
-    run_calls(&project, &[&random_script(&mut rng, 30), many]);
+    let many =
+        "rm untracked; echo x > tracked.txt; for n in $(seq 100); do mkdir m$n; echo $n > m$n/file; done; echo ok";
+    let prompt = serde_json::json!(format!("{}\n{many}", random_script(&mut rng, 30)));
+    project.exec(&format!("await agent({prompt}, {{worktree: 'w'}})"), SHELL, &[]).exits(0);
+    on_latest(&project, "apply", &[]).exits(0);
     let last = files_in(&project.dir());
-    undo(&project, history(&project));
+    assert!(last.len() > 100);
 
-    let mut kills = 0;
-    let mut rollbacks = 0;
-    while kills < 20 || rollbacks < 5 {
-        let mut victim = Command::new(std::env::current_exe().unwrap());
-        victim.args(["--exact", "--nocapture", std::thread::current().name().unwrap()]).stdout(Stdio::piped());
-        victim.env("VICTIM_WORKSPACE", project.dir()).env("VICTIM_RUN", history(&project).run.as_str());
-        let mut victim = victim.spawn().unwrap();
-        let mut printed = BufReader::new(victim.stdout.take().unwrap()).lines();
-        assert!(printed.any(|line| line.unwrap().ends_with("reversing")));
-        std::thread::sleep(Duration::from_micros(rng.u64(..150_000)));
-        victim.kill().unwrap();
-        assert_eq!(victim.wait().unwrap().code(), None);
-        kills += 1;
-        rollbacks += usize::from(block_on(workspace(&project).roll_back_unfinished()).unwrap());
-        let now = files_in(&project.dir());
-        assert!(now == first || now == last, "after kill {kills}: {now:?}");
+    project.write("../idle.js", "return 1");
+    let mut cut_short = 0;
+    for round in 0..10 {
+        for (command, before, after) in [("undo", &last, &first), ("apply", &first, &last)] {
+            let was_unfinished = kill_while_writing(&project, command, &mut rng);
+            cut_short += usize::from(was_unfinished);
+            // Every other time a resume or a new run comes next, whose calls must see no half of an operation.
+            if was_unfinished && round % 2 == 0 {
+                let next = if command == "undo" { ["resume", "latest"] } else { ["exec", "../idle.js"] };
+                project.wfx(&[&next[..], &["--agent", SHELL, "--keep-stale"]].concat()).exits(0);
+                assert_eq!(files_in(&project.dir()), *before, "{command} in round {round}");
+                fs::remove_dir_all(project.runs().pop().unwrap()).unwrap();
+            }
+            on_latest(&project, command, &[]).exits(0);
+            assert_eq!(files_in(&project.dir()), *after, "{command} in round {round}");
+        }
     }
+    assert!(cut_short > 0);
     assert_eq!(git(&project, "show :tracked.txt"), "staged\n");
 }
 
@@ -164,7 +168,7 @@ fn a_kill_at_any_point_of_checkouts_and_merges_loses_nothing() {
         commit(&project);
         project.write("tracked.txt", "mine\n").write("flow.js", script);
         let running = project.spawn(&["exec", "flow.js", "--agent", SHELL, "--allow", "write"]);
-        crate::support::wait_for("the first call to start", || !project.records("started").is_empty());
+        wait_for("the first call to start", || !project.records("started").is_empty());
         std::thread::sleep(Duration::from_micros(rng.u64(..400_000)));
         running.signal("KILL").finish();
         project.resume(&[]).exits(0);

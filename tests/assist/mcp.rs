@@ -272,3 +272,22 @@ fn bad_frames_get_errors_and_a_vanished_client_a_clean_stop() {
     assert_eq!(client.leave(), 0);
     project.write("go", "").wfx(&["watch"]).exits(0).says(r#"["fast","slow"]"#);
 }
+
+#[test]
+fn a_client_sees_changes_and_needs_write_to_undo_them() {
+    let project = Project::new();
+    let mut writer = connect(&project, &["--agent", "none", "--allow", "write"]);
+    let script = "await tool('Write', { file_path: 'note', content: 'hello' })";
+    let run = json!({ "runId": writer.finish("run", json!({ "script": script }))["runId"] });
+
+    let mut reader = connect(&project, &["--agent", "none"]);
+    assert!(reader.tool("changes", run.clone())["patch"].as_str().unwrap().contains("+hello"));
+    reader.refuses("undo", run.clone(), "`write` grant");
+    reader.refuses("apply", run.clone(), "`write` grant");
+    reader.refuses("revise", json!({ "runId": run["runId"], "script": "return 1", "undo": true }), "`write` grant");
+    assert_eq!(project.read("note"), "hello");
+
+    assert_eq!(writer.tool("undo", run.clone())["files"], json!([{ "path": "note", "change": "deleted" }]));
+    assert_eq!(writer.tool("apply", json!({ "runId": run["runId"], "calls": [0] }))["totalFiles"], 1);
+    assert_eq!(project.read("note"), "hello");
+}

@@ -2,6 +2,7 @@
 
 mod api;
 mod bad_requests;
+mod changes;
 mod client;
 mod http;
 mod isolation;
@@ -45,6 +46,7 @@ on_both_stores! {
     api::forks_share_a_transcript_until_the_last_is_deleted,
     api::saved_workflows_run_by_name_and_as_children,
     bad_requests::oversized_malformed_nested_and_slow_requests_are_refused,
+    changes::a_tenant_sees_and_undoes_changes_while_it_may_write,
     client::the_run_commands_work_on_a_server,
     isolation::no_route_tells_a_stranger_anything,
     isolation::a_tenant_reaches_nothing_of_the_host_or_of_another,
