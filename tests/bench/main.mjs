@@ -2,7 +2,7 @@
 import { cpus, totalmem } from 'node:os'
 import { cleanUp, flushes, sample } from './kit.mjs'
 
-const ALL = ['exec', 'commands', 'audit', 'agents', 'money', 'steps', 'transcripts', 'fronts', 'server', 'postgres', 'panel']
+const ALL = ['exec', 'commands', 'audit', 'agents', 'money', 'steps', 'changes', 'transcripts', 'fronts', 'server', 'postgres', 'panel']
 const chosen = process.argv.length > 3 ? process.argv.slice(3) : ALL
 const print = (cells) => console.log(`| ${cells.join(' | ')} |`)
 

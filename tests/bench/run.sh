@@ -2,7 +2,7 @@
 # Times wfx beside its peers and prints the table of docs/performance.md. The peers are installed under target/tools.
 # Needs npm, micromamba, bubblewrap, GNU time and Chromium.
 #
-# usage: run.sh WFX [SECTION...]    sections: exec commands audit agents money steps transcripts fronts server postgres panel
+# usage: run.sh WFX [SECTION...]    sections: exec commands audit agents money steps changes transcripts fronts server postgres panel
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
 tools=${WFX_BENCH_TOOLS:-$here/../../target/tools/bench}
