@@ -93,7 +93,7 @@ fn print_edited(edited: &Edited, reverse: &str) -> anyhow::Result<()> {
     say_caveats(&edited.skipped, &edited.notes);
     let files = count(edited.files.len() as u64, "file");
     terminal::say(&if !edited.conflicts.is_empty() {
-        "Nothing was changed. Mend those files, or name other calls with --call.\n".into()
+        "Nothing was changed, because of these conflicts.\n".into()
     } else if edited.files.is_empty() {
         "There is nothing to change.\n".into()
     } else if edited.dry_run {

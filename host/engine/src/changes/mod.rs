@@ -220,15 +220,14 @@ impl Engine {
 
     /// Resuming a stranger's run signs it, and must not make the changes that they recorded trusted.
     fn check_own_changes(&self, journal: &Journal, history: &History) -> Result<(), Error> {
+        let copies_are_foreign = journal.state.setup.from_stranger;
         let mut foreign = BTreeSet::new();
         let mut is_own_opening = false;
         for entry in &journal.entries {
             match &entry.record {
                 Record::Opened(_) => is_own_opening = self.installation.is_own(entry.signer)?,
-                Record::Started(started) => {
-                    if !is_own_opening || started.origin.is_some() && journal.state.setup.from_stranger {
-                        foreign.insert(started.seq);
-                    }
+                Record::Started(started) if !is_own_opening || started.origin.is_some() && copies_are_foreign => {
+                    foreign.insert(started.seq);
                 }
                 _ => {}
             }
