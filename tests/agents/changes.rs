@@ -89,6 +89,14 @@ fn a_call_that_cannot_write_stores_nothing() {
 }
 
 #[test]
+fn only_the_versions_of_changed_files_stay_stored() {
+    let project = Project::new();
+    commit(&project);
+    run_calls(&project, &["echo 1 >> tracked.txt", "true", "echo 2 >> tracked.txt"]);
+    assert_eq!(project.dir().join(".claude/workflow-runs/.changes/contents").read_dir().unwrap().count(), 3);
+}
+
+#[test]
 fn overlapping_commands_share_a_change_but_not_a_file_tools_edit() {
     let project = Project::new();
     project.write(".gitignore", "*.flag\n");

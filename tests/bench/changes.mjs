@@ -65,5 +65,5 @@ export async function* rows() {
 
   const runs = folder()
   wfx(dir, repeat(100, "agent(`echo '// one more line' >> src/m1/f${i}.js; echo ok`)"), [], runs)()
-  yield row('Stored for 100 one-line changes', bytesOnDisk(join(runs, '.changes')) / 1024, { unit: 'KiB' })
+  yield row('Disk blocks used for 100 one-line changes', bytesOnDisk(join(runs, '.changes')) / 1024, { unit: 'KiB' })
 }

@@ -60,6 +60,11 @@ impl Store {
         Ok(content)
     }
 
+    /// Removes one content, which nothing else may name.
+    pub fn discard(&self, hash: &Hash) -> io::Result<()> {
+        self.remove(CONTENTS, &hash.to_string())
+    }
+
     /// Removes every other content, and returns the bytes freed. The caller holds [`Self::try_lock_for_pruning`].
     pub fn retain(&self, needed: &HashSet<Hash>) -> io::Result<u64> {
         let mut freed = 0;

@@ -10,7 +10,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, MutexGuard};
-use wfx_core::{Author, Change, FileChange};
+use serde::Serialize;
+use wfx_core::{Author, Change, FileChange, Hash, WorkspaceState};
 
 use super::diff::Snapshot;
 use super::log::{Event, Log};
@@ -38,6 +39,16 @@ struct Commands {
     running: Vec<(Arc<Record>, usize)>,
     /// Missing while no command runs, and where the last snapshot failed.
     last: Option<Snapshot>,
+    /// The stored state that the logs of the running attempts name.
+    watched: Option<Hash>,
+}
+
+/// A state as it is stored. The nonce gives it a hash that no other process needs, so that it is safe to discard.
+#[derive(Serialize)]
+struct Watched<'a> {
+    #[serde(flatten)]
+    state: &'a WorkspaceState,
+    nonce: u64,
 }
 
 /// The right to edit the folder. No snapshot is taken until it is dropped.
@@ -71,7 +82,7 @@ impl Timeline {
             record.fail(&error);
         }
         commands.running.push((record.clone(), 1));
-        self.log_watching(&commands);
+        self.log_watching(&mut commands);
     }
 
     /// Ends one of the attempt's commands, or all that it has.
@@ -90,14 +101,14 @@ impl Timeline {
         if commands.running.is_empty() {
             commands.last = None;
         }
-        self.log_watching(&commands);
+        self.log_watching(&mut commands);
     }
 
     pub(super) fn editor<'a>(&'a self, record: &'a Record) -> Editor<'a> {
         let mut commands = self.commands.lock();
         if !commands.running.is_empty() {
             let _ = self.cut(&mut commands, timestamp());
-            self.log_watching(&commands);
+            self.log_watching(&mut commands);
         }
         Editor { timeline: self, record, commands }
     }
@@ -134,14 +145,24 @@ impl Timeline {
         Ok(())
     }
 
-    fn log_watching(&self, commands: &Commands) {
-        let Some(last) = &commands.last else { return };
-        let stored = serde_json::to_vec(&last.state).map_err(io::Error::from).and_then(|json| self.store.put(&json));
-        for (record, _) in &commands.running {
-            match &stored {
-                Ok(state) => record.note(Event::Watching { state: *state, at: last.at }),
-                Err(error) => record.fail(error),
+    /// Stores the state that a recovery would compare with, and frees the one that it replaces.
+    fn log_watching(&self, commands: &mut Commands) {
+        let mut watched = None;
+        if !commands.running.is_empty() {
+            let Some(last) = &commands.last else { return };
+            let json = serde_json::to_vec(&Watched { state: &last.state, nonce: fastrand::u64(..) });
+            let state = match json.map_err(io::Error::from).and_then(|json| self.store.put(&json)) {
+                Ok(state) => state,
+                Err(error) => return commands.running.iter().for_each(|(record, _)| record.fail(&error)),
+            };
+            for (record, _) in &commands.running {
+                record.note(Event::Watching { state, at: last.at });
             }
+            watched = Some(state);
+        }
+        if let Some(replaced) = std::mem::replace(&mut commands.watched, watched) {
+            // If this fails, pruning frees it.
+            let _ = self.store.discard(&replaced);
         }
     }
 }
@@ -154,7 +175,7 @@ impl Editor<'_> {
         if let Some(last) = &mut self.commands.last {
             last.state.files.extend(edits.iter().map(|edit| (edit.path.clone(), edit.after)));
         }
-        self.timeline.log_watching(&self.commands);
+        self.timeline.log_watching(&mut self.commands);
         self.record.change.lock().files.extend(edits);
         Ok(())
     }
