@@ -235,7 +235,7 @@ fn describe(outside: &OutsideChange) -> String {
     }
 }
 
-fn list<'a>(mut names: impl Iterator<Item = &'a String>) -> String {
+pub(crate) fn list<'a>(mut names: impl Iterator<Item = &'a String>) -> String {
     let named: Vec<_> = names.by_ref().take(MOST_NAMED).map(String::as_str).collect();
     match names.count() {
         0 => named.join(", "),
