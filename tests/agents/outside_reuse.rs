@@ -151,7 +151,7 @@ fn green_tests_are_checked_again_when_they_can_read_another_folder() {
     let (real, _) = with_tasks("api");
     let other = real.project.home().join("other");
     real.project.write(other.join("value"), "good\n");
-    let command = format!("command=grep good {}/value", other.display());
+    let command = format!("command=sh -c 'grep good {}/value'", other.display());
     let flags = ["--allow", "write,shell", "--add-dir", other.to_str().unwrap(), "--arg", &command];
     real.exec(include_str!("../../scripts/fix-until-green.js"), &flags).exits(0);
     real.resume(&[]).exits(0).says("1 reused");

@@ -258,7 +258,7 @@ fn a_changed_read_that_an_effect_hangs_on_is_asked_about_and_can_be_kept() {
         (&kept["kept_stale"], &bench.project().records("opened")[0]["kept_stale"]),
         (&json!(true), &json!(true))
     );
-    assert_eq!(bench.rig.resume(&[]).exits(0).json()["kept_stale"], true);
+    bench.asks(&[]).says("src/1.js changed");
     assert_eq!(bench.tasks.take_names(), NONE);
 
     assert_eq!(bench.rig.resume(&["--refresh"]).exits(0).json()["kept_stale"], Value::Null);
