@@ -23,6 +23,8 @@ declare namespace wfx {
     model?: 'haiku' | 'sonnet' | 'opus' | (string & {})
     /** How much the model should reason. */
     effort?: 'low' | 'medium' | 'high' | (string & {})
+    /** How many characters at the prompt's start other calls share. It is a hint for the cache, and no part of the key. */
+    sharedHeadLength?: number
     /** Work in a git worktree of its own. */
     isolation?: 'worktree'
     /** Calls with the same name share one git worktree, and run in order. It starts from the workspace as it is. */

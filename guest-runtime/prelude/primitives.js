@@ -10,9 +10,9 @@
   const { annotate, describe, here } = shared
 
   /** Options that do not change what an agent is asked. */
-  const UNKEYED = new Set(['label', 'phase', 'retrySafe', 'retries', 'timeoutMs'])
+  const UNKEYED = new Set(['label', 'phase', 'retrySafe', 'retries', 'timeoutMs', 'sharedHeadLength'])
   const OPTIONS = [...UNKEYED, 'schema', 'agentType', 'model', 'effort', 'isolation', 'maxTokens', 'session', 'role']
-  OPTIONS.push('allowedTools', 'tools', 'disallowedTools', 'bashCommandClamp', 'permissionMode')
+  OPTIONS.push('allowedTools', 'tools', 'disallowedTools', 'bashCommandClamp', 'permissionMode', 'worktree')
   const TOOL_OPTIONS = ['label', 'phase', 'retrySafe', 'timeoutMs', 'worktree']
   const NO_OPTIONS = create(null)
   /** The options that need no warning, because they are known or have had one already. */
