@@ -1,11 +1,14 @@
 // The time and the cost of whole runs, against a mock of Anthropic's API that takes a second a reply.
 import assert from 'node:assert/strict'
+import { execFileSync } from 'node:child_process'
 import { createHash } from 'node:crypto'
 import { once } from 'node:events'
+import { readFileSync } from 'node:fs'
 import { createServer } from 'node:http'
+import { join } from 'node:path'
 import { text } from 'node:stream/consumers'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { WFX, clock, fanOut, folder, kib, row, script, start } from './kit.mjs'
+import { WFX, clock, env as bare, fanOut, folder, kib, row, script, start } from './kit.mjs'
 
 export const title = 'A model that takes a second a reply'
 
@@ -51,7 +54,7 @@ function events(id, model, { read, written, fresh }, { tool, input, words }) {
 }
 
 /** Runs a command against a server whose `reply` gives each message, and which refuses more than `admits` at once. */
-async function against(reply, dir, command, admits = Infinity) {
+async function against(reply, dir, command, { admits = Infinity, replyMs = REPLY_MS } = {}) {
   const cache = new Set()
   const seen = { answers: 0, paid: 0, uncached: 0, peak: 0 }
   let [inside, requests] = [0, 0]
@@ -63,7 +66,7 @@ async function against(reply, dir, command, admits = Infinity) {
     const body = JSON.parse(sent)
     const tokens = useCache(cache, body)
     seen.peak = Math.max(seen.peak, kib(child.pid, 'VmHWM') / 1024)
-    await sleep(REPLY_MS)
+    await sleep(replyMs)
     // An entry can be read only once the reply has begun.
     for (const entry of tokens.entries) cache.add(entry.hash)
     seen.paid += tokens.fresh + READ * tokens.read + WRITE * tokens.written
@@ -105,6 +108,61 @@ async function readers(command) {
   return result
 }
 
+/** A value that fits a schema. Its lists have two to four items, and `seed` decides that and each choice. */
+function fitting(schema, seed) {
+  const pick = (count) => createHash('sha1').update(seed).digest()[0] % count
+  if (schema.enum) return schema.enum[pick(schema.enum.length)]
+  switch (schema.type) {
+    case 'object':
+      return Object.fromEntries(Object.entries(schema.properties).map(([name, part]) => [name, fitting(part, seed + name)]))
+    case 'array': {
+      const length = Math.max(schema.minItems ?? 0, Math.min(schema.maxItems ?? Infinity, 2 + pick(3)))
+      return Array.from({ length }, (_, i) => fitting(schema.items, seed + i))
+    }
+    case 'string':
+      return `text ${pick(256)}`
+    case 'boolean':
+      return pick(2) === 0
+    default:
+      return (schema.minimum ?? 1) + pick(2)
+  }
+}
+
+/** Reads a file up to three times, by its prompt, and then answers. */
+function varied({ messages, tools = [] }) {
+  const seed = JSON.stringify(messages[0].content, ['text'])
+  const turns = messages.filter((message) => message.role === 'assistant').length
+  const offered = (name) => tools.find((tool) => tool.name === name)
+  if (offered('Read') && turns < fitting({ enum: [0, 1, 2, 3] }, seed)) return { tool: 'Read', input: { file_path: 'a.txt' } }
+  const answer = offered('StructuredOutput')
+  return answer ? { tool: answer.name, input: fitting(answer.input_schema, seed) } : done()
+}
+
+/** The example scripts that only read, each with the args of the earlier run and of the estimated one. */
+const EXAMPLES = {
+  review: [{ target: 'src/api' }, { target: 'src/db' }],
+  audit: [{ areas: 'src/api,src/db', child: 'review' }, { areas: 'a,b,c,d,e', child: 'review' }],
+  'judge-panel': [{ question: 'How should we shard the orders?' }, { question: 'Which queue should we use?' }],
+}
+
+/** Estimates each example after one run on other args, and then runs it. `scripts` is their folder. */
+export async function* estimates(scripts) {
+  const saved = Object.keys(EXAMPLES).map((name) => [`.claude/workflows/${name}.js`, readFileSync(join(scripts, `${name}.js`))])
+  for (const [name, [earlier, args]] of Object.entries(EXAMPLES)) {
+    const dir = folder({ ...Object.fromEntries(saved), 'a.txt': 'seven boats\n'.repeat(200) })
+    const exec = (args) => ['exec', name, '--agent', 'api', '--model', MODEL, '--args', JSON.stringify(args)]
+    const env = { ...bare, ANTHROPIC_API_KEY: 'sk-made-up-0123456789' }
+    const json = (words) => JSON.parse(execFileSync(WFX, [...words, '--json'], { cwd: dir, env }))
+    await against(varied, dir, [WFX, ...exec(earlier)], { replyMs: 0 })
+    const { low, high } = json([...exec(args), '--estimate']).cost
+    await against(varied, dir, [WFX, ...exec(args)], { replyMs: 0 })
+    const { spent } = json(['status']).cost
+    const place = `the real cost, $${spent.toFixed(3)}, is ${low <= spent && spent <= high ? 'inside' : 'OUTSIDE'} it`
+    const range = `$${low.toFixed(3)} to $${high.toFixed(3)}`
+    yield [`The estimate of \`${name}.js\` after one run on other args`, range, '', `${(high / low).toFixed(1)}-fold; ${place}`]
+  }
+}
+
 export async function* rows() {
   const own = await readers(['claude', '-p', 'Run the workflow.', '--model', MODEL, '--allowedTools', 'Workflow,Read'])
   const beside = { 'the model alone': (3 * REPLY_MS) / 1000, "Claude Code's own workflow": own.seconds }
@@ -120,8 +178,10 @@ export async function* rows() {
   assert.equal(shared.answers, 50)
   yield row('50 calls that share their first 20,000 tokens', (100 * shared.paid) / shared.uncached, { unit: '% of the uncached input' })
 
-  const narrow = await against(done, folder({ 'flow.js': script(fanOut(200)) }), wfx('api'), 6)
+  const narrow = await against(done, folder({ 'flow.js': script(fanOut(200)) }), wfx('api'), { admits: 6 })
   assert.equal(narrow.answers, 200)
   const best = (Math.ceil(200 / 6) * REPLY_MS) / 1000
   yield row('200 calls against a server that admits six at once', narrow.seconds, { beside: { 'the best possible': best }, unit: 's' })
+
+  yield* estimates(process.env.WFX_EXAMPLES)
 }

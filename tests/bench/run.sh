@@ -23,4 +23,5 @@ PATH=$tools/clients/node_modules/.bin:$PATH
 # Node finds packages beside the importing file. Some peers call home, so there is only loopback.
 rm -rf "$tools/bench"
 cp -R "$here" "$tools/bench"
+export WFX_EXAMPLES="$here/../../scripts"
 CHROMIUM=$(command -v "${CHROMIUM:-chromium}") exec bwrap --dev-bind / / --unshare-net --die-with-parent node "$tools/bench/main.mjs" "$wfx" "$@"

@@ -1,6 +1,7 @@
 //! What `exec` shows on a terminal, which util-linux's `script` provides.
 
 use super::beside_wfx;
+use crate::support::model::{Model, Reply};
 use crate::support::{Project, Running};
 
 const SCRIPT: &str = "export const meta = { phases: [{ title: 'Slow' }, { title: 'Later' }] }
@@ -34,4 +35,26 @@ fn the_live_view_fits_the_terminal_and_has_no_colour_when_asked() {
 fn a_dumb_terminal_gets_plain_lines() {
     let screen = screen(&[("TERM", "dumb")]);
     assert!(screen.contains("phase Slow") && !screen.contains('\x1b'), "{screen:?}");
+}
+
+#[test]
+#[ignore = "needs script: make test-full"]
+fn the_user_is_asked_once_before_a_costly_fan_out_and_answers_a_persons_call() {
+    let model = Model::script([Reply::text("ok")]);
+    let project = Project::new();
+    project.settings("ask_over = 0.1").write(
+        "flow.js",
+        "for (const round of 'ab') await parallel([1, 2, 3].map((i) => () => agent(round + i)))
+         return 'You said ' + await agent('Which colour?', {agentType: 'human'})",
+    );
+    let typing = |keys: &str| {
+        let line = r#""$WFX" exec flow.js --agent api --model anthropic/claude-sonnet-5-6"#;
+        let mut command = beside_wfx(&project, "script");
+        let keys = std::fs::File::open(project.write(project.home().join("keys"), keys).home().join("keys")).unwrap();
+        Running::of(model.serve(command.args(["-qec", line, "/dev/null"]).stdin(keys))).finish()
+    };
+    typing("n\n").exits(4).says("the next 3 calls are likely to cost about $0.18. Go on?");
+    assert!(model.requests().is_empty());
+    typing("y\nteal\n").exits(0).says("You said teal");
+    assert_eq!(model.requests().len(), 6);
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde_json::json;
 use wfx_core::Message;
@@ -10,20 +10,9 @@ use wfx_engine::agents::{Meter, Note};
 
 use super::library::Library;
 use super::provider::Account;
-use super::{exec, last_fault};
+use super::{YEAR_2100, exec, last_fault, now, usage_limit};
 use crate::support::Project;
 use crate::support::model::{Model, Reply};
-
-const YEAR_2100: u64 = 4_102_444_800_000;
-
-fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64
-}
-
-fn usage_limit(resets_at: u64) -> Reply {
-    let error = json!({"error": {"type": "usage_limit_reached", "resets_at": resets_at / 1000}});
-    Reply::Http(429, String::new(), error.to_string())
-}
 
 #[test]
 fn two_hundred_calls_keep_to_the_six_that_a_server_admits() {

@@ -3,19 +3,24 @@
 mod cache;
 mod caps;
 mod cost;
+mod estimate;
 mod library;
 mod limits;
 mod outside;
 mod provider;
+mod runs;
+mod unattended;
 
 use std::sync::Barrier;
+use std::time::SystemTime;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::model::{Model, Reply};
-use crate::support::{Output, Project, Running};
+use crate::support::{Output, Project, Running, wait_for};
 
 const SONNET: &str = "anthropic/claude-sonnet-5-6";
+const YEAR_2100: u64 = 4_102_444_800_000;
 const COUNT: &str = "{type: 'object', properties: {n: {type: 'integer'}}, required: ['n']}";
 
 /// Fifty calls whose prompts share their first 20,000 tokens.
@@ -41,6 +46,32 @@ fn journaled(project: &Project, figure: &str) -> u64 {
 /// The fault of the latest attempt that had one.
 fn last_fault(project: &Project) -> Value {
     project.records("faulted").pop().expect("an attempt with a fault")["fault"].take()
+}
+
+/// An amount of a summary, in nanodollars.
+fn nanodollars(dollars: &Value) -> u64 {
+    (dollars.as_f64().expect("a known amount") * 1e9).round() as u64
+}
+
+fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64
+}
+
+fn usage_limit(resets_at: u64) -> Reply {
+    let error = json!({"error": {"type": "usage_limit_reached", "resets_at": resets_at / 1000}});
+    Reply::Http(429, String::new(), error.to_string())
+}
+
+/// Has `notify` add each summary to a file in the home folder.
+fn notify_into_a_file(project: &Project) {
+    project.settings("notify = 'cat >> notified'");
+}
+
+/// Waits until `notify` has been run, and gives the summaries that it was given.
+fn notified(project: &Project) -> Vec<Value> {
+    let read = || project.read(project.home().join("notified"));
+    wait_for("the notification", || read().ends_with('\n'));
+    read().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 /// A web server that gives no page until two have been asked for.

@@ -1,9 +1,11 @@
 //! Cost, caps and quotas on the real `claude` and `codex` programs.
 
+use std::sync::OnceLock;
+
 use serde_json::json;
 
 use super::provider::Account;
-use super::{COUNT, FAN_OUT, journaled, last_fault, pages_in_pairs};
+use super::{COUNT, FAN_OUT, journaled, last_fault, notified, notify_into_a_file, now, pages_in_pairs};
 use crate::agents::real::{Real, read};
 use crate::support::model::{Model, Reply};
 use crate::support::{Output, Running};
@@ -172,4 +174,27 @@ fn the_read_only_calls_of_one_reply_run_together() {
         cli.exec(ONE, &["--allow", "net"]).exits(0);
         assert!(cli.sent("page /a") && cli.sent("page /b"), "{name}: {:?}", cli.model.last().results());
     }
+}
+
+#[test]
+#[ignore = "needs claude: make test-full"]
+fn a_detached_run_on_claude_sleeps_through_a_subscriptions_limit_and_notifies() {
+    let reset = OnceLock::new();
+    let model = Model::start(move |_| {
+        let reset = *reset.get_or_init(|| now() / 1000 + 10);
+        if now() / 1000 >= reset {
+            return Reply::text("ok");
+        }
+        let headers = [("status", "rejected"), ("representative-claim", "five_hour"), ("reset", &reset.to_string())];
+        let headers = headers.map(|(name, value)| format!("anthropic-ratelimit-unified-{name}: {value}\r\n"));
+        Reply::Http(429, headers.concat(), "{}".into())
+    });
+    let claude = on("claude", model);
+    notify_into_a_file(claude.project.write("flow.js", ONE));
+    let mut command = claude.command(&["exec", "flow.js", "--agent", "claude", "--detach", "--wait"]);
+    command.env_remove("ANTHROPIC_API_KEY").env("CLAUDE_CODE_OAUTH_TOKEN", "sk-ant-oat01-made-up");
+    Running::of(&mut command).finish().exits(0);
+    let summary = notified(&claude.project).remove(0);
+    assert_eq!((&summary["result"], &summary["cost"]["api_equivalent"]), (&json!("ok"), &json!(true)));
+    assert_eq!(claude.project.records("woke").len(), 1);
 }

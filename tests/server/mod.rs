@@ -15,6 +15,7 @@ mod released;
 mod sharing;
 mod site;
 mod tenants;
+mod webhooks;
 
 /// Makes two tests of each function, one for each store.
 macro_rules! on_both_stores {
@@ -52,6 +53,8 @@ on_both_stores! {
     isolation::a_tenant_has_only_its_own_models_and_grants,
     isolation::a_tenant_is_given_nothing_of_the_operators_own,
     quotas::quotas_on_runs_and_calls_refuse_or_hold_back,
+    quotas::a_quota_of_cost_suspends_runs_and_needs_a_price,
+    webhooks::a_webhook_is_signed_and_tried_until_it_takes_the_news,
     quotas::quotas_on_tokens_and_storage_suspend_runs_that_can_go_on,
     quotas::a_tenant_is_advised_only_what_it_can_do,
     quotas::a_deleted_run_gives_back_all_its_storage,

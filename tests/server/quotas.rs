@@ -85,3 +85,24 @@ pub fn a_tenant_is_advised_only_what_it_can_do(site: &Site) {
         assert_eq!(run["pause"]["needs"], json!({}));
     }
 }
+
+pub fn a_quota_of_cost_suspends_runs_and_needs_a_price(site: &Site) {
+    // Each answer costs five cents.
+    let settings = site.project.read(site.project.home().join(".config/wfx/settings.toml"));
+    site.project.settings(&format!("{settings}\n[prices.'mock/small']\ninput = 0\noutput = 10000"));
+    let (_server, alice) = site.serve_one(&["--cost", "0.12", "--models", "mock/small,mock/unpriced"]);
+    let unpriced = alice.post("/v1/runs", json!({"script": "await agent('x')", "model": "mock/unpriced"}));
+    assert!(unpriced.text().contains("has no price"), "{}", unpriced.text());
+    alice.post("/v1/runs", json!({"script": "return 1", "fallback_model": "mock/other"})).is(403, "only these models");
+
+    let spent = alice.run("for (let i = 0; i < 5; i++) await agent(`step ${i}`); return 'all'");
+    assert_eq!((&spent["reason"], &spent["cost"]["spent"]), (&json!("quota"), &json!(0.15)));
+    alice.post("/v1/runs", json!({"script": "return 1"})).is(429, "quota of cost");
+    wait_for("the total to be stored", || site.wfx(&["tenant", "list", "--json"]).json()[0]["used"]["cost"] == 0.15);
+    site.set(&alice, &["--cost", "1"]);
+    assert_eq!(alice.resume(&path_of(&spent), json!({"max_cost": 0.2}))["reason"], "cost");
+    assert_eq!(
+        (result_of(alice.resume(&path_of(&spent), json!({"max_cost": 1}))), site.asked("step")),
+        (json!("all"), 5)
+    );
+}

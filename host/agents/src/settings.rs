@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use etcetera::BaseStrategy;
 use serde::Deserialize;
-use wfx_core::Limits;
+use wfx_core::{Dollars, Limits};
 
 use crate::backends::prices::price::Price;
 use crate::{BackendChoice, Error, Provider};
@@ -44,6 +44,10 @@ pub struct Settings {
     pub keep: Option<usize>,
     pub concurrency: Option<u32>,
     pub max_calls: Option<u32>,
+    /// On a terminal, `exec` asks before a fan-out that is likely to cost more than this.
+    pub ask_over: Option<Dollars>,
+    /// The shell command that is given the summary when a run ends or needs someone.
+    pub notify: Option<String>,
     /// Whether `exec` is incremental unless it is told otherwise.
     pub incremental: bool,
     pub limits: Limits,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use wfx_core::{Dialect, Grant, Grants, Json, Limits, Signer};
+use wfx_core::{Dialect, Dollars, Grant, Grants, Json, Limits, Signer};
 use wfx_engine::agents::BackendChoice;
 use wfx_engine::{Caps, Policy, Reach, Request, Requester};
 
@@ -60,7 +60,7 @@ pub struct AgentFlags {
     pub model: Option<String>,
     #[command(flatten)]
     pub reach: ReachFlags,
-    /// Calls at once [default: 3]
+    /// Calls at once [default: adapts to the back end]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub concurrency: Option<u32>,
     /// Calls in the run [default: 1000]
@@ -69,6 +69,15 @@ pub struct AgentFlags {
     /// Output tokens in the run
     #[arg(long, value_name = "TOKENS")]
     pub budget: Option<u64>,
+    /// Dollars that the run may cost, with what it reuses
+    #[arg(long, value_name = "USD", value_parser = cap_on_cost)]
+    pub max_cost: Option<Dollars>,
+    /// The model that answers while the run's is out of quota or down
+    #[arg(long, value_name = "PROVIDER/MODEL")]
+    pub fallback_model: Option<String>,
+    /// At a provider's quota, sleep until it is back and go on
+    #[arg(long)]
+    pub wait: bool,
 }
 
 // What agents and `tool()` may do.
@@ -130,8 +139,20 @@ impl AgentFlags {
 
     /// The policy of a command that serves somebody's requests, in which the flags are defaults and caps.
     pub fn policy_for(&self, requester: Requester) -> Policy {
-        let caps = Caps { concurrency: self.concurrency, max_calls: self.max_calls, budget: self.budget };
-        Policy { requester, model: self.model.clone(), caps, ..self.operator_policy() }
+        let caps = Caps {
+            concurrency: self.concurrency,
+            max_calls: self.max_calls,
+            budget: self.budget,
+            max_cost: self.max_cost,
+        };
+        Policy {
+            requester,
+            model: self.model.clone(),
+            fallback_model: self.fallback_model.clone(),
+            waits_for_quota: self.wait,
+            caps,
+            ..self.operator_policy()
+        }
     }
 }
 
@@ -165,6 +186,9 @@ impl RunFlags {
             concurrency: self.agents.concurrency,
             max_calls: self.agents.max_calls,
             budget: self.agents.budget,
+            max_cost: self.agents.max_cost,
+            fallback_model: self.agents.fallback_model.clone(),
+            wait_for_quota: self.agents.wait,
             incremental: self.reuse.incremental,
             refresh: self.reuse.refresh,
             keep_stale: self.reuse.keep_stale,
@@ -198,6 +222,11 @@ fn read_args(path: &Path, limit: u64) -> anyhow::Result<String> {
     let file: Box<dyn Read> =
         if path == "-" { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
     Ok(wfx_engine::read_text(file, limit)?)
+}
+
+fn cap_on_cost(text: &str) -> Result<Dollars, &'static str> {
+    let cap: Dollars = text.parse()?;
+    if cap.nanodollars == 0 { Err("a cap on cost must be more than 0") } else { Ok(cap) }
 }
 
 fn absolute(path: &str) -> std::io::Result<PathBuf> {

@@ -3,6 +3,7 @@
 //! `commands` parses and carries out each command. It uses the shared `flags`, and prints through `output`. `mcp` and
 //! `rpc` are front ends of their own, and `assist` has models write workflows.
 
+mod ask;
 mod assist;
 mod background;
 mod commands;

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
-use wfx_core::Summary;
-use wfx_engine::{Engine, Error, Request, Runs, Subscription};
+use wfx_core::{Reason, Summary};
+use wfx_engine::{Engine, Error, Policy, Request, Runs, Subscription};
 
+use crate::ask::{self, ask};
 use crate::background::Background;
 use crate::flags::{Output, RunFlags};
 use crate::location::Location;
@@ -41,7 +42,9 @@ pub async fn run_to_end(
 ) -> anyhow::Result<Exit> {
     // This comes before the request, so that an early Ctrl-C does not leave the run going.
     let stop = stop_on_signal()?;
-    let engine = engine.with_policy(flags.policy()).with_stop(stop.clone());
+    let is_attended = ask::is_attended(flags);
+    let ask_over = is_attended.then(|| ask::threshold(&engine));
+    let engine = engine.with_policy(Policy { ask_over, ..flags.policy() }).with_stop(stop.clone());
     let runs = runs_for(location, &engine, flags.detach)?;
     let (submitted, events) = match runs.submit(request).await {
         Err(Error::Stopped) => return Ok(Exit::Stopped),
@@ -69,8 +72,29 @@ pub async fn run_to_end(
         tokio::time::sleep(OUTPUT_TIMEOUT).await;
         Ok(Exit::Stopped)
     };
+    let show_and_ask = async {
+        let mut summary = follow(events, flags.output).await?;
+        let mut engine = engine.clone();
+        while is_attended && ask(&engine, &*runs, &summary).await? {
+            if summary.reason == Some(Reason::CostlyFanOut) {
+                engine = engine.with_policy(flags.policy());
+            }
+            let request = Request { wait_for_quota: flags.agents.wait, ..Request::resuming(summary.run_id.clone()) };
+            summary = match runs_for(location, &engine, false)?.submit(request).await {
+                Ok((_, events)) => follow(events, flags.output).await?,
+                Err(Error::WorkspaceChanged(question)) => {
+                    terminal::say(&terminal::indent(&question.error.unwrap_or_default()));
+                    let resume = advice.command("resume", &summary.run_id);
+                    terminal::say(&format!("To go on: {resume} --refresh (or --keep-stale)\n"));
+                    return Ok(Exit::Suspended);
+                }
+                Err(error) => return Err(error.into()),
+            };
+        }
+        end(summary, advice.clone(), flags.output).await
+    };
     let shown = tokio::select! {
-        shown = show(events, advice.clone(), flags.output) => shown,
+        shown = show_and_ask => shown,
         stopped = stopped => stopped,
     };
     let Err(error) = shown else { return shown };
@@ -89,12 +113,18 @@ pub async fn run_to_end(
     Ok(Exit::Failed)
 }
 
-/// Prints a run's progress and its ending. It does so on a thread of its own, since a pipe that nobody reads blocks it.
+/// Prints a run's progress and its ending.
 pub async fn show(events: Subscription, advice: Advice, output: Output) -> anyhow::Result<Exit> {
+    end(follow(events, output).await?, advice, output).await
+}
+
+/// Prints a run's progress. It does so on a thread of its own, since a pipe that nobody reads blocks it.
+async fn follow(events: Subscription, output: Output) -> anyhow::Result<Summary> {
     let runtime = tokio::runtime::Handle::current();
-    let print = move || {
-        let summary = runtime.block_on(Progress::new(output.events).show(events))?;
-        print_ending(summary, &advice, output)
-    };
-    tokio::task::spawn_blocking(print).await?
+    Ok(tokio::task::spawn_blocking(move || runtime.block_on(Progress::new(output.events).show(events))).await??)
+}
+
+/// Prints a run's ending, on a thread of its own for the same reason.
+async fn end(summary: Summary, advice: Advice, output: Output) -> anyhow::Result<Exit> {
+    tokio::task::spawn_blocking(move || print_ending(summary, &advice, output)).await?
 }

@@ -141,6 +141,9 @@ pub struct Fault {
     /// When the provider said that it will answer again, in milliseconds since 1970, for [`FaultKind::Unavailable`].
     #[serde(default, skip_serializing_if = "is_default")]
     pub resumes_at: Option<NonZeroU64>,
+    /// Whether waiting can mend a [`FaultKind::Unavailable`]: it can for a quota or an outage, and not for a bad key.
+    #[serde(skip)]
+    pub may_pass: bool,
     /// What `tool()` rejects with, when the tool itself said why it failed.
     #[serde(skip)]
     pub tool_error: Option<Box<ToolError>>,
@@ -207,6 +210,7 @@ impl Fault {
             message: message.into(),
             raw: None,
             resumes_at: None,
+            may_pass: false,
             tool_error: None,
             missing: Missing::default(),
         }

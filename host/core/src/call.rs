@@ -42,6 +42,9 @@ pub struct AttemptRecord {
     pub ended_at: Option<u64>,
     pub writes: bool,
     pub continues: bool,
+    /// Whether another run made it, and paid for it.
+    #[serde(skip)]
+    pub is_reused: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub fault: Option<Fault>,
     /// Whether it gave an answer after the script had ended, which a fork reuses.

@@ -6,11 +6,12 @@ use crate::transcript::LineContent;
 use crate::{
     CallId, ChildLoaded, Cost, Decided, Decision, Ending, Entry, Fault, FaultKind, Faulted, Header, Loaded,
     MOST_INLINE_BYTES, Message, NotedWorkspace, Outcome, Record, Replay, Said, Seq, Settled, Setup, SharedTranscript,
-    Stage, State, Text, Timer, TranscriptClosed, TranscriptLine, Turn, Usage, Verdict,
+    Stage, State, Text, Timer, TranscriptClosed, TranscriptLine, Turn, Usage, Verdict, Waiting,
 };
 
 /// A script that catches rejections in a loop meets this cap, or its cap on calls if that is higher.
 const MOST_REJECTIONS: u32 = 10_000;
+const SHORTEST_NOTED_WAIT_MS: u64 = 2000;
 
 #[derive(Debug)]
 pub struct Ledger {
@@ -23,7 +24,7 @@ pub struct Ledger {
     /// The transcripts that the batch takes over from other runs.
     pub(crate) shared_transcripts: Vec<SharedTranscript>,
     rejections: u32,
-    now: u64,
+    pub(crate) now: u64,
 }
 
 impl Ledger {
@@ -85,6 +86,14 @@ impl Ledger {
 
     pub fn notice(&mut self, text: String) {
         self.push(Record::Notice(Text { text }));
+    }
+
+    /// Records that requests wait for the provider. A brief wait, or one that an earlier record covers, is left out.
+    pub fn note_wait(&mut self, message: String, until: u64) {
+        let known = self.state.waiting.as_ref().map_or(0, |waiting| waiting.until);
+        if until >= known.max(self.now).saturating_add(SHORTEST_NOTED_WAIT_MS) {
+            self.push(Record::Waiting(Waiting { message, until, asleep: false }.into()));
+        }
     }
 
     pub fn note_workspace(&mut self, workspace: NotedWorkspace) {

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use crate::admission::{Admission, Admitted, AdmittedCall};
+use crate::quota_wait::QuotaWait;
 use crate::retry::{Action, next_action};
 use crate::{
-    Attempt, Call, ChildRef, Cost, Decided, Decision, Fault, FaultKind, Faulted, Hash, Held, Ledger, Message, Missing,
-    Mode, Needs, NotedWorkspace, Outcome, Paused, Reason, Record, Recorded, Report, Seq, Stage, Started, TermsOf,
-    Timer, TimerId, Usage, Verdict, grant_list,
+    Attempt, Call, ChildRef, Cost, Decided, Decision, Dollars, Fault, FaultKind, Faulted, Hash, Held, Ledger, Message,
+    Missing, Mode, Needs, NotedWorkspace, Outcome, Paused, Reason, Record, Recorded, Report, Seq, Stage, Started,
+    TermsOf, Timer, TimerId, Usage, Verdict, grant_list,
 };
 
 /// A run that waits only for a person still waits for a timer this short, which is a pause between steps. A longer
@@ -110,6 +111,9 @@ pub struct Machine {
     /// Why nothing more may start, and the message that says so.
     halt: Option<(Reason, String)>,
     handover: Handover,
+    quota: QuotaWait,
+    /// How many agents may run at the moment. The setup's figure holds too.
+    width: u32,
     /// All that calls have asked for and not been granted.
     missing: Missing,
     retry_interrupted: bool,
@@ -146,6 +150,10 @@ impl Machine {
     pub fn new(mut ledger: Ledger, retry_interrupted: bool, abilities: Abilities) -> Self {
         ledger.close_attempts();
         ledger.rearm_timers();
+        let mut quota = QuotaWait::default();
+        if ledger.state.setup.waits && ledger.state.resumes_at.is_some_and(|time| time > ledger.now) {
+            quota.run_out("the provider's quota is not back yet".into());
+        }
         Self {
             ledger,
             admission: Admission::default(),
@@ -161,6 +169,8 @@ impl Machine {
             needs_answer: Vec::new(),
             halt: None,
             handover: Handover::No,
+            quota,
+            width: u32::MAX,
             missing: Missing::default(),
             retry_interrupted,
         }
@@ -211,7 +221,25 @@ impl Machine {
     /// Whether an agent's attempt would start, given a slot.
     pub fn wants_slot(&self) -> bool {
         let is_ready = self.agents.ready.keys().next().is_some_and(|next| self.cap(next).is_none());
-        is_ready && self.may_start() && self.agents.running < self.ledger.state.setup.concurrency
+        is_ready && self.may_start() && self.agents.running < self.ledger.state.setup.concurrency.min(self.width)
+    }
+
+    /// Runs no more than this many agents at once from now on.
+    pub fn set_width(&mut self, width: u32) {
+        self.width = width;
+    }
+
+    /// When to call [`Self::wake`], if the run sleeps until a quota is back.
+    pub fn asleep_until(&self) -> Option<u64> {
+        self.quota.asleep_until()
+    }
+
+    /// Ends the sleep. No timer has gained on a call meanwhile, so each is armed again with the time that it has left.
+    pub fn wake(&mut self) {
+        self.quota.wake();
+        self.ledger.push(Record::Woke);
+        self.postponed_timers.clear();
+        self.ledger.rearm_timers();
     }
 
     /// Adds a message to a running attempt's conversation.
@@ -224,6 +252,9 @@ impl Machine {
     /// Takes the result of an attempt.
     pub fn report(&mut self, seq: Seq, Report { answer, cost }: Report) {
         self.queue_of(seq).running -= 1;
+        if answer.is_ok() && !self.ledger.state.call(seq).is_tool() {
+            self.quota.answered();
+        }
         let fault = match answer {
             Ok(answer) => return self.due.push_back(Due::Call(seq, Verdict::Ok(answer), cost.into())),
             Err(Fault { tool_error: Some(error), .. }) => {
@@ -233,8 +264,10 @@ impl Machine {
         };
         let cause = format!("{}: {}", self.ledger.state.call(seq).name(), fault.message);
         match fault.kind {
+            FaultKind::Unavailable if fault.may_pass && self.ledger.state.setup.waits => self.quota.run_out(cause),
             FaultKind::Unavailable => self.suspend(Reason::Quota, &cause),
-            FaultKind::OverBudget | FaultKind::OverCost => self.suspend(Reason::Budget, &cause),
+            FaultKind::OverBudget => self.suspend(Reason::Budget, &cause),
+            FaultKind::OverCost => self.suspend(Reason::Cost, &cause),
             FaultKind::NeedsGrant => {
                 self.missing.add(&fault.missing);
                 self.suspend(Reason::NeedsGrant, &cause);
@@ -306,7 +339,7 @@ impl Machine {
     }
 
     fn may_start(&self) -> bool {
-        self.halt.is_none() && self.handover == Handover::No && self.ledger.ending.is_none()
+        self.halt.is_none() && self.handover == Handover::No && self.ledger.ending.is_none() && !self.quota.is_out()
     }
 
     fn may_start_tool(&self) -> bool {
@@ -402,7 +435,7 @@ impl Machine {
         match self.handover {
             Handover::Interrupting => true,
             Handover::Finishing if is_any_ready => true,
-            _ => self.obstacle().is_some(),
+            _ => self.obstacle().is_some() || self.quota.is_out(),
         }
     }
 
@@ -452,6 +485,8 @@ impl Machine {
         let state = &self.ledger.state;
         if state.header.budget.is_some_and(|budget| state.usage.output_tokens >= budget) {
             Some(Reason::Budget)
+        } else if state.setup.max_cost.is_some_and(|cap| state.usage.nanodollars >= cap.nanodollars) {
+            Some(Reason::Cost)
         } else if ready.is_first_attempt && state.started >= state.setup.max_calls {
             Some(Reason::CallCap)
         } else {
@@ -485,6 +520,12 @@ impl Machine {
         }
         let reason = match obstacle {
             Some(reason) => reason,
+            None if self.quota.is_out() => {
+                if let Some(waiting) = self.quota.sleep(self.ledger.state.resumes_at, self.ledger.now) {
+                    self.ledger.push(Record::Waiting(waiting.into()));
+                }
+                return Step::Wait;
+            }
             None if self.needs_answer.is_empty() || self.ledger.state.timers.any_within(BRIEF_TIMER_MS) => {
                 return Step::Wait;
             }
@@ -506,25 +547,31 @@ impl Machine {
             lines.join("\n")
         };
         let message = match (&self.halt, reason) {
-            (Some((_, message)), _) => {
+            (Some((_, message)), _) if !matches!(reason, Reason::Cost | Reason::Budget) => {
                 if !self.missing.is_empty() {
                     needs.grants = &state.setup.grants | &self.missing.grants;
                     needs.mcp_configs = self.missing.mcp_configs.iter().cloned().collect();
                 }
                 message.clone()
             }
-            (None, Reason::Budget) => {
+            (_, Reason::Cost) => {
+                let spent = Dollars::from_nanodollars(state.usage.nanodollars);
+                let cap = state.setup.max_cost.unwrap_or_default();
+                needs.max_cost = Some(spent.max(cap).doubled());
+                format!("the cap on cost is spent: {spent} of {cap}")
+            }
+            (_, Reason::Budget) => {
                 let spent = state.usage.output_tokens;
                 let budget = state.header.budget.unwrap_or_default();
                 needs.budget = Some(spent.max(1).saturating_mul(2));
                 let why_over = if spent > budget { " (calls in flight may finish, and so overshoot it)" } else { "" };
                 format!("the budget is spent: {spent} of {budget} output tokens{why_over}")
             }
-            (None, Reason::CallCap) if self.tools_wait_at_cap() => {
+            (_, Reason::CallCap) if self.tools_wait_at_cap() => {
                 needs.max_calls = Some((self.tool_cap() / TOOLS_FOR_EACH_CALL).saturating_mul(2));
                 format!("the cap of {} calls of tool() is reached", self.tool_cap())
             }
-            (None, Reason::CallCap) => {
+            (_, Reason::CallCap) => {
                 needs.max_calls = Some(state.started.saturating_mul(2).max(state.calls.len() as u32));
                 format!(
                     "the call cap of {} is reached, with {} waiting",
@@ -532,11 +579,11 @@ impl Machine {
                     self.agents.ready.len()
                 )
             }
-            (None, Reason::NeedsReview) => {
+            (_, Reason::NeedsReview) => {
                 needs.calls = self.needs_review.clone();
                 line_for_each(&needs.calls, "was cut short and may have changed something")
             }
-            (None, _) => {
+            _ => {
                 needs.calls = self.needs_answer.clone();
                 line_for_each(&needs.calls, "waits for a person")
             }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Grants, Seq, is_default};
+use crate::{Dollars, Grants, Seq, is_default};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Paused {
@@ -20,6 +20,10 @@ pub struct Paused {
 pub enum Reason {
     Stopped,
     Budget,
+    /// The cap on cost is spent.
+    Cost,
+    /// The calls that are about to start are likely to cost more than the user wants to spend unasked.
+    CostlyFanOut,
     CallCap,
     Quota,
     NeedsGrant,
@@ -42,12 +46,26 @@ pub struct Needs {
     /// A budget that leaves room, in output tokens.
     #[serde(skip_serializing_if = "is_default")]
     pub budget: Option<u64>,
+    /// A cap on cost that leaves room.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_cost: Option<Dollars>,
     /// A cap on calls that leaves room.
     #[serde(skip_serializing_if = "is_default")]
     pub max_calls: Option<u32>,
     /// The calls that wait for a person's answer or review, or that a resume asks about.
     #[serde(skip_serializing_if = "is_default")]
     pub calls: Vec<Seq>,
+}
+
+/// Why a running run waits for its provider.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Waiting {
+    pub message: String,
+    /// In milliseconds since 1970.
+    pub until: u64,
+    /// Whether the whole run sleeps until a quota is back. Otherwise some of its requests wait out a rate limit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub asleep: bool,
 }
 
 impl Paused {

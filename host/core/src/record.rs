@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::transcript::LineContent;
 use crate::{
-    CallId, ChildRef, Command, Cost, Diagnostic, Dialect, Fault, Grants, Hash, Input, Issued, Json, Limit, Limits,
-    Message, Meta, Paused, Reason, RunId, Script, Seq, Signer, ToolError, Transcript, TranscriptId, TranscriptLine,
-    Usage, WorkspaceState, is_default, present,
+    CallId, ChildRef, Command, Cost, Diagnostic, Dialect, Dollars, Fault, Grants, Hash, Input, Issued, Json, Limit,
+    Limits, Message, Meta, Paused, Reason, RunId, Script, Seq, Signer, ToolError, Transcript, TranscriptId,
+    TranscriptLine, Usage, Waiting, WorkspaceState, is_default, present,
 };
 
 /// The version of the journal format that this build writes.
@@ -81,6 +81,9 @@ pub enum Record {
     Held(Held),
     Decided(Decided),
     Notice(Text),
+    Waiting(Arc<Waiting>),
+    /// The sleep that the last `waiting` record began is over.
+    Woke,
     Workspace(Arc<NotedWorkspace>),
     /// It has no content, and is there for its signature.
     Checkpoint,
@@ -117,6 +120,8 @@ impl Record {
             "decided" => from_str(line).map(Self::Decided),
             "notice" => from_str(line).map(Self::Notice),
             "workspace" => from_str(line).map(Self::Workspace),
+            "waiting" => from_str(line).map(Self::Waiting),
+            "woke" => Ok(Self::Woke),
             "checkpoint" => Ok(Self::Checkpoint),
             "paused" => from_str(line).map(Self::Paused),
             "ended" => from_str(line).map(Self::Ended),
@@ -234,7 +239,17 @@ pub struct Setup {
     #[serde(default, skip_serializing_if = "is_default")]
     pub path: Option<String>,
     pub concurrency: u32,
+    /// Whether the operator gave no `concurrency`. It is then the back end's ceiling, and the run may stay below it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adaptive: bool,
     pub max_calls: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub max_cost: Option<Dollars>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fallback_model: Option<String>,
+    /// Whether the run sleeps through a quota, where it would be suspended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waits: bool,
     /// Whether pure calls are looked up among all earlier runs of the workflow.
     #[serde(default, skip_serializing_if = "is_default")]
     pub incremental: bool,

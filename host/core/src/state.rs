@@ -8,7 +8,7 @@ use sha2::Digest;
 use crate::{
     AttemptRecord, Call, ChildRef, Cost, Decision, Diagnostic, Dialect, Ended, Entry, Hash, Header, Json, Loaded,
     Message, Meta, Options, Outcome, Paused, Record, RunId, Said, Seq, Settled, Setup, Signer, Stage, Timers,
-    ToolError, Transcript, Usage, Verdict, Versions,
+    ToolError, Transcript, Usage, Verdict, Versions, Waiting,
 };
 
 #[derive(Clone, Debug)]
@@ -32,6 +32,10 @@ pub struct State {
     pub started_tools: u32,
     pub paused: Option<Arc<Paused>>,
     paused_at: u64,
+    /// The latest wait for the provider, until the run is seen to go on.
+    pub waiting: Option<Arc<Waiting>>,
+    /// When the quota that holds the run up is expected back.
+    pub resumes_at: Option<u64>,
     pub ended: Option<Arc<Ended>>,
     pub began_at: u64,
     pub last_at: u64,
@@ -74,6 +78,8 @@ impl State {
             started_tools: 0,
             paused: None,
             paused_at: 0,
+            waiting: None,
+            resumes_at: None,
             ended: None,
             began_at: first.at,
             last_at: first.at,
@@ -112,6 +118,7 @@ impl State {
             self.records += 1;
         }
         self.last_at = entry.at;
+        self.waiting.take_if(|waiting| !waiting.asleep && waiting.until <= entry.at);
         Ok(())
     }
 
@@ -167,6 +174,7 @@ impl State {
             require(self.paused.is_none(), "the run is paused, and only a signed record can follow a pause")?;
         }
         self.trace_failure(&entry.record);
+        self.trace_wait(&entry.record);
         match &entry.record {
             Record::Run(_) => return Err("a second `run` record"),
             Record::Opened(setup) => self.open(setup, entry),
@@ -193,6 +201,12 @@ impl State {
             Record::Phase(phase) => self.phase = Some(phase.text.clone()),
             Record::SlotFailed(cause) => self.failed_slots.push(cause.clone()),
             Record::Log(_) | Record::Warning(_) | Record::Notice(_) | Record::Workspace(_) | Record::Checkpoint => {}
+            Record::Waiting(waiting) => self.waiting = Some(waiting.clone()),
+            Record::Woke => {
+                if let Some(since) = self.standing_still_since() {
+                    self.timers.exclude(since, entry.at);
+                }
+            }
             Record::Paused(paused) => {
                 self.paused = Some(paused.clone());
                 self.paused_at = entry.at;
@@ -214,6 +228,34 @@ impl State {
             self.latest_settled = record.seq();
         } else if failed && let Some(call) = self.latest_settled.and_then(|seq| self.calls.get_mut(seq.0 as usize)) {
             call.led_to_failure = true;
+        }
+    }
+
+    /// Keeps `waiting` and `resumes_at` up to date.
+    fn trace_wait(&mut self, record: &Record) {
+        match record {
+            Record::Faulted(faulted) => {
+                // A fork may have another model, so it learns the time for itself.
+                let attempt = self.calls.get(faulted.seq.0 as usize).and_then(|call| call.attempts.last());
+                if attempt.is_some_and(|attempt| !attempt.is_reused) {
+                    self.resumes_at = self.resumes_at.max(faulted.fault.resumes_at.map(u64::from));
+                }
+            }
+            Record::Waiting(waiting) if waiting.asleep => self.resumes_at = Some(waiting.until),
+            Record::Started(_) => self.resumes_at = None,
+            Record::Opened(new) => {
+                self.waiting = None;
+                let old = &self.setup;
+                if new.backend != old.backend || new.model != old.model || new.fallback_model != old.fallback_model {
+                    self.resumes_at = None;
+                }
+            }
+            Record::Woke | Record::Ended(_) => {
+                self.waiting = None;
+                self.resumes_at = None;
+            }
+            Record::Paused(_) => self.waiting = None,
+            _ => {}
         }
     }
 
@@ -294,6 +336,7 @@ impl State {
                     started_at: entry.at,
                     writes: started.writes,
                     continues: started.continues,
+                    is_reused: started.origin.is_some(),
                     ..AttemptRecord::default()
                 });
                 call.stage = Stage::Running;

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Call, Ended, Ending, Json, Paused, Reason, RunId, State, Status, Usage, Worktree, is_default, present};
+use crate::{
+    Call, Ended, Ending, Json, Paused, Reason, RunId, Spending, State, Status, Usage, Worktree, is_default, present,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Summary {
@@ -18,8 +20,16 @@ pub struct Summary {
     /// Why a paused run waits, and what it needs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pause: Option<Paused>,
+    /// Why a running run waits for its provider.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waiting: Option<String>,
+    /// When that wait ends, or when the quota that holds the run up is expected back, in milliseconds since 1970.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resumes_at: Option<u64>,
     pub calls: Counts,
     pub usage: Usage,
+    #[serde(default)]
+    pub cost: Spending,
     /// The part of `usage` that belongs to reused calls, and so was not paid again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub saved: Usage,
@@ -87,7 +97,10 @@ impl State {
                 reused: self.reused,
                 failed: count(&|call| call.failure().is_some()),
             },
+            waiting: self.waiting.as_ref().map(|waiting| waiting.message.clone()),
+            resumes_at: self.waiting.as_ref().map(|waiting| waiting.until).or(self.resumes_at),
             usage: self.usage,
+            cost: self.spending(),
             saved: self.saved(),
             kept_stale: self.setup.kept_stale,
             failures,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use wfx_core::{
-    AttemptRecord, Call, CallId, Counts, Hash, Json, Message, Options, State, Status, Summary, Usage, Worktree,
+    AttemptRecord, Call, CallId, Counts, Dollars, Hash, Json, Message, Options, State, Status, Summary, Usage, Worktree,
 };
 
 use crate::graph::{Graph, NodeRow};
@@ -21,6 +21,7 @@ pub struct Details {
     pub model: Option<String>,
     pub concurrency: u32,
     pub budget: Option<u64>,
+    pub max_cost: Option<Dollars>,
     pub phase: Option<String>,
     /// Declared phases first, then the others as they appeared.
     pub by_phase: Vec<Tally>,
@@ -71,6 +72,7 @@ impl Details {
             model: state.setup.model.clone(),
             concurrency: state.setup.concurrency,
             budget: state.header.budget,
+            max_cost: state.setup.max_cost,
             phase: state.phase.clone(),
             by_phase: tally(declared, &rows, |row| &row.phase),
             by_label: tally([], &rows, |row| &row.label),

@@ -1,8 +1,8 @@
 //! What the run loop needs of whatever carries out its calls.
 
 use async_trait::async_trait;
-use wfx_agents::{Agents, Link};
-use wfx_core::{Attempt, Options, Report, Terms};
+use wfx_agents::{Agents, Link, Meter};
+use wfx_core::{Attempt, Options, Report, Terms, Usage};
 
 /// [`Agents`] is the usual one. A rehearsal wraps it, and the seeded simulation has its own.
 #[async_trait]
@@ -12,6 +12,16 @@ pub trait Executor: Send + Sync {
 
     /// Makes one attempt, and ends it soon after `link.stop` is cancelled.
     async fn attempt(&self, attempt: Attempt, link: Link) -> Report;
+
+    /// How many agents to run at the moment if the operator gave no figure. `None` means the run's ceiling.
+    fn width(&self, _meter: &Meter) -> Option<u32> {
+        None
+    }
+
+    /// What these tokens would cost on a call's model, in nanodollars.
+    fn price(&self, _model: Option<&str>, _usage: Usage) -> Option<u64> {
+        None
+    }
 }
 
 #[async_trait]
@@ -22,5 +32,13 @@ impl Executor for Agents {
 
     async fn attempt(&self, attempt: Attempt, link: Link) -> Report {
         Agents::attempt(self, attempt, link).await
+    }
+
+    fn width(&self, meter: &Meter) -> Option<u32> {
+        self.adapts_concurrency().then(|| self.concurrency_now(meter))
+    }
+
+    fn price(&self, model: Option<&str>, usage: Usage) -> Option<u64> {
+        Agents::price(self, model, usage)
     }
 }

@@ -82,6 +82,7 @@ impl Engine {
         let mut summary = journal.state.summary();
         if summary.status == Status::Running && !live && !self.store.is_live(id).await? {
             summary.status = Status::Interrupted;
+            summary.waiting = None;
             summary.error = Some(self.store.failure(id).await?.unwrap_or("its process ended without a word".into()));
         }
         Ok((journal, self.with_successor(summary).await?))

@@ -7,12 +7,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use wfx_agents::{Agents, BackendChoice, Config, Settings};
-use wfx_core::{Dialect, Grants, Input, Json, Script, Setup, Signer, State};
+use wfx_core::{Dialect, Dollars, Grants, Input, Json, Script, Setup, Signer, State};
 
 use crate::graph::{self, Graph};
 use crate::{Error, Request};
 
-const DEFAULT_CONCURRENCY: u32 = 3;
 const DEFAULT_MAX_CALLS: u32 = 1000;
 /// An assistant gets no more than this unless the operator says so, since each call may be a large process.
 const MOST_AT_ONCE_FOR_ASSISTANTS: u32 = 16;
@@ -25,6 +24,12 @@ pub struct Policy {
     pub reach: Reach,
     /// The model of a run whose request names none.
     pub model: Option<String>,
+    /// The fallback model of a run that has none of its own.
+    pub fallback_model: Option<String>,
+    /// Whether every run sleeps through a quota, asked or not.
+    pub waits_for_quota: bool,
+    /// Suspends a run before a fan-out that is likely to cost more, for a front end that can ask the user.
+    pub ask_over: Option<Dollars>,
     pub caps: Caps,
     /// The files that wfx's own output goes to, or that its args come from. A change to one is no outside change.
     pub own_files: Vec<PathBuf>,
@@ -64,6 +69,7 @@ pub struct Caps {
     pub concurrency: Option<u32>,
     pub max_calls: Option<u32>,
     pub budget: Option<u64>,
+    pub max_cost: Option<Dollars>,
 }
 
 /// A run that is being resumed, and how far it can be trusted.
@@ -86,7 +92,12 @@ pub(crate) struct RunOptions {
     pub mcp_configs: Vec<PathBuf>,
     pub args: Option<Json>,
     pub dialect: Dialect,
-    pub concurrency: u32,
+    /// This is `None` if the back end decides, up to `most_at_once`.
+    pub concurrency: Option<u32>,
+    pub most_at_once: Option<u32>,
+    pub max_cost: Option<Dollars>,
+    pub fallback_model: Option<String>,
+    pub waits: bool,
     pub max_calls: u32,
     pub budget: Option<u64>,
     pub fresh: bool,
@@ -148,12 +159,13 @@ impl Policy {
 
         let caps = self.caps(settings);
         let mut notes = Vec::new();
-        let inherited = own_setup.map(|setup| setup.concurrency).or(graph.and_then(|graph| graph.concurrency));
+        let inherited = own_setup.filter(|setup| !setup.adaptive).map(|setup| setup.concurrency);
+        let inherited = inherited.or(graph.and_then(|graph| graph.concurrency));
         let concurrency = self.within("calls at once", request.concurrency, inherited, caps.concurrency, &mut notes)?;
         let concurrency = match (concurrency.or(self.caps.concurrency), graph) {
             (Some(0), _) => return Err(Error::Refused("concurrency must be at least 1".into())),
-            (_, Some(_)) => graph::concurrency(concurrency).map_err(Error::Refused)?,
-            (chosen, None) => chosen.or(settings.concurrency).unwrap_or(DEFAULT_CONCURRENCY),
+            (_, Some(_)) => Some(graph::concurrency(concurrency).map_err(Error::Refused)?),
+            (chosen, None) => chosen.or(settings.concurrency),
         };
         // An assistant cannot ask for more calls, so its runs always have as many as the operator now allows.
         let inherited = match self.requester {
@@ -163,6 +175,9 @@ impl Policy {
         let max_calls = self.within("calls", request.max_calls, inherited, caps.max_calls, &mut notes)?;
         let inherited = old_header.and_then(|header| header.budget);
         let budget = self.within("output tokens", request.budget, inherited, caps.budget, &mut notes)?;
+        let inherited = old.and_then(|old| old.state.setup.max_cost);
+        let max_cost = self.within("to spend", request.max_cost, inherited, caps.max_cost, &mut notes)?;
+        let was_waiting = request.is_takeover && own_setup.is_some_and(|setup| setup.waits);
 
         // The args of a JSON workflow's run are its graph, which are of no use to another workflow.
         let old_args = match old_header {
@@ -172,6 +187,10 @@ impl Policy {
         let dialect = request.dialect.or(old_header.map(|header| header.dialect));
         Ok(RunOptions {
             model: self.model_for(settings, request, &backend, old)?,
+            fallback_model: self.fallback_for(settings, request, &backend, old)?,
+            waits: request.wait_for_quota || self.waits_for_quota || was_waiting,
+            max_cost: max_cost.or(caps.max_cost),
+            most_at_once: caps.concurrency,
             backend,
             grants: reach.grants.unwrap_or_default(),
             add_dirs: reach.add_dirs.unwrap_or_default(),
@@ -207,29 +226,46 @@ impl Policy {
         backend: &BackendChoice,
         old: Option<OldRun>,
     ) -> Result<Option<String>, Error> {
-        let allowed = self.models(settings);
-        let is_allowed = |model: &String| allowed.as_ref().is_none_or(|allowed| allowed.contains(model));
-        if let Some(model) = &request.model {
-            if !is_allowed(model) {
-                let models = allowed.unwrap_or_default().join(", ");
-                return Err(Error::Forbidden(format!(
-                    "that is not one of your models; the operator allows only these models: {models}"
-                )));
-            }
-            return Ok(Some(model.clone()));
-        }
-        if let Some(old) = old.filter(OldRun::is_trusted) {
-            let setup = &old.state.setup;
-            let is_same_backend =
-                matches!(backend, BackendChoice::Auto) || backend.without_credentials() == setup.backend;
-            if is_same_backend && setup.model.as_ref().is_some_and(is_allowed) {
-                return Ok(setup.model.clone());
-            }
+        let inherited = old.and_then(|old| old.setup_on(backend)?.model.as_ref());
+        if let Some(model) = self.allowed_model(settings, request.model.as_ref(), inherited)? {
+            return Ok(Some(model));
         }
         if old.is_some() && self.requester == Requester::Panel {
             return Ok(None);
         }
         Ok(self.model.clone())
+    }
+
+    fn fallback_for(
+        &self,
+        settings: &Settings,
+        request: &Request,
+        backend: &BackendChoice,
+        old: Option<OldRun>,
+    ) -> Result<Option<String>, Error> {
+        let inherited = old.and_then(|old| old.setup_on(backend)?.fallback_model.as_ref());
+        let model = self.allowed_model(settings, request.fallback_model.as_ref(), inherited)?;
+        Ok(model.or_else(|| self.fallback_model.clone()))
+    }
+
+    /// The model that was asked for, which must be allowed, or else the inherited one if it still is.
+    fn allowed_model(
+        &self,
+        settings: &Settings,
+        asked: Option<&String>,
+        inherited: Option<&String>,
+    ) -> Result<Option<String>, Error> {
+        let model = asked.or(inherited);
+        match (model, self.models(settings)) {
+            (Some(model), Some(allowed)) if !allowed.contains(model) => match asked {
+                Some(_) => Err(Error::Forbidden(format!(
+                    "that is not one of your models; the operator allows only these models: {}",
+                    allowed.join(", ")
+                ))),
+                None => Ok(None),
+            },
+            _ => Ok(model.cloned()),
+        }
     }
 
     /// The value that was asked for, or else the inherited one, held to the cap.
@@ -262,6 +298,9 @@ fn check_fields(request: &Request) -> Result<(), Error> {
     if request.resume.is_none() && has_resume_fields {
         return Err(Error::Malformed("`redo`, `keep_failures` and `retry_interrupted` are for a resume".into()));
     }
+    if request.max_cost == Some(Dollars::default()) {
+        return Err(Error::Malformed("a cap on cost must be more than 0".into()));
+    }
     if request.refresh && request.keep_stale {
         return Err(Error::Malformed("give only one of `refresh` and `keep_stale`".into()));
     }
@@ -271,7 +310,14 @@ fn check_fields(request: &Request) -> Result<(), Error> {
     Ok(())
 }
 
-impl OldRun<'_> {
+impl<'a> OldRun<'a> {
+    /// Its setup, if the models in that still apply on `backend`.
+    fn setup_on(&self, backend: &BackendChoice) -> Option<&'a Setup> {
+        let setup = &*self.state.setup;
+        let is_same_backend = matches!(backend, BackendChoice::Auto) || backend.without_credentials() == setup.backend;
+        (self.is_trusted() && is_same_backend).then_some(setup)
+    }
+
     /// A command or a grant was chosen by one user for one folder. A copy of the run must not take it elsewhere.
     fn is_trusted(&self) -> bool {
         self.is_own && self.is_in_its_workspace
@@ -325,6 +371,7 @@ impl RunOptions {
         Config {
             backend: self.backend.clone(),
             model: self.model.clone(),
+            fallback_model: self.fallback_model.clone(),
             grants: self.grants.clone(),
             add_dirs: self.add_dirs.clone(),
             mcp_configs: self.mcp_configs.clone(),
@@ -340,6 +387,7 @@ impl RunOptions {
     /// What the journal records, but for the paths of the workspace and the script.
     pub fn setup(&self, agents: &Agents) -> Setup {
         let shown = |paths: &[PathBuf]| paths.iter().map(|path| path.display().to_string()).collect();
+        let ceiling = || agents.default_concurrency().min(self.most_at_once.unwrap_or(u32::MAX));
         Setup {
             description: agents.describe(),
             backend: agents.backend().without_credentials(),
@@ -347,7 +395,11 @@ impl RunOptions {
             grants: self.grants.clone(),
             add_dirs: shown(&self.add_dirs),
             mcp_configs: shown(&self.mcp_configs),
-            concurrency: self.concurrency,
+            concurrency: self.concurrency.unwrap_or_else(ceiling),
+            adaptive: self.concurrency.is_none(),
+            max_cost: self.max_cost,
+            fallback_model: self.fallback_model.clone(),
+            waits: self.waits,
             max_calls: self.max_calls,
             incremental: self.incremental,
             ..Setup::default()

@@ -15,7 +15,7 @@ use crate::start::loaded;
 use crate::{Details, Engine, Error, Event, Executor, Request, subscription};
 
 /// Several times what a heavy script uses, and soon spent by an endless loop.
-const FUEL: u64 = 5_000_000_000;
+pub(crate) const FUEL: u64 = 5_000_000_000;
 /// One mistake in a fan-out repeats in every slot.
 const MOST_PROBLEMS: usize = 5;
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use wfx_core::{Dialect, Json, RunId, is_default, present};
+use wfx_core::{Dialect, Dollars, Json, RunId, is_default, present};
 
 /// One of `script`, `name` and `path` says what to run. In a resume, what is left out stays as it was in the run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -39,6 +39,16 @@ pub struct Request {
     pub max_calls: Option<u32>,
     /// Output tokens.
     pub budget: Option<u64>,
+    /// Dollars, with what the run reuses.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(value_type = Option<f64>, exclusive_minimum = 0)]
+    pub max_cost: Option<Dollars>,
+    /// One of the caller's models, which answers while the run's is out of quota or down.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fallback_model: Option<String>,
+    /// Sleep until the provider's quota is back, where the run would be suspended. A resume does not inherit this.
+    #[serde(skip_serializing_if = "is_default")]
+    pub wait_for_quota: bool,
     /// For a start: reuse nothing from earlier runs.
     pub fresh: bool,
     /// For a start: reuse each pure call of the workflow's earlier runs whose reads are unchanged.

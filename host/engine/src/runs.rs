@@ -122,7 +122,7 @@ impl Engine {
             }
             drop(run);
             on_release(&id, &result);
-            _ = ended_sender.send(Box::pin(engine.last_events(result)).await);
+            _ = ended_sender.send(Box::pin(engine.last_events(&id, result)).await);
         });
         let submitted = opened.await.unwrap_or(Err(Error::Panicked))?;
         let ending = ended.map(|events| stream::iter(events.unwrap_or_else(|_| vec![Err(Error::Panicked)])));
@@ -141,9 +141,12 @@ impl Engine {
         Ok((run, Submitted { summary, reuse: opening.reuse, notes: opening.notes }))
     }
 
-    /// Prunes old runs if the settings ask for that, and gives the events that end the subscription.
-    async fn last_events(&self, result: Result<Summary, Error>) -> Vec<Result<Event, Error>> {
+    /// Notifies and prunes if the settings ask for that, and gives the events that end the subscription.
+    async fn last_events(&self, id: &RunId, result: Result<Summary, Error>) -> Vec<Result<Event, Error>> {
         let mut events = Vec::new();
+        if let Err(error) = self.notify(id, &result).await {
+            events.push(Ok(Event::Warning(format!("the `notify` command failed: {error}"))));
+        }
         if let Some(keep) = self.settings.keep
             && result.as_ref().is_ok_and(|summary| summary.status != Status::Running)
             && let Err(error) = self.prune(keep.max(1)).await

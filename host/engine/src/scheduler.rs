@@ -68,6 +68,11 @@ pub trait Scheduler: Send + Sync {
         None
     }
 
+    /// Whether a quota is in money, so that every model must have a price.
+    fn needs_prices(&self) -> bool {
+        false
+    }
+
     /// Counts what an attempt used.
     fn charge(&self, _usage: Usage) {}
 

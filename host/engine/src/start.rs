@@ -36,7 +36,7 @@ impl Engine {
         self.agents(&self.policy.resolve(&self.settings, &Request::default(), None, None)?)
     }
 
-    fn agents(&self, options: &RunOptions) -> Result<Agents, Error> {
+    pub(crate) fn agents(&self, options: &RunOptions) -> Result<Agents, Error> {
         let machine = Config {
             workspace: self.workspace.clone(),
             is_tenant: self.policy.is_for_tenant(),
@@ -84,6 +84,9 @@ impl Engine {
             let why =
                 "this back end reports no token usage, so --budget could not be kept; cap the run with --max-calls";
             return Err(Error::Refused(why.into()));
+        }
+        if options.max_cost.is_some() || self.scheduler.needs_prices() {
+            check_prices(&agents, options)?;
         }
         let mut setup = options.setup(&agents);
         if self.policy.is_for_tenant() {
@@ -151,6 +154,20 @@ impl RunSpec {
             observer,
         }
     }
+}
+
+/// A cap on cost cannot hold unless the run's models have a price.
+fn check_prices(agents: &Agents, options: &RunOptions) -> Result<(), Error> {
+    let Some(unpriced) = [None, options.fallback_model.as_deref()].into_iter().find(|model| !agents.has_price(*model))
+    else {
+        return Ok(());
+    };
+    Err(Error::Refused(match unpriced.or(agents.model()) {
+        Some(model) if agents.reports_usage() => format!(
+            "{model} has no price, so a cap on cost could not be kept; set one under [prices.\"{model}\"] in the settings"
+        ),
+        _ => "this back end reports no cost, so a cap on cost could not be kept; cap the run with --max-calls".into(),
+    }))
 }
 
 /// A script that cannot be loaded makes no run.

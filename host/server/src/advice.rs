@@ -23,6 +23,12 @@ pub(crate) fn advise(mut summary: Summary, policy: &Policy) -> Summary {
         pause.message += &format!("\nA run's budget may be at most {cap} here, and only the operator can raise that.");
         needs.budget = if summary.usage.output_tokens < cap { Some(cap) } else { None };
     }
+    if let Some(cap) = policy.caps.max_cost
+        && needs.max_cost > Some(cap)
+    {
+        pause.message += &format!("\nA run may cost at most {cap} here, and only the operator can raise that.");
+        needs.max_cost = if summary.usage.nanodollars < cap.nanodollars { Some(cap) } else { None };
+    }
     let advice = match (&summary.continued_as, pause.reason) {
         (Some(fork), _) => format!("It went on as run {fork}."),
         (None, Reason::WorkspaceChanged) => {
@@ -37,10 +43,11 @@ pub(crate) fn advise(mut summary: Summary, policy: &Policy) -> Summary {
         (None, _) if !needs.grants.is_empty() => {
             format!("To go on, resume it from the command line with the grants {}.", grant_list(&needs.grants))
         }
-        (None, _) => match (needs.budget, needs.max_calls) {
-            (Some(budget), _) => format!("To go on, resume it with a budget such as {budget}."),
-            (_, Some(calls)) => format!("To go on, resume it with a cap on calls such as {calls}."),
-            (None, None) => "To go on, resume it.".into(),
+        (None, _) => match (needs.budget, needs.max_calls, needs.max_cost) {
+            (Some(budget), ..) => format!("To go on, resume it with a budget such as {budget}."),
+            (_, Some(calls), _) => format!("To go on, resume it with a cap on calls such as {calls}."),
+            (.., Some(cap)) => format!("To go on, resume it with a cap on cost such as {cap}."),
+            (None, None, None) => "To go on, resume it.".into(),
         },
     };
     summary.error = Some(format!("{}\n{advice}", pause.message));

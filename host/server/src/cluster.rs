@@ -185,12 +185,14 @@ impl Cluster {
             slots: config.calls as usize,
             sandboxes: config.sandboxes.min(self.options.sandboxes.div_ceil(2)) as usize,
             tokens: config.tokens.try_into().unwrap_or(i64::MAX),
+            nanodollars: config.cost.map(|quota| quota.nanodollars.try_into().unwrap_or(i64::MAX)),
             bytes: config.storage.try_into().unwrap_or(i64::MAX),
         };
         let scheduler = Arc::new(TenantScheduler::new(
             self.capacity.clone(),
             allowance,
             account.tokens.clone(),
+            account.nanodollars.clone(),
             account.bytes.clone(),
             account.readers.clone(),
         ));

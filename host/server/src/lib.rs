@@ -15,6 +15,7 @@ mod problem;
 mod routes;
 mod scheduler;
 mod tenant;
+mod webhooks;
 mod wire;
 
 use std::time::Duration;
@@ -27,6 +28,7 @@ pub use app::new_token;
 pub use client::Client;
 pub use cluster::Options;
 pub use tenant::{TenantConfig, is_name, make_workspace};
+pub use webhooks::is_webhook;
 
 use crate::app::{Access, App, Local};
 use crate::caller::Caller;

@@ -17,6 +17,7 @@ use crate::app::App;
 use crate::caller::Caller;
 use crate::cluster::{Cluster, Term};
 use crate::tenant::Tenant;
+use crate::webhooks::announce;
 
 /// A run that brings its server down takes that server's other runs with it. So a run that has crashed a server before
 /// is recovered beside fewer other such runs. It takes this many of the `PROBATION` permits, by its number of crashes,
@@ -36,6 +37,13 @@ struct Recovery {
 }
 
 pub(crate) async fn maintain(app: Arc<App>, cluster: Arc<Cluster>) -> Infallible {
+    tokio::select! {
+        never = announce(cluster.options.database.clone()) => never,
+        never = repeat_rounds(app, cluster.clone()) => never,
+    }
+}
+
+async fn repeat_rounds(app: Arc<App>, cluster: Arc<Cluster>) -> Infallible {
     let pause = (cluster.options.lease / 10).clamp(Duration::from_millis(50), Duration::from_secs(1));
     let probation = Arc::new(Semaphore::new(PROBATION));
     loop {

@@ -21,6 +21,8 @@ const SHORTEST_IDLE_TIME: Duration = Duration::from_millis(25);
 const LONG_WAIT: Duration = Duration::from_secs(1);
 /// It first waits this many times as long as rebuilding it would take, so that rebuilds take little of the machine.
 const WAIT_PER_REBUILD_TIME: u32 = 200;
+/// An attempt counts as a million dollars at most, so that no reported cost can overflow a total.
+const MOST_FOR_AN_ATTEMPT: u64 = 1_000_000_000_000_000;
 
 /// What all tenants draw on.
 pub struct Capacity {
@@ -35,6 +37,7 @@ pub struct Allowance {
     pub slots: usize,
     pub sandboxes: usize,
     pub tokens: i64,
+    pub nanodollars: Option<i64>,
     pub bytes: i64,
 }
 
@@ -53,8 +56,9 @@ pub struct TenantScheduler {
     readers: Arc<Semaphore>,
     pool: SandboxPool,
     tokens: Arc<Meter>,
+    nanodollars: Arc<Meter>,
     bytes: Arc<Meter>,
-    agents: Mutex<HashMap<Option<String>, Agents>>,
+    agents: Mutex<HashMap<[Option<String>; 2], Agents>>,
 }
 
 /// Use that several servers add up in their database.
@@ -138,6 +142,7 @@ impl TenantScheduler {
         capacity: Arc<Capacity>,
         allowance: Allowance,
         tokens: Arc<Meter>,
+        nanodollars: Arc<Meter>,
         bytes: Arc<Meter>,
         readers: Arc<Semaphore>,
     ) -> Self {
@@ -152,6 +157,7 @@ impl TenantScheduler {
             readers,
             pool: SandboxPool::new(allowance.sandboxes),
             tokens,
+            nanodollars,
             bytes,
             agents: Mutex::default(),
         }
@@ -208,6 +214,8 @@ impl Scheduler for TenantScheduler {
     fn exhausted_quota(&self) -> Option<&'static str> {
         if self.tokens.total() >= self.allowance.tokens {
             Some("today's token quota is used up; it starts again at midnight UTC")
+        } else if self.allowance.nanodollars.is_some_and(|quota| self.nanodollars.total() >= quota) {
+            Some("today's quota of cost is used up; it starts again at midnight UTC")
         } else if self.bytes.total() >= self.allowance.bytes {
             Some("the storage quota is used up; delete old runs")
         } else {
@@ -218,14 +226,20 @@ impl Scheduler for TenantScheduler {
     fn charge(&self, usage: Usage) {
         let tokens = usage.input_tokens.saturating_add(usage.output_tokens).min(u32::MAX.into());
         self.tokens.unsaved.fetch_add(tokens as i64, Relaxed);
+        self.nanodollars.unsaved.fetch_add(usage.nanodollars.min(MOST_FOR_AN_ATTEMPT) as i64, Relaxed);
     }
 
-    /// A tenant's runs differ only in their model, so those with one model share a back end.
+    fn needs_prices(&self) -> bool {
+        self.allowance.nanodollars.is_some()
+    }
+
+    /// A tenant's runs differ only in their model and its fallback, so those with the same two share a back end.
     fn agents(&self, config: agents::Config) -> Result<Agents, agents::Error> {
+        let models = [config.model.clone(), config.fallback_model.clone()];
         let mut made = self.agents.lock();
-        match made.get(&config.model) {
+        match made.get(&models) {
             Some(first) => first.for_another_run(),
-            None => made.entry(config.model.clone()).or_insert(Agents::new(config)?).for_another_run(),
+            None => made.entry(models).or_insert(Agents::new(config)?).for_another_run(),
         }
     }
 }

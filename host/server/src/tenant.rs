@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
 use axum::body::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
-use wfx_core::{Grants, Limits};
+use wfx_core::{Dollars, Grants, Limits};
 use wfx_engine::store::database::{Database, TenantRuns, TenantUsage};
 use wfx_engine::{Scheduler, store};
 
@@ -28,10 +28,13 @@ pub struct TenantConfig {
     pub calls: u32,
     pub calls_per_run: u32,
     pub tokens: u64,
+    pub cost: Option<Dollars>,
     pub storage: u64,
     pub fuel: u64,
     pub memory: u64,
     pub sandboxes: u32,
+    /// The URL that is told when one of its runs comes to rest.
+    pub webhook: Option<String>,
 }
 
 impl Default for TenantConfig {
@@ -43,10 +46,12 @@ impl Default for TenantConfig {
             calls: 64,
             calls_per_run: 1000,
             tokens: 100_000_000,
+            cost: None,
             storage: 10_240 * MIB,
             fuel: 50_000_000_000,
             memory: 64 * MIB,
             sandboxes: 128,
+            webhook: None,
         }
     }
 }
@@ -94,6 +99,7 @@ pub(crate) struct Tenant {
 pub(crate) struct Account {
     pub name: String,
     pub tokens: Arc<Meter>,
+    pub nanodollars: Arc<Meter>,
     pub bytes: Arc<Meter>,
     /// Its runs that this server drives, and that others do.
     pub here: AtomicI64,
@@ -130,6 +136,7 @@ impl Account {
         Self {
             name,
             tokens: Arc::default(),
+            nanodollars: Arc::default(),
             bytes: Arc::default(),
             here: AtomicI64::new(0),
             elsewhere: AtomicI64::new(0),
@@ -169,15 +176,20 @@ impl Account {
     /// Adds what was used here to the database's totals, and takes those.
     pub async fn save_usage(&self, database: &Database) -> Result<(), store::Error> {
         let saving = self.saving.lock().await;
-        let more =
-            TenantUsage { tokens_today: self.tokens.unsaved.load(Relaxed), bytes: self.bytes.unsaved.load(Relaxed) };
-        if more.tokens_today != 0 || more.bytes != 0 {
+        let more = TenantUsage {
+            tokens_today: self.tokens.unsaved.load(Relaxed),
+            nanodollars_today: self.nanodollars.unsaved.load(Relaxed),
+            bytes: self.bytes.unsaved.load(Relaxed),
+        };
+        if more.tokens_today != 0 || more.nanodollars_today != 0 || more.bytes != 0 {
             database.add_usage(&self.name, more).await?;
         } else if self.here.load(Relaxed) == 0 {
             // Its next request reads the totals.
             return Ok(());
         }
-        for (meter, saved) in [(&self.tokens, more.tokens_today), (&self.bytes, more.bytes)] {
+        for (meter, saved) in
+            [(&self.tokens, more.tokens_today), (&self.nanodollars, more.nanodollars_today), (&self.bytes, more.bytes)]
+        {
             meter.saved.fetch_add(saved, Relaxed);
             meter.unsaved.fetch_sub(saved, Relaxed);
         }
@@ -189,6 +201,7 @@ impl Account {
         let _saving = self.saving.lock().await;
         let total = database.usage(&self.name).await?;
         self.tokens.saved.store(total.tokens_today, Relaxed);
+        self.nanodollars.saved.store(total.nanodollars_today, Relaxed);
         self.bytes.saved.store(total.bytes, Relaxed);
         Ok(())
     }

@@ -73,6 +73,8 @@ pub(crate) struct SummaryShape {
     calls: std::collections::HashMap<String, u32>,
     /// `input_tokens` and `output_tokens`, at least.
     usage: std::collections::HashMap<String, u64>,
+    /// `spent` and `reused`, in dollars. Each is `null` if it is unknown.
+    cost: serde_json::Value,
     simulated: bool,
     /// Milliseconds since 1970.
     started_at: u64,

@@ -1,6 +1,6 @@
 //! A run's stored bytes, wherever they came from, and the checks that turn them into records.
 
-use wfx_core::{Call, Entry, Hash, Seq, State, Summary, Usage};
+use wfx_core::{Call, Entry, Hash, Seq, Spending, State, Summary, Usage};
 
 use crate::blobs::{Blobs, references};
 use crate::chain::{Extent, LARGEST_RUN, identify, whole_lines};
@@ -126,7 +126,13 @@ impl Archive {
             whole_lines(&self.journal).take(records as usize).for_each(|line| chain.advance(line));
             Snapshot::of(&State::of(&journal.entries[..records.max(1) as usize])?, &chain)
         };
-        if snapshot.journal != described.journal || facts(snapshot.summary) != facts(described.summary) {
+        // A file from before costs were recorded has none.
+        let cost = snapshot.summary.cost;
+        let has_wrong_cost = cost != Spending::default() && cost != described.summary.cost;
+        if snapshot.journal != described.journal
+            || has_wrong_cost
+            || facts(snapshot.summary) != facts(described.summary)
+        {
             return Err(Damage::file(STATE, "it disagrees with the journal").into());
         }
         Ok(())
@@ -136,5 +142,5 @@ impl Archive {
 /// A summary without its sentences, which each release of wfx words in its own way, and without what format 1 lacks.
 fn facts(summary: Summary) -> Summary {
     let failures = vec![String::new(); summary.failures.len()];
-    Summary { error: None, pause: None, failures, saved: Usage::default(), ..summary }
+    Summary { error: None, pause: None, failures, saved: Usage::default(), cost: Spending::default(), ..summary }
 }

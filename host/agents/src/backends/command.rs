@@ -64,7 +64,7 @@ async fn answer(job: &Job<'_>, line: &str) -> Result<String, Fault> {
             let text = output.strip_suffix(b"\r\n").or(output.strip_suffix(b"\n")).unwrap_or(&output);
             Ok(String::from_utf8_lossy(text).into_owned())
         }
-        NO_QUOTA => Err(unavailable(format!("no quota: {}", exit.explain("the command")))),
+        NO_QUOTA => Err(Fault { may_pass: true, ..unavailable(format!("no quota: {}", exit.explain("the command"))) }),
         _ => Err(failed(exit.explain("the command"))),
     }
 }

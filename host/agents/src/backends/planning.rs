@@ -40,12 +40,19 @@ impl Agents {
         static CLIS_THAT_FIT: LazyLock<u32> = LazyLock::new(|| {
             free_memory().map_or(MAX_ON_A_CLI / 2, |bytes| (bytes / BYTES_PER_CLI).clamp(1, MAX_ON_A_CLI.into()) as u32)
         });
-        match self.provider() {
-            None => CAUTIOUS,
-            Some(_) if !self.backend().is(models::API) => *CLIS_THAT_FIT,
-            Some(name) if self.run.services.providers.0[name].format == Format::Ollama => CAUTIOUS,
-            Some(_) => MAX_ON_API,
+        if !self.adapts_concurrency() {
+            CAUTIOUS
+        } else if self.backend().is(models::API) {
+            MAX_ON_API
+        } else {
+            *CLIS_THAT_FIT
         }
+    }
+
+    /// Whether the default concurrency follows the provider. Where it does not, it is a small, fixed figure.
+    pub fn adapts_concurrency(&self) -> bool {
+        let is_ollama = |name: &str| self.run.services.providers.0[name].format == Format::Ollama;
+        self.provider().is_some_and(|name| !self.backend().is(models::API) || !is_ollama(name))
     }
 
     /// How many calls to have running now, from 1 to [`Self::default_concurrency`]. It follows what the provider has

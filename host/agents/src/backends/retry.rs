@@ -243,5 +243,5 @@ impl Retry {
 
 /// Suspends the run, until the time that the error gives if it gives one.
 fn until_back(message: String, error: &ProviderError) -> Fault {
-    Fault { resumes_at: error.resumes_at(), ..unavailable(message) }
+    Fault { resumes_at: error.resumes_at(), may_pass: true, ..unavailable(message) }
 }

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 use wfx_core::{Json, Status, Usage};
+use wfx_engine::agents::Settings;
 use wfx_engine::store::Folders;
 use wfx_engine::{Engine, Error, Event, Policy, Reach, Rehearsal, Request, Runs};
 
@@ -68,8 +69,10 @@ impl Author {
         terminal::say(&format!("{}\n", safe_line(&agents.describe())));
         let runs = TempDir::with_prefix("wfx-plan-")?;
         let stop = stop_on_signal()?;
-        let writer =
-            Engine { store: Arc::new(Folders::new(runs.path().join("runs"))), ..writer }.with_stop(stop.clone());
+        // The runs that write the workflow are not the user's, so nobody is told of them.
+        let settings = Settings { notify: None, ..Settings::clone(&writer.settings) }.into();
+        let writer = Engine { store: Arc::new(Folders::new(runs.path().join("runs"))), settings, ..writer }
+            .with_stop(stop.clone());
         let engine = engine.clone().with_policy(flags.agents.operator_policy());
         Ok(Self { engine, writer, stop, usage: Usage::default(), _runs: runs })
     }

@@ -3,11 +3,13 @@
 use clap::Args;
 use serde_json::json;
 use wfx_core::{Signer, Status};
+use wfx_engine::Request;
 
+use crate::flags::{Output, RunFlags};
 use crate::location::{Location, NamedRun};
 use crate::output::exit::Exit;
 use crate::output::terminal::{self, count};
-use crate::submit::runs_for;
+use crate::submit::{run_to_end, runs_for, show};
 
 const DEFAULT_KEEP: usize = 50;
 
@@ -26,6 +28,9 @@ pub struct Answer {
     /// Fail it, so that the script gets null
     #[arg(long)]
     pub fail: bool,
+    /// Then go on with the run, and follow it
+    #[arg(long)]
+    pub resume: bool,
     /// Print the run's summary
     #[arg(long)]
     pub json: bool,
@@ -46,7 +51,15 @@ pub async fn answer(location: &Location, args: Answer) -> anyhow::Result<Exit> {
     };
     let advice = location.advice(&engine);
     let summary = advice.added_to(runs_for(&location, &engine, false)?.answer(&id, &args.call, answer).await?);
-    let sentence = if summary.status == Status::Running || summary.status.is_finished() {
+    let is_taken = summary.status == Status::Running || summary.status.is_finished();
+    if args.resume {
+        let output = Output { json: args.json, ..Output::default() };
+        if is_taken {
+            return show(runs_for(&location, &engine, false)?.subscribe(&id), advice, output).await;
+        }
+        return run_to_end(&location, engine, Request::resuming(id), &RunFlags { output, ..RunFlags::default() }).await;
+    }
+    let sentence = if is_taken {
         "recorded, and the run has taken it".into()
     } else {
         format!("recorded. To go on: {}", advice.command("resume", &id))

@@ -6,6 +6,7 @@ use wfx_engine::Request;
 use crate::flags::{Output, RunFlags};
 use crate::location::{Location, NamedRun};
 use crate::output::exit::Exit;
+use crate::output::money::print_estimate;
 use crate::output::summary::print_preview;
 use crate::submit::{run_to_end, runs_for, show};
 
@@ -17,6 +18,9 @@ pub struct Exec {
     /// Reuse nothing from earlier runs
     #[arg(long, conflicts_with = "incremental")]
     pub fresh: bool,
+    /// Run no agent, and say how many calls it would make and what they would cost
+    #[arg(long, conflicts_with_all = ["detach", "events"])]
+    pub estimate: bool,
     #[command(flatten)]
     pub flags: RunFlags,
 }
@@ -30,6 +34,9 @@ pub struct Resume {
     /// Show what would be reused and what would run, and why
     #[arg(long, conflicts_with = "detach")]
     pub dry_run: bool,
+    /// Run no agent, and say what the calls that would run would cost
+    #[arg(long, conflicts_with_all = ["detach", "events"])]
+    pub estimate: bool,
     /// Run this call, and what follows it, again
     #[arg(long, value_name = "LABEL|SEQ")]
     pub redo: Vec<String>,
@@ -43,27 +50,41 @@ pub struct Resume {
     pub flags: RunFlags,
 }
 
-pub async fn exec(location: &Location, Exec { workflow, fresh, flags }: Exec) -> anyhow::Result<Exit> {
+pub async fn exec(location: &Location, Exec { workflow, fresh, estimate, flags }: Exec) -> anyhow::Result<Exit> {
     let engine = location.engine()?;
     let request = location.with_workflow(&engine, Request::default(), &workflow)?;
     let request = Request { fresh, ..flags.added_to(request, &engine.settings.limits)? };
+    if estimate {
+        return show_estimate(location, &request, &flags).await;
+    }
     run_to_end(location, engine, request, &flags).await
 }
 
 pub async fn resume(location: &Location, args: Resume) -> anyhow::Result<Exit> {
-    let Resume { run, script, dry_run, redo, keep_failures, retry_interrupted, flags } = args;
+    let Resume { run, script, dry_run, estimate, redo, keep_failures, retry_interrupted, flags } = args;
     let NamedRun { location, engine, id } = location.find_run(&run).await?;
     let mut request = Request { redo, keep_failures, retry_interrupted, ..Request::resuming(id) };
     if let Some(name) = script {
         request = location.with_workflow(&engine, request, &name)?;
     }
     let request = flags.added_to(request, &engine.settings.limits)?;
+    if estimate && (!dry_run || flags.output.json) {
+        return show_estimate(&location, &request, &flags).await;
+    }
     if !dry_run {
         return run_to_end(&location, engine, request, &flags).await;
     }
     let runs = runs_for(&location, &engine.with_policy(flags.policy()), false)?;
-    print_preview(&runs.preview(request).await?, flags.output.json)?;
+    print_preview(&runs.preview(request.clone()).await?, flags.output.json)?;
+    if estimate {
+        return show_estimate(&location, &request, &flags).await;
+    }
     Ok(Exit::Ok)
+}
+
+async fn show_estimate(location: &Location, request: &Request, flags: &RunFlags) -> anyhow::Result<Exit> {
+    let estimate = location.local()?.with_policy(flags.policy()).estimate(request).await?;
+    print_estimate(&estimate, flags.output.json).map(|()| Exit::Ok)
 }
 
 pub async fn watch(location: &Location, run: &str, output: Output) -> anyhow::Result<Exit> {

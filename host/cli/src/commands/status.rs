@@ -1,7 +1,7 @@
 //! `list` and `status`.
 
 use console::style;
-use wfx_core::{Message, Summary};
+use wfx_core::{Json, Message, Status, Summary};
 use wfx_engine::graph::NodeRow;
 use wfx_engine::{CallDetails, CallRow, CallState, Details, Tally, find_call, now};
 
@@ -9,7 +9,9 @@ use crate::location::Location;
 use crate::output::advice::Advice;
 use crate::output::exit::Exit;
 use crate::output::summary::notes;
-use crate::output::terminal::{self, coloured, duration, indent, readable, safe_line, table, tokens, totals};
+use crate::output::terminal::{
+    self, coloured, cost, dollars, duration, indent, readable, safe_line, table, tokens, totals, until,
+};
 
 const NEWEST: usize = 50;
 /// A longer list of calls shows those that need attention, and a longer result its beginning.
@@ -32,19 +34,35 @@ pub async fn list(location: &Location, all: bool, json: bool) -> anyhow::Result<
             safe_line(&run.name),
             run.calls.total.to_string(),
             run.usage.output_tokens.to_string(),
+            dollars(run.cost.spent),
             format!("{} ago", duration(now().saturating_sub(run.started_at))),
             duration(run.updated_at.saturating_sub(run.started_at)),
+            waits_for(run),
         ]
     };
     match runs.len() {
         _ if json => terminal::out_json(&runs)?,
         0 => terminal::say("no runs here yet\n"),
         _ => terminal::out(&table(
-            ["RUN", "STATUS", "NAME", "CALLS", "TOKENS OUT", "STARTED", "TOOK"],
+            ["RUN", "STATUS", "NAME", "CALLS", "TOKENS OUT", "COST", "STARTED", "TOOK", "WAITS FOR"],
             runs.iter().map(row),
         ))?,
     }
     Ok(Exit::Ok)
+}
+
+/// Why a run waits and until when, in a few words.
+fn waits_for(run: &Summary) -> String {
+    let why = match run.reason {
+        _ if run.continued_as.is_some() => return String::new(),
+        Some(reason) if run.status == Status::Suspended => Json::of(&reason).to_text(),
+        _ if run.waiting.is_some() => "its provider".into(),
+        _ => return String::new(),
+    };
+    match run.resumes_at {
+        Some(time) => format!("{why} until {}", until(time)),
+        None => why,
+    }
 }
 
 pub async fn status(location: &Location, run: &str, call: Option<&str>, json: bool) -> anyhow::Result<Exit> {
@@ -82,6 +100,7 @@ fn describe_run(run: &Details, advice: &Advice) -> String {
         ("took", Some(duration(summary.updated_at.saturating_sub(summary.started_at)))),
         ("used", Some(totals(summary))),
         ("budget", run.budget.map(|budget| format!("{budget} output tokens"))),
+        ("cap on cost", run.max_cost.map(|cap| cap.to_string())),
     ]);
     text += &tallies("PHASE", &run.by_phase);
     text += &tallies("MODEL", &run.by_model);
@@ -105,9 +124,16 @@ fn tallies(heading: &str, tallies: &[Tally]) -> String {
     }
     let row = |Tally { name, calls, usage }: &Tally| {
         let name = safe_line(name.as_deref().unwrap_or("-"));
-        [name, calls.total.to_string(), calls.reused.to_string(), calls.failed.to_string(), tokens(*usage)]
+        [
+            name,
+            calls.total.to_string(),
+            calls.reused.to_string(),
+            calls.failed.to_string(),
+            tokens(*usage),
+            cost(*usage),
+        ]
     };
-    format!("\n{}", table([heading, "CALLS", "REUSED", "FAILED", "TOKENS"], tallies.iter().map(row)))
+    format!("\n{}", table([heading, "CALLS", "REUSED", "FAILED", "TOKENS", "COST"], tallies.iter().map(row)))
 }
 
 fn calls(calls: &[CallRow]) -> String {
@@ -116,14 +142,21 @@ fn calls(calls: &[CallRow]) -> String {
     };
     let row = |call: &CallRow| {
         let took = call.ended_at.zip(call.started_at).map(|(end, start)| duration(end.saturating_sub(start)));
-        [call.seq.to_string(), state(call.state), safe_line(&call.title), tokens(call.usage), took.unwrap_or_default()]
+        [
+            call.seq.to_string(),
+            state(call.state),
+            safe_line(&call.title),
+            tokens(call.usage),
+            cost(call.usage),
+            took.unwrap_or_default(),
+        ]
     };
     let rows: Vec<_> = calls.iter().filter(notable).take(MOST_LINES).map(row).collect();
     let hidden = calls.len() - rows.len();
     let shown = if rows.is_empty() {
         String::new()
     } else {
-        format!("\n{}", table(["CALL", "STATE", "LABEL", "TOKENS", "TOOK"], rows))
+        format!("\n{}", table(["CALL", "STATE", "LABEL", "TOKENS", "COST", "TOOK"], rows))
     };
     if hidden == 0 { shown } else { format!("{shown}\n{hidden} calls are not shown; --json lists them all\n") }
 }
@@ -132,17 +165,18 @@ fn nodes(nodes: &[NodeRow], calls: &[CallRow]) -> String {
     let row = |NodeRow { place, state: now, seq }: &NodeRow| {
         let cell = |text: Option<&String>| safe_line(text.map_or("-", String::as_str));
         let deps = Some(place.deps.join(", ")).filter(|deps| !deps.is_empty());
-        let used = seq.map(|seq| tokens(calls[seq.0 as usize].usage)).unwrap_or_default();
+        let used = seq.map(|seq| calls[seq.0 as usize].usage).unwrap_or_default();
         [
             safe_line(&place.id),
             state(*now),
             cell(deps.as_ref()),
             cell(place.agent.as_ref().or(place.agent_title.as_ref())),
             cell(place.role.as_ref()),
-            used,
+            tokens(used),
+            cost(used),
         ]
     };
-    format!("\n{}", table(["NODE", "STATE", "DEPENDS ON", "AGENT", "ROLE", "TOKENS"], nodes.iter().map(row)))
+    format!("\n{}", table(["NODE", "STATE", "DEPENDS ON", "AGENT", "ROLE", "TOKENS", "COST"], nodes.iter().map(row)))
 }
 
 fn describe_call(call: &CallDetails, simulated: bool) -> String {
@@ -160,6 +194,7 @@ fn describe_call(call: &CallDetails, simulated: bool) -> String {
         ("options", call.options.as_ref().map(ToString::to_string)),
         ("model", row.model.clone()),
         ("tokens", Some(tokens(row.usage)).filter(|used| !used.is_empty())),
+        ("cost", Some(cost(row.usage)).filter(|cost| !cost.is_empty())),
         ("session", call.session.as_ref().map(|session| format!("{session} ({continued})"))),
         ("reused from", call.origin.as_ref().map(|origin| format!("call {} of run {}", origin.seq, origin.run))),
         ("worktree", call.worktree.as_ref().map(|tree| format!("{} (branch {})", tree.path, tree.branch))),

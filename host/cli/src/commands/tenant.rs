@@ -3,9 +3,9 @@
 use anyhow::{Context, ensure};
 use clap::{Args, Subcommand, value_parser};
 use serde_json::json;
-use wfx_core::{Grant, Grants, grant_list};
+use wfx_core::{Dollars, Grant, Grants, grant_list};
 use wfx_engine::store::database::{Database, TenantRow};
-use wfx_server::{TenantConfig, is_name, make_workspace, new_token};
+use wfx_server::{TenantConfig, is_name, is_webhook, make_workspace, new_token};
 
 use super::serve::Home;
 use crate::output::exit::Exit;
@@ -72,6 +72,9 @@ struct Terms {
     /// Input and output tokens a day [default: 100000000]
     #[arg(long, value_name = "N")]
     tokens: Option<u64>,
+    /// Dollars a day. Its runs then need models with a price [default: no quota]
+    #[arg(long, value_name = "USD")]
+    cost: Option<Dollars>,
     /// Stored runs [default: 10240]
     #[arg(long, value_name = "MIB")]
     storage: Option<u32>,
@@ -84,6 +87,9 @@ struct Terms {
     /// Sandboxes in memory at once, on each server [default: 128]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     sandboxes: Option<u32>,
+    /// The URL that is sent the summary of each run that ends or pauses, or none [default: none]
+    #[arg(long, value_name = "URL")]
+    webhook: Option<String>,
 }
 
 fn tenant_grants(list: &str) -> Result<Grants, &'static str> {
@@ -98,6 +104,8 @@ impl Terms {
     fn over(self, name: String, old: TenantConfig) -> anyhow::Result<TenantRow> {
         let bytes = |mib: u32| u64::from(mib) << 20;
         let models = self.models.unwrap_or(old.models);
+        let webhook = self.webhook.or(old.webhook).filter(|url| url != "none");
+        ensure!(webhook.as_deref().is_none_or(is_webhook), "a webhook is an http or https URL, or none");
         let config = TenantConfig {
             grants: self.allow.unwrap_or(old.grants),
             models: models.iter().map(|model| model.trim()).filter(|model| !model.is_empty()).map(Into::into).collect(),
@@ -105,10 +113,12 @@ impl Terms {
             calls: self.calls.unwrap_or(old.calls),
             calls_per_run: self.calls_per_run.unwrap_or(old.calls_per_run),
             tokens: self.tokens.unwrap_or(old.tokens),
+            cost: self.cost.or(old.cost),
             storage: self.storage.map_or(old.storage, bytes),
             fuel: self.fuel.unwrap_or(old.fuel),
             memory: self.memory.map_or(old.memory, bytes),
             sandboxes: self.sandboxes.unwrap_or(old.sandboxes),
+            webhook,
         };
         Ok(TenantRow { name, config: serde_json::to_string(&config)? })
     }
@@ -135,7 +145,13 @@ pub async fn tenant(Tenant { home, action }: Tenant) -> anyhow::Result<Exit> {
             ensure!(added, "tenant {name} exists; `wfx tenant token {name}` makes it another token");
             issue_token(&database, &name).await?;
         }
-        Action::Set { name, terms } => database.update_tenant(&terms.over(name.clone(), config(&name).await?)?).await?,
+        Action::Set { name, terms } => {
+            let old = config(&name).await?;
+            if old.webhook.is_none() && terms.webhook.is_some() {
+                database.skip_announcements(&name).await?;
+            }
+            database.update_tenant(&terms.over(name, old)?).await?;
+        }
         Action::Token { name } => {
             config(&name).await?;
             issue_token(&database, &name).await?;
@@ -166,17 +182,19 @@ async fn list(database: &Database, as_json: bool) -> anyhow::Result<()> {
     for TenantRow { name, config } in database.tenants().await? {
         let (config, used): (TenantConfig, _) = (serde_json::from_str(&config)?, database.usage(&name).await?);
         let tokens: Vec<_> = database.tokens(&name).await?.iter().map(|hash| format!("{hash:.TOKEN_ID$}")).collect();
-        let used_json = json!({ "tokens": used.tokens_today, "storage": used.bytes });
+        let cost = Dollars::from_nanodollars(used.nanodollars_today.max(0) as u64);
+        let used_json = json!({ "tokens": used.tokens_today, "cost": cost, "storage": used.bytes });
         objects.push(json!({ "name": name, "quotas": config, "used": used_json, "token_ids": tokens }));
         rows.push([
             name,
             grant_list(&config.grants),
             config.models.join(","),
             format!("{} of {}", used.tokens_today, config.tokens),
+            config.cost.map_or(cost.to_string(), |quota| format!("{cost} of {quota}")),
             format!("{} of {} MiB", used.bytes.max(0) >> 20, config.storage >> 20),
             tokens.join(" "),
         ]);
     }
-    let heading = ["TENANT", "GRANTS", "MODELS", "TOKENS TODAY", "STORAGE", "TOKEN IDS"];
+    let heading = ["TENANT", "GRANTS", "MODELS", "TOKENS TODAY", "COST TODAY", "STORAGE", "TOKEN IDS"];
     if as_json { terminal::out_json(&objects) } else { terminal::out(&table(heading, rows)) }
 }

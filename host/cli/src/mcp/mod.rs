@@ -241,6 +241,7 @@ impl Server {
                 "maxConcurrency": caps.concurrency,
                 "maxCalls": caps.max_calls,
                 "budgetTotal": caps.budget,
+                "maxCost": caps.max_cost,
             });
             Ok(json!({ "server": server, "available": Survey::take(&engine.settings) }))
         })

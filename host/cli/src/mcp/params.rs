@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
-use wfx_core::Json;
+use wfx_core::{Dollars, Json};
 use wfx_engine::Request;
 
 /// A workflow, by one of three means.
@@ -29,6 +29,13 @@ pub struct RequestedOptions {
     pub max_concurrency: Option<u32>,
     /// Output tokens for the whole run, up to the server's cap.
     pub budget_total: Option<u64>,
+    /// Dollars for the whole run, up to the server's cap.
+    #[schemars(with = "Option<f64>")]
+    pub max_cost: Option<Dollars>,
+    /// The model that answers while the run's is out of quota or down.
+    pub fallback_model: Option<String>,
+    /// At a provider's quota, sleep until it is back and go on.
+    pub wait_for_quota: Option<bool>,
     /// The default model; see `models`.
     pub model: Option<String>,
     /// Reuse each call of this workflow's earlier runs that changed nothing, if all that it read is the same.
@@ -61,6 +68,9 @@ impl RequestedOptions {
             model: self.model.clone(),
             concurrency: self.max_concurrency,
             budget: self.budget_total,
+            max_cost: self.max_cost,
+            fallback_model: self.fallback_model.clone(),
+            wait_for_quota: self.wait_for_quota == Some(true),
             incremental: self.incremental == Some(true),
             fresh: self.incremental == Some(false),
             refresh: self.refresh == Some(true),

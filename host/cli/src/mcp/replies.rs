@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use wfx_core::{Counts, Json, Reason, RunId, Status, Summary, Usage, Worktree, is_default};
+use wfx_core::{Counts, Json, Reason, RunId, Spending, Status, Summary, Usage, Worktree, is_default};
 use wfx_engine::{Error, ResumePreview};
 
 use crate::output::advice::Advice;
@@ -25,6 +25,11 @@ pub struct RunReply {
     pub phase: Option<String>,
     calls: Counts,
     usage: Usage,
+    cost: Spending,
+    #[serde(skip_serializing_if = "is_default")]
+    waiting: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    resumes_at: Option<u64>,
     #[serde(skip_serializing_if = "is_default")]
     saved: Usage,
     #[serde(skip_serializing_if = "is_default")]
@@ -91,6 +96,9 @@ impl RunReply {
             status,
             reason,
             calls,
+            cost,
+            waiting,
+            resumes_at,
             usage,
             saved,
             kept_stale,
@@ -118,6 +126,9 @@ impl RunReply {
             phase: None,
             calls,
             usage,
+            cost,
+            waiting,
+            resumes_at,
             saved,
             kept_stale,
             simulated,
@@ -153,6 +164,7 @@ fn next_step(summary: &Summary) -> Option<&'static str> {
             "Only the user can grant more, by running that command or restarting this server with --allow. Ask them."
         }
         (_, Some(Reason::CallCap)) => "Only the user can raise the cap. Ask them, or `revise` the script to do less.",
+        (_, Some(Reason::Cost)) => "Ask the user whether to spend more. `resume` with a larger maxCost then goes on.",
         (_, Some(Reason::Budget)) => "`resume` with a larger budgetTotal goes on, within the server's cap.",
         _ => "`resume` goes on from here.",
     })
@@ -177,8 +189,8 @@ pub fn reuse(ResumePreview { forks, preview, notices, question }: ResumePreview)
 /// A run in a list.
 pub fn row(id: &RunId, summary: Result<Summary, Error>) -> Value {
     match summary {
-        Ok(Summary { name, status, calls, simulated, .. }) => {
-            json!({ "runId": id, "name": format!("{name:.200}"), "status": status, "calls": calls, "simulated": simulated })
+        Ok(Summary { name, status, calls, cost, simulated, .. }) => {
+            json!({ "runId": id, "name": format!("{name:.200}"), "status": status, "calls": calls, "cost": cost, "simulated": simulated })
         }
         Err(error) => json!({ "runId": id, "error": error.to_string() }),
     }

@@ -4,6 +4,8 @@ use std::ffi::OsString;
 
 use wfx_core::{Needs, Reason, RunId, Status, Summary, grant_list};
 
+use super::terminal::until;
+
 /// The default is for a run that needs no flag to be found.
 #[derive(Clone, Default)]
 pub struct Advice {
@@ -37,7 +39,15 @@ impl Advice {
         };
         summary.error = Some(match &summary.continued_as {
             Some(fork) => format!("{cause}\nIt went on as run {fork}: {}", self.command("status", fork)),
-            None => format!("{cause}\n{advice}"),
+            None => match summary.resumes_at {
+                Some(time) => {
+                    let command = self.command("resume", id);
+                    let wait =
+                        format!("The quota is expected back at {}. To sleep until then: {command} --wait", until(time));
+                    format!("{cause}\n{wait}\n{advice}")
+                }
+                None => format!("{cause}\n{advice}"),
+            },
         });
         summary
     }
@@ -72,6 +82,9 @@ impl Advice {
         }
         if let Some(budget) = needs.budget {
             advice += &format!(" --budget {budget}");
+        }
+        if let Some(cap) = needs.max_cost {
+            advice += &format!(" --max-cost {}", f64::from(cap));
         }
         if let Some(calls) = needs.max_calls {
             advice += &format!(" --max-calls {calls}");

@@ -61,5 +61,5 @@ pub fn report(error: &anyhow::Error, as_summary: bool) -> Exit {
 /// The summary object when there is no run to sum up.
 pub fn no_run(message: &str) -> serde_json::Value {
     let (calls, usage) = (Counts::default(), Usage::default());
-    serde_json::json!({ "type": "summary", "run_id": null, "status": Status::Failed, "result": null, "error": message, "calls": calls, "usage": usage })
+    serde_json::json!({ "type": "summary", "run_id": null, "status": Status::Failed, "result": null, "error": message, "calls": calls, "usage": usage, "cost": { "spent": 0.0, "reused": 0.0 } })
 }

@@ -3,10 +3,10 @@
 use std::io::IsTerminal;
 
 use console::{Term, style, truncate_str};
-use wfx_core::{Counts, State};
+use wfx_core::{Counts, State, Usage};
 use wfx_engine::{CallRow, CallState, Details, Tally, now};
 
-use super::terminal::{duration, safe_line, tokens, totals};
+use super::terminal::{cost, duration, safe_line, tokens, totals, until};
 
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 
@@ -54,7 +54,11 @@ impl Live {
             view.push(dim(format!("    … and {hidden} more")));
         }
         let elapsed = duration(now().saturating_sub(run.summary.started_at));
-        view.push(fit(&safe_line(&run.summary.name), &format!("{elapsed}  {}", totals(&run.summary)), width));
+        let figures = match run.summary.resumes_at {
+            Some(time) if run.summary.waiting.is_some() && time > now() => format!("waiting until {}", until(time)),
+            _ => totals(&run.summary),
+        };
+        view.push(fit(&safe_line(&run.summary.name), &format!("{elapsed}  {figures}"), width));
         view.iter().map(|line| truncate_str(line, width, "…").into_owned()).collect()
     }
 
@@ -72,15 +76,23 @@ impl Live {
         };
         let title = style(safe_line(phase.name.as_deref().unwrap_or("calls"))).bold().for_stderr();
         let failures = if failed > 0 { format!(", {failed} failed") } else { String::new() };
-        let tally = format!("{}/{total}{failures}  {}", total as usize - open.len(), tokens(phase.usage));
+        let tally = format!("{}/{total}{failures}  {}", total as usize - open.len(), used(phase.usage));
         let heading = fit(&format!("{} {title}", mark.for_stderr()), if total > 0 { &tally } else { "" }, width);
         let line = |call: &CallRow| {
             let elapsed = duration(now().saturating_sub(call.started_at.unwrap_or(call.issued_at)));
             let again = if call.tries > 1 { format!(" (attempt {})", call.tries) } else { String::new() };
-            let detail = format!("{}{again} {elapsed}  {}", call.state, tokens(call.usage));
+            let detail = format!("{}{again} {elapsed}  {}", call.state, used(call.usage));
             fit(&format!("    {}", safe_line(&call.title)), &detail, width)
         };
         [heading].into_iter().chain(open.into_iter().filter(|call| call.state != Queued).map(line)).collect()
+    }
+}
+
+/// The tokens of some calls, after their cost if that is known.
+fn used(usage: Usage) -> String {
+    match usage.cost() {
+        Some(1..) => format!("{}  {}", cost(usage), tokens(usage)),
+        _ => tokens(usage),
     }
 }
 

@@ -4,6 +4,7 @@ pub mod advice;
 pub mod exit;
 pub mod file;
 mod live;
+pub mod money;
 pub mod progress;
 pub mod summary;
 pub mod terminal;

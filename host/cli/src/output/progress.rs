@@ -109,6 +109,9 @@ fn line(state: &State, entry: &Entry, every_step: bool) -> Option<String> {
         Record::Phase(phase) if every_step => Some(format!("phase {}", safe_line(&phase.text))),
         Record::Log(log) => Some(format!("log: {}", hanging(&log.text))),
         Record::Notice(notice) => Some(warn("note:", &notice.text)),
+        Record::Waiting(waiting) if waiting.asleep => {
+            Some(warn("waiting", &format!("until {}: {}", terminal::until(waiting.until), waiting.message)))
+        }
         Record::Warning(warning) => Some(warn("warning:", &warning.to_string())),
         Record::SlotFailed(cause) => Some(warn("warning:", &cause.message)),
         Record::Started(started) if every_step && started.origin.is_none() => {

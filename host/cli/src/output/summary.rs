@@ -37,6 +37,9 @@ pub fn print_ending(summary: Summary, advice: &Advice, output: Output) -> anyhow
 /// Why a run did not simply complete, and what it left behind.
 pub fn notes(summary: &Summary, advice: &Advice) -> String {
     let mut notes = summary.error.as_deref().map(indent).unwrap_or_default();
+    if let (Some(why), Some(time)) = (&summary.waiting, summary.resumes_at) {
+        notes += &indent(&format!("waiting until {}: {why}", terminal::until(time)));
+    }
     if summary.status == Status::Degraded {
         notes += &format!("  To retry what failed: {}\n", advice.command("resume", &summary.run_id));
     } else {

@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::Context;
 use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
 use serde::Serialize;
-use wfx_core::{Json, Status, Summary, Usage};
+use wfx_core::{Dollars, Json, Spending, Status, Summary, Usage};
 
 /// A wider cell pushes the rest of its row aside, so that one huge name does not pad every row.
 const WIDEST_COLUMN: usize = 80;
@@ -109,8 +109,39 @@ pub fn tokens(usage: Usage) -> String {
     format!("{} in, {} out{tools}", usage.input_tokens, usage.output_tokens)
 }
 
-/// Calls and tokens in a phrase.
-pub fn totals(Summary { calls, usage, saved, kept_stale, simulated, .. }: &Summary) -> String {
+/// The cost of some calls. It is empty if they have used nothing.
+pub fn cost(usage: Usage) -> String {
+    if usage == Usage::default() { String::new() } else { dollars(Dollars::of(usage)) }
+}
+
+pub fn dollars(amount: Option<Dollars>) -> String {
+    amount.map_or("unknown".into(), |amount| amount.to_string())
+}
+
+fn spending(Spending { spent, reused, api_equivalent }: Spending) -> String {
+    let mut phrase = format!("cost {}", dollars(spent));
+    if api_equivalent && spent.is_some() {
+        phrase += " at the API's prices";
+    }
+    if let Some(reused) = reused.filter(|reused| reused.nanodollars > 0) {
+        phrase += &format!(", and {reused} reused");
+    }
+    phrase
+}
+
+/// A time in UTC, and how long it is until then.
+pub fn until(time: u64) -> String {
+    let Ok(timestamp) = jiff::Timestamp::from_millisecond(time.try_into().unwrap_or(i64::MAX)) else {
+        return "a time too far away to show".into();
+    };
+    match time.checked_sub(wfx_engine::now()) {
+        Some(left) => format!("{timestamp:.0} (in {})", duration(left)),
+        None => format!("{timestamp:.0}"),
+    }
+}
+
+/// Calls, tokens and cost in a phrase.
+pub fn totals(Summary { calls, usage, cost, saved, kept_stale, simulated, .. }: &Summary) -> String {
     let parts = [(calls.reused, "reused"), (calls.failed, "failed")].into_iter().filter(|(n, _)| *n > 0);
     let mut phrase = count(calls.total.into(), "call");
     phrase.extend(parts.map(|(n, what)| format!(", {n} {what}")));
@@ -119,6 +150,9 @@ pub fn totals(Summary { calls, usage, saved, kept_stale, simulated, .. }: &Summa
     }
     if *saved != Usage::default() {
         phrase += &format!("; reuse saved {}", tokens(*saved));
+    }
+    if !*simulated && *usage != Usage::default() {
+        phrase += &format!("; {}", spending(*cost));
     }
     if *kept_stale {
         phrase += "; STALE ANSWERS KEPT";

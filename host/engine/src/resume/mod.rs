@@ -1,6 +1,7 @@
 //! Goes on from a stored run: in the same journal if the script would see no difference, and otherwise as a fork.
 
 mod stale;
+mod trial;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -87,8 +88,10 @@ impl Engine {
         if request.revises() && self.store.is_live(id).await? {
             // A revision that changes nothing, or that cannot start, must not cost the running agents their work.
             let mut trial = self.resolve_resume(request, id, Access::Read).await?;
-            let chosen =
-                |setup: &Setup| Setup { path: None, versions: None, description: String::new(), ..setup.clone() };
+            let chosen = |setup: &Setup| {
+                let concurrency = if setup.adaptive { 0 } else { setup.concurrency };
+                Setup { path: None, versions: None, description: String::new(), concurrency, ..setup.clone() }
+            };
             if chosen(&trial.spec.setup) == chosen(&trial.named.journal.state.setup) && trial.can_continue().await {
                 return Err(Error::Unchanged(id.clone()));
             }

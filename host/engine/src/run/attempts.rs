@@ -37,6 +37,10 @@ impl RunningAttempts {
         Self { meter, ..Self::default() }
     }
 
+    pub fn meter(&self) -> &Meter {
+        &self.meter
+    }
+
     pub fn is_empty(&self) -> bool {
         self.tasks.is_empty() && self.lookups.is_empty()
     }

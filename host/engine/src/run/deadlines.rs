@@ -22,6 +22,10 @@ impl Deadlines {
         self.frozen_at.unwrap_or_else(Instant::now)
     }
 
+    pub fn clear(&mut self) {
+        self.due.clear();
+    }
+
     pub fn arm(&mut self, timer: Timer, from: Instant) {
         self.due.insert((from + Duration::from_millis(timer.ms), timer.id));
     }

@@ -68,6 +68,10 @@ impl JournalWriter {
         self.chain.expanded_bytes > LARGEST_RUN / 4 * 3
     }
 
+    pub fn is_stored(&self) -> bool {
+        self.key.is_some()
+    }
+
     pub fn notify_after_flush(&mut self, agent: oneshot::Sender<()>) {
         self.waiting.push(agent);
     }

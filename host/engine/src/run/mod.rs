@@ -9,6 +9,7 @@
 
 mod attempts;
 mod deadlines;
+pub(crate) mod fan_out;
 mod journal_writer;
 
 use std::collections::BTreeSet;
@@ -17,7 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, OptionFuture, join};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use wfx_agents::{Caps, Meter, Note};
 use wfx_core::{Abilities, Dispatch, Handover, Ledger, Machine, Outcome, Reason, State, Step};
 use wfx_sandbox::Sealed;
@@ -25,6 +26,7 @@ use wfx_store::{Mailbox, Signal};
 
 use self::attempts::{RunningAttempts, Updates};
 use self::deadlines::Deadlines;
+use self::fan_out::FanOuts;
 pub(crate) use self::journal_writer::{Destination, JournalWriter};
 use crate::guest::Guest;
 use crate::library::Children;
@@ -35,6 +37,8 @@ use crate::{Engine, Error, Executor, Permit};
 
 /// The longest that a record stays unflushed to share a flush: an answer with its turn, a message with its answer.
 const FLUSH_DELAY: Duration = Duration::from_millis(20);
+/// A sleeping run looks at the clock this often, since timers stand still while the machine itself sleeps.
+const LONGEST_NAP_MS: u64 = 60_000;
 const JOURNAL_FULL: &str = "the run's prompts and answers come to over 3 GiB, and wfx could not open a journal of over \
                             4 GiB; split the work into several runs";
 
@@ -87,6 +91,7 @@ pub(crate) struct Run {
     /// The slot that it was given there, until the machine takes it.
     granted_slot: Option<Permit>,
     deadlines: Deadlines,
+    fan_outs: FanOuts,
     /// The notices that were given, so that each is given once.
     notices: BTreeSet<String>,
     is_stopping: bool,
@@ -102,7 +107,10 @@ impl Run {
         {
             ledger.note_workspace(observer.note().await);
         }
-        let caps = Caps { nanodollars: None, output_tokens: ledger.state().header.budget };
+        let nanodollars = ledger.state().setup.max_cost.map(|cap| cap.nanodollars);
+        // Under any cap on cost, however high, an attempt refuses a model with no price.
+        let nanodollars = nanodollars.or(engine.scheduler.needs_prices().then_some(u64::MAX));
+        let caps = Caps { nanodollars, output_tokens: ledger.state().header.budget };
         let meter = Meter::new(caps, ledger.state().usage);
         let abilities = Abilities { looks_up_calls: lookup.is_some(), notes_workspace: observer.is_some() };
         let mut deadlines = Deadlines::default();
@@ -111,6 +119,7 @@ impl Run {
         }
         let mut run = Box::new(Self {
             journal: JournalWriter::new(&engine, ledger.state().id(), destination, publisher)?,
+            fan_outs: FanOuts::new(engine.policy.ask_over),
             engine,
             machine: Machine::new(ledger, prepared.retry_interrupted, abilities),
             phase: Phase::Unstarted,
@@ -191,8 +200,10 @@ impl Run {
 
     async fn dispatch(&mut self) -> Result<(), Error> {
         for (mut dispatch, slot) in std::mem::take(&mut self.undispatched) {
-            for call in &mut dispatch.history {
-                self.engine.store.transcripts(self.state().id()).load(call).await?;
+            if self.journal.is_stored() {
+                for call in &mut dispatch.history {
+                    self.engine.store.transcripts(self.state().id()).load(call).await?;
+                }
             }
             self.attempts.spawn(dispatch.into_attempt(), slot, self.executor.clone(), self.engine.scheduler.clone());
         }
@@ -211,6 +222,7 @@ impl Run {
         let eviction = self.guest.as_ref().map(|guest| scheduler.eviction(guest.busy));
         let handover = self.machine.handover();
         let is_idle = self.attempts.is_empty();
+        let nap = self.machine.asleep_until().map(|until| until.saturating_sub(scheduler.now()).min(LONGEST_NAP_MS));
         tokio::select! {
             biased;
             () = shutdown.stop.cancelled(), if !self.is_stopping => {}
@@ -220,6 +232,7 @@ impl Run {
             () = mailbox.arrived() => {}
             () = self.deadlines.next(is_idle) => {}
             Some(()) = OptionFuture::from(flush_by.map(sleep_until)) => {}
+            Some(()) = OptionFuture::from(nap.map(|ms| Box::pin(sleep(Duration::from_millis(ms))))) => {}
             Some(slot) = OptionFuture::from(self.slot_request.as_mut()) => {
                 self.slot_request = None;
                 self.granted_slot = Some(slot);
@@ -243,7 +256,9 @@ impl Run {
                     }
                 }
                 Note::Notice(text) => self.notice(text),
-                Note::Waiting { .. } => {}
+                Note::Waiting { provider, until } => {
+                    self.machine.ledger.note_wait(format!("{provider} is limiting requests or failing"), until);
+                }
             }
         }
         for signal in signals {
@@ -264,6 +279,10 @@ impl Run {
         }
         for (seq, found) in updates.lookups {
             self.machine.looked_up(seq, found);
+        }
+        if self.machine.asleep_until().is_some_and(|until| until <= self.engine.scheduler.now()) {
+            self.deadlines.clear();
+            self.machine.wake();
         }
         while let Some(id) = self.deadlines.take_due() {
             self.machine.timer_due(id);
@@ -302,8 +321,16 @@ impl Run {
         if self.journal.is_nearly_full() {
             self.machine.suspend(Reason::Quota, JOURNAL_FULL);
         }
+        if self.state().setup.adaptive
+            && let Some(width) = self.executor.width(self.attempts.meter())
+        {
+            self.machine.set_width(width);
+        }
         let mut turn_ended = self.deadlines.now();
         self.phase = loop {
+            if let Some(question) = self.fan_outs.question(self.machine.ledger.state(), &*self.executor) {
+                self.machine.suspend(Reason::CostlyFanOut, &question);
+            }
             let mut slot = None;
             let take_slot = || {
                 slot = self.granted_slot.take().or_else(|| self.engine.scheduler.try_slot());

@@ -70,7 +70,8 @@ pub(super) async fn delete(auth: Auth, Named(file): Named<String>) -> Result<Sta
 pub(super) async fn caller(auth: Auth) -> Result<Json<Value>, Problem> {
     let tenant = auth.tenant.as_ref().map(|tenant| {
         let account = &tenant.account;
-        let used = json!({ "tokens": account.tokens.total(), "storage": account.bytes.total().max(0) });
+        let cost = wfx_core::Dollars::from_nanodollars(account.nanodollars.total().max(0) as u64);
+        let used = json!({ "tokens": account.tokens.total(), "cost": cost, "storage": account.bytes.total().max(0) });
         json!({ "name": account.name, "quotas": tenant.config, "used": used })
     });
     let key = auth.engine.installation.signer()?;

@@ -2,6 +2,7 @@
 //!
 //! Both run the same SQL, but for appends and deletes, which span tables.
 
+mod announcements;
 mod connection;
 mod lease;
 mod notifications;
@@ -12,6 +13,7 @@ mod sql;
 mod sqlite;
 mod tenants;
 
+pub use announcements::Announcement;
 pub use connection::Database;
 pub use lease::Lease;
 pub use queue::Claim;

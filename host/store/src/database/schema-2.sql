@@ -19,3 +19,12 @@ CREATE TABLE transcript_lines (
   line BYTEA NOT NULL,
   PRIMARY KEY (file, position)
 );
+
+-- What a tenant's calls cost that day, in billionths of a dollar.
+ALTER TABLE usage ADD COLUMN nanodollars BIGINT NOT NULL DEFAULT 0;
+
+-- The journal's length when the tenant's webhook last took the run's summary, the tries since, and the next one's time.
+ALTER TABLE runs ADD COLUMN announced BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD COLUMN announce_tries BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD COLUMN announce_after BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX runs_to_announce ON runs (tenant, announce_after) WHERE active = 0 AND announced < bytes;

@@ -20,6 +20,7 @@ pub struct TenantRow {
 pub struct TenantUsage {
     /// Since midnight, UTC.
     pub tokens_today: i64,
+    pub nanodollars_today: i64,
     pub bytes: i64,
 }
 
@@ -69,17 +70,23 @@ impl Database {
     }
 
     pub async fn add_usage(&self, tenant: &str, more: TenantUsage) -> Result<(), Error> {
-        let sql = "INSERT INTO usage SELECT $1, now / 86400000, $2, $3 FROM clock WHERE true ON CONFLICT (tenant, day) \
-                   DO UPDATE SET tokens = usage.tokens + excluded.tokens, bytes = usage.bytes + excluded.bytes";
-        self.run(sql, [tenant.into(), more.tokens_today.into(), more.bytes.into()]).await
+        let sql = "INSERT INTO usage SELECT $1, now / 86400000, $2, $3, $4 FROM clock WHERE true ON CONFLICT (tenant, day) \
+                   DO UPDATE SET tokens = usage.tokens + excluded.tokens, bytes = usage.bytes + excluded.bytes, \
+                   nanodollars = usage.nanodollars + excluded.nanodollars";
+        self.run(sql, [tenant.into(), more.tokens_today.into(), more.bytes.into(), more.nanodollars_today.into()]).await
     }
 
     pub async fn usage(&self, tenant: &str) -> Result<TenantUsage, Error> {
-        let sql = "SELECT CAST(sum(CASE day WHEN now / 86400000 THEN tokens ELSE 0 END) AS BIGINT), CAST(sum(bytes) AS BIGINT) \
+        let sql = "SELECT CAST(sum(CASE day WHEN now / 86400000 THEN tokens ELSE 0 END) AS BIGINT), CAST(sum(bytes) AS BIGINT), \
+                   CAST(sum(CASE day WHEN now / 86400000 THEN nanodollars ELSE 0 END) AS BIGINT) \
                    FROM usage, clock WHERE tenant = $1";
         let sums = self.row(sql, [tenant.into()]).await?;
         Ok(sums
-            .map(|[tokens, bytes]| TenantUsage { tokens_today: tokens.int(), bytes: bytes.int() })
+            .map(|[tokens, bytes, cost]| TenantUsage {
+                tokens_today: tokens.int(),
+                nanodollars_today: cost.int(),
+                bytes: bytes.int(),
+            })
             .unwrap_or_default())
     }
 }

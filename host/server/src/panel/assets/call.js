@@ -3,6 +3,7 @@
 import { answerForm } from './answer.js'
 import { h } from './dom.js'
 import {
+  formatCost,
   formatDuration,
   formatInteger,
   formatTime,
@@ -98,6 +99,7 @@ function callProperties(call, now) {
     ['Session', session && [h('code', {}, session), call.continued && ', continued']],
     ['Took', took.length > 0 && took],
     ['Tokens', tokens.length > 0 && tokens],
+    ['Cost', tokens.length > 0 && formatCost(usage)],
     ['Tool calls', usage.tool_calls ? formatInteger(usage.tool_calls) : null],
     ['Paid for in', origin && runLink(origin.run, origin.seq)],
     ['Worktree', worktree && `${worktree.path}, on ${worktree.branch}`],

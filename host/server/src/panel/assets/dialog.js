@@ -110,6 +110,10 @@ export const checkField = (label, name, checked) =>
 export const numberField = (label, name, placeholder) =>
   field(label, h('input', { type: 'number', min: 1, name, placeholder }))
 
+/** @param {string} placeholder */
+export const costField = (placeholder) =>
+  field('Most dollars', h('input', { type: 'number', min: 0.01, step: 'any', name: 'max_cost', placeholder }))
+
 /** @param {string} label @param {boolean} required */
 export const fileField = (label, required) =>
   field(label, h('input', { type: 'file', name: 'upload', accept: '.js,.mjs,.json', required }))
@@ -151,7 +155,9 @@ export async function readRunOptions(form) {
   }
   /** @type {Record<string, unknown>} */
   const fields = { model: formText(form, 'model') }
-  for (const name of ['concurrency', 'max_calls', 'budget']) fields[name] = Number(form.get(name)) || undefined
+  for (const name of ['concurrency', 'max_calls', 'budget', 'max_cost']) {
+    fields[name] = Number(form.get(name)) || undefined
+  }
   const upload = form.get('upload')
   if (upload instanceof File && upload.name) {
     fields.file = upload.name

@@ -41,6 +41,17 @@ export const totalTokens = (usage) => usage.input_tokens + usage.output_tokens
 /** @param {Usage} usage */
 export const formatUsage = (usage) =>
   `${formatInteger(usage.input_tokens)} in, ${formatInteger(usage.output_tokens)} out`
+/** Small amounts have more digits, so that none looks like nothing. @param {number | null} dollars */
+export function formatDollars(dollars) {
+  if (dollars === null) return 'unknown'
+  if (dollars > 0 && dollars < 0.00005) return '<$0.0001'
+  return `$${dollars.toFixed(dollars > 0 && dollars < 0.1 ? 4 : 2)}`
+}
+/** @param {Usage} usage */
+export function formatCost(usage) {
+  const isKnown = (usage.priced_tokens ?? 0) >= totalTokens(usage) && !usage.unmetered_attempts
+  return formatDollars(isKnown ? (usage.nanodollars ?? 0) / 1e9 : null)
+}
 /** @param {unknown} value */
 export const formatValue = (value) => (typeof value === 'string' ? value : (JSON.stringify(value, null, 2) ?? ''))
 /** @param {unknown} error */

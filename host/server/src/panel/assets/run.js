@@ -10,6 +10,7 @@ import {
   currentTime,
   formatCompact,
   formatDateTime,
+  formatDollars,
   formatDuration,
   formatInteger,
   formatUsage,
@@ -120,7 +121,7 @@ function verdictLink(feed) {
  * @param {number} now
  */
 function totalsView(run, now) {
-  const { usage, budget } = run
+  const { usage, budget, cost, max_cost } = run
   const tones = toneCounts(run)
   /** @param {string} name @param {Child} value @param {string} [title] */
   const total = (name, value, title) => h('div', { title }, h('dt', {}, name), h('dd', {}, value))
@@ -138,6 +139,11 @@ function totalsView(run, now) {
       'Tokens out',
       [formatCompact(usage.output_tokens), budget !== null && hint(` of ${formatCompact(budget)}`)],
       formatUsage(usage),
+    ),
+    total(
+      cost.api_equivalent ? 'Cost at API prices' : 'Cost',
+      [formatDollars(cost.spent), max_cost !== null && hint(` of ${formatDollars(max_cost)}`)],
+      `Reused from other runs: ${formatDollars(cost.reused)}`,
     ),
     total('Tool calls', formatInteger(usage.tool_calls ?? 0)),
     total(run.status === 'running' ? 'Elapsed' : 'Took', formatDuration(now - run.started_at)),

@@ -6,6 +6,7 @@ import {
   currentTime,
   formatCompact,
   formatDateTime,
+  formatDollars,
   formatDuration,
   formatInteger,
   formatUsage,
@@ -60,6 +61,7 @@ export function runsView({ runs, next }, before) {
     ['Calls', 'number wide-only'],
     ['Tokens in', 'number wide-only'],
     ['Tokens out', 'number wide-only'],
+    ['Cost', 'number wide-only'],
     ['Took', 'number'],
     ['Started', 'number wide-only'],
   ]
@@ -120,6 +122,7 @@ function runRow(run) {
     ),
     h('td.number.wide-only', { title: formatUsage(run.usage) }, formatCompact(run.usage.input_tokens)),
     h('td.number.wide-only', { title: formatUsage(run.usage) }, formatCompact(run.usage.output_tokens)),
+    h('td.number.wide-only', {}, formatDollars(run.cost.spent)),
     h(
       'td.number',
       {},

@@ -4,6 +4,7 @@ import { get, postAction, resource } from './api.js'
 import {
   Action,
   argsField,
+  costField,
   dialogForm,
   field,
   fileField,
@@ -83,6 +84,7 @@ export function openStartDialog(caller) {
           'div.fields',
           {},
           numberField('Budget in output tokens', 'budget', 'Default'),
+          costField('Default'),
           numberField('Most calls', 'max_calls', 'Default'),
         ),
       ),

@@ -1,7 +1,7 @@
 // The tables of tokens by phase and by model.
 
 import { h } from './dom.js'
-import { formatInteger, totalTokens } from './format.js'
+import { formatCost, formatInteger, totalTokens } from './format.js'
 import { card, emptyMessage, showMoreLimit } from './widgets.js'
 
 /** @param {Details} run */
@@ -33,6 +33,7 @@ function tokenTable(groupName, groups) {
         ),
       ),
       [calls.total, usage.input_tokens, usage.output_tokens].map((number) => h('td.number', {}, formatInteger(number))),
+      h('td.number', {}, formatCost(usage)),
     ),
   )
   const head = h(
@@ -42,6 +43,7 @@ function tokenTable(groupName, groups) {
     h('th.number', {}, 'Calls'),
     h('th.number.in', {}, 'In'),
     h('th.number.out', {}, 'Out'),
+    h('th.number', {}, 'Cost'),
   )
   const table = h('table.tokens', {}, h('thead', {}, head), h('tbody', {}, rows))
   return card(

@@ -24,6 +24,9 @@ interface Usage {
   output_tokens: number
   cached_tokens?: number
   tool_calls?: number
+  nanodollars?: number
+  priced_tokens?: number
+  unmetered_attempts?: number
 }
 interface Counts {
   total: number
@@ -46,6 +49,8 @@ interface Summary {
   error: string | null
   calls: Counts
   usage: Usage
+  /** In dollars. An amount is `null` if it is unknown. */
+  cost: { spent: number | null; reused: number | null; api_equivalent?: boolean }
   simulated: boolean
   forked_from?: string
   /** The id of the fork that took this run's place. A run that has one accepts no answers. */
@@ -60,6 +65,7 @@ interface Details extends Summary {
   model: string | null
   concurrency: number
   budget: number | null
+  max_cost: number | null
   by_phase: GroupTotals[]
   by_model: GroupTotals[]
   call_list: CallRow[]

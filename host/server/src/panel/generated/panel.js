@@ -126,6 +126,15 @@ var formatCompact = (number) => COMPACT.format(number).replace("K", "k");
 var pluralize = (number, noun) => `${formatInteger(number)} ${noun}${number === 1 ? "" : "s"}`;
 var totalTokens = (usage) => usage.input_tokens + usage.output_tokens;
 var formatUsage = (usage) => `${formatInteger(usage.input_tokens)} in, ${formatInteger(usage.output_tokens)} out`;
+function formatDollars(dollars) {
+  if (dollars === null) return "unknown";
+  if (dollars > 0 && dollars < 5e-5) return "<$0.0001";
+  return `$${dollars.toFixed(dollars > 0 && dollars < 0.1 ? 4 : 2)}`;
+}
+function formatCost(usage) {
+  const isKnown = (usage.priced_tokens ?? 0) >= totalTokens(usage) && !usage.unmetered_attempts;
+  return formatDollars(isKnown ? (usage.nanodollars ?? 0) / 1e9 : null);
+}
 var formatValue = (value) => typeof value === "string" ? value : JSON.stringify(value, null, 2) ?? "";
 var errorMessage = (error) => error instanceof Error ? error.message : String(error);
 var formatDateTime = (at) => new Date(at).toLocaleString(void 0, { dateStyle: "medium", timeStyle: "short" });
@@ -448,6 +457,7 @@ function dialogForm({ title, submitLabel, action, onSubmit, onChange }, ...conte
 var field = (label, control, note) => h("div.field", {}, h("label", {}, label, control), note && hint(note));
 var checkField = (label, name, checked) => h("label.check", {}, h("input", { type: "checkbox", name, checked }), label);
 var numberField = (label, name, placeholder) => field(label, h("input", { type: "number", min: 1, name, placeholder }));
+var costField = (placeholder) => field("Most dollars", h("input", { type: "number", min: 0.01, step: "any", name: "max_cost", placeholder }));
 var fileField = (label, required) => field(label, h("input", { type: "file", name: "upload", accept: ".js,.mjs,.json", required }));
 var argsField = (placeholder) => field("Args", h("textarea", { name: "args", rows: 3, spellcheck: "false", placeholder }));
 function modelField(caller, placeholder, required) {
@@ -465,7 +475,9 @@ async function readRunOptions(form) {
     throw new Error(`Args must be JSON, so plain text goes in double quotes. ${errorMessage(error)}`, { cause: error });
   }
   const fields = { model: formText(form, "model") };
-  for (const name of ["concurrency", "max_calls", "budget"]) fields[name] = Number(form.get(name)) || void 0;
+  for (const name of ["concurrency", "max_calls", "budget", "max_cost"]) {
+    fields[name] = Number(form.get(name)) || void 0;
+  }
   const upload = form.get("upload");
   if (upload instanceof File && upload.name) {
     fields.file = upload.name;
@@ -775,7 +787,8 @@ function openResumeDialog(feed, caller, { switchModel = false, redo } = {}) {
           "div.fields",
           {},
           numberField("Budget in output tokens", "budget", "As before"),
-          numberField("Most calls", "max_calls", "As before")
+          numberField("Most calls", "max_calls", "As before"),
+          costField("As before")
         ),
         checkField("Keep failures as null", "keep_failures"),
         checkField("Retry calls that were interrupted and may have changed something", "retry_interrupted")
@@ -868,6 +881,7 @@ function callProperties(call, now) {
     ["Session", session2 && [h("code", {}, session2), call.continued && ", continued"]],
     ["Took", took.length > 0 && took],
     ["Tokens", tokens.length > 0 && tokens],
+    ["Cost", tokens.length > 0 && formatCost(usage)],
     ["Tool calls", usage.tool_calls ? formatInteger(usage.tool_calls) : null],
     ["Paid for in", origin && runLink(origin.run, origin.seq)],
     ["Worktree", worktree && `${worktree.path}, on ${worktree.branch}`],
@@ -1504,7 +1518,8 @@ function tokenTable(groupName, groups) {
           h("i.out", { style: { flex: usage.output_tokens } })
         )
       ),
-      [calls.total, usage.input_tokens, usage.output_tokens].map((number) => h("td.number", {}, formatInteger(number)))
+      [calls.total, usage.input_tokens, usage.output_tokens].map((number) => h("td.number", {}, formatInteger(number))),
+      h("td.number", {}, formatCost(usage))
     )
   );
   const head = h(
@@ -1513,7 +1528,8 @@ function tokenTable(groupName, groups) {
     h("th", {}, groupName),
     h("th.number", {}, "Calls"),
     h("th.number.in", {}, "In"),
-    h("th.number.out", {}, "Out")
+    h("th.number.out", {}, "Out"),
+    h("th.number", {}, "Cost")
   );
   const table = h("table.tokens", {}, h("thead", {}, head), h("tbody", {}, rows));
   return card(
@@ -1595,7 +1611,7 @@ function verdictLink(feed) {
   });
 }
 function totalsView(run, now) {
-  const { usage, budget } = run;
+  const { usage, budget, cost, max_cost } = run;
   const tones = toneCounts(run);
   const total = (name, value, title) => h("div", { title }, h("dt", {}, name), h("dd", {}, value));
   return h(
@@ -1612,6 +1628,11 @@ function totalsView(run, now) {
       "Tokens out",
       [formatCompact(usage.output_tokens), budget !== null && hint(` of ${formatCompact(budget)}`)],
       formatUsage(usage)
+    ),
+    total(
+      cost.api_equivalent ? "Cost at API prices" : "Cost",
+      [formatDollars(cost.spent), max_cost !== null && hint(` of ${formatDollars(max_cost)}`)],
+      `Reused from other runs: ${formatDollars(cost.reused)}`
     ),
     total("Tool calls", formatInteger(usage.tool_calls ?? 0)),
     total(run.status === "running" ? "Elapsed" : "Took", formatDuration(now - run.started_at))
@@ -1678,6 +1699,7 @@ function runsView({ runs, next }, before) {
     ["Calls", "number wide-only"],
     ["Tokens in", "number wide-only"],
     ["Tokens out", "number wide-only"],
+    ["Cost", "number wide-only"],
     ["Took", "number"],
     ["Started", "number wide-only"]
   ];
@@ -1735,6 +1757,7 @@ function runRow(run) {
     ),
     h("td.number.wide-only", { title: formatUsage(run.usage) }, formatCompact(run.usage.input_tokens)),
     h("td.number.wide-only", { title: formatUsage(run.usage) }, formatCompact(run.usage.output_tokens)),
+    h("td.number.wide-only", {}, formatDollars(run.cost.spent)),
     h(
       "td.number",
       {},
@@ -1800,6 +1823,7 @@ function openStartDialog(caller) {
           "div.fields",
           {},
           numberField("Budget in output tokens", "budget", "Default"),
+          costField("Default"),
           numberField("Most calls", "max_calls", "Default")
         )
       )
