@@ -52,7 +52,7 @@ fn what_all_runs_spent_is_the_bill_through_retries_repairs_a_crash_a_change_of_m
     assert_eq!((spent.len(), spent.iter().sum()), (2, account.bill()));
     project.wfx(&["list"]).says("COST").says("$0.0");
     project.wfx(&["status"]).says("COST").says("; cost $0.0");
-    project.wfx(&["replay", "--all"]).exits(0);
+    project.wfx(&["replay", "latest"]).exits(0);
 }
 
 #[test]

@@ -47,7 +47,7 @@ fn a_stop_ends_the_wait_and_a_later_wait_keeps_the_time() {
         assert_eq!((&stopped["status"], &stopped["resumes_at"]), (&json!("stopped"), &json!(YEAR_2100)));
     }
     assert_eq!((model.requests().len(), notified(&project).len()), (1, 1));
-    project.wfx(&["replay", "latest"]).exits(0);
+    project.wfx(&["replay", "latest"]).exits(4).says("holds as far as it goes");
 }
 
 #[test]

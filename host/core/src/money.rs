@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{State, Usage, is_default};
+use crate::{Usage, is_default};
 
 const CENT: u64 = 10_000_000;
 
@@ -80,30 +80,6 @@ impl fmt::Display for Dollars {
             small if small < 10 * CENT && !small.is_multiple_of(CENT) => write!(f, "${dollars:.4}"),
             _ => write!(f, "${dollars:.2}"),
         }
-    }
-}
-
-impl State {
-    pub fn spending(&self) -> Spending {
-        // Format 1 recorded no prices, and did not say when a back end reported nothing.
-        if self.header.format == 1 {
-            return Spending::default();
-        }
-        let mut spent = Usage::default();
-        let mut reused = Usage::default();
-        for call in self.calls.iter().filter(|call| !call.is_tool()) {
-            for attempt in &call.attempts {
-                let sum = if attempt.is_reused { &mut reused } else { &mut spent };
-                *sum += attempt.cost.usage;
-                // An answer with no usage at all came from a back end that does not say what it uses.
-                let has_answered = attempt.ended_at.is_some() && attempt.fault.is_none();
-                if has_answered && attempt.cost.usage == Usage::default() && !self.is_simulated() {
-                    sum.unmetered_attempts += 1;
-                }
-            }
-        }
-        let api_equivalent = matches!(self.setup.backend.as_str(), "claude" | "codex");
-        Spending { spent: Dollars::of(spent), reused: Dollars::of(reused), api_equivalent }
     }
 }
 

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Call, Ended, Ending, Json, Paused, Reason, RunId, Spending, State, Status, Usage, Worktree, is_default, present,
+    Call, Dollars, Ended, Ending, Json, Paused, Reason, RunId, Spending, State, Status, Usage, Worktree, is_default,
+    present,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -111,6 +112,28 @@ impl State {
             started_at: self.began_at,
             updated_at: self.last_at,
         }
+    }
+
+    fn spending(&self) -> Spending {
+        // Format 1 recorded no prices, and did not say when a back end reported nothing.
+        if self.header.format == 1 {
+            return Spending::default();
+        }
+        let mut spent = Usage::default();
+        let mut reused = Usage::default();
+        for call in self.calls.iter().filter(|call| !call.is_tool()) {
+            for attempt in &call.attempts {
+                let sum = if attempt.is_reused { &mut reused } else { &mut spent };
+                *sum += attempt.cost.usage;
+                // An answer with no usage at all came from a back end that does not say what it uses.
+                let has_answered = attempt.ended_at.is_some() && attempt.fault.is_none();
+                if has_answered && attempt.cost.usage == Usage::default() && !self.is_simulated() {
+                    sum.unmetered_attempts += 1;
+                }
+            }
+        }
+        let api_equivalent = matches!(self.setup.backend.as_str(), "claude" | "codex");
+        Spending { spent: Dollars::of(spent), reused: Dollars::of(reused), api_equivalent }
     }
 
     fn saved(&self) -> Usage {

@@ -1,5 +1,4 @@
-//! Takes what a resume would reuse, for a trial that is never stored. It is a part of its parent module, and so shares
-//! that module's private types in a circle of imports.
+//! Takes what a resume would reuse, for a trial that is never stored.
 
 use wfx_core::RunId;
 
