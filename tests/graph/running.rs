@@ -83,7 +83,7 @@ fn status_shows_each_nodes_dependencies_agent_role_and_state() {
     exec(&project, &staged(), ECHO, &["--max-calls", "1"]).exits(4);
     let status = project.wfx(&["status"]).exits(0).stdout;
     let rows: Vec<Vec<_>> = status.lines().map(|line| line.split_whitespace().collect()).collect();
-    for row in ["plan done - one planner", "critic queued plan - -", "write queued critic one Writer"] {
+    for row in ["plan done - one planner unknown", "critic queued plan - -", "write queued critic one Writer"] {
         assert!(rows.contains(&row.split(' ').collect()), "{status}");
     }
 }
