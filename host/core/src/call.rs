@@ -43,6 +43,9 @@ pub struct AttemptRecord {
     pub ended_at: Option<u64>,
     pub writes: bool,
     pub continues: bool,
+    /// Whether another run made it, and paid for it.
+    #[serde(skip)]
+    pub is_reused: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub fault: Option<Fault>,
     /// The numbers of the journal's lines at which it started and ended.

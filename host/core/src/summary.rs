@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Call, Ended, Ending, Json, Paused, Reason, RunId, State, Status, Usage, Worktree, is_default, present};
+use crate::{
+    Call, Dollars, Ended, Ending, Json, Paused, Reason, RunId, Spending, State, Status, Usage, Worktree, is_default,
+    present,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Summary {
@@ -18,8 +21,16 @@ pub struct Summary {
     /// Why a paused run waits, and what it needs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pause: Option<Paused>,
+    /// Why a running run waits for its provider.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waiting: Option<String>,
+    /// When that wait ends, or when the quota that holds the run up is expected back, in milliseconds since 1970.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resumes_at: Option<u64>,
     pub calls: Counts,
     pub usage: Usage,
+    #[serde(default)]
+    pub cost: Spending,
     /// The part of `usage` that belongs to reused calls, and so was not paid again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub saved: Usage,
@@ -92,7 +103,10 @@ impl State {
                 reused: self.reused,
                 failed: count(&|call| call.failure().is_some()),
             },
+            waiting: self.waiting.as_ref().map(|waiting| waiting.message.clone()),
+            resumes_at: self.waiting.as_ref().map(|waiting| waiting.until).or(self.resumes_at),
             usage: self.usage,
+            cost: self.spending(),
             saved: self.saved(),
             kept_stale: self.setup.kept_stale,
             failures,
@@ -104,6 +118,28 @@ impl State {
             started_at: self.began_at,
             updated_at: self.last_at,
         }
+    }
+
+    fn spending(&self) -> Spending {
+        // Format 1 recorded no prices, and did not say when a back end reported nothing.
+        if self.header.format == 1 {
+            return Spending::default();
+        }
+        let mut spent = Usage::default();
+        let mut reused = Usage::default();
+        for call in self.calls.iter().filter(|call| !call.is_tool()) {
+            for attempt in &call.attempts {
+                let sum = if attempt.is_reused { &mut reused } else { &mut spent };
+                *sum += attempt.cost.usage;
+                // An answer with no usage at all came from a back end that does not say what it uses.
+                let has_answered = attempt.ended_at.is_some() && attempt.fault.is_none();
+                if has_answered && attempt.cost.usage == Usage::default() && !self.is_simulated() {
+                    sum.unmetered_attempts += 1;
+                }
+            }
+        }
+        let api_equivalent = matches!(self.setup.backend.as_str(), "claude" | "codex");
+        Spending { spent: Dollars::of(spent), reused: Dollars::of(reused), api_equivalent }
     }
 
     fn saved(&self) -> Usage {
