@@ -59,8 +59,12 @@ impl Engine {
                 return Ok(self.workspace().prune(kept, worktrees).await?);
             }
             for id in ids {
-                // A run that cannot be read still keeps all that bears its id.
-                let calls = self.journal(&id).await.map(|journal| journal.state.calls).unwrap_or_default();
+                let calls = match self.journal(&id).await {
+                    Ok(journal) => journal.state.calls,
+                    Err(Error::Store(wfx_store::Error::NoRun(_))) => continue,
+                    // There is no telling what a run that cannot be read needs.
+                    Err(_) => return Ok(Pruned::default()),
+                };
                 kept.push(History::of(&id, &calls));
                 for call in &calls {
                     worktrees.extend(call.attempts.iter().filter_map(|it| it.cost.worktree.as_deref().cloned()));

@@ -51,7 +51,7 @@ impl Engine {
     pub async fn changes(&self, id: &RunId, call: Option<&str>) -> Result<Changes, Error> {
         let mut journal = self.journal(id).await?;
         if !self.store.is_live(id).await? {
-            self.recover_killed(&mut journal).await?;
+            self.recover_killed(&mut journal, true).await?;
         }
         let state = journal.state;
         let history = history(&state, call.as_slice())?;
@@ -73,7 +73,7 @@ impl Engine {
         }
         let workspace = self.workspace_of(&journal.state)?;
         workspace.roll_back_unfinished().await?;
-        self.recover_killed(&mut journal).await?;
+        self.recover_killed(&mut journal, true).await?;
         let history = history(&journal.state, &request.calls)?;
         if edit != Edit::Reverse {
             self.check_own_changes(&journal, &history)?;
@@ -144,7 +144,10 @@ impl Engine {
     }
 
     /// Gives each attempt that a killed process left the change that the workspace has logged for it.
-    pub(crate) async fn recover_killed(&self, journal: &mut Journal) -> Result<(), Error> {
+    ///
+    /// `wfx answer` closes such an attempt without looking at the workspace. `closed_too` covers those, and is only for
+    /// a journal that will not be written to, since the state then says more than the records do.
+    pub(crate) async fn recover_killed(&self, journal: &mut Journal, closed_too: bool) -> Result<(), Error> {
         // A stranger's run can come with a log of their own making.
         if self.has_strangers_records(journal)? {
             return Ok(());
@@ -153,9 +156,9 @@ impl Engine {
         let mut killed = Vec::new();
         for call in &state.calls {
             for (index, attempt) in call.attempts.iter().enumerate() {
-                // `wfx answer` closes such an attempt without looking at the workspace.
                 let was_cut_short = attempt.fault.as_ref().is_some_and(|fault| fault.kind == FaultKind::Interrupted);
-                if attempt.writes && (attempt.ended_at.is_none() || was_cut_short && attempt.cost.change.is_none()) {
+                let lacks_change = closed_too && was_cut_short && attempt.cost.change.is_none();
+                if attempt.writes && (attempt.ended_at.is_none() || lacks_change) {
                     killed.push((call.seq(), call.id(state.id()), index));
                 }
             }

@@ -147,7 +147,7 @@ impl Engine {
             self.workspace_of(&journal.state)?.roll_back_unfinished().await?;
         }
         if access == Access::Hold || !self.store.is_live(id).await? {
-            Box::pin(self.recover_killed(&mut journal)).await?;
+            Box::pin(self.recover_killed(&mut journal, false)).await?;
         }
         Ok(Stored { journal, writer, disagreement })
     }
