@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use tokio::sync::mpsc::unbounded_channel;
-use wfx_core::{Attempt, CallId, Issued, Mode, Report, Seq};
+use wfx_core::{Attempt, AttemptResult, CallId, Issued, Mode, Seq};
 use wfx_engine::agents::{Agents, Config, Dirs, Link, Meter, Note, Settings};
 
 use crate::support::Project;
@@ -37,7 +37,7 @@ impl Library {
     }
 
     /// Makes so many attempts at once, and returns their reports and notes.
-    pub fn attempts(&self, count: u32, meter: &Meter) -> (Vec<Report>, Vec<Note>) {
+    pub fn attempts(&self, count: u32, meter: &Meter) -> (Vec<AttemptResult>, Vec<Note>) {
         let (notes, mut inbox) = unbounded_channel();
         let link = Link { stop: Default::default(), notes, meter: meter.clone() };
         let attempts = (0..count).map(|seq| self.agents.attempt(attempt(Seq(seq)), link.clone()));
@@ -45,7 +45,7 @@ impl Library {
         (reports, std::iter::from_fn(|| inbox.try_recv().ok()).map(|(_, note)| note).collect())
     }
 
-    pub fn attempt(&self, meter: &Meter) -> Report {
+    pub fn attempt(&self, meter: &Meter) -> AttemptResult {
         self.attempts(1, meter).0.remove(0)
     }
 }

@@ -57,7 +57,7 @@ fn now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64
 }
 
-fn usage_limit(resets_at: u64) -> Reply {
+pub fn usage_limit(resets_at: u64) -> Reply {
     let error = json!({"error": {"type": "usage_limit_reached", "resets_at": resets_at / 1000}});
     Reply::Http(429, String::new(), error.to_string())
 }

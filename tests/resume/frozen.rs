@@ -7,13 +7,17 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::verifier::{parse, verify};
+use wfx_engine::now;
+
 use super::*;
+use crate::money::usage_limit;
 use crate::support::model::{Model, Reply};
 
 const WORKSPACE: &str = "/tmp/example";
 /// The public key of the seed `01` × 32.
 const KEY: &str = "8a88e3dd7409f195fd52db2d3cba5d72ca6709bf1d94121bf3748801b40f6f5c";
-const RUNS: [(&str, i32); 5] = [("degraded", 0), ("forked", 0), ("reused", 0), ("failed", 0), ("suspended", 4)];
+const RUNS: [(&str, i32); 6] =
+    [("waited", 0), ("degraded", 0), ("forked", 0), ("reused", 0), ("failed", 0), ("suspended", 4)];
 const REVIEW: &str = "export const meta = { name: 'review', description: 'Review a file', phases: [{ title: 'Read' }] }
 
 phase('Read')
@@ -38,6 +42,7 @@ fn fixture(name: &str) -> PathBuf {
 
 fn freeze() {
     let model = Model::start(|request| match request {
+        _ if request.has("Anything") && request.number == 0 => usage_limit(now() + 3000),
         _ if request.has("Refuse") => Reply::error(400, "invalid_request_error", "refused"),
         _ if request.has("Read notes") && request.results().is_empty() => {
             Reply::tool("Read", json!({ "file_path": "notes.txt" }))
@@ -61,6 +66,7 @@ fn freeze() {
         _ = fs::remove_dir_all(fixture(name));
         fs::remove_file(copy_run(&run, &project, fixture(name)).join(".gitignore")).unwrap();
     };
+    keep("waited", wfx(&["exec", "throw.js", "--wait", "--agent", "api", "--model", "anthropic/example"], 1));
     let review = ["exec", "review.js", "--arg", "file=notes.txt", "--agent", "api", "--model", "anthropic/example"];
     keep("suspended", wfx(&review, 4));
     wfx(&review, 4);

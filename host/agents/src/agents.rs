@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering;
 
 use tokio_util::sync::CancellationToken;
 use wfx_core::{
-    Attempt, CallId, Cost, Fault, FaultKind, Footprint, Grant, Grants, Hash, Json, Missing, Observation, Options,
-    Report, Terms, ToolError,
+    Attempt, AttemptResult, CallId, Cost, Fault, FaultKind, Footprint, Grant, Grants, Hash, Json, Missing, Observation,
+    Options, Terms, ToolError,
 };
 
 use crate::backends::providers::Providers;
@@ -140,7 +140,7 @@ impl Agents {
     }
 
     /// Makes one attempt. When it returns, even after `link.stop`, nothing that it started is alive but MCP servers.
-    pub async fn attempt(&self, attempt: Attempt, link: Link) -> Report {
+    pub async fn attempt(&self, attempt: Attempt, link: Link) -> AttemptResult {
         if let BackendChoice::Host(host) = self.backend() {
             return host(attempt, link).await;
         }
@@ -149,7 +149,7 @@ impl Agents {
         if let Err(fault) = &mut answer {
             secrets::scrub_fault(fault);
         }
-        Report { answer, cost }
+        AttemptResult { answer, cost }
     }
 
     async fn execute(&self, attempt: &Attempt, link: &Link, cost: &mut Cost) -> Result<Json, Fault> {

@@ -58,7 +58,7 @@ pub enum Mode {
 
 /// How an attempt went.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Report {
+pub struct AttemptResult {
     /// The answer, which is a JSON string or a value that fits the schema.
     pub answer: Result<Json, Fault>,
     pub cost: Cost,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::Serialize;
 use wfx_agents::{Agents, BackendChoice, Link};
-use wfx_core::{Attempt, Call, Dollars, Missing, Options, Report, RunId, State, Status, Terms};
+use wfx_core::{Attempt, AttemptResult, Call, Dollars, Missing, Options, RunId, State, Status, Terms};
 use wfx_sandbox::Sealed;
 
 use crate::graph::Graph;
@@ -62,7 +62,7 @@ impl Executor for Understudy {
         Ok(Terms { missing: Missing::default(), human: false, ..self.real.terms(options)? })
     }
 
-    async fn attempt(&self, attempt: Attempt, link: Link) -> Report {
+    async fn attempt(&self, attempt: Attempt, link: Link) -> AttemptResult {
         self.simulated.attempt(attempt, link).await
     }
 }

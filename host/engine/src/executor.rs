@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use wfx_agents::{Agents, Link, Meter};
-use wfx_core::{Attempt, Options, Report, Terms, Usage};
+use wfx_core::{Attempt, AttemptResult, Options, Terms, Usage};
 
 /// [`Agents`] is the usual one. A rehearsal wraps it, and the seeded simulation has its own.
 #[async_trait]
@@ -11,7 +11,7 @@ pub trait Executor: Send + Sync {
     fn terms(&self, options: &Options) -> Result<Terms, String>;
 
     /// Makes one attempt, and ends it soon after `link.stop` is cancelled.
-    async fn attempt(&self, attempt: Attempt, link: Link) -> Report;
+    async fn attempt(&self, attempt: Attempt, link: Link) -> AttemptResult;
 
     /// How many agents to run at the moment if the operator gave no figure. `None` means the run's ceiling.
     fn width(&self, _meter: &Meter) -> Option<u32> {
@@ -30,7 +30,7 @@ impl Executor for Agents {
         Agents::terms(self, options)
     }
 
-    async fn attempt(&self, attempt: Attempt, link: Link) -> Report {
+    async fn attempt(&self, attempt: Attempt, link: Link) -> AttemptResult {
         Agents::attempt(self, attempt, link).await
     }
 

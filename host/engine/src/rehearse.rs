@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use futures_util::TryStreamExt;
 use serde::Serialize;
 use wfx_agents::{Agents, BackendChoice, Link};
-use wfx_core::{Attempt, Grants, Meta, Missing, Options, Reason, Record, Report, State, Terms};
+use wfx_core::{Attempt, AttemptResult, Grants, Meta, Missing, Options, Reason, Record, State, Terms};
 use wfx_sandbox::Sealed;
 
 use crate::policy::{OldRun, RunOptions};
@@ -48,7 +48,7 @@ impl Executor for AllGranted {
         Ok(Terms { missing: Missing::default(), ..self.0.terms(options)? })
     }
 
-    async fn attempt(&self, attempt: Attempt, link: Link) -> Report {
+    async fn attempt(&self, attempt: Attempt, link: Link) -> AttemptResult {
         self.0.attempt(attempt, link).await
     }
 }

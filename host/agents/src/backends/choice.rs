@@ -10,13 +10,13 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
-use wfx_core::{Attempt, Report};
+use wfx_core::{Attempt, AttemptResult};
 
 use super::{BACKENDS, Registration};
 use crate::{Error, Link, secrets};
 
 /// An embedding program that answers calls itself. Its reports are passed on as given.
-pub type Host = Arc<dyn Fn(Attempt, Link) -> BoxFuture<'static, Report> + Send + Sync>;
+pub type Host = Arc<dyn Fn(Attempt, Link) -> BoxFuture<'static, AttemptResult> + Send + Sync>;
 
 /// An alias, since serde would take `&'static str` for text borrowed from its input.
 type Name = &'static str;

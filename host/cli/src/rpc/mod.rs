@@ -12,7 +12,7 @@ use futures_util::StreamExt;
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
-use wfx_core::{Dialect, Fault, FaultKind, Json, Report};
+use wfx_core::{AttemptResult, Dialect, Fault, FaultKind, Json};
 use wfx_engine::agents::{BackendChoice, Host};
 use wfx_engine::{Engine, Error, Event, Policy, Reach, Request, Runs};
 
@@ -196,7 +196,7 @@ fn host(asks: mpsc::UnboundedSender<Ask>) -> Host {
                 biased;
                 Ok(report) = report => report,
                 () = link.stop.cancelled() => {
-                    Report { answer: Err(Fault::new(FaultKind::Interrupted, "stopped")), cost: Default::default() }
+                    AttemptResult { answer: Err(Fault::new(FaultKind::Interrupted, "stopped")), cost: Default::default() }
                 }
             }
         })

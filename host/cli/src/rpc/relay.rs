@@ -7,7 +7,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
-use wfx_core::{Attempt, Cost, Entry, Issued, Json, Meta, Record, Report, RunId, Seq, Settled, ToolError, Verdict};
+use wfx_core::{
+    Attempt, AttemptResult, Cost, Entry, Issued, Json, Meta, Record, RunId, Seq, Settled, ToolError, Verdict,
+};
 use wfx_engine::agents::Note;
 
 use super::wire::{self, ABORT, Append, Done, Event, HostError, JournalEntry, MAX_FRAME, Request, ToolTask, dead};
@@ -17,7 +19,7 @@ use crate::output::terminal;
 /// An attempt that waits for its report.
 pub struct Ask {
     pub attempt: Attempt,
-    pub reply: oneshot::Sender<Report>,
+    pub reply: oneshot::Sender<AttemptResult>,
     pub notes: mpsc::UnboundedSender<(Seq, Note)>,
 }
 
@@ -151,9 +153,9 @@ impl Relay {
     fn conclude(&mut self, ask: Ask, result: Json, live: bool) {
         let is_tool = ask.attempt.call.tool.is_some();
         match if is_tool { wire::tool_report(&result) } else { wire::report(&result, live) } {
-            Ok(Report { answer, cost }) => {
+            Ok(AttemptResult { answer, cost }) => {
                 self.results.insert(ask.attempt.call.seq, result);
-                _ = ask.reply.send(Report { answer, cost: if live { cost } else { Cost::default() } });
+                _ = ask.reply.send(AttemptResult { answer, cost: if live { cost } else { Cost::default() } });
             }
             Err(error) => self.fail(ask, "not-a-result", &error.to_string(), live),
         }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use wfx_core::{
-    Attempt, Cost, Fault, FaultKind, Issued, Json, Report, Seq, Status, Summary, ToolError, ToolRequest, Usage,
+    Attempt, AttemptResult, Cost, Fault, FaultKind, Issued, Json, Seq, Status, Summary, ToolError, ToolRequest, Usage,
     is_default, present,
 };
 
@@ -165,7 +165,7 @@ pub fn tool_error(code: &str, message: &str) -> Json {
 }
 
 /// What the result of a `tool/task` means to the engine.
-pub fn tool_report(result: &Json) -> serde_json::Result<Report> {
+pub fn tool_report(result: &Json) -> serde_json::Result<AttemptResult> {
     let ToolResult { kind, structured_content, content, code, message, details } = result.decode()?;
     let answer = match kind {
         ToolResultKind::Ok => Ok(structured_content.or(content).unwrap_or_else(|| Json::of(""))),
@@ -174,7 +174,7 @@ pub fn tool_report(result: &Json) -> serde_json::Result<Report> {
             Err(ToolError { code: code.unwrap_or_else(|| ToolError::FAILED.into()), message, details }.into())
         }
     };
-    Ok(Report { answer, cost: Cost::default() })
+    Ok(AttemptResult { answer, cost: Cost::default() })
 }
 
 /// How the run ended.
@@ -229,7 +229,7 @@ pub fn dead(reason: &str, detail: &str) -> Json {
 }
 
 /// What a result means to the engine. A dead call is tried again only if `may_retry`.
-pub fn report(result: &Json, may_retry: bool) -> serde_json::Result<Report> {
+pub fn report(result: &Json, may_retry: bool) -> serde_json::Result<AttemptResult> {
     let result: AgentResult = result.decode()?;
     let answer = match result.kind {
         Kind::Ok => Ok(result.output.unwrap_or_else(Json::null)),
@@ -244,5 +244,5 @@ pub fn report(result: &Json, may_retry: bool) -> serde_json::Result<Report> {
     let output_tokens = whole(result.usage.and_then(|usage| usage.output_tokens));
     let input_tokens = whole(result.token_count).saturating_sub(output_tokens);
     let usage = Usage { input_tokens, output_tokens, tool_calls: whole(result.tool_count), ..Usage::default() };
-    Ok(Report { answer, cost: Cost { usage, model: result.model, ..Cost::default() } })
+    Ok(AttemptResult { answer, cost: Cost { usage, model: result.model, ..Cost::default() } })
 }

@@ -90,20 +90,18 @@ impl Lookup {
             candidates.extend(self.index(workflow).await.get(&identity).into_iter().flatten());
         }
         for candidate in candidates {
-            if self.is_taken(candidate) || !self.holds(attempt, candidate, stop).await {
+            // It is taken before it is checked, so that identical calls check different answers.
+            if !self.taken.lock().insert(candidate.origin.clone()) {
                 continue;
             }
-            if let Some(recorded) = self.read(candidate).await
-                && self.taken.lock().insert(candidate.origin.clone())
+            if self.holds(attempt, candidate, stop).await
+                && let Some(recorded) = self.read(candidate).await
             {
                 return Some(recorded);
             }
+            self.taken.lock().remove(&candidate.origin);
         }
         None
-    }
-
-    fn is_taken(&self, candidate: &Candidate) -> bool {
-        self.taken.lock().contains(&candidate.origin)
     }
 
     async fn index(&self, workflow: &str) -> &Index {

@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 use tokio::task::{JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
 use wfx_agents::{Link, Meter, Note};
-use wfx_core::{Attempt, Hash, Meta, Recorded, Report, Seq};
+use wfx_core::{Attempt, AttemptResult, Hash, Meta, Recorded, Seq};
 
 use crate::lookup::Lookup;
 use crate::{Executor, Permit, Scheduler};
@@ -17,7 +17,7 @@ use crate::{Executor, Permit, Scheduler};
 pub struct Updates {
     /// Apply these first: an attempt's last note comes before its report.
     pub notes: Vec<(Seq, Note)>,
-    pub reports: Vec<(Seq, Report)>,
+    pub reports: Vec<(Seq, AttemptResult)>,
     pub lookups: Vec<(Seq, Option<Recorded>)>,
 }
 
@@ -25,7 +25,7 @@ pub struct Updates {
 pub struct RunningAttempts {
     stop: CancellationToken,
     meter: Meter,
-    tasks: JoinSet<(Seq, Report)>,
+    tasks: JoinSet<(Seq, AttemptResult)>,
     lookups: JoinSet<(Seq, Option<Recorded>)>,
     /// This exists only while attempts run, because a channel is the larger part of a waiting run's memory.
     channel: Option<(Link, mpsc::UnboundedReceiver<(Seq, Note)>)>,

@@ -312,7 +312,7 @@ impl Executor for Process {
         }
     }
 
-    async fn attempt(&self, attempt: Attempt, link: Link) -> Report {
+    async fn attempt(&self, attempt: Attempt, link: Link) -> AttemptResult {
         let mut rng = self.rng.lock().fork();
         let began = self.begin(&attempt);
         let usage = Usage { output_tokens: 3, ..Usage::default() };
@@ -340,7 +340,7 @@ impl Executor for Process {
             say(text.clone());
             Ok(Json::of(&text))
         };
-        Report { answer, cost: Cost { usage, ..Cost::default() } }
+        AttemptResult { answer, cost: Cost { usage, ..Cost::default() } }
     }
 }
 
