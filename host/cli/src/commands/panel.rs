@@ -32,7 +32,7 @@ pub enum Command {
         agents: AgentFlags,
     },
     /// Write a run and its audit as one HTML file that works offline
-    AttemptResult {
+    Report {
         run: String,
         /// The file to write
         #[arg(short, long, value_name = "FILE")]
@@ -43,7 +43,7 @@ pub enum Command {
 pub async fn run(location: &Location, command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::Ui { port, json, agents } => ui(location, port.unwrap_or(0), json, &agents).await,
-        Command::AttemptResult { run, output } => report(location, &run, &output).await,
+        Command::Report { run, output } => report(location, &run, &output).await,
     }
 }
 
