@@ -10,7 +10,7 @@ import { WFX, clock, folder, race, row, run, sample, start, timing } from './kit
 export const title = 'Reuse'
 
 const SOURCE = 'export const value = compute(1, "some text")\n'.repeat(80)
-const REVIEW = join(import.meta.dirname, '../../scripts/nightly-review.js')
+const REVIEW = join(process.env.WFX_EXAMPLES, 'nightly-review.js')
 
 /** A repository with 500 files in `src`, and as many more elsewhere as make up `size`. */
 function repository(size) {
