@@ -71,6 +71,11 @@ assert.deepEqual((await call('wait', { runId: revised.runId })).result, ['fast',
 
 const again = await call('run', { resumeFromRunId: revised.runId, waitSeconds: 50 })
 assert.deepEqual([again.status, again.calls.live], ['completed', 0])
+
+assert.match((await call('changes', { runId: again.runId })).patch, /^\+fast$/m)
+for (const name of ['apply', 'undo']) {
+  await assert.rejects(call(name, { runId: again.runId }), /needs the `write` grant/)
+}
 await client.close()
 
 assert.deepEqual([...used].sort(), offered.map((tool) => tool.name).sort())
