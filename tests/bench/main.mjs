@@ -1,6 +1,6 @@
 // Runs the chosen sections, and prints their rows as one Markdown table.
 import { cpus, totalmem } from 'node:os'
-import { cleanUp, flushes, sample } from './kit.mjs'
+import { chain, cleanUp, flushes, ran, sample } from './kit.mjs'
 
 const ALL = ['exec', 'commands', 'audit', 'agents', 'money', 'reuse', 'steps', 'changes', 'transcripts', 'fronts', 'server', 'postgres', 'panel']
 const chosen = process.argv.length > 3 ? process.argv.slice(3) : ALL
@@ -11,6 +11,8 @@ console.log(`${cpus().length} cores (${cpus()[0].model}), ${Math.round(totalmem(
 print(['Workload', 'wfx', 'Ten times the size', 'Compared'])
 console.log('|---|---|---|---|')
 try {
+  // The first run on a machine compiles the runtime, which no row should include.
+  ran(chain(1))
   for (const section of chosen) {
     const { title, rows } = await import(`./${section}.mjs`)
     print([`**${title}**`, '', '', ''])

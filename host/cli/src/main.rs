@@ -30,7 +30,10 @@ fn main() -> ExitCode {
     let mut runtime = if cli.command.needs_threads() {
         tokio::runtime::Builder::new_multi_thread()
     } else {
-        tokio::runtime::Builder::new_current_thread()
+        // Tasks that other threads have woken go first, so a run hears of all its finished attempts before it flushes.
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        builder.global_queue_interval(1);
+        builder
     };
     let wants_summary = cli.command.wants_summary();
     let exit = runtime.enable_all().build().map_err(Into::into).and_then(|runtime| {
