@@ -1,6 +1,6 @@
 //! Random workflows and random changes between their runs, with a fresh run as the oracle.
 //!
-//! `WFX_SEEDS=N` tries that many seeds. With `--nocapture` the test prints how much was reused.
+//! `WFX_SEEDS=N` tries that many seeds, from `WFX_FIRST_SEED` on. With `--nocapture` the test prints how much was reused.
 
 use std::fs;
 use std::process::Command;
@@ -146,8 +146,8 @@ impl World {
 
 impl Tally {
     /// `known` holds the answers that earlier runs paid for, and gains those of `paid`. Returns how many calls were paid
-    /// for although an answer was known.
-    fn add(&mut self, fresh: &[Answered], paid: Vec<Answered>, known: &mut Vec<Answered>) -> usize {
+    /// for although an answer was known, or `None` if an answer was reused that rests on other reads.
+    fn add(&mut self, fresh: &[Answered], paid: Vec<Answered>, known: &mut Vec<Answered>) -> Option<usize> {
         let mut unused = known.clone();
         let pure: Vec<_> = fresh.iter().filter(|task| !is_writer(task)).collect();
         let mut reusable = 0;
@@ -162,7 +162,7 @@ impl Tally {
         self.calls += pure.len();
         self.reusable += reusable;
         self.reused += reused;
-        reusable - reused
+        reusable.checked_sub(reused)
     }
 }
 
@@ -182,7 +182,7 @@ fn check(seed: u64, writes: bool, resumes: &mut Tally, increments: &mut Tally) {
 
         let (result, paid) = world.exec(&clone, "incremental", &["--incremental"]);
         assert_eq!(result, expected, "--incremental, {context}");
-        assert_eq!(increments.add(&fresh, paid, &mut known[0]), 0, "--incremental paid twice, {context}");
+        assert_eq!(increments.add(&fresh, paid, &mut known[0]), Some(0), "--incremental, {context}");
 
         let mut is_refresh = world.rng.u8(..3) == 0;
         let resume = |flags: &[&str]| world.wfx("work", "resumed", &[&["resume", "latest"], flags].concat());
@@ -197,14 +197,15 @@ fn check(seed: u64, writes: bool, resumes: &mut Tally, increments: &mut Tally) {
         assert_eq!(resumed.exits(0).json()["result"], expected, "resume, {context}");
         let paid = world.tasks.take();
         assert!(is_refresh || !paid.iter().any(is_writer), "an effect was repeated unasked, {context}");
-        resumes.add(&fresh, paid, &mut known[1]);
+        assert!(resumes.add(&fresh, paid, &mut known[1]).is_some(), "a stale answer was reused, {context}");
     }
 }
 
 fn check_seeds(writes: bool) -> Tally {
     let seeds = std::env::var("WFX_SEEDS").map_or(SEEDS, |seeds| seeds.parse().unwrap());
     let (mut resumes, mut increments) = (Tally::default(), Tally::default());
-    for seed in 0..seeds {
+    let first = std::env::var("WFX_FIRST_SEED").map_or(0, |first| first.parse().unwrap());
+    for seed in first..first + seeds {
         check(seed, writes, &mut resumes, &mut increments);
     }
     println!("writes: {writes}\nresume: {resumes:?}\n--incremental: {increments:?}");

@@ -152,6 +152,18 @@ fn a_change_made_while_the_run_was_live_is_seen() {
 }
 
 #[test]
+fn a_search_tells_an_empty_folder_from_a_missing_one() {
+    let script = "const found = await tool('Grep', { pattern: 'x', path: 'empty' }).catch(() => 'missing')
+        await tool('Write', { file_path: 'made', content: '' })
+        return found";
+    let bench = Bench::with_files(0);
+    shell(bench.project(), "mkdir empty");
+    bench.exec(script, &["--allow", "write"]).exits(0);
+    shell(bench.project(), "rmdir empty");
+    bench.asks(&[]).says("the result of Grep");
+}
+
+#[test]
 fn a_missing_file_an_ignored_file_and_the_instructions_are_observed() {
     let script = "return await parallel(['missing', 'ignored'].map((file) => () => task(file, [['Read', { file_path: file }]])))";
     let bench = Bench::with_files(0);

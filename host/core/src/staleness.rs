@@ -47,12 +47,13 @@ pub struct Staleness<'a> {
     last_blind_write: u64,
 }
 
-/// Which commands are made again although no file is known to have changed. Their results also depend on git's index and
+/// Which searches and commands are made again although no file is known to have changed. Their results also depend on git's index and
 /// branches, on ignored files and on other folders.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scrutiny {
     /// None. The workflow's own files have changed, and git would show that.
     NoCommands,
+    /// Searches too.
     GitCommands,
     AllCommands,
 }
@@ -169,10 +170,14 @@ impl<'a> Staleness<'a> {
             ObservationKind::Search if is_elsewhere => {
                 follows_edits || !self.edited.iter().any(|edited| Path::new(edited).starts_with(path))
             }
-            ObservationKind::Search if follows_edits => may_have_changed,
             ObservationKind::Search => {
                 // A file that says what to ignore can change the result of a search below it.
-                self.outside.paths().any(|changed| Path::new(changed).starts_with(path) || changed.ends_with("ignore"))
+                let bears_on_it = |file: &String| Path::new(file).starts_with(path) || file.ends_with("ignore");
+                if !follows_edits && self.edited.iter().any(bears_on_it) {
+                    return self.outside.paths().any(bears_on_it);
+                }
+                // An empty folder is in no state, and a search tells it from a missing one.
+                may_have_changed || (self.scrutiny >= Scrutiny::GitCommands && start > self.last_blind_write)
             }
             ObservationKind::Repository | ObservationKind::Command if self.outside.exists() => true,
             ObservationKind::Repository => {
