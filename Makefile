@@ -11,7 +11,7 @@ test-full:
 	tests/outside/clients.sh
 	tests/outside/panel.sh
 	tests/outside/server.sh
-	cargo test --locked -- --ignored --skip server:: $(patsubst %,--skip %::outside,agents graph assist panel money)
+	cargo test --locked -- --ignored --skip server:: $(patsubst %,--skip %::outside,agents graph assist panel money traces)
 
 # Installs wfx from a git URL, from its packaged crates and from `make dist`, and runs a workflow with each.
 test-install:

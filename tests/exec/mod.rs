@@ -12,6 +12,7 @@ mod output;
 mod outside_terminal;
 mod runtime;
 mod saved;
+mod traces;
 
 use std::io::Write;
 use std::process::{Command, Stdio};

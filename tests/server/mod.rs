@@ -16,6 +16,7 @@ mod released;
 mod sharing;
 mod site;
 mod tenants;
+mod traces;
 mod webhooks;
 
 /// Makes two tests of each function, one for each store.

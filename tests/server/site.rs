@@ -23,6 +23,8 @@ pub struct Site {
     pub project: Project,
     pub model: Model,
     pub store: Option<String>,
+    /// Added to the environment of each command.
+    pub variables: Vec<(String, String)>,
     desk: Arc<Desk>,
     servers: AtomicUsize,
 }
@@ -49,7 +51,7 @@ impl Site {
             move |request| desk.answer(request)
         });
         project.settings(&format!("[providers.mock]\nbase_url = 'http://{}/v1'", model.address));
-        Self { project, model, store: None, desk, servers: AtomicUsize::new(0) }
+        Self { project, model, store: None, variables: Vec::new(), desk, servers: AtomicUsize::new(0) }
     }
 
     pub fn on(postgres: &Postgres) -> Self {
@@ -60,6 +62,7 @@ impl Site {
 
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = self.project.command(args);
+        command.envs(self.variables.clone());
         command.args(["--data-dir", "data"]).args(self.store.iter().flat_map(|url| ["--store", url]));
         command
     }

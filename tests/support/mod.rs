@@ -1,5 +1,6 @@
 //! A scratch project to run the binary in.
 
+pub mod collector;
 pub mod model;
 pub mod strict;
 pub mod tasks;

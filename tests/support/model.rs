@@ -35,6 +35,8 @@ pub struct Request {
     pub path: String,
     pub head: String,
     pub body: Value,
+    /// The body as it came.
+    pub bytes: Vec<u8>,
 }
 
 #[derive(Clone, Debug)]
@@ -220,11 +222,11 @@ impl Shared {
             }
         }
         let length = head.lines().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
-        let mut body = Vec::new();
-        reader.take(length.unwrap_or(0)).read_to_end(&mut body)?;
-        let (path, body) = (head.split(' ').nth(1).unwrap().into(), serde_json::from_slice(&body).unwrap_or_default());
+        let mut bytes = Vec::new();
+        reader.take(length.unwrap_or(0)).read_to_end(&mut bytes)?;
+        let (path, body) = (head.split(' ').nth(1).unwrap().into(), serde_json::from_slice(&bytes).unwrap_or_default());
         let mut requests = self.requests.lock().unwrap();
-        let request = Request { number: requests.len(), path, head, body };
+        let request = Request { number: requests.len(), path, head, body, bytes };
         requests.extend((!request.head.starts_with("HEAD")).then(|| request.clone()));
         Ok(Some(request))
     }

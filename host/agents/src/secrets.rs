@@ -13,12 +13,23 @@ pub const MARK: &str = "[redacted]";
 /// A shorter secret may be part of some other word or number by chance, so it counts only where it stands alone.
 const DISTINCTIVE_LENGTH: usize = 20;
 
+/// The variables that hold the login to an OpenTelemetry collector. No command that wfx starts for an agent inherits them.
+pub const COLLECTOR_HEADERS: [&str; 4] = [
+    "OTEL_EXPORTER_OTLP_HEADERS",
+    "OTEL_EXPORTER_OTLP_TRACES_HEADERS",
+    "OTEL_EXPORTER_OTLP_METRICS_HEADERS",
+    "OTEL_EXPORTER_OTLP_LOGS_HEADERS",
+];
+
 /// The known credentials. The longest come first, because one may contain another.
 static SECRETS: LazyLock<RwLock<Vec<String>>> = LazyLock::new(|| {
     let mut secrets = Vec::new();
     for (name, value) in std::env::vars_os() {
         if let Some((name, value)) = name.to_str().zip(value.to_str()) {
             add_if_secret(&mut secrets, name, value.trim());
+            if COLLECTOR_HEADERS.contains(&name) {
+                add_collector_keys(&mut secrets, value);
+            }
         }
     }
     RwLock::new(secrets)
@@ -32,6 +43,21 @@ fn add_if_secret(secrets: &mut Vec<String>, name: &str, value: &str) {
         secrets.dedup();
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
     }
+}
+
+/// Vendors give the header of a key any name, so a long value counts as one too.
+fn add_collector_keys(secrets: &mut Vec<String>, headers: &str) {
+    for (name, value) in headers.split(',').filter_map(|header| header.split_once('=')) {
+        let value = value.replace("%20", " ");
+        let key = value.trim().rsplit(' ').next().unwrap_or_default();
+        if is_credential_header(name) || key.len() >= DISTINCTIVE_LENGTH {
+            add_if_secret(secrets, "API_KEY", key);
+        }
+    }
+}
+
+fn is_credential_header(name: &str) -> bool {
+    ["auth", "key", "token"].iter().any(|word| name.to_lowercase().contains(word))
 }
 
 /// Placeholders such as `ollama` or `postgres` are left alone: replacing a common word would corrupt answers.
@@ -54,7 +80,7 @@ pub fn add_variable(name: &str, value: &str) {
 
 /// Adds the value of an HTTP header, if its name says that it is a credential.
 pub fn add_header(name: &str, value: &str) {
-    if ["auth", "key", "token"].iter().any(|word| name.to_lowercase().contains(word)) {
+    if is_credential_header(name) {
         add(value.rsplit(' ').next().unwrap_or_default().into());
     }
 }

@@ -15,6 +15,7 @@ mod output;
 mod rpc;
 mod signals;
 mod submit;
+mod traces;
 
 use std::process::ExitCode;
 
@@ -36,11 +37,16 @@ fn main() -> ExitCode {
         builder
     };
     let wants_summary = cli.command.wants_summary();
+    let export = if cli.command.drives_runs() { traces::Export::start() } else { None };
     let exit = runtime.enable_all().build().map_err(Into::into).and_then(|runtime| {
         let exit = runtime.block_on(cli.run());
         // A read of stdin or a write to stdout that never ends must not hold up the exit.
         runtime.shutdown_background();
         exit
     });
-    exit.unwrap_or_else(|error| exit::report(&error, wants_summary)).into()
+    let exit = exit.unwrap_or_else(|error| exit::report(&error, wants_summary));
+    if let Some(export) = export {
+        export.finish();
+    }
+    exit.into()
 }

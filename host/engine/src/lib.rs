@@ -34,6 +34,7 @@ mod scheduler;
 mod source;
 mod start;
 mod subscription;
+mod traces;
 
 pub use answer::Answer;
 pub use audit::{Audit, Finding};
@@ -56,5 +57,6 @@ pub use runs::{Runs, Submitted};
 pub use scheduler::{Permit, Scheduler, Unshared};
 pub use source::{Source, read_text};
 pub use subscription::{Event, Records, Subscription};
+pub use traces::Tracing;
 pub use wfx_store::now;
 pub use {wfx_agents as agents, wfx_sandbox as sandbox, wfx_store as store};

@@ -84,6 +84,9 @@ impl SupervisorPool {
         ours.set_nonblocking(true)?;
         let mut command = tokio::process::Command::new(helper::this_program()?);
         command.arg0(supervisor::NAME).stdin(OwnedFd::from(theirs)).stdout(Stdio::piped()).stderr(Stdio::piped());
+        for name in crate::secrets::COLLECTOR_HEADERS {
+            command.env_remove(name);
+        }
         let mut process = command.spawn()?;
         let (out, err) = process.stdout.take().zip(process.stderr.take()).expect("both are piped");
         Ok(Supervisor { process, socket: BufReader::new(UnixStream::from_std(ours)?).lines(), out, err })

@@ -214,6 +214,15 @@ impl Command {
         }
     }
 
+    /// Whether its process may hold a run, and so has spans to export.
+    pub fn drives_runs(&self) -> bool {
+        use Command::*;
+        matches!(
+            self,
+            Exec(_) | Resume(_) | Answer(_) | Plan(_) | Auto(_) | Mcp(_) | Rpc(_) | Worker | Panel(_) | Serve(_)
+        )
+    }
+
     /// Whether stdout must carry a summary object whatever happens.
     pub fn wants_summary(&self) -> bool {
         match self {

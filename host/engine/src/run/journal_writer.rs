@@ -8,6 +8,7 @@ use wfx_sandbox::Sealed;
 use wfx_store::{Chain, Key, LARGEST_RUN, Mailbox, Writer};
 
 use crate::subscription::Publisher;
+use crate::traces::RunTrace;
 use crate::{Engine, Error};
 
 /// Where a run's records go.
@@ -28,6 +29,7 @@ pub(crate) struct JournalWriter {
     /// This is `None` if the records go nowhere.
     key: Option<Arc<Key>>,
     publisher: Option<Publisher>,
+    trace: Option<Box<RunTrace>>,
     /// Stored records that the subscriber has yet to be sent.
     unpublished: Vec<Entry>,
     /// Agents that wait for their messages to be durable.
@@ -42,6 +44,7 @@ impl JournalWriter {
             chain: Chain::new(id.clone()),
             key: None,
             publisher,
+            trace: None,
             unpublished: Vec::new(),
             waiting: Vec::new(),
         };
@@ -89,6 +92,9 @@ impl JournalWriter {
         let mut entries = ledger.take_batch();
         if !entries.is_empty() {
             let size = self.store(engine, ledger, &mut entries).await?;
+            if self.is_stored() {
+                RunTrace::extend(&mut self.trace, engine, &entries, ledger.state());
+            }
             let mut unpublished = std::mem::take(&mut self.unpublished);
             if let Some(publisher) = self.publisher.take() {
                 unpublished.append(&mut entries);
