@@ -164,7 +164,7 @@ pub fn a_tenant_is_given_nothing_of_the_operators_own(site: &Site) {
     for grant in ["all", "github,net"] {
         site.wfx(&["tenant", "add", "mallory", "--allow", grant]).exits(2).says("no tenant can have them");
     }
-    let (_server, alice) = site.serve_one(&["--allow", "git,secrets"]);
+    let (_server, alice) = site.serve_one(&["--allow", "secrets"]);
     for rule in ["FIRST-RULE", "SECOND-RULE"] {
         project.write("data/tenants/alice/CLAUDE.md", rule);
         result_of(alice.run("return await agent('hi')"));

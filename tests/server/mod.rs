@@ -9,6 +9,7 @@ mod isolation;
 mod outside_cluster;
 mod outside_races;
 mod outside_schemathesis;
+mod outside_shell;
 mod postgres;
 mod quotas;
 mod recovery;

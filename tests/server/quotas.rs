@@ -84,6 +84,12 @@ pub fn a_tenant_is_advised_only_what_it_can_do(site: &Site) {
         assert!(advice.contains("operator") && !advice.contains("--"), "{advice}");
         assert_eq!(run["pause"]["needs"], json!({}));
     }
+    let faults = "await tool('mcp__absent__tool', {}).catch((error) => log(error.message))
+        await tool('Read', {file_path: '.env'})";
+    site.project.write("data/tenants/alice/.env", "KEY=1");
+    let journal = json!(alice.records(&path_of(&alice.run(faults)))).to_string();
+    assert!(journal.contains("needs the grant secrets") && journal.contains("no tool named"), "{journal}");
+    assert!(!journal.contains(" --") && !journal.contains("settings"), "{journal}");
 }
 
 pub fn a_quota_of_cost_suspends_runs_and_needs_a_price(site: &Site) {

@@ -103,6 +103,11 @@ impl Agents {
         secrets::scrubbed(line)
     }
 
+    /// `for_operator`, unless the run is a tenant's, who can use neither flags nor settings.
+    pub fn advice(&self, for_operator: impl Into<String>) -> String {
+        self.run.config.advice(for_operator)
+    }
+
     pub fn reports_usage(&self) -> bool {
         self.run.backend_kind != BackendKind::Unconfined
     }

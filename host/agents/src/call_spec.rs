@@ -139,7 +139,8 @@ impl CallSpec {
             let has_servers = !run.servers.usable(permissions).is_empty();
             self.writes = has_servers || permissions.usable.iter().any(|&tool| permissions.has_side_effects(tool));
         } else if let Some(rule) = permissions.first_scoped_rule() {
-            return Err(format!("wfx cannot enforce the rule `{}` on a command; choose another --agent", rule.text));
+            let advice = run.config.advice("choose another --agent");
+            return Err(format!("wfx cannot enforce the rule `{}` on a command; {advice}", rule.text));
         }
         Ok(())
     }
@@ -277,10 +278,10 @@ fn server_rules(run: &RunContext, names: &[String]) -> Result<Vec<Rule>, String>
         let text = format!("mcp__{name}");
         match run.servers.server_of(&text) {
             Some(_) => Ok(Rule::whole(Subject::named(&text), &text)),
-            None => Err(format!(
-                "its definition needs the MCP server `{name}`; define it under [mcp.{name}] in the settings, or pass \
-                 --mcp-config FILE"
-            )),
+            None => {
+                let advice = format!("define it under [mcp.{name}] in the settings, or pass --mcp-config FILE");
+                Err(format!("its definition needs the MCP server `{name}`; {}", run.config.advice(advice)))
+            }
         }
     };
     names.iter().map(rule).collect()

@@ -52,6 +52,11 @@ impl Config {
         self.changes_dir = Some(folder);
     }
 
+    /// What a message tells its reader to do. A tenant can use neither flags nor settings.
+    pub fn advice(&self, for_operator: impl Into<String>) -> String {
+        if self.is_tenant { "only the server's operator can change that".into() } else { for_operator.into() }
+    }
+
     pub(crate) fn check(&self) -> Result<(), Error> {
         if self.grants.contains(&Grant::Github) && !Grant::Net.is_in(&self.grants) {
             return Err(Error::GithubWithoutNet(grant_list(&self.grants)));

@@ -169,7 +169,10 @@ impl<'a> Job<'a> {
             }
             let left = match (total.checked_sub(started.elapsed()), idle.checked_sub(last_activity.elapsed())) {
                 (None, _) => return format!("timed out after {total:?}; raise `timeoutMs`"),
-                (_, None) => return format!("timed out after {idle:?} of silence; the setting is `timeouts.idle_ms`"),
+                (_, None) => {
+                    let advice = self.config.advice("the setting is `timeouts.idle_ms`");
+                    return format!("timed out after {idle:?} of silence; {advice}");
+                }
                 (Some(total), Some(idle)) => total.min(idle),
             };
             tokio::time::sleep(left).await;
@@ -215,9 +218,8 @@ impl<'a> Job<'a> {
     /// Suspends the run if it has a cap on cost that requests to `provider/model` would not count towards.
     pub fn check_price(&self, model: &str) -> Result<(), Fault> {
         if self.meter().caps().nanodollars.is_some() && self.prices().of(model).is_none() {
-            return Err(unavailable(format!(
-                "{model} has no price, so a cap on cost cannot hold; set one under [prices.\"{model}\"] in the settings"
-            )));
+            let advice = self.config.advice(format!("set one under [prices.\"{model}\"] in the settings"));
+            return Err(unavailable(format!("{model} has no price, so a cap on cost cannot hold; {advice}")));
         }
         Ok(())
     }
@@ -304,7 +306,8 @@ impl<'a> Job<'a> {
 
     /// Ends the attempt and suspends the run.
     pub fn needs(&self, grants: Grants, reason: &str) -> Fault {
-        let message = format!("it needs --allow {}: {reason:.300}", grant_list(&grants));
+        let means = if self.config.is_tenant { "the grant" } else { "--allow" };
+        let message = format!("it needs {means} {}: {reason:.300}", grant_list(&grants));
         Fault { missing: self.servers.missing(grants), ..Fault::new(FaultKind::NeedsGrant, message) }
     }
 

@@ -6,6 +6,7 @@
 //! - `permissions` says which uses of a tool the grants and rules allow.
 //! - `workspace` enforces that on file tools and shell commands, records what they change, and keeps the worktrees.
 //! - `mcp` runs the MCP servers, `process` runs commands, and `schema` checks answers.
+//! - `network` keeps agents to public addresses.
 //! - `project` finds the instructions, skills and definitions.
 
 mod agents;
@@ -20,6 +21,7 @@ pub mod http;
 mod job;
 mod link;
 mod mcp;
+mod network;
 mod paths;
 mod permissions;
 mod preflight;
@@ -53,4 +55,5 @@ pub use workspace::changes::History;
 pub use workspace::changes::patch::{FileStat, Patch};
 pub use workspace::changes::plan::{Cause, Obstacle, Plan};
 pub use workspace::changes::transaction::{Operation, OperationKind};
+pub use workspace::confine::{ShellLimits, ShellUse, check_tenant_shell};
 pub use workspace::{CannotTell, Pruned, Workspace};

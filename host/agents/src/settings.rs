@@ -9,7 +9,7 @@ use serde::Deserialize;
 use wfx_core::{Dollars, Limits};
 
 use crate::backends::prices::price::Price;
-use crate::{BackendChoice, Error, Provider};
+use crate::{BackendChoice, Error, Provider, ShellLimits};
 
 /// The platform's folders for wfx.
 #[derive(Clone, Debug)]
@@ -93,6 +93,9 @@ pub struct Shell {
     /// Variables to pass on.
     pub env: Vec<String>,
     pub unconfined: bool,
+    /// A server sets this for each tenant.
+    #[serde(skip)]
+    pub limits: Option<ShellLimits>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]

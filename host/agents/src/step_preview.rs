@@ -22,7 +22,7 @@ pub fn preview(request: &ToolRequest, permissions: &Permissions, servers: &Serve
     let is_denied = || refused(format!("a deny rule forbids {}", request.name));
     let Some(tool) = Tool::named(&request.name) else {
         return match servers.server_of(&request.name) {
-            None => refused(Tool::not_found(&request.name).message),
+            None => refused(Tool::not_found(&request.name, &servers.config).message),
             Some(_) if !permissions.lists_mcp_tool(&request.name) => is_denied(),
             Some(server) => {
                 let lacking =

@@ -81,9 +81,10 @@ impl Engine {
             agents => agents?,
         });
         if options.budget.is_some() && !agents.reports_usage() {
-            let why =
-                "this back end reports no token usage, so --budget could not be kept; cap the run with --max-calls";
-            return Err(Error::Refused(why.into()));
+            let advice = agents.advice("cap the run with --max-calls in place of --budget");
+            return Err(Error::Refused(format!(
+                "this back end reports no token usage, so a budget could not be kept; {advice}"
+            )));
         }
         if options.max_cost.is_some() || self.scheduler.needs_prices() {
             check_prices(&agents, options)?;
@@ -162,12 +163,13 @@ fn check_prices(agents: &Agents, options: &RunOptions) -> Result<(), Error> {
     else {
         return Ok(());
     };
-    Err(Error::Refused(match unpriced.or(agents.model()) {
-        Some(model) if agents.reports_usage() => format!(
-            "{model} has no price, so a cap on cost could not be kept; set one under [prices.\"{model}\"] in the settings"
-        ),
-        _ => "this back end reports no cost, so a cap on cost could not be kept; cap the run with --max-calls".into(),
-    }))
+    let (problem, advice) = match unpriced.or(agents.model()) {
+        Some(model) if agents.reports_usage() => {
+            (format!("{model} has no price"), format!("set one under [prices.\"{model}\"] in the settings"))
+        }
+        _ => ("this back end reports no cost".into(), "cap the run with --max-calls".into()),
+    };
+    Err(Error::Refused(format!("{problem}, so a cap on cost could not be kept; {}", agents.advice(advice))))
 }
 
 /// A script that cannot be loaded makes no run.

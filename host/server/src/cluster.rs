@@ -9,7 +9,7 @@ use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
-use wfx_core::Hash;
+use wfx_core::{Grant, Hash};
 use wfx_engine::agents::{self, Agents, BackendChoice, Dirs, Settings};
 use wfx_engine::sandbox::{Config, Sealed};
 use wfx_engine::store::database::{Database, Lease, TenantRow, TenantRuns};
@@ -104,6 +104,7 @@ impl Cluster {
                 "Codex brings the operator's own instructions to each call, so it cannot serve tenants; use --agent api".into(),
             ));
         }
+        check_shells(&options.database).await?;
         let runs = TaskTracker::new();
         Ok(Arc::new(Self {
             capacity: Capacity::new(options.slots as usize, options.sandboxes as usize).into(),
@@ -203,6 +204,8 @@ impl Cluster {
             keep: None,
             // A route is one of the operator's commands.
             routes: Default::default(),
+            shell: config.shell(&self.settings.shell, &account),
+            private_hosts: config.private_hosts.clone(),
             model: model.clone(),
             models: Some(config.models.clone()),
             ..self.settings.clone()
@@ -234,4 +237,21 @@ impl Cluster {
         };
         Ok(Caller { engine, tenant: Some(Tenant { config, runs, scheduler, account }) })
     }
+}
+
+/// Refuses to serve a tenant that may run commands, on a machine that cannot hold them to its limits.
+async fn check_shells(database: &Database) -> Result<(), Error> {
+    for TenantRow { name, config } in database.tenants().await? {
+        let grants = serde_json::from_str::<TenantConfig>(&config).unwrap_or_default().grants;
+        if grants.contains(&Grant::Shell) || grants.contains(&Grant::Git) {
+            let refuse = |why| {
+                Error::Refused(format!(
+                    "tenant {name} has the grant shell or git, and {why}. To go without, run `wfx tenant set {name} \
+                     --allow …`"
+                ))
+            };
+            agents::check_tenant_shell().await.map_err(refuse)?;
+        }
+    }
+    Ok(())
 }

@@ -9,6 +9,7 @@ use axum::body::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use wfx_core::{Dollars, Grants, Limits};
+use wfx_engine::agents::{Shell, ShellLimits, ShellUse};
 use wfx_engine::store::database::{Database, TenantRuns, TenantUsage};
 use wfx_engine::{Scheduler, store};
 
@@ -33,6 +34,11 @@ pub struct TenantConfig {
     pub fuel: u64,
     pub memory: u64,
     pub sandboxes: u32,
+    pub shell_processes: u32,
+    pub shell_memory: u64,
+    pub shell_cores: u32,
+    /// Each `host:port` that it may reach although the address is private.
+    pub private_hosts: Vec<String>,
     /// The URL that is told when one of its runs comes to rest.
     pub webhook: Option<String>,
 }
@@ -51,6 +57,10 @@ impl Default for TenantConfig {
             fuel: 50_000_000_000,
             memory: 64 * MIB,
             sandboxes: 128,
+            shell_processes: 512,
+            shell_memory: 1024 * MIB,
+            shell_cores: 1,
+            private_hosts: Vec::new(),
             webhook: None,
         }
     }
@@ -70,6 +80,20 @@ impl TenantConfig {
             logs: server.logs.min(10_000),
             ..server
         }
+    }
+
+    /// The operator's settings for shells, with its limits, and without what would get round them.
+    pub(crate) fn shell(&self, server: &Shell, account: &Account) -> Shell {
+        let storage = self.storage;
+        let stored_runs = account.bytes.clone();
+        let limits = ShellLimits {
+            processes: self.shell_processes.into(),
+            memory: self.shell_memory,
+            cores: self.shell_cores as usize,
+            room_for_files: Arc::new(move || storage.saturating_sub(stored_runs.total().max(0) as u64)),
+            used: account.shell.clone(),
+        };
+        Shell { limits: Some(limits), write: Vec::new(), unconfined: false, ..server.clone() }
     }
 }
 
@@ -113,6 +137,7 @@ pub(crate) struct Account {
     /// Bytes of large responses that it has yet to read.
     unread: AtomicUsize,
     saving: Mutex<()>,
+    shell: ShellUse,
 }
 
 /// The size of a large response, which counts against its tenant until the last of it is sent.
@@ -145,6 +170,7 @@ impl Account {
             rebuilding: Semaphore::new(Self::MOST_REBUILDING).into(),
             unread: AtomicUsize::new(0),
             saving: Mutex::default(),
+            shell: ShellUse::default(),
         }
     }
 

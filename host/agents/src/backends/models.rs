@@ -64,10 +64,8 @@ pub fn of_call<'a>(job: &'a Job, provider: &str) -> Option<&'a str> {
     if alias(name).is_some() || !is_tier(name, settings) || provider == "claude" {
         return listed(job, alias(name).unwrap_or(name), provider).or(run);
     }
-    job.notice(format!(
-        "the tier `{name}` has no alias for {provider}, so its calls take the run's model; \
-         set one under [aliases.{provider}] in the settings"
-    ));
+    let advice = job.config.advice(format!("set one under [aliases.{provider}] in the settings"));
+    job.notice(format!("the tier `{name}` has no alias for {provider}, so its calls take the run's model; {advice}"));
     run
 }
 
@@ -125,6 +123,7 @@ pub fn listed<'a>(job: &Job, name: &'a str, provider: &str) -> Option<&'a str> {
     if job.config.settings.models.as_ref().is_none_or(|models| models.iter().chain(&job.config.model).any(is_it)) {
         return Some(name);
     }
-    job.notice(format!("`{name}` is not among the `models` of the settings, so its calls take the run's model"));
+    let allowed = if job.config.is_tenant { "your models" } else { "the `models` of the settings" };
+    job.notice(format!("`{name}` is not among {allowed}, so its calls take the run's model"));
     None
 }

@@ -17,8 +17,9 @@ pub const REGISTRATION: Registration = Registration {
 struct NoAgents;
 
 impl Backend for NoAgents {
-    fn answer<'a>(&'a self, _: &'a Job<'a>) -> BoxFuture<'a, Result<String, Fault>> {
-        Box::pin(async { Err(unavailable("the run has no back end for agents; choose one with --agent")) })
+    fn answer<'a>(&'a self, job: &'a Job<'a>) -> BoxFuture<'a, Result<String, Fault>> {
+        let advice = job.config.advice("choose one with --agent");
+        Box::pin(async move { Err(unavailable(format!("the run has no back end for agents; {advice}"))) })
     }
 }
 

@@ -170,9 +170,10 @@ impl Retry {
             ErrorKind::BadCredential => {
                 unavailable(format!("{name} refused the credential; check the key or the login ({error})"))
             }
-            ErrorKind::UnknownModel => unavailable(format!(
-                "{name} does not know the model, or its URL is wrong; choose one with --model ({error})"
-            )),
+            ErrorKind::UnknownModel => {
+                let advice = job.config.advice("choose one with --model");
+                unavailable(format!("{name} does not know the model, or its URL is wrong; {advice} ({error})"))
+            }
         })
     }
 

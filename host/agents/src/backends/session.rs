@@ -18,8 +18,9 @@ pub fn messages(job: &Job, backend: &str) -> Result<Vec<Arc<Message>>, Fault> {
     }
     for call in attempt.earlier.iter().chain([&attempt.own]) {
         if let Some(owner) = owner(call).filter(|&owner| owner != backend) {
+            let advice = job.config.advice(format!("use --agent {owner}"));
             return Err(unavailable(format!(
-                "this call goes on with a session that {owner} began, and {backend} cannot; use --agent {owner}"
+                "this call goes on with a session that {owner} began, and {backend} cannot; {advice}"
             )));
         }
     }

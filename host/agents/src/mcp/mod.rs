@@ -20,7 +20,7 @@ use crate::services::Services;
 use crate::{Config, Error};
 
 pub struct Servers {
-    config: Arc<Config>,
+    pub config: Arc<Config>,
     project: Arc<Project>,
     /// Read on first use, since most runs have no need of it.
     known: OnceLock<Known>,
@@ -64,11 +64,12 @@ impl Servers {
             let problem = match (known.defined.get(name), known.from_project.get(name)) {
                 (Some(server), _) => server.defined.server.as_ref().err().cloned(),
                 (None, Some(file)) => {
-                    Some(format!("only the project defines it; to trust that, pass {}", config_flag(file)))
+                    let advice = config.advice(format!("to trust that, pass {}", config_flag(file)));
+                    Some(format!("only the project defines it; {advice}"))
                 }
-                (None, None) => {
-                    Some(format!("define it under [mcp.{name}] in the settings, or pass --mcp-config FILE"))
-                }
+                (None, None) => Some(
+                    config.advice(format!("define it under [mcp.{name}] in the settings, or pass --mcp-config FILE")),
+                ),
             };
             if let Some(problem) = problem {
                 return Err(Error::McpServer { name: name.clone(), problem });

@@ -3,6 +3,8 @@
 use serde::Serialize;
 use wfx_core::{Grant, ToolError};
 
+use crate::Config;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Tool {
     Read,
@@ -70,9 +72,9 @@ impl Tool {
     }
 
     /// The error for a name that is neither a built-in tool nor a tool of a known MCP server.
-    pub fn not_found(name: &str) -> ToolError {
+    pub fn not_found(name: &str, config: &Config) -> ToolError {
         let advice = if name.starts_with("mcp__") {
-            "define its server under [mcp.NAME] in the settings, or pass --mcp-config FILE".into()
+            config.advice("define its server under [mcp.NAME] in the settings, or pass --mcp-config FILE")
         } else {
             let names: Vec<_> = Self::all().map(Self::name).collect();
             format!("wfx has {}, MCP tools and routes", names.join(", "))

@@ -189,7 +189,8 @@ fn forward_input(requests: &mut Requests, exited: BorrowedFd, mut input: Option<
     }
 }
 
-fn wait_for(leader: Pid) -> io::Result<i32> {
+/// Reaps children until `leader` has exited, and returns its exit code.
+pub fn wait_for(leader: Pid) -> io::Result<i32> {
     loop {
         if let Some((pid, status)) = rustix::io::retry_on_intr(|| process::wait(WaitOptions::empty()))?
             && pid == leader

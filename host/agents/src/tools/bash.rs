@@ -17,7 +17,7 @@ use crate::job::Job;
 use crate::paths::normalize;
 use crate::permissions::{Tool, paths_asked_of_git};
 use crate::process::{Excerpt, Exit};
-use crate::workspace::confine::{Mechanism, ONLY_READS, Shell};
+use crate::workspace::confine::{Mechanism, ONLY_READS, Shell, check_tenant_shell};
 use crate::workspace::withheld;
 
 const MAX_COMMAND: usize = 100_000;
@@ -57,6 +57,9 @@ fn description(job: &Job) -> String {
     text += "It starts in the folder where your last command ended, and /tmp is kept. Its processes end when it does.";
     if !has(Grant::All) {
         text += " It changes files only with the write grant, and reaches the network only with the net grant.";
+    }
+    if job.config.is_tenant && has(Grant::Net) {
+        text += " It reaches public addresses only, through the proxy in HTTPS_PROXY.";
     }
     text
 }
@@ -130,6 +133,12 @@ fn check_history(job: &Job, command: &str) -> Result<(), Failure> {
 
 /// `None` where the operator has chosen to run commands with no confinement.
 async fn confinement(job: &Job<'_>, grants: &Grants) -> Result<Option<&'static Mechanism>, Failure> {
+    if job.config.is_tenant {
+        let refuse =
+            |_| unavailable("this server cannot hold commands to their limits, so it runs none; tell its operator");
+        check_tenant_shell().await.map_err(refuse)?;
+        return Ok(Some(Mechanism::find().await.map_err(unavailable)?));
+    }
     let is_waived = job.config.settings.shell.unconfined || Grant::All.is_in(&job.config.grants);
     let is_granted = job.spec.permissions.has_side_effects(Tool::Bash);
     if is_waived && Grant::Shell.is_in(grants) {
@@ -163,21 +172,28 @@ async fn run(job: &Job<'_>, shell: &Shell<'_>, arguments: &BashArguments) -> Res
         (Duration::from_millis(asked.unwrap_or(DEFAULT_TIMEOUT_MS).min(MAX_TIMEOUT_MS)), MAX_OUTPUT)
     };
     let mut output = Excerpt::new(bytes);
-    let running = job.run_process(shell.launch(&arguments.command)?, |bytes| {
+    let running = shell.run(&arguments.command, |bytes| {
         output.push(bytes);
         Ok(())
     });
     let exit = tokio::time::timeout(limit, running).await;
     let output = output.finish();
-    let Ok(exit) = exit else {
-        job.wait_for_tasks().await;
-        let undone = shell.unstage_new_repositories().await?;
-        let tail = &output[output.ceil_char_boundary(output.len().saturating_sub(MAX_OUTPUT))..];
-        return Err(Failure::error(format!("the command was stopped after {limit:?}\n{tail}{undone}")));
+    let why = match exit {
+        Ok(ending) => match ending? {
+            Ok(exit) => {
+                let output = output + &exit.stderr;
+                return Ok((exit, output));
+            }
+            Err(passed) => format!("because {passed}"),
+        },
+        Err(_) => {
+            job.wait_for_tasks().await;
+            format!("after {limit:?}")
+        }
     };
-    let exit = exit?;
-    let output = output + &exit.stderr;
-    Ok((exit, output))
+    let undone = shell.unstage_new_repositories().await?;
+    let tail = &output[output.ceil_char_boundary(output.len().saturating_sub(MAX_OUTPUT))..];
+    Err(Failure::error(format!("the command was stopped {why}\n{tail}{undone}")))
 }
 
 /// An output that would pass the limit loses its middle, since the exit code must reach the script.

@@ -1,6 +1,6 @@
 //! WebFetch, which reaches public addresses only.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{SocketAddr, TcpListener};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -18,6 +18,7 @@ use super::output::{Failure, MAX_OUTPUT, Output};
 use super::spec::object_schema;
 use crate::http;
 use crate::job::Job;
+use crate::network::{AddressRule, Proxy};
 use crate::permissions::{Refusal, Tool};
 
 const MAX_BODY: usize = 5 << 20;
@@ -50,7 +51,7 @@ async fn fetch(job: &Job<'_>, Arguments { url, offset }: Arguments) -> Result<Ou
     let not_a_url = |error| ToolError::new(ToolError::INVALID_ARGUMENTS, format!("not a URL: {error}"));
     let mut url = Url::parse(&url).map_err(not_a_url)?;
     for _ in 0..=MAX_REDIRECTS {
-        let response = get(job, &url).await?;
+        let (response, _proxy) = get(job, &url).await?;
         match response.headers().get(LOCATION).and_then(|to| url.join(to.to_str().ok()?).ok()) {
             Some(next) if response.status().is_redirection() => url = next,
             _ => {
@@ -62,7 +63,8 @@ async fn fetch(job: &Job<'_>, Arguments { url, offset }: Arguments) -> Result<Ou
     Err(Failure::error("too many redirects"))
 }
 
-async fn get(job: &Job<'_>, url: &Url) -> Result<Response, Failure> {
+/// The proxy, if there is one, must be kept until the response has been read.
+async fn get(job: &Job<'_>, url: &Url) -> Result<(Response, Option<Proxy>), Failure> {
     let ("http" | "https", Some(host), Some(port)) = (url.scheme(), url.host_str(), url.port_or_known_default()) else {
         return Err(Failure::error("only http and https URLs can be fetched"));
     };
@@ -72,23 +74,30 @@ async fn get(job: &Job<'_>, url: &Url) -> Result<Response, Failure> {
     let addresses: Vec<SocketAddr> = match tokio::net::lookup_host(&name).await {
         Ok(found) => found.collect(),
         // Behind a proxy, often only the proxy can look up public names.
-        Err(_) if has_proxy => Vec::new(),
+        Err(_) if has_proxy && !job.config.is_tenant => Vec::new(),
         Err(error) => return Err(Failure::error(format!("cannot find {host}: {error}"))),
     };
-    let listed = job.config.settings.private_hosts.iter().any(|listed| listed.eq_ignore_ascii_case(&name));
-    if !listed && !addresses.iter().all(|address| is_public(address.ip())) {
+    let rule = AddressRule::of(job.config);
+    if !rule.allows(&name, &addresses) {
         return Err(Refusal::Forbidden(format!("{host} is a private address, which WebFetch refuses")).into());
     }
     let mut client = http::client().timeout(Duration::from_secs(60));
+    let explain = |error: reqwest::Error| Failure::error(http::explain(&error));
+    let mut proxy = None;
     if !has_proxy {
         // The connection goes to the addresses just checked, and no second lookup can change them.
         client = client.no_proxy().resolve_to_addrs(host, &addresses);
         if url.scheme() == "http" {
             client = client.tls_certs_only([]);
         }
+    } else if job.config.is_tenant {
+        // The operator's proxy would look the name up again, so wfx's own goes between and gives it an address.
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        client = client.proxy(reqwest::Proxy::all(format!("http://{}", listener.local_addr()?)).map_err(explain)?);
+        proxy = Some(Proxy::start(listener, rule)?);
     }
-    let explain = |error: reqwest::Error| Failure::error(http::explain(&error));
-    client.build().map_err(explain)?.get(url.clone()).send().await.map_err(explain)
+    let response = client.build().map_err(explain)?.get(url.clone()).send().await.map_err(explain)?;
+    Ok((response, proxy))
 }
 
 async fn text(mut response: Response, offset: usize, length: usize) -> Result<String, String> {
@@ -114,40 +123,4 @@ async fn text(mut response: Response, offset: usize, length: usize) -> Result<St
     let more = if end < text.len() { format!("\n[the page goes on; fetch more with offset {end}]") } else { "".into() };
     let page = format!("{}{more}", &text[start..end]);
     if response.status().is_success() { Ok(page) } else { Err(format!("HTTP {}\n{page:.1000}", response.status())) }
-}
-
-fn is_public(address: IpAddr) -> bool {
-    match address.to_canonical() {
-        IpAddr::V4(v4) => {
-            let special = matches!(
-                v4.octets(),
-                [0 | 224.., ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18..=19, ..] | [168, 63, 129, 16]
-            );
-            !(special || v4.is_private() || v4.is_loopback() || v4.is_link_local() || v4.is_documentation())
-        }
-        IpAddr::V6(v6) => match v6.segments() {
-            // NAT64 stands for the IPv4 address inside it.
-            [0x64, 0xff9b, 0, 0, 0, 0, ..] => is_public(Ipv4Addr::from_bits(v6.to_bits() as u32).into()),
-            // Tunnels and documentation.
-            [0x2001, 0 | 0xdb8, ..] | [0x2002, ..] => false,
-            [first, ..] => (0x2000..0x4000).contains(&first),
-        },
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::is_public;
-
-    #[test]
-    fn only_global_addresses_are_public() {
-        let private = "0.0.0.0 10.1.2.3 100.64.0.1 127.0.0.2 169.254.1.1 172.31.0.1 192.168.0.1 198.18.0.1 224.0.0.1 \
-                       255.255.255.255 :: ::1 ::ffff:10.0.0.1 64:ff9b::10.0.0.1 2002:a00:1:: fd00::1 fe80::1 ff02::1";
-        for address in private.split_whitespace() {
-            assert!(!is_public(address.parse().unwrap()), "{address}");
-        }
-        for address in ["93.184.216.34", "172.32.0.1", "100.128.0.1", "2606:2800::1", "64:ff9b::93.184.216.34"] {
-            assert!(is_public(address.parse().unwrap()), "{address}");
-        }
-    }
 }

@@ -180,7 +180,7 @@ async fn carry_out(job: &Job<'_>, name: &str, arguments: &Json) -> Result<Output
                 observe::record_reaching_out(job);
                 Box::pin(recorded(job, mcp_tools::call(job, server, name, arguments))).await
             }
-            None => Err(Tool::not_found(name).into()),
+            None => Err(Tool::not_found(name, job.config).into()),
         };
     };
     if !permissions.lists(tool) {

@@ -3,7 +3,6 @@
 //! Hooks and configuration are read-only to the command. What is handled here cannot be, because a sandbox can only
 //! cover files that exist, and git must be free to make others beside them.
 
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
@@ -53,7 +52,9 @@ impl GitGuard {
             let adds_command = |list: &PathBuf| planned_commands(list).iter().any(|it| !git_dir.planned.contains(it));
             hazards.extend(TODO_LISTS.iter().map(|list| git_dir.path.join(list)).filter(adds_command));
             for path in hazards {
-                if fs::remove_file(&path).is_ok() {
+                // Another command may have turned a folder above it into a link.
+                let remove = |(above, name)| disk::open_folder(above, false)?.remove_file(name);
+                if disk::split(&path).and_then(remove).is_ok() {
                     removed.push(format!("wfx removed {}, which could make git run a command later", path.display()));
                 }
             }

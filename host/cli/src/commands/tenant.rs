@@ -87,6 +87,18 @@ struct Terms {
     /// Sandboxes in memory at once, on each server [default: 128]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     sandboxes: Option<u32>,
+    /// Processes and threads of all its commands, on each server [default: 512]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(4..))]
+    shell_processes: Option<u32>,
+    /// Memory of all its commands, on each server [default: 1024]
+    #[arg(long, value_name = "MIB", value_parser = value_parser!(u32).range(16..))]
+    shell_memory: Option<u32>,
+    /// Cores that all its commands share, on each server [default: 1]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    shell_cores: Option<u32>,
+    /// What it may reach with net although the address is private, or none [default: none]
+    #[arg(long, value_name = "HOST:PORT,…", value_delimiter = ',', value_parser = private_host)]
+    private_hosts: Option<Vec<String>>,
     /// The URL that is sent the summary of each run that ends or pauses, or none [default: none]
     #[arg(long, value_name = "URL")]
     webhook: Option<String>,
@@ -98,6 +110,16 @@ fn tenant_grants(list: &str) -> Result<Grants, &'static str> {
         return Err("all and github hand over the operator's own rights and login, so no tenant can have them");
     }
     Ok(grants)
+}
+
+fn private_host(text: &str) -> Result<String, &'static str> {
+    let text = text.trim();
+    let is_host_and_port =
+        |(host, port): (&str, &str)| !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok();
+    if text == "none" || text.rsplit_once(':').is_some_and(is_host_and_port) {
+        return Ok(text.into());
+    }
+    Err("give each as HOST:PORT, such as mirror.internal:443, or none")
 }
 
 impl Terms {
@@ -118,6 +140,15 @@ impl Terms {
             fuel: self.fuel.unwrap_or(old.fuel),
             memory: self.memory.map_or(old.memory, bytes),
             sandboxes: self.sandboxes.unwrap_or(old.sandboxes),
+            shell_processes: self.shell_processes.unwrap_or(old.shell_processes),
+            shell_memory: self.shell_memory.map_or(old.shell_memory, bytes),
+            shell_cores: self.shell_cores.unwrap_or(old.shell_cores),
+            private_hosts: self
+                .private_hosts
+                .unwrap_or(old.private_hosts)
+                .into_iter()
+                .filter(|it| it != "none")
+                .collect(),
             webhook,
         };
         Ok(TenantRow { name, config: serde_json::to_string(&config)? })

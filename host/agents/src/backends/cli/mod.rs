@@ -120,7 +120,8 @@ impl<'a> Driver<'a> {
 
     fn command(&self) -> Result<Command, Fault> {
         let name = self.name;
-        let missing = || unavailable(format!("`{name}` is not on PATH; install it, or choose another --agent"));
+        let advice = self.job.config.advice("install it, or choose another --agent");
+        let missing = || unavailable(format!("`{name}` is not on PATH; {advice}"));
         process::find_program(name).map(Command::new).ok_or_else(missing)
     }
 

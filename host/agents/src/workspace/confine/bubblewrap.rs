@@ -17,12 +17,7 @@ pub fn command(bwrap: &Path, policy: &Policy) -> Command {
         command.arg("--share-net");
     }
     command.arg("--bind").arg(&policy.temporary).arg("/tmp");
-    // `/tmp` outlasts the command. Mount points must not be made in it, where a command could turn them into links.
-    let under_tmp = |path: &PathBuf| Some(Path::new("/tmp").join(path.strip_prefix("/tmp").ok()?.iter().next()?));
-    let mut empty: BTreeSet<_> = policy.paths.keys().chain(&policy.home).filter_map(under_tmp).collect();
-    empty.retain(|folder| !policy.paths.contains_key(folder));
-    empty.extend(policy.home.iter().filter(|home| home.is_absolute() && home.parent().is_some()).cloned());
-    for folder in empty {
+    for folder in empty_folders(policy) {
         command.arg("--tmpfs").arg(folder);
     }
 
@@ -41,4 +36,14 @@ pub fn command(bwrap: &Path, policy: &Policy) -> Command {
     }
     command.arg("--chdir").arg(&policy.dir);
     command
+}
+
+/// The folders that a command finds empty but for what is mounted in them. They are kept in memory.
+pub fn empty_folders(policy: &Policy) -> BTreeSet<PathBuf> {
+    // `/tmp` outlasts the command. Mount points must not be made in it, where a command could turn them into links.
+    let under_tmp = |path: &PathBuf| Some(Path::new("/tmp").join(path.strip_prefix("/tmp").ok()?.iter().next()?));
+    let mut empty: BTreeSet<_> = policy.paths.keys().chain(&policy.home).filter_map(under_tmp).collect();
+    empty.retain(|folder| !policy.paths.contains_key(folder));
+    empty.extend(policy.home.iter().filter(|home| home.is_absolute() && home.parent().is_some()).cloned());
+    empty
 }

@@ -7,6 +7,7 @@ use std::process::Stdio;
 use tokio::sync::OnceCell;
 use wfx_core::{Grant, Grants};
 
+use super::tenant::PROXY_ADDRESS;
 use crate::process::find_program;
 use crate::project::Project;
 use crate::secrets;
@@ -72,7 +73,11 @@ impl Environment {
             environment.pass_on(IDENTITY);
         }
         if Grant::Net.is_in(grants) {
-            environment.pass_on(PROXIES);
+            if project.is_tenant {
+                environment.use_own_proxy();
+            } else {
+                environment.pass_on(PROXIES);
+            }
             environment.pass_on(CERTIFICATES);
             environment.files.extend(CERTIFICATES.split_whitespace().filter_map(std::env::var_os).map(PathBuf::from));
         }
@@ -80,6 +85,17 @@ impl Environment {
             environment.log_in_to_github(project, logins).await;
         }
         environment
+    }
+
+    /// Leads a tenant's command to its only way out. Loopback is the sandbox's own, and needs no proxy.
+    fn use_own_proxy(&mut self) {
+        for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
+            self.set(name, format!("http://{PROXY_ADDRESS}"));
+        }
+        for name in ["NO_PROXY", "no_proxy"] {
+            self.set(name, "localhost,127.0.0.1,::1");
+        }
+        self.set("NODE_USE_ENV_PROXY", "1");
     }
 
     async fn log_in_to_github(&mut self, project: &Project, logins: &Logins) {

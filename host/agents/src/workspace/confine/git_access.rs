@@ -1,14 +1,14 @@
 //! Opens a repository to a command: to read always, and to write as far as the `git` and `github` grants say.
 
-use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use cap_std::fs::{Dir, OpenOptions};
 use wfx_core::{Grant, Grants};
 
 use super::policy::{Access, Policy};
 use crate::paths::resolve_links;
-use crate::workspace::Repository;
+use crate::workspace::{Repository, disk};
 
 /// What in git's folder names a command to run, or leads to a folder that can.
 const GUARDED_FOLDERS: [&str; 6] = ["hooks", "info", "modules", "worktrees", "remotes", "branches"];
@@ -82,13 +82,11 @@ fn bare_repository(top: &Path, url: &str) -> Option<PathBuf> {
 }
 
 fn ensure_folder(path: &Path) {
-    if resolve_links(path) == path {
-        let _ = fs::create_dir_all(path);
-    }
+    let _ = disk::open_folder(path, true);
 }
 
 fn ensure_file(path: &Path) {
-    if resolve_links(path) == path {
-        let _ = File::create_new(path);
-    }
+    let Ok((above, name)) = disk::split(path) else { return };
+    let create = |folder: Dir| folder.open_with(name, OpenOptions::new().write(true).create_new(true));
+    let _ = disk::open_folder(above, false).and_then(create);
 }

@@ -3,8 +3,6 @@
 //! Landlock cannot make part of a writable folder read-only, so this gives a shell that only reads. It does not govern
 //! modes, owners, times or sockets either, and seccomp refuses those calls.
 
-use std::collections::BTreeMap;
-use std::error::Error;
 use std::fs;
 use std::path::Path;
 
@@ -13,11 +11,10 @@ use landlock::{
     RulesetCreatedAttr, RulesetStatus, Scope,
 };
 use rustix::thread::{CapabilitySet, CapabilitySets};
-use seccompiler::{SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule};
+use seccompiler::SeccompCmpOp::{Eq, MaskedEq};
 
 use super::policy::{Access, Policy};
-
-type Fallible<T> = Result<T, Box<dyn Error>>;
+use super::seccomp::{self, Fallible, when};
 
 /// The rights of a later version are enforced where the kernel has them.
 const VERSION: ABI = ABI::V6;
@@ -83,22 +80,15 @@ fn refuse_calls(network: bool) -> Fallible<()> {
     refused.extend([SYS_truncate, SYS_openat2, SYS_io_uring_setup, SYS_keyctl, SYS_add_key, SYS_request_key]);
     #[cfg(target_arch = "x86_64")]
     refused.extend([SYS_chmod, SYS_chown, SYS_lchown, SYS_utime, SYS_utimes, SYS_futimesat]);
-    let mut rules: BTreeMap<i64, Vec<SeccompRule>> = refused.into_iter().map(|call| (call, Vec::new())).collect();
+    let mut rules = seccomp::always(refused);
 
-    let when = |argument, comparison, value: c_int| -> Fallible<Vec<SeccompRule>> {
-        let condition = SeccompCondition::new(argument, SeccompCmpArgLen::Dword, comparison, value as u64)?;
-        Ok(vec![SeccompRule::new(vec![condition])?])
-    };
     // Before Linux 6.2, Landlock lets a file that is opened for reading be truncated.
-    let truncates = |argument| when(argument, SeccompCmpOp::MaskedEq((O_ACCMODE | O_TRUNC) as u64), O_TRUNC);
-    rules.insert(SYS_openat, truncates(2)?);
+    let truncates = |argument| when(argument, MaskedEq((O_ACCMODE | O_TRUNC) as u64), &[O_TRUNC]);
+    rules.insert(SYS_openat, vec![truncates(2)?]);
     #[cfg(target_arch = "x86_64")]
-    rules.insert(SYS_open, truncates(1)?);
+    rules.insert(SYS_open, vec![truncates(1)?]);
     // A Unix socket could reach any service of this machine, and so could a pair of datagram sockets.
-    rules.insert(SYS_socket, if network { when(0, SeccompCmpOp::Eq, AF_UNIX)? } else { Vec::new() });
-    rules.insert(SYS_socketpair, when(1, SeccompCmpOp::MaskedEq(0xf), SOCK_DGRAM)?);
-
-    let architecture = std::env::consts::ARCH.try_into()?;
-    let filter = SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(EPERM as u32), architecture)?;
-    Ok(seccompiler::apply_filter(&seccompiler::BpfProgram::try_from(filter)?)?)
+    rules.insert(SYS_socket, if network { vec![when(0, Eq, &[AF_UNIX])?] } else { Vec::new() });
+    rules.insert(SYS_socketpair, vec![when(1, MaskedEq(0xf), &[SOCK_DGRAM])?]);
+    seccomp::refuse(rules, EPERM)
 }

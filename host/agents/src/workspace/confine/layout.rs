@@ -61,9 +61,6 @@ pub fn protect(policy: &mut Policy, bounds: &Bounds) {
             policy.hide(folder);
         }
     }
-    if bounds.project.is_tenant {
-        return;
-    }
     for file in bounds.project.permission_files.iter().filter(|file| file.exists()) {
         policy.pin(file);
         policy.freeze(file);

@@ -1,7 +1,7 @@
 //! Confines the commands of agents and of `tool()` to the grants.
 //!
 //! `layout` decides what a command may see, as a `Policy`. A [`Mechanism`] enforces it, once `probe` has seen it
-//! hold.
+//! hold. `tenant` adds the limits that bind the commands of a server's tenant.
 
 mod bubblewrap;
 mod environment;
@@ -14,7 +14,10 @@ mod mechanism;
 mod policy;
 mod probe;
 mod seatbelt;
+#[cfg(target_os = "linux")]
+mod seccomp;
 mod shell;
+mod tenant;
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -22,6 +25,7 @@ use std::io;
 pub use self::environment::Logins;
 pub use self::mechanism::Mechanism;
 pub use self::shell::Shell;
+pub use self::tenant::{ShellLimits, ShellUse, check_tenant_shell};
 
 /// What the operator is told where commands can only read.
 pub const ONLY_READS: &str = "bubblewrap cannot run here, so shell commands can read but change nothing, whatever the \
@@ -38,6 +42,11 @@ pub fn run_helper(job: &OsStr, arguments: &[OsString]) -> io::Result<()> {
             let policy = serde_json::from_slice(&std::fs::read(policy)?)?;
             landlock::restrict(&policy).map_err(|error| io::Error::other(error.to_string()))?;
             return Err(std::process::Command::new(program).args(arguments).exec());
+        }
+        #[cfg(target_os = "linux")]
+        (Some("tenant"), [plan, program, arguments @ ..]) => {
+            let code = tenant::entry::enter(plan, program, arguments);
+            std::process::exit(code.map_err(|error| io::Error::other(error.to_string()))?);
         }
         _ => return Err(io::Error::other("there is no such helper")),
     }

@@ -13,22 +13,28 @@ use wfx_core::{Fault, Grant, Grants};
 use super::environment::Environment;
 use super::masks::{Masks, Reason};
 use super::policy::Policy;
+use super::tenant::Sandbox;
 use super::{Mechanism, git_access, layout};
 use crate::fault::unavailable;
 use crate::job::Job;
+use crate::network::AddressRule;
 use crate::paths::resolve_links;
-use crate::process::Launch;
+use crate::process::{Exit, Launch};
 use crate::workspace::scan::Finding;
 use crate::workspace::{GitGuard, Repository};
 
 /// The packages that a subfolder shares with the rest of its repository stay in sight.
 const DEPENDENCIES: [&str; 3] = ["node_modules", ".venv", "venv"];
+/// The most that the server holds of what git says about a tenant's repository.
+const MAX_LISTING: usize = 16 << 20;
 
 /// What one command runs in.
 pub struct Shell<'a> {
     job: &'a Job<'a>,
     /// `None` where the operator has chosen to go without.
     mechanism: Option<&'static Mechanism>,
+    /// What holds a tenant's commands to its limits.
+    sandbox: Option<Sandbox<'a>>,
     policy: Policy,
     environment: Environment,
     /// Holds the covers and git's settings, and can be read by the command.
@@ -46,12 +52,15 @@ impl<'a> Shell<'a> {
     pub async fn new(job: &'a Job<'a>, mechanism: Option<&'static Mechanism>, grants: &Grants) -> Result<Self, Fault> {
         let scratch = resolve_links(job.scratch()?);
         let settings = &job.config.settings.shell;
+        let files = scratch.join("shell");
+        let sandbox = |limits| Sandbox { limits, addresses: AddressRule::of(job.config), files: files.clone() };
         let mut shell = Self {
             job,
             mechanism,
+            sandbox: settings.limits.as_ref().map(sandbox),
             policy: Policy::new(job.dir.into(), scratch.join("tmp")),
             environment: Environment::new(job.project, &job.services.logins, &settings.env, grants).await,
-            files: scratch.join("shell"),
+            files,
             repository: job.project.repository_around(job.dir),
             guard: None,
             known_repositories: BTreeSet::new(),
@@ -88,15 +97,17 @@ impl<'a> Shell<'a> {
         if let Some(repository) = &self.repository {
             git_access::open_for_reading(policy, repository);
         }
-        let findings = self.scan().await?;
+        let mut findings = self.scan().await?;
+        if job.project.is_tenant {
+            // A link with a secret's name must not tell a tenant which files the server has.
+            findings.retain(|(path, _)| path.starts_with(job.dir));
+        }
         let policy = &mut self.policy;
         for (path, finding) in &findings {
             if *finding == Finding::Git {
                 self.known_repositories.insert(path.clone());
             }
             match finding {
-                // A tenant's other commands could swap the source of such a mount for a link to another tenant.
-                _ if job.project.is_tenant => {}
                 Finding::Git => policy.freeze(path),
                 Finding::Denied => policy.pin(path),
                 Finding::ReadOnly => {
@@ -220,10 +231,14 @@ impl<'a> Shell<'a> {
         let mut output = Vec::new();
         let collect = |bytes: &[u8]| {
             output.extend_from_slice(bytes);
+            if output.len() > MAX_LISTING && self.sandbox.is_some() {
+                return Err(unavailable("git lists too many files"));
+            }
             Ok(())
         };
         let launch = Launch { clear_env: true, env: self.environment.all(), ..command.into() };
-        let exit = self.job.run_process(launch, collect).await.map_err(|fault| io::Error::other(fault.message))?;
+        let exit = self.run_under(&policy, launch, collect).await.map_err(|fault| io::Error::other(fault.message))?;
+        let exit = exit.map_err(io::Error::other)?;
         // Where git is missing or does not take the folder for a repository, it tracks nothing for the command either.
         if exit.code != 0 && self.repository.as_ref().is_some_and(|it| it.top != self.job.dir) {
             return Err(io::Error::other(exit.explain("git")));
@@ -233,9 +248,27 @@ impl<'a> Shell<'a> {
 
     fn command(&self, policy: &Policy, program: &str) -> io::Result<Command> {
         let Some(mechanism) = self.mechanism else { return Ok(Command::new(program)) };
-        let mut command = mechanism.command(policy, &self.files)?;
+        let mut command = match &self.sandbox {
+            Some(sandbox) => sandbox.command(mechanism, policy)?,
+            None => mechanism.command(policy, &self.files)?,
+        };
         command.arg(program);
         Ok(command)
+    }
+
+    async fn run_under(
+        &self,
+        policy: &Policy,
+        launch: Launch,
+        stdout: impl FnMut(&[u8]) -> Result<(), Fault>,
+    ) -> Result<Result<Exit, String>, Fault> {
+        let running = self.job.run_process(launch, stdout);
+        let Some(sandbox) = &self.sandbox else { return running.await.map(Ok) };
+        match Box::pin(sandbox.watch(policy, running)).await {
+            Ok(Ok(exit)) => exit.map(Ok),
+            Ok(Err(limit)) => Ok(Err(limit)),
+            Err(error) => Err(unavailable(format!("a command cannot be held to its limits: {error}"))),
+        }
     }
 
     fn has_mounts(&self) -> bool {
@@ -247,8 +280,17 @@ impl<'a> Shell<'a> {
         if self.has_mounts() { Path::new("/tmp") } else { &self.policy.temporary }
     }
 
-    /// Runs `line` with both streams on stdout, in the folder where the call's last command ended.
-    pub fn launch(&self, line: &str) -> Result<Launch, Fault> {
+    /// Runs `line` with both streams on stdout, in the folder where the call's last command ended. The inner error names
+    /// a tenant's limit that it passed.
+    pub async fn run(
+        &self,
+        line: &str,
+        stdout: impl FnMut(&[u8]) -> Result<(), Fault>,
+    ) -> Result<Result<Exit, String>, Fault> {
+        self.run_under(&self.policy, self.launch(line)?, stdout).await
+    }
+
+    fn launch(&self, line: &str) -> Result<Launch, Fault> {
         let program = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
         let mut command = self.command(&self.policy, program).map_err(unavailable)?;
         let memory = r#""$wfx_cwd""#;

@@ -1,0 +1,209 @@
+//! The server's side of a tenant's command: starts its sandbox, and watches it until it ends.
+
+use std::fs;
+use std::io;
+use std::os::fd::{OwnedFd, RawFd};
+use std::path::PathBuf;
+use std::pin::pin;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::OnceCell;
+
+use super::limits::{ShellLimits, ShellUse};
+use super::plan::{Descriptors, Plan};
+use super::processes::{Amounts, RunningCommand};
+use super::storage::Measurement;
+use crate::network::{AddressRule, Proxy};
+use crate::paths::resolve_links;
+use crate::process::{Scratch, helper};
+use crate::workspace::confine::bubblewrap;
+use crate::workspace::confine::mechanism::Mechanism;
+use crate::workspace::confine::policy::{Access, Policy};
+
+const MAX_MOUNTS: usize = 4000;
+const CHECK_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Runs a tenant's commands, one at a time.
+pub struct Sandbox<'a> {
+    pub limits: &'a ShellLimits,
+    pub addresses: AddressRule,
+    /// A folder of wfx's that the command can read.
+    pub files: PathBuf,
+}
+
+/// What the server holds for a command until it ends.
+struct Admitted {
+    command: Arc<RunningCommand>,
+    _proxy: Option<Proxy>,
+}
+
+impl Sandbox<'_> {
+    /// A command that runs the program and arguments appended to it. It must be run within [`Sandbox::watch`].
+    pub fn command(&self, mechanism: &Mechanism, policy: &Policy) -> io::Result<Command> {
+        let Mechanism::Bubblewrap(bwrap) = mechanism else {
+            return Err(io::Error::other("bubblewrap cannot run here"));
+        };
+        let (mounts, others): (Vec<_>, Vec<_>) =
+            policy.paths.clone().into_iter().partition(|(path, _)| path.starts_with(&policy.dir));
+        if mounts.len() > MAX_MOUNTS {
+            return Err(io::Error::other(format!("more than {MAX_MOUNTS} paths would have to be protected from it")));
+        }
+        // The helper can only narrow what bubblewrap gives.
+        let is_written = mounts.iter().any(|(_, access)| *access == Access::Write);
+        let mut outer = Policy { paths: others.into_iter().collect(), network: false, ..policy.clone() };
+        outer.set(&policy.dir, if is_written { Access::Write } else { Access::Read });
+
+        let plan = Plan {
+            workspace: policy.dir.clone(),
+            mounts,
+            empty_folder: self.files.join("empty"),
+            network: policy.network,
+            first_core: self.limits.used.first_core,
+            cores: self.limits.cores,
+            socket: self.socket(),
+        };
+        let plan_file = self.files.join("plan.json");
+        fs::create_dir_all(&plan.empty_folder)?;
+        fs::write(&plan_file, serde_json::to_vec(&plan)?)?;
+
+        // The helper is passed as an open file, since an upgrade may have taken its name.
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", r#"exec "$@" 3<"$0""#]).arg(helper::this_program()?);
+        command.arg(bwrap).args(bubblewrap::command(bwrap, &outer).get_args());
+        for folder in bubblewrap::empty_folders(&outer) {
+            command.arg("--remount-ro").arg(folder);
+        }
+        command.args(["--unshare-user", "--as-pid-1", "--cap-add", "CAP_SYS_ADMIN"]);
+        command.args(["/proc/self/fd/3", helper::FLAG, "tenant"]).arg(plan_file);
+        Ok(command)
+    }
+
+    fn socket(&self) -> PathBuf {
+        self.files.join("socket")
+    }
+
+    /// Holds the command that `running` runs to the limits. The inner error names a limit that it passed.
+    pub async fn watch<T>(&self, policy: &Policy, running: impl Future<Output = T>) -> io::Result<Result<T, String>> {
+        let _ = fs::remove_file(self.socket());
+        let listener = UnixListener::bind(self.socket())?;
+        self.limits.used.storage.add_temporary(&policy.temporary);
+        let before = self.measure(policy, Instant::now()).await?;
+        let mut running = pin!(running);
+        let admitted = tokio::select! {
+            // It failed before the helper reported, and so before anything of the tenant's ran.
+            exit = &mut running => return Ok(Ok(exit)),
+            admitted = self.admit(listener, &before) => admitted?,
+        };
+        let exit = tokio::select! {
+            exit = &mut running => exit,
+            why = self.watch_storage(policy, &before) => {
+                admitted.command.end(why?);
+                running.await
+            }
+        };
+        let outgrown = self.exceeded(&self.measure(policy, Instant::now()).await?, &before);
+        if outgrown.is_some() {
+            // Otherwise each further command could add a little to what is there.
+            let temporary = policy.temporary.clone();
+            tokio::task::spawn_blocking(move || {
+                fs::remove_dir_all(&temporary).and_then(|()| fs::create_dir(&temporary))
+            })
+            .await?
+            .ok();
+        }
+        Ok(admitted.command.why_ended().cloned().or(outgrown).map_or(Ok(exit), Err))
+    }
+
+    /// Takes the helper's report, and lets it start the command. The socket is closed before that.
+    async fn admit(&self, listener: UnixListener, before: &Measurement) -> io::Result<Admitted> {
+        let (mut helper, _) = listener.accept().await?;
+        drop(listener);
+        let mut line = String::new();
+        BufReader::new(&mut helper).read_line(&mut line).await?;
+        if line.is_empty() {
+            return Err(io::Error::other("its sandbox ended as it began"));
+        }
+        let Descriptors { processes, proxy } = serde_json::from_str(&line)?;
+        let limits = Amounts { processes: self.limits.processes, memory: self.limits.memory };
+        let command = self.limits.used.commands.add(copy_descriptor(&helper, processes)?, limits)?;
+        let start_proxy = |number| Proxy::start(copy_descriptor(&helper, number)?.into(), self.addresses.clone());
+        let admitted = Admitted { command, _proxy: proxy.map(start_proxy).transpose()? };
+        helper.write_u64(before.largest_file((self.limits.room_for_files)())).await?;
+        Ok(admitted)
+    }
+
+    /// Returns once the tenant's files have passed a limit, and says which.
+    async fn watch_storage(&self, policy: &Policy, before: &Measurement) -> io::Result<String> {
+        let mut latest = *before;
+        loop {
+            let since = Instant::now();
+            tokio::time::sleep(latest.pause()).await;
+            latest = self.measure(policy, since).await?;
+            if let Some(why) = self.exceeded(&latest, before) {
+                return Ok(why);
+            }
+        }
+    }
+
+    async fn measure(&self, policy: &Policy, since: Instant) -> io::Result<Measurement> {
+        let ShellUse { storage, commands, .. } = &self.limits.used;
+        storage.measure(&policy.dir, commands, since).await
+    }
+
+    fn exceeded(&self, now: &Measurement, before: &Measurement) -> Option<String> {
+        now.exceeded(before, (self.limits.room_for_files)(), self.limits.memory)
+    }
+}
+
+/// A copy of an open file of the process at the other end of `peer`.
+#[cfg(target_os = "linux")]
+fn copy_descriptor(peer: &UnixStream, number: RawFd) -> io::Result<OwnedFd> {
+    use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+    let pid = peer.peer_cred()?.pid().and_then(Pid::from_raw).ok_or(io::ErrorKind::NotFound)?;
+    Ok(pidfd_getfd(pidfd_open(pid, PidfdFlags::empty())?, number, PidfdGetfdFlags::empty())?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn copy_descriptor(_: &UnixStream, _: RawFd) -> io::Result<OwnedFd> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// Fails unless this machine can hold a tenant's commands to their limits. The error is for the operator.
+pub async fn check_tenant_shell() -> Result<(), String> {
+    static CHECKED: OnceCell<()> = OnceCell::const_new();
+    let check = || async { tokio::time::timeout(CHECK_TIMEOUT, try_limit()).await? };
+    CHECKED.get_or_try_init(check).await.copied().map_err(|error: io::Error| {
+        format!(
+            "this machine cannot hold a tenant's commands to their limits ({error}). That takes Linux 5.12 or later, \
+             and bubblewrap with user namespaces"
+        )
+    })
+}
+
+/// Runs a command that is allowed no process at all, and sees it ended for that.
+async fn try_limit() -> io::Result<()> {
+    let mechanism = Mechanism::find().await.map_err(|_| io::Error::other("bubblewrap cannot run here"))?;
+    let scratch = Scratch::anonymous();
+    let folder = resolve_links(scratch.ensure().map_err(|fault| io::Error::other(fault.message))?);
+    let [workspace, temporary, files] = ["workspace", "tmp", "shell"].map(|name| folder.join(name));
+    [&workspace, &temporary, &files].into_iter().try_for_each(fs::create_dir)?;
+    let mut policy = Policy { network: true, ..Policy::new(workspace.clone(), temporary) };
+    policy.show(&workspace);
+    policy.show(&files);
+
+    let room_for_files = Arc::new(|| u64::MAX);
+    let limits = ShellLimits { processes: 0, memory: u64::MAX, cores: 1, room_for_files, used: ShellUse::default() };
+    let sandbox = Sandbox { limits: &limits, addresses: AddressRule::default(), files };
+    let mut command = tokio::process::Command::from(sandbox.command(mechanism, &policy)?);
+    command.args(["sleep", "10"]).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
+    match sandbox.watch(&policy, async { command.output().await }).await? {
+        Err(_) => Ok(()),
+        Ok(output) => {
+            Err(io::Error::other(format!("a trial said {:?}", String::from_utf8_lossy(&output?.stderr).trim())))
+        }
+    }
+}
