@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use super::{Lifeline, result};
-use crate::support::Project;
+use crate::support::model::{Model, Reply};
+use crate::support::{Project, Running};
 
 /// Notes each prompt in `calls.log`.
 const AGENT: &str = "command:tee -a calls.log";
@@ -170,4 +171,12 @@ fn a_child_workflow_has_tool_and_its_own_phase() {
         [&calls[0]["phase"], &calls[1]["phase"], &calls[1]["tool"], &calls[1]["title"]],
         ["Inner", "Outer", "Glob", "list"]
     );
+}
+
+#[test]
+fn a_resume_keeps_an_explicit_choice_of_no_back_end() {
+    let (project, model) = (Project::new(), Model::script([Reply::text("paid for")]));
+    project.exec("await agent('hi')", "none", &[]).exits(4);
+    Running::of(model.serve(&mut project.command(&["resume", "latest"]))).finish().exits(4);
+    assert!(model.requests().is_empty());
 }

@@ -135,7 +135,9 @@ pub fn a_live_run_takes_an_answer(site: &Site) {
 pub fn forks_share_a_transcript_until_the_last_is_deleted(site: &Site) {
     let (server, alice) = site.serve_one(&[]);
     site.project.write("data/tenants/alice/long.txt", "A line of a long file.\n".repeat(1000));
-    let stored = || alice.get("/v1/me")["tenant"]["used"]["storage"].as_i64().unwrap();
+    let listed = || site.wfx(&["tenant", "list", "--json"]).json()[0]["used"]["storage"].as_i64().unwrap();
+    let files = listed();
+    let stored = || listed() - files;
     let script = "return (await agent('read long.txt')).length";
     let first = path_of(&alice.run(script));
     let transcript = alice.send("GET", &format!("{first}/transcripts/0-1.jsonl"), "").text();

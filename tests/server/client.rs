@@ -1,5 +1,9 @@
 //! The CLI with `--server`.
 
+use std::io::{self, Read};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::thread;
+
 use serde_json::json;
 
 use super::site::Site;
@@ -55,4 +59,32 @@ pub fn the_run_commands_work_on_a_server(site: &Site) {
     wait_for("the client to follow its run", || server.said("/events").len() > streams);
     drop(server);
     cut_off.finish().exits(2).says(&format!("wfx watch {}", newest.as_str().unwrap()));
+}
+
+#[test]
+fn a_start_whose_reply_is_lost_makes_one_run() {
+    let site = Site::embedded();
+    let (token, server) = (site.tenant("alice", &[]), site.serve(&[]));
+    let relay = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", relay.local_addr().unwrap());
+    let address = server.address.clone();
+    thread::spawn(move || {
+        for (number, mut client) in relay.incoming().flatten().enumerate() {
+            let Ok(mut server) = TcpStream::connect(&address) else { return };
+            let (mut from, mut to) = (client.try_clone().unwrap(), server.try_clone().unwrap());
+            thread::spawn(move || io::copy(&mut from, &mut to));
+            thread::spawn(move || {
+                _ = if number == 0 {
+                    server.read_exact(&mut [0])
+                } else {
+                    io::copy(&mut server, &mut client).map(drop)
+                };
+                client.shutdown(Shutdown::Both)
+            });
+        }
+    });
+    site.project.write("flow.js", "return await agent('once')");
+    let mut exec = site.project.command(&["exec", "flow.js", "--server", &url]);
+    Running::of(exec.env("WFX_TOKEN", &token)).finish().exits(0).says("re: once");
+    assert_eq!((site.prompts().len(), server.caller(&token).get("/v1/runs")["runs"].as_array().unwrap().len()), (1, 1));
 }

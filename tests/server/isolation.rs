@@ -176,3 +176,14 @@ pub fn a_tenant_is_given_nothing_of_the_operators_own(site: &Site) {
     site.set(&alice, &["--allow", "none"]);
     assert_eq!(alice.run("await tool('Bash', {command: 'git log'})")["reason"], "needs_grant");
 }
+
+#[test]
+fn a_definition_that_is_added_later_is_found() {
+    let site = Site::embedded();
+    let (_server, alice) = site.serve_one(&[]);
+    let script = "return await agent('hi', {agentType: 'poet'}).catch(() => 'unknown')";
+    assert_eq!(result_of(alice.run(script)), "unknown");
+    site.project
+        .write("data/tenants/alice/.claude/agents/poet.md", "---\nname: poet\ndescription: Rhymes\n---\nRhyme.");
+    assert_eq!(result_of(alice.run(script)), "re: hi");
+}

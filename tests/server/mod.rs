@@ -6,7 +6,10 @@ mod changes;
 mod client;
 mod http;
 mod isolation;
+mod large_runs;
+mod memory;
 mod outside_cluster;
+mod outside_machine;
 mod outside_races;
 mod outside_schemathesis;
 mod outside_shell;
@@ -61,17 +64,22 @@ on_both_stores! {
     quotas::a_quota_of_cost_suspends_runs_and_needs_a_price,
     webhooks::a_webhook_is_signed_and_tried_until_it_takes_the_news,
     quotas::quotas_on_tokens_and_storage_suspend_runs_that_can_go_on,
+    quotas::use_is_charged_though_the_server_is_killed_at_once,
+    quotas::a_tenant_sees_its_use_finds_its_runs_and_frees_storage,
+    large_runs::a_large_run_is_stored_forked_read_and_deleted_whole,
+    large_runs::messages_that_are_flushed_alone_are_kept,
     quotas::a_tenant_is_advised_only_what_it_can_do,
     quotas::a_deleted_run_gives_back_all_its_storage,
     quotas::a_resume_keeps_nothing_that_the_operator_took_away,
     recovery::accepted_runs_go_on_after_a_kill,
     recovery::a_shutdown_lets_calls_end_and_hands_runs_over,
-    recovery::a_run_that_keeps_crashing_its_server_is_set_aside_alone,
+    recovery::the_tenant_whose_runs_keep_crashing_the_server_is_set_aside_alone,
+    recovery::a_tenant_that_held_much_memory_at_a_crash_waits_for_the_others,
     recovery::a_shutdown_does_not_let_a_timeout_beat_the_call_that_it_held_back,
     recovery::a_timer_keeps_its_deadline_through_restarts,
     recovery::a_takeover_under_new_limits_forks_once,
     sharing::runs_queue_for_a_full_pool_and_are_evicted_while_their_calls_go_on,
-    sharing::waiting_runs_are_evicted_under_memory_pressure,
+    sharing::a_newcomer_gets_a_slot_beside_tenants_with_long_calls,
     sharing::a_run_that_waits_long_is_evicted_and_goes_on_where_it_was,
     sharing::tenants_take_turns_at_the_agent_slots,
     sharing::runs_complete_beside_loops_bombs_recursion_and_floods,

@@ -89,6 +89,8 @@ fn an_append_whose_reply_is_lost_is_kept_once() {
     let mut site = Site::on(&postgres);
     let relay = Relay::before(&postgres, &mut site);
     let (server, alice) = site.serve_one(&[]);
+    // The day's first append is another statement than the later ones.
+    alice.run("return 1");
     // Only an append gives back a run's id while nothing reads runs.
     relay.lose(["\0\0\0\x1a01", "INSERT 0 1"]);
     let run = alice.start(TWO_CALLS);
@@ -96,9 +98,10 @@ fn an_append_whose_reply_is_lost_is_kept_once() {
     site.wait_until_asked("hold", 1);
     relay.lose([&run["/v1/runs/".len()..], "INSERT 0 1"]);
     site.release("hold");
-    wait_for("the run to be let go", || !server.said("let go").is_empty());
+    wait_for("the run to be let go", || server.said("let go").len() == 2);
     assert!(relay.has_lost());
     assert_eq!((result_of(alice.get(&run)), site.prompts().len()), (json!("re: hold"), 2));
+    assert_eq!(postgres.sql("SELECT sum(tokens), sum(bytes) = (SELECT sum(stored) FROM runs) FROM usage"), "30|t");
     alice.passes_audit(&run);
 }
 
@@ -180,16 +183,17 @@ fn a_takeover_that_fails_after_its_fork_does_not_fork_again() {
 
 #[test]
 #[ignore = "needs PostgreSQL: make test-full"]
-fn a_delete_that_fails_midway_deletes_nothing() {
+fn a_delete_that_fails_midway_hides_the_run_and_is_finished_later() {
     let postgres = Postgres::start();
     let site = Site::on(&postgres);
     let (_server, alice) = site.serve_one(&[]);
     let run = alice.start("return 1");
     alice.at_rest(&run);
     postgres.sql("CREATE TABLE pins AS SELECT run, name FROM blobs; ALTER TABLE pins ADD FOREIGN KEY (run, name) REFERENCES blobs");
-    alice.send("DELETE", &run, "").is(503, "try again");
-    alice.passes_audit(&run);
-    postgres.sql("DROP TABLE pins");
     alice.send("DELETE", &run, "").is(204, "");
-    assert_eq!(postgres.sql("SELECT run FROM journal UNION SELECT run FROM blobs WHERE run <> ''"), "");
+    alice.send("GET", &run, "").is(404, "no such run");
+    postgres.sql("DROP TABLE pins");
+    let left = "SELECT id FROM runs UNION SELECT run FROM journal UNION SELECT run FROM blobs WHERE run <> ''";
+    wait_for("its rows to be deleted", || postgres.sql(left).is_empty());
+    assert_eq!(postgres.sql("SELECT sum(bytes) FROM usage"), "0");
 }

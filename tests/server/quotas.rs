@@ -25,8 +25,13 @@ pub fn quotas_on_runs_and_calls_refuse_or_hold_back(site: &Site) {
     site.release("hold");
     runs.iter().for_each(|run| assert_eq!(result_of(alice.at_rest(run)), 3));
     site.set(&alice, &["--calls-per-run", "5"]);
-    assert_eq!(result_of(alice.resume(&capped, json!({"max_calls": 5}))), "all");
+    assert_eq!(result_of(alice.resume(&capped, json!({}))), "all");
     assert_eq!(site.asked("step"), 5);
+
+    // A fork of a running run takes that run's place in the quota.
+    site.set(&alice, &["--runs", "1"]);
+    let only = alice.start("await new Promise((go) => setTimeout(go, 36e5))");
+    assert_eq!(result_of(alice.resume(&only, json!({"script": "return 'edited'"}))), "edited");
 }
 
 pub fn quotas_on_tokens_and_storage_suspend_runs_that_can_go_on(site: &Site) {
@@ -34,7 +39,7 @@ pub fn quotas_on_tokens_and_storage_suspend_runs_that_can_go_on(site: &Site) {
     let (server, alice) = site.serve_one(&["--tokens", "40"]);
     let spent = alice.run("for (let i = 0; i < 5; i++) await agent(`step ${i}`); return 'all'");
     assert_eq!((spent["reason"].as_str(), site.asked("step")), (Some("quota"), 3));
-    alice.post("/v1/runs", json!({"script": "return 1"})).is(429, "token quota");
+    alice.post("/v1/runs", json!({"script": "return 1"})).is(429, r#""code":"quota","quota":"tokens""#);
     alice.post(&format!("{}/resume", path_of(&spent)), json!({})).is(429, "token quota");
     wait_for("the total to be stored", || site.wfx(&["tenant", "list", "--json"]).json()[0]["used"]["tokens"] == 45);
     site.set(&alice, &["--tokens", "1000"]);
@@ -111,4 +116,48 @@ pub fn a_quota_of_cost_suspends_runs_and_needs_a_price(site: &Site) {
         (result_of(alice.resume(&path_of(&spent), json!({"max_cost": 1}))), site.asked("step")),
         (json!("all"), 5)
     );
+}
+
+pub fn use_is_charged_though_the_server_is_killed_at_once(site: &Site) {
+    let (server, alice) = site.serve_one(&[]);
+    alice.start("await agent('one'); await agent('two'); await agent('hold')");
+    site.wait_until_asked("hold", 1);
+    drop(server);
+    let used = site.wfx(&["tenant", "list", "--json"]).json()[0]["used"].take();
+    assert!(used["tokens"] == 30 && used["storage"].as_u64() > Some(1000), "{used}");
+}
+
+pub fn a_tenant_sees_its_use_finds_its_runs_and_frees_storage(site: &Site) {
+    let (_server, alice) = site.serve_one(&["--storage", "2", "--allow", "write"]);
+    let named = |name: &str, body: &str| alice.run(&format!("export const meta = {{name: '{name}'}}\n{body}"));
+    named("Nightly audit", "return await agent('hi')");
+    named("nightly build", "throw new Error('no')");
+    let write = "await tool('Write', {file_path: 'out/big.txt', content: 'x'.repeat(1.2e6)})";
+    let waiting = named("release", &format!("{write}; await agent('?', {{agentType: 'human'}})"));
+
+    let found = |query: &str| -> Vec<_> {
+        alice.get(&format!("/v1/runs?{query}"))["runs"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|run| run["name"].clone())
+            .collect()
+    };
+    assert_eq!(found("q=NIGHTLY"), ["nightly build", "Nightly audit"]);
+    assert_eq!(found("q=nightly&status=completed"), ["Nightly audit"]);
+    assert_eq!(found(&format!("q={}", &waiting["run_id"].as_str().unwrap()[15..])), ["release"]);
+    assert!(alice.get("/v1/runs?status=suspended")["runs"][0]["bytes"].as_u64() > Some(1_200_000));
+
+    let quota = |name: &str| {
+        alice.get("/v1/me")["quotas"].as_array().unwrap().iter().find(|quota| quota["name"] == name).unwrap().clone()
+    };
+    assert_eq!(quota("tokens"), json!({"name": "tokens", "used": 15, "limit": 100_000_000}));
+    let storage = || quota("storage")["used"].as_u64().unwrap();
+    wait_for("the files to count", || storage() > 2_400_000);
+    alice.post("/v1/runs", json!({"script": "return 1"})).is(429, r#""quota":"storage""#);
+    alice.send("DELETE", "/v1/files?path=../bob", "").is(400, "inside the workspace");
+    alice.send("DELETE", "/v1/files?path=out", "").is(204, "");
+    alice.send("DELETE", &path_of(&waiting), "").is(204, "");
+    wait_for("the run, its file and its stored change to be freed", || storage() < 100_000);
+    assert_eq!(result_of(alice.run("return 1")), 1);
 }

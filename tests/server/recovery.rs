@@ -54,40 +54,62 @@ pub fn a_shutdown_lets_calls_end_and_hands_runs_over(site: &Site) {
     assert_eq!(server.caller(&token).post(&format!("{slow}/stop"), json!({})).ok()["status"], "stopped");
 }
 
-pub fn a_run_that_keeps_crashing_its_server_is_set_aside_alone(site: &Site) {
-    let (token, mut server) = (site.tenant("alice", &[]), site.serve(&SHORT_LEASE));
-    let innocent = [(); 3].map(|()| server.caller(&token).start("return await agent('hold innocent')"));
-    let poison = server.caller(&token).start("return await agent('hold poison')");
-    site.wait_until_asked("hold", 4);
+pub fn the_tenant_whose_runs_keep_crashing_the_server_is_set_aside_alone(site: &Site) {
+    let [bad, good] = ["bad", "good"].map(|name| site.tenant(name, &[]));
+    let mut server = site.serve(&SHORT_LEASE);
+    let innocent = server.caller(&good).start("return await agent('hold innocent')");
+    let poison = [(); 2].map(|()| server.caller(&bad).start("return await agent('hold poison')"));
+    site.wait_until_asked("hold", 3);
 
-    // The server dies whenever the run's call goes out, and for a while it takes the other runs with it.
+    // The server dies whenever the bad tenant's calls go out.
     for crashes in 1.. {
-        assert!(crashes < 30, "it is never set aside");
+        assert!(crashes <= 4, "it is never set aside");
         drop(server);
-        if crashes == 4 {
-            site.release("hold innocent");
-        }
         let asked = site.asked("hold poison");
         server = site.serve(&SHORT_LEASE);
-        wait_for("the run's fate", || site.asked("hold poison") > asked || !server.caller(&token).is_live(&poison));
-        if !server.caller(&token).is_live(&poison) {
-            break;
+        if crashes <= 2 {
+            site.wait_until_asked("hold innocent", crashes + 1);
         }
         if crashes == 2 {
-            // This once it dies later than half a lease after the takeover.
-            server.caller(&token).run("await new Promise((go) => setTimeout(go, 2500))");
+            assert_eq!(site.asked("hold poison"), asked, "the suspect did not wait for its neighbour");
+            site.release("hold innocent");
+        }
+        let is_aside = || poison.iter().all(|run| !server.caller(&bad).is_live(run));
+        wait_for("the runs' fate", || site.asked("hold poison") == asked + 2 || is_aside());
+        if is_aside() {
+            break;
         }
     }
-    let alice = server.caller(&token);
-    let aside = alice.get(&poison);
-    assert!(aside["status"] == "interrupted" && aside["error"].as_str().unwrap().contains("set aside"), "{aside}");
-    assert!(site.asked("hold poison") <= 7, "{:?}", site.prompts());
-    innocent.iter().for_each(|run| assert_eq!(result_of(alice.at_rest(run)), "re: hold innocent"));
+    assert_eq!(result_of(server.caller(&good).at_rest(&innocent)), "re: hold innocent");
+    assert_eq!(site.asked("hold innocent"), 3);
 
-    let answered = alice.post(&format!("{poison}/answer"), json!({"call": 0, "retry": true})).ok();
-    assert_eq!((&answered["error"], alice.is_live(&poison)), (&aside["error"], false));
+    let (bad, poison) = (server.caller(&bad), &poison[0]);
+    let aside = bad.get(poison);
+    assert!(aside["status"] == "interrupted" && aside["error"].as_str().unwrap().contains("set aside"), "{aside}");
+    let answered = bad.post(&format!("{poison}/answer"), json!({"call": 0, "retry": true})).ok();
+    assert_eq!((&answered["error"], bad.is_live(poison)), (&aside["error"], false));
     site.release("hold poison");
-    assert_eq!(result_of(alice.resume(&poison, json!({}))), "re: hold poison");
+    assert_eq!(result_of(bad.resume(poison, json!({}))), "re: hold poison");
+}
+
+pub fn a_tenant_that_held_much_memory_at_a_crash_waits_for_the_others(site: &Site) {
+    let [large, small] = ["large", "small"].map(|name| site.tenant(name, &["--memory", "256"]));
+    let server = site.serve(&SHORT_LEASE);
+    server.caller(&small).start("return await agent('hold small')");
+    server.caller(&large).start(
+        "const kept = new ArrayBuffer(100e6)
+        agent('hold large')
+        while (kept) await new Promise((go) => setTimeout(go, 100))",
+    );
+    site.wait_until_asked("hold", 2);
+    wait_for("the holding to be recorded", || !server.said("holds much memory").is_empty());
+    drop(server);
+
+    let _server = site.serve(&SHORT_LEASE);
+    site.wait_until_asked("hold small", 2);
+    assert_eq!(site.asked("hold large"), 1);
+    site.release("hold small");
+    site.wait_until_asked("hold large", 2);
 }
 
 pub fn a_takeover_under_new_limits_forks_once(site: &Site) {

@@ -30,16 +30,14 @@ pub fn runs_queue_for_a_full_pool_and_are_evicted_while_their_calls_go_on(site: 
     assert_eq!(site.prompts().len(), 18);
 }
 
-pub fn waiting_runs_are_evicted_under_memory_pressure(site: &Site) {
-    let server = site.serve(&["--memory", "1"]);
-    let alice = server.caller(&site.tenant("alice", &[]));
-    let run = alice.start(REMEMBERS);
-    site.wait_until_asked("hold", 1);
-    if cfg!(target_os = "linux") {
-        wait_for("the eviction", || server.metric("wfx_sandboxes") == 0);
+pub fn a_newcomer_gets_a_slot_beside_tenants_with_long_calls(site: &Site) {
+    let server = site.serve(&["--slots", "32"]);
+    let wide = "await parallel(Array.from({length: 8}, (_, i) => () => agent(`hold ${i}`)))";
+    for name in ["a", "b", "c", "d"] {
+        server.caller(&site.tenant(name, &[])).post("/v1/runs", json!({"script": wide, "concurrency": 8})).ok();
     }
-    site.release("hold");
-    assert_eq!((result_of(alice.at_rest(&run)), site.prompts().len()), (json!("re: first, re: hold"), 2));
+    site.wait_until_asked("hold", 31);
+    assert_eq!(result_of(server.caller(&site.tenant("newcomer", &[])).run("return await agent('hi')")), "re: hi");
 }
 
 pub fn a_run_that_waits_long_is_evicted_and_goes_on_where_it_was(site: &Site) {

@@ -14,11 +14,12 @@ use super::postgres::Postgres;
 use crate::support::model::{Model, Reply, Request};
 use crate::support::{Output, Project, Running, wait_for};
 
+pub const SERVE: [&str; 5] = ["serve", "--listen", "127.0.0.1:0", "--model", "mock/small"];
 /// For tests in which a lease must run out.
 pub const SHORT_LEASE: [&str; 2] = ["--lease", "4000"];
 
 /// Its model answers `re: PROMPT`. It holds a prompt that begins with `hold` until that is released, and takes one of
-/// the form `read PATH` as an order to read the file.
+/// the form `read PATH` as an order to read the file. For one that says `slowly`, it reads `notes.txt` with pauses.
 pub struct Site {
     pub project: Project,
     pub model: Model,
@@ -84,9 +85,12 @@ impl Site {
     }
 
     pub fn serve(&self, flags: &[&str]) -> Server {
+        self.serve_with(self.command(&SERVE).args(flags))
+    }
+
+    pub fn serve_with(&self, command: &mut Command) -> Server {
         let log = self.project.dir().join(format!("server-{}.log", self.servers.fetch_add(1, Ordering::SeqCst)));
-        let mut command = self.command(&["serve", "--listen", "127.0.0.1:0", "--model", "mock/small"]);
-        command.env("WFX_AGENT", "api").args(flags).stderr(std::fs::File::create(&log).unwrap());
+        command.env("WFX_AGENT", "api").stderr(std::fs::File::create(&log).unwrap());
         let mut server = Server { address: String::new(), process: command.spawn().unwrap(), log };
         wait_for("the server to listen", || {
             assert!(server.process.try_wait().unwrap().is_none(), "the server ended: {}", server.log());
@@ -133,6 +137,12 @@ impl Drop for Site {
 
 impl Desk {
     fn answer(&self, request: &Request) -> Reply {
+        if request.has("slowly") {
+            std::thread::sleep(Duration::from_millis(200));
+            if request.results().is_empty() {
+                return Reply::tool("Read", json!({"file_path": "notes.txt"}));
+            }
+        }
         if let Some(result) = request.results().pop() {
             return Reply::Text(result);
         }
@@ -155,6 +165,10 @@ impl Server {
         Caller::at(&self.address).with("authorization", &format!("Bearer {token}"))
     }
 
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
     pub fn log(&self) -> String {
         std::fs::read_to_string(&self.log).unwrap_or_default()
     }
@@ -172,6 +186,13 @@ impl Server {
     #[track_caller]
     pub fn metric(&self, name: &str) -> u64 {
         self.metrics().lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok()).unwrap()
+    }
+
+    /// A field of its status in `/proc`, in MiB.
+    pub fn memory(&self, field: &str) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let kib = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+        kib.trim_matches(|c: char| !c.is_ascii_digit()).parse::<u64>().unwrap() >> 10
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -13,8 +13,8 @@ use crate::backends::providers::Providers;
 use crate::backends::{self, Backend, BackendKind, cli, models};
 use crate::call_spec::{CallKind, CallSpec};
 use crate::context::RunContext;
-use crate::fault::fatal;
-use crate::job::Job;
+use crate::fault::{fatal, interrupted, unavailable};
+use crate::job::{Job, memory_to_begin};
 use crate::paths::resolve_links;
 use crate::process::{Scratch, allow_more_files};
 use crate::recheck::{Rechecker, is_always_run};
@@ -54,7 +54,8 @@ impl Agents {
         }
         config.protect_changes();
         let workspace = Workspace::new(&config);
-        let run = RunContext::new(config.into(), Services::new(providers).into(), backend.kind())?;
+        let services = Services::new(providers, &config);
+        let run = RunContext::new(config.into(), services.into(), backend.kind())?;
         Ok(Self { backend: backend.into(), run, workspace, rechecker: Rechecker::default() })
     }
 
@@ -158,6 +159,9 @@ impl Agents {
     }
 
     async fn execute(&self, attempt: &Attempt, link: &Link, cost: &mut Cost) -> Result<Json, Fault> {
+        let reservation = link.stop.run_until_cancelled(self.run.config.share.reserve(memory_to_begin(attempt))).await;
+        let reservation = reservation.ok_or_else(interrupted).and_then(|reserved| reserved.map_err(unavailable));
+        let reservation = reservation.inspect_err(|_| cost.not_begun = true)?;
         let spec = CallSpec::new(&self.run, &attempt.options).map_err(fatal)?;
         let supervisors = &self.run.services.supervisors;
         let workspace = &self.workspace.timeline;
@@ -170,6 +174,7 @@ impl Agents {
         site.begin(attempt, self.is_opaque(&spec)).await;
         let answer = {
             let job = Job::new(&self.run, attempt, &spec, site.dir(), link);
+            *job.reservation.lock() = reservation;
             job.tool_state.lock().recorder = Some(site.recorder.clone());
             job.tool_state.lock().dependencies = site.dependencies.clone();
             let mut answer = job.supervise(self.ask(&job, &site)).await;
@@ -257,6 +262,9 @@ impl Agents {
         }
         // A schema that cannot be compiled fails the call before anything is paid for.
         if let Some(schema) = job.spec.answer_schema() {
+            if !schema.is_compiled() {
+                job.reserve(schema.memory() as u64).await?;
+            }
             self.run.services.schemas.ensure_compiled(schema).await.map_err(fatal)?;
         }
         match &job.spec.kind {

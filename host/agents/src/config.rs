@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use wfx_core::{Grant, Grants, grant_list};
+use wfx_share::Share;
 
 use crate::{BackendChoice, Error, Settings};
 
@@ -28,6 +29,8 @@ pub struct Config {
     pub home: Option<PathBuf>,
     /// Whether the run belongs to a server's tenant, who is given none of the operator's own files or logins.
     pub is_tenant: bool,
+    /// The memory and the blocking threads that its calls may use.
+    pub share: Share,
     pub settings: Arc<Settings>,
 }
 

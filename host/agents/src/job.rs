@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use wfx_core::{Attempt, Cost, Fault, FaultKind, Grant, Grants, Message, Usage, grant_list};
+use wfx_share::Reservation;
 
 use crate::backends::meter::Meter;
 use crate::backends::prices::Prices;
@@ -31,6 +32,17 @@ use crate::{Config, secrets};
 
 /// How often a paused timeout looks whether it runs again.
 const PAUSE_POLL: Duration = Duration::from_millis(250);
+/// What any attempt is taken to hold: its connection, its buffers and its state.
+const ATTEMPT_BYTES: u64 = 64 << 10;
+/// On its way to a model, a text is also in the request's JSON, in the request's body and in the journal.
+pub const COPIES_OF_TEXT: u64 = 4;
+
+/// The memory to reserve before an attempt does anything.
+pub fn memory_to_begin(attempt: &Attempt) -> u64 {
+    let options = attempt.call.options.as_ref().map_or(0, |options| options.as_str().len() as u64);
+    let step_result = if attempt.call.tool.is_some() { attempt.max_answer } else { 0 };
+    ATTEMPT_BYTES + COPIES_OF_TEXT * (attempt.call.prompt.len() as u64 + options) + step_result
+}
 
 /// One running attempt. Back ends and tools read its call from here, and report their progress through it.
 pub struct Job<'a> {
@@ -48,6 +60,8 @@ pub struct Job<'a> {
     /// Held while a shell command runs, since a call's commands share their files.
     pub shell_lock: tokio::sync::Mutex<()>,
     pub tool_state: Arc<Mutex<ToolState>>,
+    /// The memory for what it is doing now.
+    pub reservation: Mutex<Reservation>,
     link: &'a Link,
     cost: Mutex<Cost>,
     /// What requests have used since the last message was saved.
@@ -95,6 +109,7 @@ impl<'a> Job<'a> {
             tasks: TaskTracker::new(),
             shell_lock: tokio::sync::Mutex::default(),
             tool_state: Arc::default(),
+            reservation: Mutex::default(),
             link,
             cost: Mutex::default(),
             unsaved: Mutex::default(),
@@ -107,6 +122,16 @@ impl<'a> Job<'a> {
         Bounds { dir: self.dir.into(), project: self.project.clone(), permissions: self.spec.permissions.clone() }
     }
 
+    /// Waits until there is memory for its next piece of work, in place of its last. If there is none to be had, the
+    /// run is suspended.
+    pub async fn reserve(&self, bytes: u64) -> Result<(), Fault> {
+        *self.reservation.lock() = Reservation::default();
+        let _pause = self.pause_timeouts();
+        let reservation = self.config.share.reserve(ATTEMPT_BYTES + bytes).await.map_err(unavailable)?;
+        *self.reservation.lock() = reservation;
+        Ok(())
+    }
+
     /// Runs `work` on another thread. The token that it is given is cancelled once nobody waits for it.
     pub async fn run_blocking<T: Send + 'static>(
         &self,
@@ -114,7 +139,12 @@ impl<'a> Job<'a> {
     ) -> io::Result<T> {
         let stop = CancellationToken::new();
         let _stop_when_dropped = stop.clone().drop_guard();
-        Ok(self.tasks.spawn_blocking(move || work(stop)).await?)
+        let thread = self.config.share.thread().await;
+        let task = self.tasks.spawn_blocking(move || {
+            let _thread = thread;
+            work(stop)
+        });
+        Ok(task.await?)
     }
 
     /// Starts a command in the attempt's folder.

@@ -1,5 +1,6 @@
 //! What runs with the same configuration can share.
 
+use crate::Config;
 use crate::backends::api::transport::Clients;
 use crate::backends::providers::Providers;
 use crate::process::SupervisorPool;
@@ -15,10 +16,10 @@ pub struct Services {
 }
 
 impl Services {
-    pub fn new(providers: Providers) -> Self {
+    pub fn new(providers: Providers, config: &Config) -> Self {
         Self {
             providers,
-            schemas: Schemas::default(),
+            schemas: Schemas::new(config),
             clients: Clients::default(),
             supervisors: SupervisorPool::default(),
             logins: Logins::default(),

@@ -24,6 +24,10 @@ use clap::Parser;
 use crate::commands::Cli;
 use crate::output::exit;
 
+/// A server counts each tenant's memory with this.
+#[global_allocator]
+static ALLOCATOR: wfx_share::CountingAllocator = wfx_share::CountingAllocator;
+
 fn main() -> ExitCode {
     wfx_engine::agents::run_helper_if_asked();
     let cli = Cli::parse();

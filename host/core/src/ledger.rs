@@ -13,7 +13,7 @@ use crate::{
 const MOST_REJECTIONS: u32 = 10_000;
 const SHORTEST_NOTED_WAIT_MS: u64 = 2000;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Ledger {
     pub(crate) state: State,
     /// How the script ended. The `ended` record waits until no attempt is running.

@@ -243,6 +243,12 @@ pub struct Setup {
     #[serde(default, skip_serializing_if = "is_default")]
     pub adaptive: bool,
     pub max_calls: u32,
+    /// Whether `max_calls` is a tenant's quota, which a resume then follows when the operator has changed it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub follows_quota: bool,
+    /// Whether the back end is `none` only because no other was found, so that a resume may look again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub found_no_backend: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub max_cost: Option<Dollars>,
     #[serde(default, skip_serializing_if = "is_default")]

@@ -27,6 +27,8 @@ pub struct State {
     pub failed_slots: Vec<Arc<Diagnostic>>,
     /// The usage of every attempt, reused or failed ones included.
     pub usage: Usage,
+    /// The part of that which this run paid for.
+    pub spent: Usage,
     /// Calls of `agent()`, and of `tool()`, with at least one attempt.
     pub started: u32,
     pub started_tools: u32,
@@ -74,6 +76,7 @@ impl State {
             phase: None,
             failed_slots: Vec::new(),
             usage: Usage::default(),
+            spent: Usage::default(),
             started: 0,
             started_tools: 0,
             paused: None,
@@ -129,7 +132,12 @@ impl State {
     }
 
     pub fn apply(&mut self, entry: &Entry) -> Result<(), OutOfPlace> {
+        let usage_before = self.usage;
         self.fold(entry).map_err(|problem| OutOfPlace { line: self.records + 1, problem })?;
+        let attempt = entry.record.seq().and_then(|seq| self.calls.get(seq.0 as usize)?.attempts.last());
+        if attempt.is_some_and(|attempt| !attempt.is_reused) {
+            self.spent += self.usage.beyond(usage_before);
+        }
         if !matches!(&entry.record, Record::Said(said) if said.line.is_some()) {
             self.records += 1;
         }

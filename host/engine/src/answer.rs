@@ -32,7 +32,7 @@ impl Engine {
         let mut ledger = Ledger::reopen(old.state, self.scheduler.now());
         ledger.decide(seq, decision);
         let destination = Destination::Stored { writer, chain: old.chain, entries: Vec::new() };
-        JournalWriter::new(self, id, destination, None)?.flush(self, &mut ledger).await
+        JournalWriter::new(self, ledger.state(), destination, None)?.flush(self, &mut ledger).await
     }
 
     /// Sends the decision to the run's holder. Returns false if the run came to rest without taking it.

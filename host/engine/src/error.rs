@@ -30,6 +30,8 @@ pub enum Error {
     Elsewhere { message: String, is_usage: bool },
     #[error("wfx failed while it held the run; please report this")]
     Panicked,
+    #[error(transparent)]
+    NoRoom(#[from] wfx_share::NoRoom),
     #[error("{0}")]
     NotFound(String),
     /// The script or its args cannot be loaded.
@@ -58,6 +60,14 @@ impl From<std::io::Error> for Error {
 }
 
 impl Error {
+    /// Whether a tenant's share of the memory had no room for the work.
+    pub fn is_no_room(&self) -> bool {
+        matches!(
+            self,
+            Self::NoRoom(_) | Self::Store(wfx_store::Error::NoRoom(_)) | Self::Sandbox(wfx_sandbox::Error::Outgrown(_))
+        )
+    }
+
     /// Whether the request was at fault, and not the machine.
     pub fn is_usage(&self) -> bool {
         match self {

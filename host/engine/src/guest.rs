@@ -3,12 +3,14 @@
 //! Audit, resume, eviction and failover are all [`Engine::rebuild`].
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use futures_util::poll;
-use wfx_core::{FORMAT, Input, Outcome, Replay, State, Turn, Versions};
-use wfx_sandbox::{ENGINE, Sandbox, Sealed};
+use wfx_core::{FORMAT, Input, Limits, Outcome, Replay, State, Turn, Versions};
+use wfx_sandbox::{ENGINE, NEW_SANDBOX_BYTES, Sandbox, Sealed};
+use wfx_share::Reservation;
 use wfx_store::Journal;
 
 use crate::{Engine, Error, Permit};
@@ -18,7 +20,27 @@ pub(crate) struct Guest {
     sandbox: Sandbox,
     /// How long its turns have taken, which is about how long it would take to rebuild.
     pub busy: Duration,
+    reservation: Arc<Reservation>,
     _permit: Permit,
+}
+
+impl Guest {
+    /// Gives back the memory that only its last turn needed, and returns what it keeps.
+    pub fn release_spare_memory(&self) -> u64 {
+        self.reservation.shrink_to(self.sandbox.bytes());
+        self.sandbox.bytes()
+    }
+}
+
+/// What to reserve before trying again, if `result` says that a sandbox outgrew its reservation. Each try waits its turn
+/// and repeats the work, so this leaves much room.
+pub(crate) fn larger_reservation<T>(result: &Result<T, Error>, limits: &Limits) -> Option<u64> {
+    match result {
+        Err(Error::Sandbox(wfx_sandbox::Error::Outgrown(bytes))) => {
+            Some((bytes + bytes / 2).max(limits.memory.min(8 * bytes)))
+        }
+        _ => None,
+    }
 }
 
 /// What this build writes journals in and runs scripts with.
@@ -28,16 +50,29 @@ pub(crate) fn current_versions() -> Versions {
 
 impl Engine {
     pub(crate) async fn boot(&self, sealed: &Sealed, input: &Input) -> Result<(Guest, Turn), Error> {
-        let runtime = self.installation.runtime(sealed)?;
+        self.boot_within(self.reserve(NEW_SANDBOX_BYTES).await?, sealed, input).await
+    }
+
+    pub(crate) async fn reserve(&self, bytes: u64) -> Result<Arc<Reservation>, Error> {
+        Ok(self.scheduler.share().reserve(bytes).await?.into())
+    }
+
+    pub(crate) async fn boot_within(
+        &self,
+        reservation: Arc<Reservation>,
+        sealed: &Sealed,
+        input: &Input,
+    ) -> Result<(Guest, Turn), Error> {
+        let runtime = self.installation.runtime(sealed)?.within(reservation.clone());
         let permit = self.scheduler.sandbox().await;
         let began = Instant::now();
-        let (sandbox, turn) = self.in_slices(runtime.start(input)).await?;
-        Ok((Guest { sandbox, busy: began.elapsed(), _permit: permit }, turn))
+        let (sandbox, turn) = self.in_slices(&reservation, runtime.start(input)).await?;
+        Ok((Guest { sandbox, busy: began.elapsed(), reservation, _permit: permit }, turn))
     }
 
     pub(crate) async fn turn(&self, guest: &mut Guest, outcome: &Outcome) -> Result<Turn, Error> {
         let began = Instant::now();
-        let turn = self.in_slices(guest.sandbox.settle(outcome)).await?;
+        let turn = self.in_slices(&guest.reservation, guest.sandbox.settle(outcome)).await?;
         guest.busy += began.elapsed();
         Ok(turn)
     }
@@ -49,7 +84,24 @@ impl Engine {
         input: &Input,
         journal: &Journal,
     ) -> Result<(Guest, Replay), Error> {
-        let (mut guest, turn) = self.boot(sealed, input).await?;
+        let mut bytes = NEW_SANDBOX_BYTES;
+        loop {
+            let rebuilt = self.rebuild_within(self.reserve(bytes).await?, sealed, input, journal).await;
+            match larger_reservation(&rebuilt, &input.limits) {
+                Some(larger) => bytes = larger,
+                None => return rebuilt,
+            }
+        }
+    }
+
+    pub(crate) async fn rebuild_within(
+        &self,
+        reservation: Arc<Reservation>,
+        sealed: &Sealed,
+        input: &Input,
+        journal: &Journal,
+    ) -> Result<(Guest, Replay), Error> {
+        let (mut guest, turn) = self.boot_within(reservation, sealed, input).await?;
         let mut replay = Replay::new(State::of(&journal.entries[..1]).map_err(wfx_store::Error::from)?, turn);
         for entry in &journal.entries[1..] {
             if let Some(outcome) = replay.check(entry)? {
@@ -60,10 +112,16 @@ impl Engine {
     }
 
     /// Runs sandbox work a slice at a time, and asks the scheduler for a core before each slice.
-    pub(crate) async fn in_slices<T>(&self, work: impl Future<Output = T>) -> T {
+    pub(crate) async fn in_slices<T>(
+        &self,
+        reservation: &Reservation,
+        work: impl Future<Output = Result<T, wfx_sandbox::Error>>,
+    ) -> Result<T, wfx_sandbox::Error> {
         let mut work = pin!(work);
         loop {
             let _core = self.scheduler.core().await;
+            // A deep recursion takes memory without asking, and that shows only in the size of the process.
+            reservation.check().map_err(|_| wfx_sandbox::Error::Outgrown(reservation.bytes()))?;
             if let Poll::Ready(done) = poll!(&mut work) {
                 return done;
             }

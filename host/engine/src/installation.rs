@@ -15,7 +15,8 @@ pub struct Installation {
     key_dir: PathBuf,
     key: OnceLock<Arc<Key>>,
     config: Config,
-    runtimes: Mutex<HashMap<Hash, Runtime>>,
+    /// Each has a lock of its own, so that compiling an old one for an audit holds up no run.
+    runtimes: Mutex<HashMap<Hash, Arc<Mutex<Option<Runtime>>>>>,
 }
 
 impl Installation {
@@ -30,13 +31,12 @@ impl Installation {
     }
 
     pub fn runtime(&self, sealed: &Sealed) -> Result<Runtime, Error> {
-        let mut runtimes = self.runtimes.lock();
-        if let Some(runtime) = runtimes.get(&sealed.hash()) {
-            return Ok(runtime.clone());
+        let place = self.runtimes.lock().entry(sealed.hash()).or_default().clone();
+        let mut loaded = place.lock();
+        match &*loaded {
+            Some(runtime) => Ok(runtime.clone()),
+            None => Ok(loaded.insert(Runtime::load(sealed, &self.config)?).clone()),
         }
-        let runtime = Runtime::load(sealed, &self.config)?;
-        runtimes.insert(sealed.hash(), runtime.clone());
-        Ok(runtime)
     }
 
     /// The signing key, made if this user has none.

@@ -99,6 +99,7 @@ pub(crate) struct RunOptions {
     pub fallback_model: Option<String>,
     pub waits: bool,
     pub max_calls: u32,
+    pub follows_quota: bool,
     pub budget: Option<u64>,
     pub fresh: bool,
     pub incremental: bool,
@@ -170,7 +171,7 @@ impl Policy {
         // An assistant cannot ask for more calls, so its runs always have as many as the operator now allows.
         let inherited = match self.requester {
             Requester::Assistant => None,
-            _ => own_setup.map(|setup| setup.max_calls),
+            _ => own_setup.filter(|setup| !setup.follows_quota).map(|setup| setup.max_calls),
         };
         let max_calls = self.within("calls", request.max_calls, inherited, caps.max_calls, &mut notes)?;
         let inherited = old_header.and_then(|header| header.budget);
@@ -199,6 +200,7 @@ impl Policy {
             dialect: if graph.is_some() { Dialect::Claude } else { dialect.unwrap_or_default() },
             concurrency,
             max_calls: max_calls.or(caps.max_calls).or(settings.max_calls).unwrap_or(DEFAULT_MAX_CALLS),
+            follows_quota: max_calls.is_none() && self.is_for_tenant(),
             budget: budget.or(caps.budget),
             // A tenant can have millions of runs, which are not searched for the latest of a JSON workflow.
             fresh: request.fresh || self.is_for_tenant(),
@@ -326,7 +328,7 @@ impl<'a> OldRun<'a> {
         self.is_own && self.is_in_its_workspace
     }
 
-    /// The back end to go on with. `None` leaves it open, since a run that needed no agent may need one after an edit.
+    /// The back end to go on with. `None` leaves it open, since a run that found none may need one after an edit.
     fn backend(&self) -> Result<Option<BackendChoice>, Error> {
         let id = self.state.id();
         let backend = match self.state.setup.backend.parse::<BackendChoice>() {
@@ -344,7 +346,7 @@ impl<'a> OldRun<'a> {
                  best with a $VARIABLE in the credential's place"
             )));
         }
-        Ok(if backend.is("none") { None } else { Some(backend) })
+        Ok(if self.state.setup.found_no_backend { None } else { Some(backend) })
     }
 }
 
@@ -404,6 +406,8 @@ impl RunOptions {
             fallback_model: self.fallback_model.clone(),
             waits: self.waits,
             max_calls: self.max_calls,
+            follows_quota: self.follows_quota,
+            found_no_backend: matches!(self.backend, BackendChoice::Auto) && agents.backend().is("none"),
             incremental: self.incremental,
             ..Setup::default()
         }

@@ -59,6 +59,15 @@ impl Engine {
                 return Ok(self.workspace().prune(kept, worktrees).await?);
             }
             for id in ids {
+                // A tenant can have a great many runs, and none has a worktree.
+                if self.policy.is_for_tenant()
+                    && let Ok(Some(summary)) = self.store.summary(&id).await
+                    && summary.status.is_finished()
+                    && !summary.has_changes
+                {
+                    kept.push(History::of(&id, &[]));
+                    continue;
+                }
                 let calls = match self.journal(&id).await {
                     Ok(journal) => journal.state.calls,
                     Err(Error::Store(wfx_store::Error::NoRun(_))) => continue,

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tokio::sync::OwnedSemaphorePermit;
 use wfx_agents::{Agents, Config};
 use wfx_core::Usage;
+use wfx_share::Share;
 
 /// Permission to use some of the machine. Dropping it gives that back.
-pub type Permit = Vec<OwnedSemaphorePermit>;
+pub type Permit = Vec<Box<dyn Send + Sync>>;
 
 /// Each method's default is that of a machine which is not shared.
 #[async_trait]
@@ -16,6 +16,11 @@ pub trait Scheduler: Send + Sync {
     /// The machine's clock, in milliseconds since 1970.
     fn now(&self) -> u64 {
         wfx_store::now()
+    }
+
+    /// The memory and the blocking threads that runs may use.
+    fn share(&self) -> Share {
+        Share::default()
     }
 
     /// Permission to run one attempt of an agent, if it can be had at once.
@@ -73,7 +78,7 @@ pub trait Scheduler: Send + Sync {
         false
     }
 
-    /// Counts what an attempt used.
+    /// Counts what requests to a model have used, before the records that say so are durable.
     fn charge(&self, _usage: Usage) {}
 
     /// The agents of one run. Runs may share their connections and their back-off.

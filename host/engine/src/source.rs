@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
@@ -131,9 +132,11 @@ impl Engine {
 
     /// Finds a script's errors and lints without running it.
     pub async fn check(&self, script: &Script) -> Result<Checked, Error> {
-        let runtime = self.installation.runtime(&Sealed::current())?;
         let _permit = self.scheduler.check().await;
-        Ok(self.in_slices(runtime.check(script, &self.settings.limits)).await?)
+        // A run may be waiting for this to load a child, so it cannot be refused. A tenant has one check at a time.
+        let reservation = Arc::new(self.scheduler.share().count(0));
+        let runtime = self.installation.runtime(&Sealed::current())?.within(reservation.clone());
+        Ok(self.in_slices(&reservation, runtime.check(script, &self.settings.limits)).await?)
     }
 }
 

@@ -43,6 +43,7 @@ impl Engine {
             protected: self.protected.clone(),
             home: self.home.clone(),
             settings: self.settings.clone(),
+            share: self.scheduler.share(),
             ..Config::default()
         };
         let mut config = options.agent_config(machine);
@@ -119,7 +120,10 @@ impl RunSpec {
         let sealed = Sealed::current();
         let boot = engine.boot(&sealed, &self.input);
         let booted = match engine.scheduler.first_turn_timeout() {
-            Some(limit) => tokio::time::timeout(limit, boot).await.ok(),
+            Some(limit) => match tokio::time::timeout(limit, boot).await {
+                Ok(Err(error)) if error.is_no_room() => None,
+                booted => booted.ok(),
+            },
             None => Some(boot.await),
         };
         let mut ledger = engine.begin(engine.store.next_id().await?, &self.input, self.setup.clone(), None);

@@ -13,6 +13,9 @@ pub(crate) enum Abort {
     /// The host failed, and the script is not to blame.
     #[error("{0}")]
     HostFault(wasmtime::Error),
+    /// The sandbox needs this many bytes, and its reservation cannot grow.
+    #[error("there is no room for the sandbox")]
+    Outgrown(u64),
 }
 
 impl From<wasmtime::Error> for Abort {
@@ -71,6 +74,7 @@ impl Abort {
         match self {
             Self::Ended(ending) => Ok(*ending),
             Self::HostFault(error) => Err(Error::Sandbox(error)),
+            Self::Outgrown(bytes) => Err(Error::Outgrown(bytes)),
         }
     }
 }

@@ -9,4 +9,7 @@ pub enum Error {
     Sandbox(wasmtime::Error),
     #[error("the script is not waiting for this outcome")]
     NotAwaited,
+    /// The turn was cut short, and the sandbox is gone. A replay with a reservation of this many bytes gets further.
+    #[error("{}", wfx_share::NoRoom)]
+    Outgrown(u64),
 }

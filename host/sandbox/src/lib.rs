@@ -6,6 +6,7 @@
 mod abort;
 mod cache;
 mod error;
+mod footprint;
 mod fuzz_support;
 mod runtime;
 mod sandbox;
@@ -14,6 +15,7 @@ mod state;
 mod wit;
 
 pub use error::Error;
+pub use footprint::NEW_SANDBOX_BYTES;
 #[doc(hidden)]
 pub use fuzz_support::forged_turn;
 pub use runtime::{Config, Runtime};

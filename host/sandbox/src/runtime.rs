@@ -7,6 +7,7 @@ use tokio::sync::Semaphore;
 use wasmtime::component::{Component, HasSelf, Linker, WasmList};
 use wasmtime::{Enabled, Engine, PoolingAllocationConfig};
 use wfx_core::{Checked, Diagnostic, Ending, Input, Limits, Script, Turn};
+use wfx_share::Reservation;
 
 use crate::abort::Abort;
 use crate::error::Error;
@@ -35,13 +36,19 @@ pub struct Config {
 pub struct Runtime {
     guest: wit::GuestPre<GuestState>,
     slots: Arc<Semaphore>,
+    reservation: Arc<Reservation>,
 }
 
 impl Runtime {
     pub fn load(sealed: &Sealed, config: &Config) -> Result<Self, Error> {
         let guest = link(sealed, config).map_err(Error::Load)?;
         let slots = config.pool.map_or(Semaphore::MAX_PERMITS, |slots| slots as usize);
-        Ok(Self { guest, slots: Arc::new(Semaphore::new(slots)) })
+        Ok(Self { guest, slots: Arc::new(Semaphore::new(slots)), reservation: Arc::default() })
+    }
+
+    /// The same runtime for one sandbox, whose memory is held to `reservation`.
+    pub fn within(self, reservation: Arc<Reservation>) -> Self {
+        Self { reservation, ..self }
     }
 
     /// Finds a script's `meta`, errors and warnings, and runs none of it.
@@ -77,8 +84,7 @@ impl Runtime {
         let value = async { self.new_sandbox(&script, &Limits::default()).await?.evaluate_bare(expression).await };
         match value.await {
             Ok(value) => Ok(Some(value)),
-            Err(Abort::Ended(_)) => Ok(None),
-            Err(Abort::HostFault(error)) => Err(Error::Sandbox(error)),
+            Err(abort) => abort.into_ending().map(|_| None),
         }
     }
 
@@ -90,7 +96,9 @@ impl Runtime {
     async fn new_sandbox(&self, script: &Script, limits: &Limits) -> Result<Sandbox, Abort> {
         check_source_size(script, limits).map_err(Abort::invalid)?;
         let slot = self.slots.clone().acquire_owned().await.expect("the semaphore is never closed");
-        Sandbox::new(&self.guest, GuestState::new(script, limits), slot).await
+        let mut state = GuestState::new(script, limits);
+        state.footprint.reservation = self.reservation.clone();
+        Sandbox::new(&self.guest, state, slot).await
     }
 }
 

@@ -50,6 +50,11 @@ impl Sandbox {
         self.fuel_used
     }
 
+    /// The memory that it needs until its next turn.
+    pub fn bytes(&self) -> u64 {
+        self.instance.as_ref().map_or(0, |instance| instance.store.data().footprint.at_rest())
+    }
+
     /// Delivers one outcome and runs the turn that it starts.
     pub async fn settle(&mut self, outcome: &Outcome) -> Result<Turn, Error> {
         let Some(instance) = &mut self.instance else { return Err(Error::NotAwaited) };
@@ -58,6 +63,7 @@ impl Sandbox {
         }
         // The turn owns the instance, so dropping its future cannot leave a half-finished turn behind.
         let mut instance = self.instance.take().ok_or(Error::NotAwaited)?;
+        instance.store.data_mut().footprint.begin_turn();
         let ending = async {
             let outcome = instance.store.data().encode_outcome(outcome)?;
             let fuel = instance.refuel(self.fuel_used)?;

@@ -7,11 +7,13 @@ use wasmtime::ResourceLimiter;
 use wfx_core::{Command, Diagnostic, Ending, Hash, Issued, Json, Limit, Limits, Outcome, Script, Seq, Turn};
 
 use crate::abort::Abort;
+use crate::footprint::Footprint;
 use crate::wit::{self, host};
 
 /// What the host knows of one guest.
 pub(crate) struct GuestState {
     pub limits: Limits,
+    pub footprint: Footprint,
     /// The name of the script's file. It is taken when the guest reports that the script has loaded.
     loading: Option<String>,
     commands: Vec<Command>,
@@ -45,6 +47,7 @@ impl GuestState {
     pub fn new(script: &Script, limits: &Limits) -> Self {
         Self {
             limits: *limits,
+            footprint: Footprint::default(),
             loading: Some(script.file.clone()),
             commands: Vec::new(),
             calls: Requests::default(),
@@ -114,6 +117,7 @@ impl GuestState {
             Some(wit::Ending::Invalid(errors)) => Some(Ending::Invalid(errors.into_iter().map(Into::into).collect())),
             Some(wit::Ending::Returned(result)) => {
                 self.check_text_size("the result", result.len())?;
+                self.footprint.add_command(result.len() as u64)?;
                 Some(Ending::Returned(
                     Json::parse(&result).map_err(|_| Abort::protocol_violation("the result is not JSON"))?,
                 ))
@@ -167,6 +171,7 @@ impl GuestState {
             let message = format!("the script's prompts and logs passed the limit of {command_bytes} bytes in a run");
             return Err(Abort::exceeded(Limit::Size, message));
         }
+        self.footprint.add_command(bytes as u64)?;
         Ok(command)
     }
 
@@ -220,10 +225,13 @@ impl host::Host for GuestState {
 
 impl ResourceLimiter for GuestState {
     /// Traps at the limit. Merely refusing to grow would throw an error that the script could catch.
-    fn memory_growing(&mut self, _current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
+    fn memory_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
         if desired as u64 > self.limits.memory {
             let message = format!("the script ran out of memory (the limit is {} bytes)", self.limits.memory);
             return Err(Abort::exceeded(Limit::Memory, message).into());
+        }
+        if current > 0 {
+            self.footprint.grow((desired - current) as u64)?;
         }
         Ok(true)
     }

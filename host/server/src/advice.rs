@@ -14,7 +14,7 @@ pub(crate) fn advise(mut summary: Summary, policy: &Policy) -> Summary {
     if let Some(cap) = policy.caps.max_calls
         && needs.max_calls > Some(cap)
     {
-        pause.message += &format!("\nA run may have at most {cap} calls here, and only the operator can raise that.");
+        pause.message += &format!("\nThe quota of calls in one run is {cap}, and only the operator can raise that.");
         needs.max_calls = if summary.calls.total <= cap { Some(cap) } else { None };
     }
     if let Some(cap) = policy.caps.budget

@@ -7,11 +7,11 @@ use std::time::Duration;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
-use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use wfx_core::Hash;
 
+use crate::account::OpenRequest;
 use crate::caller::Caller;
 use crate::cluster::Cluster;
 use crate::metrics::Metrics;
@@ -51,10 +51,11 @@ pub(crate) struct Local {
 }
 
 /// A caller, for as long as its request lasts.
+#[derive(Clone)]
 pub(crate) struct Auth {
     pub caller: Arc<Caller>,
     pub token: Hash,
-    _in_flight: Option<OwnedSemaphorePermit>,
+    _open: Option<Arc<OpenRequest>>,
 }
 
 /// A token and the hash that is kept of it. With 256 random bits, a slow hash would add nothing.
@@ -88,26 +89,30 @@ impl Local {
 }
 
 impl Access {
-    pub async fn caller_of(&self, token: Hash) -> Result<Option<Arc<Caller>>, Problem> {
-        Ok(match self {
-            Self::Tenants(cluster) => cluster.authenticate(token).await?,
-            Self::Local(local) => (token == local.token).then(|| local.caller.clone()),
-        })
+    pub async fn caller_of(&self, token: Hash) -> Result<Arc<Caller>, Problem> {
+        match self {
+            Self::Tenants(cluster) => cluster.authenticate(token).await,
+            Self::Local(local) if token == local.token => Ok(local.caller.clone()),
+            Self::Local(_) => Err(Problem::unknown_token()),
+        }
+    }
+
+    pub async fn authenticate(&self, headers: &HeaderMap) -> Result<Auth, Problem> {
+        let credentials = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let bearer = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let token = Hash::of(bearer.ok_or_else(Problem::unknown_token)?.1.trim());
+        let caller = self.caller_of(token).await?;
+        let open = caller.account().map(|account| account.open_request()).transpose()?;
+        Ok(Auth { caller, token, _open: open.map(Arc::new) })
     }
 }
 
-impl FromRequestParts<Arc<App>> for Auth {
+/// Takes what `http.rs` found out about the request's token.
+impl<S: Sync> FromRequestParts<S> for Auth {
     type Rejection = Problem;
 
-    async fn from_request_parts(request: &mut Parts, app: &Arc<App>) -> Result<Self, Problem> {
-        let refused = || Problem::new(StatusCode::UNAUTHORIZED, "send a valid token as `Authorization: Bearer TOKEN`");
-        let credentials =
-            request.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let (_, token) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or_else(refused)?;
-        let token = Hash::of(token.trim());
-        let caller = app.access.caller_of(token).await?.ok_or_else(refused)?;
-        let _in_flight = caller.tenant.as_ref().map(|tenant| tenant.account.open_request()).transpose()?;
-        Ok(Self { caller, token, _in_flight })
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Problem> {
+        request.extensions.remove().unwrap_or_else(|| Err(Problem::unknown_token()))
     }
 }
 

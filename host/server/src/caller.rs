@@ -1,16 +1,14 @@
 //! Whose request it is: a tenant's, or the local user's.
 
-use axum::body::Bytes;
-use tokio::sync::Semaphore;
+use std::sync::Arc;
+
 use wfx_core::{RunId, Status, Summary};
 use wfx_engine::Engine;
 
+use crate::account::Account;
 use crate::advice::advise;
 use crate::problem::Problem;
 use crate::tenant::Tenant;
-
-/// Bounds the blocking work of all callers, which takes threads that the embedded store needs in order to finish it.
-static BLOCKING_THREADS: Semaphore = Semaphore::const_new(64);
 
 /// The runs that a token opens. The engine's policy has the terms on which it may start more.
 pub(crate) struct Caller {
@@ -20,17 +18,21 @@ pub(crate) struct Caller {
 }
 
 impl Caller {
-    /// Does work that grows with a run's size: off the threads that serve requests, and one piece a tenant at a time.
+    pub fn account(&self) -> Option<&Arc<Account>> {
+        self.tenant.as_ref().map(|tenant| &tenant.quotas.account)
+    }
+
+    /// Does work that grows with a run's size: on a thread of its own, and one piece a tenant at a time.
     pub async fn run_blocking<T, F>(&self, work: impl FnOnce(Engine) -> F) -> Result<T, Problem>
     where
         T: Send + 'static,
         F: Future<Output = Result<T, Problem>> + Send + 'static,
     {
-        let permits = (self.engine.scheduler.reader().await, BLOCKING_THREADS.acquire().await);
+        let permit = self.engine.scheduler.reader().await;
         let work = work(self.engine.clone());
         let runtime = tokio::runtime::Handle::current();
         let blocking = tokio::task::spawn_blocking(move || {
-            let _permits = permits;
+            let _permit = permit;
             runtime.block_on(work)
         });
         blocking.await.map_err(Problem::internal)?
@@ -62,13 +64,5 @@ impl Caller {
     pub fn models(&self) -> Vec<String> {
         let policy = &self.engine.policy;
         policy.models(&self.engine.settings).unwrap_or_else(|| policy.model.iter().cloned().collect())
-    }
-
-    /// A response that grows with a run's size.
-    pub fn send(&self, response: Vec<u8>) -> Result<Bytes, Problem> {
-        match &self.tenant {
-            Some(tenant) => tenant.account.send(response),
-            None => Ok(response.into()),
-        }
     }
 }

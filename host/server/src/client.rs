@@ -1,7 +1,7 @@
 //! A client of the API. It acts on a server's runs as [`Runs`], and reads them as a read-only [`Store`], so that
 //! commands work on a server unchanged.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
@@ -16,10 +16,16 @@ use wfx_engine::{
     Answer, Changes, Edit, EditRequest, Edited, Event, Records, Request, ResumePreview, Runs, Submitted, Subscription,
 };
 
-use crate::problem::ProblemBody;
+use crate::problem::{Code, ProblemBody};
 use crate::wire::{AnswerRequest, Liveness, Page};
 
 const RECONNECT_DELAY: Duration = Duration::from_millis(100);
+/// A server accepts a run in well under a second, so a start with no reply after this long is sent again.
+const START_TIMEOUT: Duration = Duration::from_secs(20);
+const START_TRIES: u32 = 5;
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+/// How long a stream waits for a server that has no room or no store for it.
+const STREAM_PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Client {
@@ -82,21 +88,46 @@ impl Client {
         let route = request.resume.take().map_or("runs".into(), |id| format!("runs/{id}/{action}"));
         self.request(Method::POST, &route).json(&request)
     }
+
+    /// Sends the request again if its reply is lost. Its key makes that one run all the same.
+    async fn start(&self, request: Request) -> Result<Summary, Error> {
+        let start = self.post_request("", request).header("idempotency-key", random_id().as_str());
+        let mut tries = 0;
+        loop {
+            tries += 1;
+            let again = start.try_clone().ok_or_else(|| Error::Remote("the token in WFX_TOKEN is malformed".into()))?;
+            let lost = match again.timeout(START_TIMEOUT).send().await {
+                Err(error) if error.is_connect() && tries == 1 => return Err(unreachable(error)),
+                Err(error) => unreachable(error),
+                Ok(response) if matches!(response.status().as_u16(), 502..=504) => refusal(response).await,
+                Ok(response) if !response.status().is_success() => return Err(refusal(response).await),
+                Ok(response) => match response.bytes().await {
+                    Ok(body) => return serde_json::from_slice(&body).map_err(not_from_wfx),
+                    Err(error) => unreachable(error),
+                },
+            };
+            if tries == START_TRIES {
+                return Err(Error::Remote(format!("{lost}. The run may have begun; `wfx list` shows it if so")));
+            }
+            tokio::time::sleep(RETRY_DELAY).await;
+        }
+    }
 }
 
 async fn send(request: RequestBuilder) -> Result<Response, Error> {
     let response = request.send().await.map_err(unreachable)?;
+    if response.status().is_success() { Ok(response) } else { Err(refusal(response).await) }
+}
+
+async fn refusal(response: Response) -> Error {
     let status = response.status();
-    if status.is_success() {
-        return Ok(response);
-    }
-    if status == StatusCode::UNAUTHORIZED {
-        return Err(Error::Remote("the server does not take the token in WFX_TOKEN".into()));
-    }
-    Err(Error::Remote(match response.json().await {
-        Ok(ProblemBody { error }) => error,
+    Error::Remote(match response.json().await {
+        Ok(ProblemBody { code: Some(Code::TokenUnknown), .. }) => {
+            "the server does not take the token in WFX_TOKEN".into()
+        }
+        Ok(ProblemBody { error, .. }) => error,
         Err(_) => format!("the server answered {status}; is it a wfx server?"),
-    }))
+    })
 }
 
 async fn bytes(request: RequestBuilder) -> Result<Vec<u8>, Error> {
@@ -123,7 +154,10 @@ fn read_only<T>() -> Result<T, Error> {
 #[async_trait]
 impl Runs for Client {
     async fn submit(&self, request: Request) -> Result<(Submitted, Subscription), wfx_engine::Error> {
-        let summary: Summary = json(self.post_request("resume", request)).await?;
+        let summary = match request.resume {
+            Some(_) => json(self.post_request("resume", request)).await?,
+            None => self.start(request).await?,
+        };
         if summary.reason == Some(Reason::WorkspaceChanged) {
             return Err(wfx_engine::Error::WorkspaceChanged(summary.into()));
         }
@@ -186,10 +220,7 @@ impl EventReader {
             }
             let response = match &mut self.response {
                 Some(response) => response,
-                None => {
-                    let request = self.client.request(Method::GET, &format!("runs/{}/events", self.run));
-                    self.response.insert(send(request.header("last-event-id", self.lines)).await?)
-                }
+                None => self.response.insert(self.connect().await?),
             };
             let Ok(Some(chunk)) = response.chunk().await else {
                 self.response = None;
@@ -203,6 +234,23 @@ impl EventReader {
                 let rest = self.buffer.split_off(searched + end + 2);
                 let complete = std::mem::replace(&mut self.buffer, rest);
                 return self.parse(str::from_utf8(&complete).map_err(not_from_wfx)?).map(Event::Records);
+            }
+        }
+    }
+
+    async fn connect(&self) -> Result<Response, Error> {
+        let began = Instant::now();
+        loop {
+            let request = self.client.request(Method::GET, &format!("runs/{}/events", self.run));
+            let response = request.header("last-event-id", self.lines).send().await.map_err(unreachable)?;
+            match response.status() {
+                StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE
+                    if began.elapsed() < STREAM_PATIENCE =>
+                {
+                    tokio::time::sleep(RETRY_DELAY).await;
+                }
+                status if status.is_success() => return Ok(response),
+                _ => return Err(refusal(response).await),
             }
         }
     }
@@ -263,7 +311,7 @@ impl Store for Client {
         loop {
             let query =
                 self.request(Method::GET, "runs").query(&[("prefix", prefix)]).query(&[("limit", limit - ids.len())]);
-            let Page { runs, next } = json(query.query(&[("before", before)])).await?;
+            let Page::<Summary> { runs, next } = json(query.query(&[("before", before)])).await?;
             ids.extend(runs.iter().map(|run| run.run_id.clone()));
             before = next;
             if before.is_none() || ids.len() >= limit {

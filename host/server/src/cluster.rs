@@ -5,19 +5,24 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 use wfx_core::{Grant, Hash};
 use wfx_engine::agents::{self, Agents, BackendChoice, Dirs, Settings};
 use wfx_engine::sandbox::{Config, Sealed};
-use wfx_engine::store::database::{Database, Lease, TenantRow, TenantRuns};
+use wfx_engine::store::database::{Database, Lease, TenantRow, TenantRuns, TokenOwner};
 use wfx_engine::{Caps, Engine, Error, Installation, Policy, Reach, Requester, Shutdown, store};
+use wfx_share::Memory;
 
+use crate::account::Account;
 use crate::caller::Caller;
+use crate::files::make_workspace;
+use crate::problem::Problem;
+use crate::quota::Quotas;
 use crate::scheduler::{Allowance, Capacity, TenantScheduler};
-use crate::tenant::{Account, Tenant, TenantConfig, make_workspace};
+use crate::tenant::Tenant;
+use crate::terms::TenantConfig;
 
 /// How long a revoked token or an old configuration can still be in use.
 const TOKEN_CACHE_TIME: Duration = Duration::from_secs(1);
@@ -34,8 +39,10 @@ pub struct Options {
     pub slots: u32,
     /// Resident sandboxes, of all tenants.
     pub sandboxes: u32,
-    /// Above this many resident bytes, waiting runs are evicted.
+    /// The bytes that the process may hold.
     pub memory: u64,
+    /// The cores that one tenant may keep busy.
+    pub tenant_cores: usize,
     pub lease: Duration,
     /// How long a shutdown waits for running attempts.
     pub grace: Duration,
@@ -44,6 +51,7 @@ pub struct Options {
 pub(crate) struct Cluster {
     pub options: Options,
     pub capacity: Arc<Capacity>,
+    pub memory: Arc<Memory>,
     /// The runs that this server drives, under any lease.
     pub runs: TaskTracker,
     installation: Arc<Installation>,
@@ -63,8 +71,8 @@ pub(crate) struct Term {
     tokens: Mutex<HashMap<Hash, Arc<Checked>>>,
 }
 
-/// When a token was last found good, and whose it is. Its requests share one look-up.
-type Checked = tokio::sync::Mutex<(Instant, Option<Arc<Caller>>)>;
+/// When a token was last looked up, and whose it is. Its requests share one look-up.
+type Checked = tokio::sync::Mutex<(Instant, Result<Arc<Caller>, Problem>)>;
 
 impl Term {
     async fn begin(options: &Options, runs: TaskTracker) -> Result<Arc<Self>, store::Error> {
@@ -77,6 +85,11 @@ impl Term {
             ..Shutdown::default()
         });
         Ok(Arc::new(Self { lease, shutdown, callers: Mutex::default(), tokens: Mutex::default() }))
+    }
+
+    /// The tenants that have been met under this lease.
+    pub fn callers(&self) -> Vec<Arc<Caller>> {
+        self.callers.lock().values().map(|(_, caller)| caller.clone()).collect()
     }
 }
 
@@ -108,6 +121,7 @@ impl Cluster {
         let runs = TaskTracker::new();
         Ok(Arc::new(Self {
             capacity: Capacity::new(options.slots as usize, options.sandboxes as usize).into(),
+            memory: Memory::new(options.memory),
             installation,
             settings,
             protected: vec![options.data_dir.clone(), dirs.config, dirs.data, dirs.cache],
@@ -134,38 +148,52 @@ impl Cluster {
         self.accounts.lock().values().cloned().collect()
     }
 
-    pub async fn authenticate(&self, token: Hash) -> Result<Option<Arc<Caller>>, Error> {
+    pub async fn authenticate(&self, token: Hash) -> Result<Arc<Caller>, Problem> {
         let term = self.term();
         let look_up = || async {
-            let (asked, row) = (Instant::now(), self.options.database.tenant_of_token(token).await?);
-            let caller = OptionFuture::from(row.map(|row| self.caller(&term, row))).await.transpose()?;
+            let asked = Instant::now();
+            let caller = match self.options.database.owner_of_token(token).await? {
+                TokenOwner::Tenant(row) => Ok(self.caller(&term, row).await?),
+                TokenOwner::Revoked => Err(Problem::revoked_token()),
+                TokenOwner::Nobody => Err(Problem::unknown_token()),
+            };
             Ok::<_, Error>((asked, caller))
         };
         let known = term.tokens.lock().get(&token).cloned();
         let Some(known) = known else {
             let _turn = self.strangers.acquire().await;
             let (asked, caller) = look_up().await?;
-            if caller.is_some() {
+            if caller.is_ok() {
                 term.tokens.lock().insert(token, Checked::new((asked, caller.clone())).into());
             }
-            return Ok(caller);
+            return caller;
         };
         let mut checked = known.lock().await;
         if checked.0.elapsed() >= TOKEN_CACHE_TIME {
             *checked = look_up().await?;
         }
-        Ok(checked.1.clone())
+        checked.1.clone()
     }
 
-    /// Also brings the tenant's usage up to date.
+    pub async fn caller_named(&self, term: &Term, tenant: &str) -> Result<Arc<Caller>, Error> {
+        let row = self.options.database.tenant(tenant).await?;
+        self.caller(term, row.ok_or_else(|| Error::NotFound("no such tenant".into()))?).await
+    }
+
+    fn account(&self, tenant: &str) -> Result<Arc<Account>, Error> {
+        let mut accounts = self.accounts.lock();
+        if let Some(account) = accounts.get(tenant) {
+            return Ok(account.clone());
+        }
+        let account = Account::new(tenant.into(), &self.memory, self.options.tenant_cores)
+            .map_err(|cause| store::Error::Io { action: "start a tenant's threads".into(), cause })?;
+        Ok(accounts.entry(tenant.into()).or_insert(account.into()).clone())
+    }
+
+    /// Also brings the tenant's meter up to date.
     pub async fn caller(&self, term: &Term, row: TenantRow) -> Result<Arc<Caller>, Error> {
-        let account = self
-            .accounts
-            .lock()
-            .entry(row.name.clone())
-            .or_insert_with(|| Account::new(row.name.clone()).into())
-            .clone();
-        account.read(&self.options.database).await?;
+        let account = self.account(&row.name)?;
+        term.lease.refresh_meter(&row.name).await?;
         let mut callers = term.callers.lock();
         if let Some((_, caller)) = callers.get(&row.name).filter(|(known, _)| *known == row) {
             return Ok(caller.clone());
@@ -179,32 +207,22 @@ impl Cluster {
 
     fn make_caller(&self, term: &Term, config: TenantConfig, account: Arc<Account>) -> Result<Caller, Error> {
         let workspace = make_workspace(&self.options.data_dir, &account.name)?;
-        // One core is left to everyone else, and so is half of the pool.
-        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get().saturating_sub(1).max(1));
         let allowance = Allowance {
-            cores,
+            cores: self.options.tenant_cores,
             slots: config.calls as usize,
+            // Half of the pool is left to everyone else.
             sandboxes: config.sandboxes.min(self.options.sandboxes.div_ceil(2)) as usize,
-            tokens: config.tokens.try_into().unwrap_or(i64::MAX),
-            nanodollars: config.cost.map(|quota| quota.nanodollars.try_into().unwrap_or(i64::MAX)),
-            bytes: config.storage.try_into().unwrap_or(i64::MAX),
         };
-        let scheduler = Arc::new(TenantScheduler::new(
-            self.capacity.clone(),
-            allowance,
-            account.tokens.clone(),
-            account.nanodollars.clone(),
-            account.bytes.clone(),
-            account.readers.clone(),
-        ));
-        let runs = TenantRuns::new(term.lease.clone(), &account.name, account.bytes.unsaved.clone());
+        let runs = TenantRuns::new(term.lease.clone(), &account.name, account.share.clone());
+        let quotas = Quotas { terms: config.clone().into(), meter: term.lease.meter(&account.name), account };
+        let scheduler = Arc::new(TenantScheduler::new(self.capacity.clone(), allowance, quotas.clone()));
         let model = config.models.first().or(self.options.model.as_ref()).cloned();
         let settings = Settings {
             limits: config.limits(self.settings.limits),
             keep: None,
             // A route is one of the operator's commands.
             routes: Default::default(),
-            shell: config.shell(&self.settings.shell, &account),
+            shell: config.shell(&self.settings.shell, quotas.meter.clone(), quotas.account.shell.clone()),
             private_hosts: config.private_hosts.clone(),
             model: model.clone(),
             models: Some(config.models.clone()),
@@ -235,7 +253,7 @@ impl Cluster {
             home: None,
             protected: self.protected.clone(),
         };
-        Ok(Caller { engine, tenant: Some(Tenant { config, runs, scheduler, account }) })
+        Ok(Caller { engine, tenant: Some(Tenant { quotas, runs, scheduler }) })
     }
 }
 

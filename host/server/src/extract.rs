@@ -15,6 +15,10 @@ use crate::problem::Problem;
 /// How long a client may take to send a request's head, or its body.
 pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(10);
 const DEEPEST: usize = 128;
+/// A body of this size is read even for a tenant whose memory is full.
+const SMALL_BODY: u64 = 4 << 10;
+/// A body is held as it came, in one piece, and parsed.
+const COPIES_OF_BODY: u64 = 3;
 
 impl Caller {
     /// A body of text, read only once the caller is known.
@@ -26,6 +30,9 @@ impl Caller {
         if hyper::body::Body::size_hint(&body).lower() > limit as u64 {
             return Err(too_large());
         }
+        let length = hyper::body::Body::size_hint(&body).upper().unwrap_or(limit as u64);
+        let share = self.engine.scheduler.share();
+        let _memory = if length > SMALL_BODY { Some(share.try_reserve(COPIES_OF_BODY * length)?) } else { None };
         let bytes = tokio::time::timeout(READ_TIMEOUT, axum::body::to_bytes(body, limit)).await;
         let bytes = bytes.map_err(|_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly"))?;
         String::from_utf8(bytes.map_err(|_| too_large())?.into()).map_err(|_| Problem::bad("the body is not UTF-8"))

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::Router;
+use axum::body::HttpBody;
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::header::{CACHE_CONTROL, HeaderValue, X_CONTENT_TYPE_OPTIONS};
 use axum::middleware::{self, Next};
@@ -15,14 +16,18 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::app::{Access, App};
 use crate::extract::READ_TIMEOUT;
+use crate::problem::Problem;
 use crate::routes;
 
 /// How long a client may take none of its response, which meanwhile stays in memory.
 const STALL: Duration = Duration::from_secs(60);
 const LARGEST_HEAD: usize = 64 * 1024;
+/// A response of this size is sent even to a tenant whose memory is full.
+const SMALL_RESPONSE: u64 = 64 * 1024;
 
 /// Serves until the app is closing and the requests in flight have been answered.
 pub(crate) async fn listen(listener: TcpListener, app: Arc<App>) {
@@ -64,6 +69,7 @@ async fn around(State(app): State<Arc<App>>, request: Request, next: Next) -> Re
     let route = request.extensions().get::<MatchedPath>().cloned();
     let mut response = match &app.access {
         Access::Local(local) if let Err(refusal) = local.check_origin(request.headers()) => refusal.into_response(),
+        _ if request.uri().path().starts_with("/v1/") => as_caller(&app, request, next).await,
         _ => next.run(request).await,
     };
     response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
@@ -74,6 +80,24 @@ async fn around(State(app): State<Arc<App>>, request: Request, next: Next) -> Re
     app.metrics.request(route, status, took);
     tracing::info!(%method, route, status, micros = took.as_micros() as u64, "request");
     response
+}
+
+/// Finds out whose request it is, and has that caller's own threads carry it out.
+async fn as_caller(app: &App, mut request: Request, next: Next) -> Response {
+    let auth = app.access.authenticate(request.headers()).await;
+    let caller = auth.as_ref().ok().map(|auth| auth.caller.clone());
+    request.extensions_mut().insert(auth);
+    let Some(account) = caller.as_ref().and_then(|caller| caller.account()) else { return next.run(request).await };
+    let share = account.share.clone();
+    let respond = account.threads.handle.spawn(async move {
+        let response = next.run(request).await;
+        // The body is in the tenant's memory until the client has read it, and more may follow that nobody reads.
+        if response.body().size_hint().lower() > SMALL_RESPONSE {
+            share.try_reserve(0)?;
+        }
+        Ok::<_, Problem>(response)
+    });
+    AbortOnDropHandle::new(respond).await.unwrap_or_else(|error| Err(Problem::internal(error))).into_response()
 }
 
 #[cfg(test)]

@@ -6,8 +6,8 @@ use futures_util::{StreamExt, stream};
 use wfx_core::{RunId, Summary};
 use wfx_engine::{Engine, Error, Event, Request, Submitted, Subscription};
 
+use crate::account::Ticket;
 use crate::app::App;
-use crate::tenant::Ticket;
 
 impl App {
     /// `ticket` is the run's place in its tenant's quota.

@@ -1,20 +1,30 @@
 //! The HTTP API, for many tenants (`serve`) or for one user's local runs (`ui`), and a client for it.
 
+mod account;
 mod advice;
 mod app;
 mod caller;
 mod client;
 mod cluster;
+mod cores;
 mod extract;
+mod fair_pool;
+mod files;
+mod governor;
 mod http;
 mod launch;
 mod maintenance;
+mod memory;
 mod metrics;
 pub mod panel;
 mod problem;
+mod quota;
+mod recovery;
 mod routes;
 mod scheduler;
 mod tenant;
+mod terms;
+mod threads;
 mod webhooks;
 mod wire;
 
@@ -27,7 +37,10 @@ use wfx_engine::Engine;
 pub use app::new_token;
 pub use client::Client;
 pub use cluster::Options;
-pub use tenant::{TenantConfig, is_name, make_workspace};
+pub use cores::tenants_cores;
+pub use files::{make_workspace, measure_files};
+pub use memory::memory_to_use;
+pub use terms::{TenantConfig, is_name};
 pub use webhooks::is_webhook;
 
 use crate::app::{Access, App, Local};
@@ -38,15 +51,19 @@ use crate::cluster::Cluster;
 const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Serves tenants until `closing`, and then hands their runs over to other servers or to the next start.
+///
+/// The program's global allocator must be [`wfx_share::CountingAllocator`].
 pub async fn serve(
     listener: TcpListener,
     options: Options,
     closing: CancellationToken,
 ) -> Result<(), wfx_engine::Error> {
     let grace = options.grace;
+    let memory_mib = options.memory >> 20;
+    memory::map_large_blocks();
     let cluster = Cluster::join(options).await?;
     let app = App::new(Access::Tenants(cluster.clone()), cluster.runs.clone(), closing);
-    tracing::info!(address = listener.local_addr().ok().map(tracing::field::display), "listening");
+    tracing::info!(address = listener.local_addr().ok().map(tracing::field::display), memory_mib, "listening");
     let hand_over = async {
         app.closing.cancelled().await;
         tracing::info!("shutting down");
@@ -56,11 +73,7 @@ pub async fn serve(
             term.shutdown.interrupt.cancel();
             app.wait_for_runs(EXIT_TIMEOUT).await;
         }
-        let leave = async {
-            _ = maintenance::save_usage(&cluster, &term).await;
-            term.lease.resign().await
-        };
-        _ = tokio::time::timeout(EXIT_TIMEOUT, leave).await;
+        _ = tokio::time::timeout(EXIT_TIMEOUT, term.lease.resign()).await;
     };
     let work = async { tokio::join!(http::listen(listener, app.clone()), hand_over) };
     tokio::select! {

@@ -19,19 +19,21 @@ pub(crate) struct Metrics {
     recovered: Counter,
     held: Gauge,
     resident: Gauge,
+    memory: Gauge,
 }
 
 impl Metrics {
     pub fn new() -> Self {
-        let (requests, let_go, recovered, held, resident) = Default::default();
+        let (requests, let_go, recovered, held, resident, memory) = Default::default();
         let (registry, latency) = (Registry::with_prefix("wfx"), Histogram::new(exponential_buckets(0.001, 4.0, 9)));
-        let mut all = Self { registry, requests, latency, let_go, recovered, held, resident };
+        let mut all = Self { registry, requests, latency, let_go, recovered, held, resident, memory };
         all.registry.register("http_requests", "Requests, by route and status", all.requests.clone());
         all.registry.register("http_request_seconds", "Time to a response's head", all.latency.clone());
         all.registry.register("runs", "Runs that ended, paused or were handed over, by status", all.let_go.clone());
         all.registry.register("runs_recovered", "Runs taken from the queue", all.recovered.clone());
         all.registry.register("runs_held", "Runs that this server drives", all.held.clone());
         all.registry.register("sandboxes", "Resident sandboxes", all.resident.clone());
+        all.registry.register("tenants_memory_bytes", "Memory that is counted against tenants", all.memory.clone());
         all
     }
 
@@ -48,7 +50,8 @@ impl Metrics {
         self.recovered.inc();
     }
 
-    pub fn text(&self, held: usize, resident: usize) -> String {
+    pub fn text(&self, held: usize, resident: usize, memory: u64) -> String {
+        self.memory.set(memory as i64);
         self.held.set(held as i64);
         self.resident.set(resident as i64);
         let mut text = String::new();

@@ -14,9 +14,10 @@ use serde::Serialize;
 use wfx_core::{Json, Summary};
 use wfx_engine::agents::http;
 use wfx_engine::store::Key;
-use wfx_engine::store::database::{Announcement, Database};
+use wfx_engine::store::database::{Announcement, Database, TenantRuns};
 
-use crate::tenant::TenantConfig;
+use crate::cluster::Cluster;
+use crate::terms::TenantConfig;
 
 const POLL: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -43,20 +44,18 @@ pub fn is_webhook(url: &str) -> bool {
     reqwest::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
 }
 
-pub(crate) async fn announce(database: Database) -> Infallible {
+pub(crate) async fn announce(cluster: Arc<Cluster>) -> Infallible {
     let mut webhooks = HashMap::new();
     loop {
         tokio::time::sleep(POLL).await;
-        if let Err(error) = round(&database, &mut webhooks).await {
+        if let Err(error) = round(&cluster, &mut webhooks).await {
             tracing::warn!(%error, "could not look for runs to announce");
         }
     }
 }
 
-async fn round(
-    database: &Database,
-    webhooks: &mut HashMap<String, Webhook>,
-) -> Result<(), Box<dyn Error + Send + Sync>> {
+async fn round(cluster: &Cluster, webhooks: &mut HashMap<String, Webhook>) -> Result<(), Box<dyn Error + Send + Sync>> {
+    let database = &cluster.options.database;
     for row in database.tenants().await? {
         let Ok(TenantConfig { webhook: Some(url), .. }) = serde_json::from_str(&row.config) else { continue };
         if webhooks.get(&row.name).is_none_or(|webhook| webhook.url != url) {
@@ -65,17 +64,20 @@ async fn round(
             webhooks.insert(row.name.clone(), webhook);
         }
         for announcement in database.claim_announcements(&row.name).await? {
-            tokio::spawn(webhooks[&row.name].clone().deliver(announcement, database.clone()));
+            let caller = cluster.caller(&cluster.term(), row.clone()).await?;
+            let Some(tenant) = &caller.tenant else { continue };
+            let delivery = webhooks[&row.name].clone().deliver(announcement, tenant.runs.clone(), database.clone());
+            tenant.quotas.account.threads.handle.spawn(delivery);
         }
     }
     Ok(())
 }
 
 impl Webhook {
-    async fn deliver(self, announcement: Announcement, database: Database) {
+    async fn deliver(self, announcement: Announcement, runs: TenantRuns, database: Database) {
         let Announcement { id, bytes, tries, .. } = &announcement;
         // If the outcome cannot be stored, the claim runs out and the run is announced again.
-        _ = match self.post(&announcement).await {
+        _ = match self.post(&announcement, &runs).await {
             Ok(()) => database.announced(id, *bytes).await,
             Err(error) => {
                 tracing::warn!(run = %id, tenant = self.tenant, tries, error, "the webhook failed");
@@ -84,7 +86,10 @@ impl Webhook {
         };
     }
 
-    async fn post(&self, Announcement { id, bytes, summary, .. }: &Announcement) -> Result<(), String> {
+    async fn post(&self, announcement: &Announcement, runs: &TenantRuns) -> Result<(), String> {
+        let Announcement { id, bytes, snapshot, .. } = announcement;
+        let summary = runs.summary_in(id, snapshot.clone()).await.map_err(|error| error.to_string())?;
+        let summary = &summary.ok_or("the run has no summary")?;
         let message_id = format!("{id}-{bytes}");
         let timestamp = wfx_engine::now() / 1000;
         let body = Json::of(&Body { tenant: &self.tenant, run: summary }).to_string();

@@ -29,13 +29,27 @@ pub(crate) struct RunPath {
     id: String,
 }
 
-#[derive(Serialize, Deserialize, ToSchema)]
-pub(crate) struct Page {
-    /// Newest first.
-    #[schema(value_type = Vec<SummaryShape>)]
-    pub runs: Vec<Summary>,
-    #[schema(value_type = Option<String>)]
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Page<Run> {
+    pub runs: Vec<Run>,
     pub next: Option<RunId>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Listed {
+    #[serde(flatten)]
+    pub summary: Summary,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<u64>,
+}
+
+#[derive(ToSchema)]
+#[schema(as = Page)]
+#[expect(dead_code, reason = "it only describes `Page`")]
+pub(crate) struct PageShape {
+    /// Newest first. On a server, each also has the `bytes` that it takes of the storage quota.
+    runs: Vec<SummaryShape>,
+    next: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

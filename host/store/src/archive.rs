@@ -1,6 +1,9 @@
 //! A run's stored bytes, wherever they came from, and the checks that turn them into records.
 
+use std::sync::Arc;
+
 use wfx_core::{Call, Entry, Hash, Seq, Spending, State, Summary, Usage};
+use wfx_share::Reservation;
 
 use crate::blobs::{Blobs, references};
 use crate::chain::{Extent, LARGEST_RUN, identify, whole_lines};
@@ -22,6 +25,8 @@ pub struct Archive {
     /// The sealed runtime, in a bundle.
     pub runtime: Option<Vec<u8>>,
     pub transcripts: Transcripts,
+    /// On a server, the memory that it takes to decode the run.
+    pub reservation: Arc<Reservation>,
 }
 
 /// A run whose chain, signatures, script and blobs hold, and whose records are in a possible order.

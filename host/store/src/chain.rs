@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
 use wfx_core::{
-    Entry, FORMAT, Hash, Json, Record, RunId, Said, SharedTranscript, Signer, State, Summary, TranscriptLine,
+    Entry, FORMAT, Hash, Json, Record, RunId, Said, SharedTranscript, Signer, State, Summary, TranscriptLine, Usage,
 };
 
 use crate::blobs::{Blobs, move_to_blobs, restore_from_blobs};
@@ -43,6 +43,8 @@ pub struct Batch {
     pub shared_transcripts: Vec<SharedTranscript>,
     /// The run that this one is a fork of, which may have the same large texts.
     pub parent: Option<RunId>,
+    /// What the run has paid for since the last batch.
+    pub spent: Usage,
     /// `state.json`, when the batch ends or pauses the run.
     pub snapshot: Option<Snapshot>,
 }
@@ -98,6 +100,7 @@ impl Batch {
             transcript_lines: Vec::new(),
             shared_transcripts: Vec::new(),
             parent: None,
+            spent: Usage::default(),
             snapshot: None,
         }
     }

@@ -21,6 +21,8 @@ pub enum Error {
     Database(String),
     #[error("run {0} has been taken over, so this server may no longer write to it")]
     Fenced(RunId),
+    #[error(transparent)]
+    NoRoom(#[from] wfx_share::NoRoom),
     /// What a server said to a client.
     #[error("{0}")]
     Remote(String),

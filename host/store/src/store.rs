@@ -21,6 +21,16 @@ pub trait Store: Send + Sync {
 
     async fn read(&self, id: &RunId) -> Result<Archive, Error>;
 
+    /// As [`Store::read`], for a caller that has reserved the memory itself.
+    async fn read_reserved(&self, id: &RunId) -> Result<Archive, Error> {
+        self.read(id).await
+    }
+
+    /// The bytes that the run takes. Only a database keeps count of them.
+    async fn size(&self, _id: &RunId) -> Result<Option<u64>, Error> {
+        Ok(None)
+    }
+
     /// The journal from `offset`, where an earlier read ended, with the large texts that it names.
     async fn read_after(&self, id: &RunId, offset: u64) -> Result<Archive, Error>;
 
@@ -90,7 +100,7 @@ pub trait Writer: Send + Sync {
 /// Waits for news of one run.
 #[async_trait]
 pub trait Watcher: Send {
-    /// Resolves when the run may have more records or may have been let go. In case that news is lost, it also resolves
-    /// after a few seconds at most. It is safe to cancel.
+    /// Resolves when the run may have more records or may have been let go. Where that news can be lost, it also
+    /// resolves after a few seconds at most. It is safe to cancel.
     async fn changed(&mut self);
 }

@@ -9,16 +9,18 @@ mod tests;
 mod work;
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use jsonschema::{Draft, PatternOptions, Validator};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use wfx_core::Json;
+use wfx_share::Share;
 
 pub use self::shape::resolve;
 use self::work::PatternStates;
+use crate::Config;
 
 const MAX_BYTES: usize = 256 << 10;
 const MAX_ERRORS: usize = 20;
@@ -27,6 +29,8 @@ const PATTERN_MEMORY: usize = 2 << 20;
 /// The memory that all the patterns of a schema share equally.
 const SCHEMA_MEMORY: usize = 32 << 20;
 const CACHE_MEMORY: usize = 128 << 20;
+/// The cache counts against its tenant even while nothing runs.
+const TENANTS_CACHE_MEMORY: usize = 8 << 20;
 /// The most steps, as `work` counts them, for checking an answer.
 const MAX_STEPS: u64 = 30_000_000;
 /// The validator gathers every error before it gives the first, so listing them has a lower limit.
@@ -41,6 +45,7 @@ pub const TOO_COSTLY: &str = "/: checking the answer would pass the limit on wor
 
 pub struct Schema {
     pub value: Value,
+    text_bytes: usize,
     patterns: BTreeSet<String>,
     /// Made on first use. The error says why the schema cannot be compiled.
     compiled: OnceLock<Result<Compiled, String>>,
@@ -54,23 +59,37 @@ struct Compiled {
 /// A cache of schemas, and the threads on which they are compiled and used.
 pub struct Schemas {
     cache: Mutex<Cache>,
+    cache_memory: usize,
     threads: Arc<Semaphore>,
+    share: Share,
 }
 
 #[derive(Default)]
 struct Cache {
-    by_text: HashMap<String, Arc<Schema>>,
-    /// About the most memory that its schemas hold once they are compiled.
+    /// The schemas that are kept or in use.
+    by_text: HashMap<String, Weak<Schema>>,
+    kept: Vec<Arc<Schema>>,
+    /// The memory of all that were added since it was last emptied.
     memory: usize,
 }
 
 impl Default for Schemas {
     fn default() -> Self {
-        Self { cache: Mutex::default(), threads: Arc::new(Semaphore::new(MAX_THREADS)) }
+        Self {
+            cache: Mutex::default(),
+            cache_memory: CACHE_MEMORY,
+            threads: Arc::new(Semaphore::new(MAX_THREADS)),
+            share: Share::default(),
+        }
     }
 }
 
 impl Schemas {
+    pub(crate) fn new(config: &Config) -> Self {
+        let cache_memory = if config.is_tenant { TENANTS_CACHE_MEMORY } else { CACHE_MEMORY };
+        Self { cache_memory, share: config.share.clone(), ..Self::default() }
+    }
+
     /// Compiles a schema on the calling thread. Async code should use [`Schemas::compile`] or [`Schemas::check`].
     pub fn get(&self, text: &Json) -> Result<Arc<Schema>, String> {
         let schema = self.parse(text)?;
@@ -86,7 +105,7 @@ impl Schemas {
     }
 
     pub(crate) async fn ensure_compiled(&self, schema: &Arc<Schema>) -> Result<(), String> {
-        if let Some(Ok(_)) = schema.compiled.get() {
+        if schema.is_compiled() {
             return Ok(());
         }
         self.run_blocking(schema, |schema| schema.compiled().map(drop)).await?
@@ -101,17 +120,21 @@ impl Schemas {
     /// Makes only the checks that are linear in the schema's size. The error is the message that `agent()` rejects
     /// with.
     pub(crate) fn parse(&self, text: &Json) -> Result<Arc<Schema>, String> {
-        if let Some(schema) = self.cache.lock().by_text.get(text.as_str()) {
-            return Ok(schema.clone());
+        if let Some(schema) = self.cache.lock().by_text.get(text.as_str()).and_then(Weak::upgrade) {
+            return Ok(schema);
         }
         let schema = Arc::new(Schema::parse(text).map_err(invalid)?);
-        let memory = (64 << 10) + 64 * text.as_str().len() + schema.patterns.len() * schema.memory_per_pattern();
         let mut cache = self.cache.lock();
-        if cache.memory + memory > CACHE_MEMORY {
-            *cache = Cache::default();
+        if cache.memory + schema.memory() > self.cache_memory {
+            cache.kept.clear();
+            cache.by_text.retain(|_, schema| schema.strong_count() > 0);
+            cache.memory = 0;
         }
-        cache.memory += memory;
-        cache.by_text.insert(text.as_str().to_owned(), schema.clone());
+        cache.memory += schema.memory();
+        if cache.memory <= self.cache_memory {
+            cache.kept.push(schema.clone());
+        }
+        cache.by_text.insert(text.as_str().to_owned(), Arc::downgrade(&schema));
         Ok(schema)
     }
 
@@ -121,10 +144,10 @@ impl Schemas {
         schema: &Arc<Schema>,
         work: impl FnOnce(&Schema) -> T + Send + 'static,
     ) -> Result<T, String> {
-        let permit = self.threads.clone().acquire_owned().await;
+        let permits = (self.threads.clone().acquire_owned().await, self.share.thread().await);
         let schema = schema.clone();
         let task = tokio::task::spawn_blocking(move || {
-            let _permit = permit;
+            let _permits = permits;
             work(&schema)
         });
         task.await.map_err(|error| format!("the schema's validator failed: {error}"))
@@ -144,7 +167,16 @@ impl Schema {
         }
         let patterns = shape::check(&value)?;
         shape::check_keywords(&value).map_err(|error| describe(&error))?;
-        Ok(Self { value, patterns, compiled: OnceLock::new() })
+        Ok(Self { value, text_bytes: text.as_str().len(), patterns, compiled: OnceLock::new() })
+    }
+
+    /// About the most memory that it holds once it is compiled.
+    pub(crate) fn memory(&self) -> usize {
+        (64 << 10) + 64 * self.text_bytes + self.patterns.len() * self.memory_per_pattern()
+    }
+
+    pub(crate) fn is_compiled(&self) -> bool {
+        matches!(self.compiled.get(), Some(Ok(_)))
     }
 
     fn memory_per_pattern(&self) -> usize {

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use wfx_core::{CallId, Cost, Differences, FileChange, FilePath, RunId, WorkspaceState, Worktree};
+use wfx_share::Share;
 
 use super::changes::patch::{Patch, patch};
 use super::changes::plan::{Plan, plan};
@@ -22,6 +23,7 @@ use crate::process::Scratch;
 #[derive(Clone)]
 pub struct Workspace {
     pub(crate) timeline: Arc<Timeline>,
+    share: Share,
 }
 
 /// What pruning did.
@@ -45,24 +47,27 @@ impl CannotTell {
 }
 
 impl Workspace {
-    /// Uses the `workspace`, `protected`, `changes_dir`, `home` and `is_tenant` of `config`.
+    /// Uses the `workspace`, `protected`, `changes_dir`, `home`, `is_tenant` and `share` of `config`.
     pub fn new(config: &Config) -> Self {
         let root = resolve_links(&config.workspace);
         let store = Store { root: resolve_links(&config.changes_dir()) };
         let protected: Vec<_> = config.protected.iter().chain([&store.root]).map(|it| resolve_links(it)).collect();
         let home = config.home.as_deref().map(resolve_links);
         let repository = if config.is_tenant { None } else { Repository::around(&root, home.as_deref()) };
-        Self { timeline: Timeline::of(Folder::new(root, repository, &protected, config.is_tenant), store) }
+        let timeline = Timeline::of(Folder::new(root, repository, &protected, config.is_tenant), store);
+        Self { timeline, share: config.share.clone() }
     }
 
     /// Notes the state of the files, and writes nothing. If it cannot, the state's `unknown` says why.
     pub async fn state(&self) -> WorkspaceState {
+        let _thread = self.share.thread().await;
         let noted = self.run_blocking(|this| state::note(&this.folder)).await;
         noted.unwrap_or_else(|error| WorkspaceState { unknown: Some(error.to_string()), ..WorkspaceState::default() })
     }
 
     /// How the workspace now differs from `recorded`.
     pub async fn differences(&self, recorded: WorkspaceState) -> Result<Differences, CannotTell> {
+        let _thread = self.share.thread().await;
         Ok(self.run_blocking(move |this| state::differences(&this.folder, &recorded)).await?)
     }
 

@@ -12,7 +12,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use wfx_engine::agents::BackendChoice;
 use wfx_engine::store::database::Database;
-use wfx_server::Options;
+use wfx_server::{Options, memory_to_use, tenants_cores};
 
 use crate::output::exit::Exit;
 use crate::signals::stop_on_signal;
@@ -38,9 +38,12 @@ pub struct Serve {
     /// Sandboxes in memory at once; other runs are evicted or queue
     #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u32).range(1..=25_000))]
     sandboxes: u32,
-    /// Evict waiting runs when the process holds more than this
-    #[arg(long, value_name = "MIB", default_value_t = 2048)]
-    memory: u32,
+    /// The memory that tenants share; work past it queues or is refused [default: half of the machine's]
+    #[arg(long, value_name = "MIB")]
+    memory: Option<u32>,
+    /// The cores that one tenant may keep busy; one core is always left over
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u16).range(1..))]
+    tenant_cores: u16,
     /// How long a silent server keeps its runs
     #[arg(long, value_name = "MS", default_value_t = 15_000, value_parser = value_parser!(u32).range(200..))]
     lease: u32,
@@ -120,7 +123,8 @@ pub async fn serve(args: Serve) -> anyhow::Result<Exit> {
         model: args.model,
         slots: args.slots,
         sandboxes: args.sandboxes,
-        memory: u64::from(args.memory) << 20,
+        memory: memory_to_use(args.memory.map(|mib| u64::from(mib) << 20)),
+        tenant_cores: tenants_cores().min(args.tenant_cores.into()),
         lease: Duration::from_millis(args.lease.into()),
         grace: Duration::from_millis(args.grace.into()),
     };

@@ -1,11 +1,13 @@
 //! `tenant`: a server's tenants and their tokens. Running servers see a change within a second.
 
+use std::path::Path;
+
 use anyhow::{Context, ensure};
 use clap::{Args, Subcommand, value_parser};
 use serde_json::json;
 use wfx_core::{Dollars, Grant, Grants, grant_list};
 use wfx_engine::store::database::{Database, TenantRow};
-use wfx_server::{TenantConfig, is_name, is_webhook, make_workspace, new_token};
+use wfx_server::{TenantConfig, is_name, is_webhook, make_workspace, measure_files, new_token};
 
 use super::serve::Home;
 use crate::output::exit::Exit;
@@ -75,7 +77,7 @@ struct Terms {
     /// Dollars a day. Its runs then need models with a price [default: no quota]
     #[arg(long, value_name = "USD")]
     cost: Option<Dollars>,
-    /// Stored runs [default: 10240]
+    /// Stored runs and files [default: 10240]
     #[arg(long, value_name = "MIB")]
     storage: Option<u32>,
     /// Fuel for one run [default: 50000000000]
@@ -197,7 +199,7 @@ pub async fn tenant(Tenant { home, action }: Tenant) -> anyhow::Result<Exit> {
             ensure!(revoked > 0, "tenant {name} has no such token");
             terminal::say(&format!("revoked {}\n", count(revoked as u64, "token")));
         }
-        Action::List { json } => list(&database, json).await?,
+        Action::List { json } => list(&database, &home.data_dir, json).await?,
     }
     Ok(Exit::Ok)
 }
@@ -208,13 +210,14 @@ async fn issue_token(database: &Database, tenant: &str) -> anyhow::Result<()> {
     terminal::out(&(token + "\n"))
 }
 
-async fn list(database: &Database, as_json: bool) -> anyhow::Result<()> {
+async fn list(database: &Database, data_dir: &Path, as_json: bool) -> anyhow::Result<()> {
     let (mut objects, mut rows) = (Vec::new(), Vec::new());
     for TenantRow { name, config } in database.tenants().await? {
         let (config, used): (TenantConfig, _) = (serde_json::from_str(&config)?, database.usage(&name).await?);
         let tokens: Vec<_> = database.tokens(&name).await?.iter().map(|hash| format!("{hash:.TOKEN_ID$}")).collect();
         let cost = Dollars::from_nanodollars(used.nanodollars_today.max(0) as u64);
-        let used_json = json!({ "tokens": used.tokens_today, "cost": cost, "storage": used.bytes });
+        let storage = used.bytes.max(0) as u64 + measure_files(data_dir, &name);
+        let used_json = json!({ "tokens": used.tokens_today, "cost": cost, "storage": storage });
         objects.push(json!({ "name": name, "quotas": config, "used": used_json, "token_ids": tokens }));
         rows.push([
             name,
@@ -222,7 +225,7 @@ async fn list(database: &Database, as_json: bool) -> anyhow::Result<()> {
             config.models.join(","),
             format!("{} of {}", used.tokens_today, config.tokens),
             config.cost.map_or(cost.to_string(), |quota| format!("{cost} of {quota}")),
-            format!("{} of {} MiB", used.bytes.max(0) >> 20, config.storage >> 20),
+            format!("{} of {} MiB", storage >> 20, config.storage >> 20),
             tokens.join(" "),
         ]);
     }

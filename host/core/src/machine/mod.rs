@@ -107,6 +107,8 @@ pub struct Machine {
     needs_answer: Vec<Seq>,
     /// Why nothing more may start, and the message that says so.
     halt: Option<(Reason, String)>,
+    /// Whether the halt also stops the running attempts.
+    stops_attempts: bool,
     handover: Handover,
     quota: QuotaWait,
     /// How many agents may run at the moment. The setup's figure holds too.
@@ -165,6 +167,7 @@ impl Machine {
             needs_review: Vec::new(),
             needs_answer: Vec::new(),
             halt: None,
+            stops_attempts: false,
             handover: Handover::No,
             quota,
             width: u32::MAX,
@@ -310,6 +313,13 @@ impl Machine {
     /// Stops the running attempts, and pauses the run once they have ended.
     pub fn stop(&mut self) {
         self.halt = Some((Reason::Stopped, "stopped".into()));
+        self.stops_attempts = true;
+    }
+
+    /// Stops the running attempts, and suspends the run once they have ended.
+    pub fn suspend_at_once(&mut self, reason: Reason, cause: &str) {
+        self.suspend(reason, cause);
+        self.stops_attempts = true;
     }
 
     /// Starts nothing more, and suspends the run once its running attempts have ended.

@@ -57,7 +57,7 @@ impl Machine {
     pub(super) fn wait_or_pause(&mut self) -> Step {
         let obstacle = self.obstacle();
         if self.running() > 0 || self.wants_slot() {
-            let must_stop = obstacle == Some(Reason::Stopped) || self.handover == Handover::Interrupting;
+            let must_stop = self.stops_attempts || self.handover == Handover::Interrupting;
             return if must_stop { Step::Drain } else { Step::Wait };
         }
         if self.handover != Handover::No && self.halt.is_none() {

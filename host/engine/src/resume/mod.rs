@@ -11,12 +11,12 @@ use serde::{Deserialize, Serialize};
 use wfx_core::{
     Call, Input, Ledger, Preview, Replay, Reuse, RunId, Setup, State, Step, Summary, TermsOf, Walk, changed_context,
 };
-use wfx_sandbox::Sealed;
+use wfx_sandbox::{NEW_SANDBOX_BYTES, Sealed};
 use wfx_store::{Journal, Signal, Writer};
 
 use self::stale::OnChange;
 use crate::graph::Graph;
-use crate::guest::{Guest, current_versions};
+use crate::guest::{Guest, current_versions, larger_reservation};
 use crate::library::Children;
 use crate::lineage::{Lineage, Predecessor, Progress, fingerprint};
 use crate::outside::Assessment;
@@ -247,24 +247,36 @@ impl Engine {
         &self,
         old: &Journal,
         input: &Input,
-        mut ledger: Ledger,
+        ledger: Ledger,
         reuse: &Reuse,
         children: &mut Children,
         terms_of: TermsOf<'_>,
     ) -> Result<Walked, Error> {
-        let (mut guest, first) = self.boot(&Sealed::current(), input).await?;
-        ledger.turn(loaded(first)?);
-        let mut walk = Walk::new(ledger, &old.state, &old.entries, reuse);
+        let mut bytes = NEW_SANDBOX_BYTES;
         loop {
-            let outcome = match walk.step(terms_of) {
-                Step::Deliver(outcome) => outcome,
-                Step::Load { id, child } => walk.ledger.child_loaded(id, children.load(self, child).await),
-                _ => break,
+            let walk = async {
+                let (mut guest, first) =
+                    self.boot_within(self.reserve(bytes).await?, &Sealed::current(), input).await?;
+                let mut ledger = ledger.clone();
+                ledger.turn(loaded(first)?);
+                let mut walk = Walk::new(ledger, &old.state, &old.entries, reuse);
+                loop {
+                    let outcome = match walk.step(terms_of) {
+                        Step::Deliver(outcome) => outcome,
+                        Step::Load { id, child } => walk.ledger.child_loaded(id, children.load(self, child).await),
+                        _ => break,
+                    };
+                    walk.ledger.turn(self.turn(&mut guest, &outcome).await?);
+                }
+                let preview = walk.preview();
+                Ok(Walked { guest, ledger: walk.ledger, preview })
             };
-            walk.ledger.turn(self.turn(&mut guest, &outcome).await?);
+            let walked = walk.await;
+            match larger_reservation(&walked, &input.limits) {
+                Some(larger) => bytes = larger,
+                None => return walked,
+            }
         }
-        let preview = walk.preview();
-        Ok(Walked { guest, ledger: walk.ledger, preview })
     }
 }
 

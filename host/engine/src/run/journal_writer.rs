@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
-use wfx_core::{Entry, Ledger, RunId};
+use wfx_core::{Entry, Ledger, State, Usage};
 use wfx_sandbox::Sealed;
 use wfx_store::{Chain, Key, LARGEST_RUN, Mailbox, Writer};
 
@@ -34,19 +34,24 @@ pub(crate) struct JournalWriter {
     unpublished: Vec<Entry>,
     /// Agents that wait for their messages to be durable.
     waiting: Vec<oneshot::Sender<()>>,
+    /// How much of what the run has spent the scheduler has been told of, and how much the store has.
+    charged: Usage,
+    stored: Usage,
 }
 
 impl JournalWriter {
-    pub fn new(engine: &Engine, id: &RunId, to: Destination, publisher: Option<Publisher>) -> Result<Self, Error> {
+    pub fn new(engine: &Engine, state: &State, to: Destination, publisher: Option<Publisher>) -> Result<Self, Error> {
         let mut journal = Self {
             script: String::new(),
             writer: None,
-            chain: Chain::new(id.clone()),
+            chain: Chain::new(state.id().clone()),
             key: None,
             publisher,
             trace: None,
             unpublished: Vec::new(),
             waiting: Vec::new(),
+            charged: state.spent,
+            stored: state.spent,
         };
         match to {
             Destination::Nowhere => return Ok(journal),
@@ -71,6 +76,19 @@ impl JournalWriter {
         self.chain.expanded_bytes > LARGEST_RUN / 4 * 3
     }
 
+    /// The size of the run's records.
+    pub fn size(&self) -> u64 {
+        self.chain.expanded_bytes
+    }
+
+    /// Tells the scheduler what the run has spent since the last time.
+    pub fn charge(&mut self, engine: &Engine, state: &State) {
+        if self.is_stored() && state.spent != self.charged {
+            engine.scheduler.charge(state.spent.beyond(self.charged));
+            self.charged = state.spent;
+        }
+    }
+
     pub fn is_stored(&self) -> bool {
         self.key.is_some()
     }
@@ -89,6 +107,7 @@ impl JournalWriter {
     }
 
     pub async fn flush(&mut self, engine: &Engine, ledger: &mut Ledger) -> Result<(), Error> {
+        self.charge(engine, ledger.state());
         let mut entries = ledger.take_batch();
         if !entries.is_empty() {
             let size = self.store(engine, ledger, &mut entries).await?;
@@ -112,6 +131,8 @@ impl JournalWriter {
         let Some(key) = &self.key else { return Ok(0) };
         let mut batch = self.chain.write(entries, ledger.state(), key);
         batch.shared_transcripts = ledger.take_shared_transcripts();
+        batch.spent = self.charged.beyond(self.stored);
+        self.stored = self.charged;
         if self.chain.expanded_bytes > LARGEST_RUN {
             return Err(wfx_store::Error::TooLarge.into());
         }

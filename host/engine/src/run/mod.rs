@@ -11,17 +11,18 @@ mod attempts;
 mod deadlines;
 pub(crate) mod fan_out;
 mod journal_writer;
+mod turns;
 
 use std::collections::BTreeSet;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, OptionFuture, join};
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until};
 use wfx_agents::{Caps, Meter, Note};
-use wfx_core::{Abilities, Dispatch, Handover, Ledger, Machine, Outcome, Reason, State, Step};
-use wfx_sandbox::Sealed;
+use wfx_core::{Abilities, Dispatch, Handover, Ledger, Machine, Reason, State, Step};
+use wfx_sandbox::NEW_SANDBOX_BYTES;
+use wfx_share::Reservation;
 use wfx_store::{Mailbox, Signal};
 
 use self::attempts::{RunningAttempts, Updates};
@@ -78,6 +79,10 @@ pub(crate) struct Run {
     phase: Phase,
     /// This is `None` while the run is evicted.
     guest: Option<Guest>,
+    /// The memory to reserve for its next sandbox.
+    sandbox_bytes: u64,
+    /// This is held from when its tenant's memory has no room for the run until the run is at rest.
+    overdraft: Option<Arc<Reservation>>,
     executor: Arc<dyn Executor>,
     lookup: Option<Arc<Lookup>>,
     observer: Option<Observer>,
@@ -118,12 +123,14 @@ impl Run {
             deadlines.freeze();
         }
         let mut run = Box::new(Self {
-            journal: JournalWriter::new(&engine, ledger.state().id(), destination, publisher)?,
+            journal: JournalWriter::new(&engine, ledger.state(), destination, publisher)?,
             fan_outs: FanOuts::new(engine.policy.ask_over),
             engine,
             machine: Machine::new(ledger, prepared.retry_interrupted, abilities),
             phase: Phase::Unstarted,
             guest: prepared.guest,
+            sandbox_bytes: NEW_SANDBOX_BYTES,
+            overdraft: None,
             executor: prepared.executor,
             lookup,
             observer,
@@ -162,7 +169,7 @@ impl Run {
         let mailbox = self.journal.mailbox();
         if self.phase == Phase::Unstarted {
             // The rare or brief futures here are boxed, to keep a waiting run small.
-            Box::pin(self.rebuild_guest()).await?;
+            Box::pin(self.run_first_turn(&mailbox)).await?;
             self.advance().await?;
         }
         // While this is set, the records in hand are messages that nothing waits for, and their flush is put off.
@@ -219,7 +226,13 @@ impl Run {
             let scheduler = scheduler.clone();
             self.slot_request = Some(Box::pin(async move { scheduler.slot().await }));
         }
-        let eviction = self.guest.as_ref().map(|guest| scheduler.eviction(guest.busy));
+        let mut eviction = None;
+        if let Some(guest) = &self.guest
+            && self.journal.is_stored()
+        {
+            self.sandbox_bytes = guest.release_spare_memory().max(NEW_SANDBOX_BYTES);
+            eviction = Some(scheduler.eviction(guest.busy));
+        }
         let handover = self.machine.handover();
         let is_idle = self.attempts.is_empty();
         let nap = self.machine.asleep_until().map(|until| until.saturating_sub(scheduler.now()).min(LONGEST_NAP_MS));
@@ -274,7 +287,6 @@ impl Run {
         // A stop comes before the reports, so that a call which it cut short is not tried again.
         self.heed_shutdown();
         for (seq, report) in updates.reports {
-            self.engine.scheduler.charge(report.cost.usage);
             self.machine.report(seq, report);
         }
         for (seq, found) in updates.lookups {
@@ -315,9 +327,6 @@ impl Run {
 
     /// Steps the machine until it has to wait.
     async fn advance(&mut self) -> Result<(), Error> {
-        if let Some(quota) = self.engine.scheduler.exhausted_quota() {
-            self.machine.suspend(Reason::Quota, quota);
-        }
         if self.journal.is_nearly_full() {
             self.machine.suspend(Reason::Quota, JOURNAL_FULL);
         }
@@ -328,6 +337,10 @@ impl Run {
         }
         let mut turn_ended = self.deadlines.now();
         self.phase = loop {
+            self.journal.charge(&self.engine, self.machine.ledger.state());
+            if let Some(quota) = self.engine.scheduler.exhausted_quota() {
+                self.machine.suspend(Reason::Quota, quota);
+            }
             if let Some(question) = self.fan_outs.question(self.machine.ledger.state(), &*self.executor) {
                 self.machine.suspend(Reason::CostlyFanOut, &question);
             }
@@ -373,37 +386,6 @@ impl Run {
             turn_ended = self.deadlines.now();
         };
         self.granted_slot = None;
-        Ok(())
-    }
-
-    /// Runs the script's turn on an outcome that has just been recorded.
-    async fn deliver(&mut self, outcome: Outcome) -> Result<(), Error> {
-        let Some(guest) = &mut self.guest else { return self.rebuild_guest().await };
-        let mut turn = pin!(self.engine.turn(guest, &outcome));
-        let turn = match timeout(FLUSH_DELAY, &mut turn).await {
-            Ok(turn) => turn,
-            // The answer was paid for, and should not wait for a long turn to be safe.
-            Err(_) => {
-                self.journal.flush(&self.engine, &mut self.machine.ledger).await?;
-                turn.await
-            }
-        };
-        self.machine.ledger.set_clock(self.engine.scheduler.now());
-        self.machine.ledger.turn(turn?);
-        Ok(())
-    }
-
-    /// Gives the run a sandbox again, by replaying all that it has recorded.
-    async fn rebuild_guest(&mut self) -> Result<(), Error> {
-        self.flush().await?;
-        let began = Instant::now();
-        let journal = self.engine.store.read(self.state().id()).await?.decode()?;
-        let input = journal.state.header.input(journal.source.clone());
-        let (mut guest, replay) = Box::pin(self.engine.rebuild(&Sealed::current(), &input, &journal)).await?;
-        guest.busy = began.elapsed();
-        self.guest = Some(guest);
-        self.machine.ledger.set_clock(self.engine.scheduler.now());
-        self.machine.ledger.catch_up(replay);
         Ok(())
     }
 

@@ -13,11 +13,12 @@ use utoipa::IntoParams;
 use wfx_core::{Hash, RunId, Status, Summary};
 use wfx_engine::{Answer, Error, Event, Request, ResumePreview, Runs, Submitted, Subscription, store};
 
+use crate::account::Ticket;
 use crate::app::{App, Auth};
 use crate::caller::Caller;
 use crate::extract::{Named, Params};
 use crate::problem::Problem;
-use crate::tenant::{Tenant, Ticket};
+use crate::tenant::Tenant;
 use crate::wire::{AnswerRequest, RunPath, SummaryShape};
 
 /// A run that is in the queue has no server to take an answer.
@@ -53,7 +54,7 @@ pub(super) async fn start(
         if let Some((tenant, key)) = once {
             engine.store = Arc::new(tenant.runs.once(key, hash));
         }
-        app.launch(&engine, request, admit(&auth)?).await.map_err(|error| match error {
+        app.launch(&engine, request, admit(&auth, false)?).await.map_err(|error| match error {
             Error::Store(store::Error::Fenced(_)) if once.is_some() => {
                 Problem::new(StatusCode::CONFLICT, "the run of that Idempotency-Key has just been deleted")
             }
@@ -83,8 +84,9 @@ pub(super) async fn resume(
     Params(Wait { wait }): Params<Wait>,
     body: Body,
 ) -> Result<Json<Summary>, Problem> {
-    let (request, _) = read_request(&auth, Some(id), body).await?;
-    let launched = app.launch(&auth.engine, request, admit(&auth)?).await?;
+    let (request, _) = read_request(&auth, Some(id.clone()), body).await?;
+    let ticket = admit(&auth, auth.engine.store.is_live(&id).await?)?;
+    let launched = app.launch(&auth.engine, request, ticket).await?;
     respond(&app, &auth, launched, wait).await
 }
 
@@ -109,7 +111,7 @@ pub(super) async fn stop(auth: Auth, Named(id): Named) -> Result<Json<Summary>, 
     responses((status = 200, body = SummaryShape)))]
 pub(super) async fn answer(auth: Auth, Named(id): Named, body: Body) -> Result<Json<Summary>, Problem> {
     auth.check_exists(&id).await?;
-    auth.tenant.as_ref().map(Tenant::admit_answer).transpose()?;
+    auth.tenant.as_ref().map(Tenant::admit_storing).transpose()?;
     let (call, answer) = match auth.read_json(body).await?.0 {
         AnswerRequest { call: Some(call), value: Some(value), retry: false, fail: false } => {
             (call, Answer::Value(value.to_text()))
@@ -135,7 +137,14 @@ pub(super) async fn answer(auth: Auth, Named(id): Named, body: Body) -> Result<J
 /// Delete a run that is not running
 #[utoipa::path(delete, path = "/v1/runs/{id}", operation_id = "delete_run", params(RunPath), responses((status = 204)))]
 pub(super) async fn delete(auth: Auth, Named(id): Named) -> Result<StatusCode, Problem> {
-    auth.run_blocking(|engine| async move { Ok(engine.store.remove(&id).await?) }).await?;
+    let has_changes = auth.run_blocking(|engine| async move {
+        let summary = engine.store.summary(&id).await.ok().flatten();
+        engine.store.remove(&id).await?;
+        Ok(summary.is_none_or(|summary| summary.has_changes))
+    });
+    if let (true, Some(account)) = (has_changes.await?, auth.account()) {
+        account.files.may_have_garbage();
+    }
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -168,11 +177,11 @@ async fn earlier(tenant: &Tenant, key: &str, request: Hash) -> Result<Option<Run
     }
 }
 
-fn admit(caller: &Caller) -> Result<Option<Ticket>, Problem> {
+fn admit(caller: &Caller, replaces_running_run: bool) -> Result<Option<Ticket>, Problem> {
     if caller.engine.shutdown.hand_over.is_cancelled() {
         return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "this server is taking no runs; try again"));
     }
-    caller.tenant.as_ref().map(Tenant::admit).transpose()
+    caller.tenant.as_ref().map(|tenant| tenant.admit(replaces_running_run)).transpose()
 }
 
 async fn respond(

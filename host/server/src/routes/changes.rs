@@ -7,7 +7,7 @@ use utoipa::IntoParams;
 use wfx_core::RunId;
 use wfx_engine::{Changes, Edit, EditRequest};
 
-use super::read::{JSON, encode, large};
+use super::read::{JSON, encode, respond};
 use crate::app::Auth;
 use crate::caller::Caller;
 use crate::extract::{Named, Params};
@@ -24,14 +24,14 @@ pub(super) struct OneCall {
 /// The files that each call changed, as `wfx changes --json` prints them
 #[utoipa::path(get, path = "/v1/runs/{id}/changes", params(RunPath, OneCall), responses((status = 200, body = Object)))]
 pub(super) async fn changes(auth: Auth, Named(id): Named, Params(query): Params<OneCall>) -> Result<Response, Problem> {
-    large(&auth, JSON, encode(&read(&auth, id, query).await?)?)
+    Ok(respond(JSON, encode(&read(&auth, id, query).await?)?))
 }
 
 /// A run's changes as a patch that `git apply` takes
 #[utoipa::path(get, path = "/v1/runs/{id}/patch", params(RunPath, OneCall),
     responses((status = 200, content_type = "text/x-diff", body = String)))]
 pub(super) async fn patch(auth: Auth, Named(id): Named, Params(query): Params<OneCall>) -> Result<Response, Problem> {
-    large(&auth, "text/x-diff", read(&auth, id, query).await?.patch)
+    Ok(respond("text/x-diff", read(&auth, id, query).await?.patch))
 }
 
 /// Merge the work in a run's worktrees into the workspace
@@ -69,5 +69,9 @@ async fn carry_out(caller: &Caller, id: RunId, edit: Edit, body: Body) -> Result
     caller.check_exists(&id).await?;
     let (request, _): (EditRequest, _) = caller.read_json(body).await?;
     let edited = caller.run_blocking(|engine| async move { encode(&engine.edit(&id, edit, &request).await?) });
-    large(caller, JSON, edited.await?)
+    let edited = edited.await?;
+    if let Some(account) = caller.account() {
+        account.files.may_have_changed();
+    }
+    Ok(respond(JSON, edited))
 }

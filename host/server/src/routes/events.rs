@@ -11,7 +11,9 @@ use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
+use tokio::sync::mpsc;
 use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
 use wfx_engine::{Event, Records, Runs, Subscription};
 
 use crate::app::{App, Auth};
@@ -47,41 +49,47 @@ pub(super) async fn events(
     auth.check_exists(&id).await?;
     let seen = headers.get("last-event-id").map(|line| line.to_str().ok().and_then(|line| line.parse().ok()));
     let seen = seen.unwrap_or(Some(0)).ok_or_else(|| Problem::bad("Last-Event-ID is a line number"))?;
-    let closing = app.closing.clone().cancelled_owned();
-    let start = EventStream { events: auth.engine.subscribe(&id), app, auth, seen };
-    let texts = stream::unfold(start, async |mut events| Some((events.next().await?, events)));
-    let body = Body::from_stream(texts.map(Ok::<_, Infallible>).take_until(closing));
-    Ok(([(header::CONTENT_TYPE, "text/event-stream")], body).into_response())
+    let closing = app.closing.clone();
+    let mut events = EventStream { events: auth.engine.subscribe(&id), app, auth, seen };
+    // The first text is the largest, so this is where a refusal can still have its status.
+    let mut text = events.next().await?;
+    // The response is sent by the threads that serve all requests, so it is made by a task on these.
+    let (sender, receiver) = mpsc::channel(1);
+    let task = AbortOnDropHandle::new(tokio::spawn(closing.run_until_cancelled_owned(async move {
+        // Any error ends the stream, and the client can then take it up again.
+        while let Some(bytes) = text
+            && sender.send(bytes).await.is_ok()
+            && sender.reserve().await.is_ok()
+        {
+            text = events.next().await.ok().flatten();
+        }
+    })));
+    let texts = stream::unfold((receiver, task), async |(mut receiver, task)| {
+        Some((Ok::<_, Infallible>(receiver.recv().await?), (receiver, task)))
+    });
+    Ok(([(header::CONTENT_TYPE, "text/event-stream")], Body::from_stream(texts)).into_response())
 }
 
 impl EventStream {
-    /// The next text to send. Any error ends the stream, and the client can then take it up again.
-    async fn next(&mut self) -> Option<Bytes> {
+    /// The next text to send, or `None` after the summary.
+    async fn next(&mut self) -> Result<Option<Bytes>, Problem> {
         let began = Instant::now();
         while began.elapsed() < KEEP_ALIVE {
             let event = timeout(TOKEN_CHECK, self.events.next()).await;
-            let caller = self.app.access.caller_of(self.auth.token).await.ok()??;
-            let Ok(event) = event else { continue };
-            let text = match event?.ok()? {
-                Event::Records(records) => {
-                    let seen = self.seen;
-                    caller
-                        .run_blocking(|_| async move { encode(&records, seen).map_err(Problem::internal) })
-                        .await
-                        .ok()?
-                }
-                Event::Rested(summary) => {
+            let caller = self.app.access.caller_of(self.auth.token).await?;
+            let text = match event {
+                Ok(None) => return Ok(None),
+                Ok(Some(Err(error))) => return Err(error.into()),
+                Ok(Some(Ok(Event::Records(records)))) => encode(&records, self.seen),
+                Ok(Some(Ok(Event::Rested(summary)))) => {
                     let mut text = b"event: summary\n".to_vec();
-                    write_data(&mut text, &caller.advise(*summary)).ok()?;
-                    text
+                    write_data(&mut text, &caller.advise(*summary)).map(|()| text)
                 }
-                Event::Warning(_) => continue,
+                Ok(Some(Ok(Event::Warning(_)))) | Err(_) => continue,
             };
-            if !text.is_empty() {
-                return caller.send(text).ok();
-            }
+            return Ok(Some(text.map_err(Problem::internal)?.into()));
         }
-        Some(":\n\n".into())
+        Ok(Some(":\n\n".into()))
     }
 }
 

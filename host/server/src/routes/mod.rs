@@ -3,6 +3,8 @@
 mod act;
 mod changes;
 mod events;
+mod list;
+mod me;
 mod read;
 mod workflows;
 
@@ -35,7 +37,7 @@ struct Api;
 
 pub(crate) fn router() -> Router<Arc<App>> {
     let (router, mut document) = OpenApiRouter::with_openapi(Api::openapi())
-        .routes(routes!(act::start, read::list))
+        .routes(routes!(act::start, list::list))
         .routes(routes!(read::summary, act::delete))
         .routes(routes!(read::live))
         .routes(routes!(read::details))
@@ -56,7 +58,8 @@ pub(crate) fn router() -> Router<Arc<App>> {
         .routes(routes!(changes::reverse))
         .routes(routes!(workflows::list))
         .routes(routes!(workflows::save, workflows::delete))
-        .routes(routes!(workflows::caller))
+        .routes(routes!(workflows::delete_file))
+        .routes(routes!(me::caller))
         .split_for_parts();
     describe_what_all_share(&mut document);
     let document = document.to_json().unwrap_or_default();
@@ -100,8 +103,10 @@ async fn health(State(app): State<Arc<App>>) -> Result<&'static str, Problem> {
 }
 
 async fn metrics(State(app): State<Arc<App>>) -> impl IntoResponse {
-    let resident =
-        if let Access::Tenants(cluster) = &app.access { cluster.capacity.resident() } else { app.runs.len() };
+    let (resident, memory) = match &app.access {
+        Access::Tenants(cluster) => (cluster.capacity.resident(), cluster.memory.used()),
+        Access::Local(_) => (app.runs.len(), 0),
+    };
     let format = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    ([(header::CONTENT_TYPE, format)], app.metrics.text(app.runs.len(), resident))
+    ([(header::CONTENT_TYPE, format)], app.metrics.text(app.runs.len(), resident, memory))
 }

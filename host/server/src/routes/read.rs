@@ -18,25 +18,12 @@ use crate::app::Auth;
 use crate::caller::Caller;
 use crate::extract::{Named, Params};
 use crate::problem::Problem;
-use crate::wire::{Liveness, Page, RunPath, SummaryShape, Workflow};
+use crate::wire::{Liveness, RunPath, SummaryShape, Workflow};
 
 const GZIP: &str = "application/gzip";
 pub(super) const JSON: &str = "application/json";
-const PAGE: usize = 50;
-const LARGEST_PAGE: usize = 500;
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub(super) struct Paging {
-    /// The `next` of the page before.
-    #[param(value_type = Option<String>, pattern = "^[0-9a-z]{26}$")]
-    before: Option<RunId>,
-    /// Only runs whose ids begin with this.
-    prefix: Option<String>,
-    /// 50 by default, and at most 500.
-    #[param(minimum = 1)]
-    limit: Option<usize>,
-}
+/// A transcript is held as it is stored, as messages, and in the response.
+const COPIES_OF_TRANSCRIPT: u64 = 3;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -60,37 +47,10 @@ pub(super) struct Audited {
     audit: Audit,
 }
 
-/// List runs
-#[utoipa::path(get, path = "/v1/runs", operation_id = "list_runs", params(Paging), responses((status = 200, body = Page)))]
-pub(super) async fn list(auth: Auth, Params(paging): Params<Paging>) -> Result<Response, Problem> {
-    let limit = paging.limit.unwrap_or(PAGE).clamp(1, LARGEST_PAGE);
-    let page = auth.run_blocking(|engine| async move {
-        let mut ids = engine.store.ids(&paging.prefix.unwrap_or_default(), paging.before.as_ref(), limit + 1).await?;
-        let next = if ids.len() > limit { Some(ids[limit - 1].clone()) } else { None };
-        ids.truncate(limit);
-        let mut runs = Vec::new();
-        for id in ids {
-            match engine.summary(&id).await.map_err(Problem::from) {
-                Ok(summary) => runs.push(in_brief(advise(summary, &engine.policy))),
-                Err(problem) if problem.0.is_server_error() => return Err(problem),
-                Err(_) => {}
-            }
-        }
-        encode(&Page { runs, next })
-    });
-    large(&auth, JSON, page.await?)
-}
-
-/// A result or an error can be megabytes, and a page has hundreds.
-fn in_brief(summary: Summary) -> Summary {
-    let error = summary.error.map(|error| format!("{error:.1000}"));
-    Summary { result: Some(wfx_core::Json::null()), error, failures: Vec::new(), pause: None, ..summary }
-}
-
 /// A run's summary
 #[utoipa::path(get, path = "/v1/runs/{id}", params(RunPath), responses((status = 200, body = SummaryShape)))]
 pub(super) async fn summary(auth: Auth, Named(id): Named) -> Result<Response, Problem> {
-    large(&auth, JSON, encode(&auth.summary(&id).await?)?)
+    Ok(respond(JSON, encode(&auth.summary(&id).await?)?))
 }
 
 /// Whether a run is running, without reading it
@@ -106,7 +66,7 @@ pub(super) async fn details(auth: Auth, Named(id): Named) -> Result<Response, Pr
         let (journal, summary) = engine.read(&id).await?;
         encode(&Details::of(&journal.state, advise(summary, &engine.policy)))
     });
-    large(&auth, JSON, details.await?)
+    Ok(respond(JSON, details.await?))
 }
 
 /// One call's prompt, answer, attempts and transcript
@@ -115,10 +75,13 @@ pub(super) async fn details(auth: Auth, Named(id): Named) -> Result<Response, Pr
 pub(super) async fn call(auth: Auth, Named((id, call)): Named<(RunId, String)>) -> Result<Response, Problem> {
     let details = auth.run_blocking(|engine| async move {
         let (journal, summary) = engine.read(&id).await?;
-        let call = journal.load_call(find_call(&journal.state, &call)?.seq()).await?;
+        let call = find_call(&journal.state, &call)?;
+        let transcripts: u64 = call.transcripts().map(|(_, transcript)| transcript.bytes).sum();
+        let _memory = engine.scheduler.share().try_reserve(COPIES_OF_TRANSCRIPT * transcripts)?;
+        let call = journal.load_call(call.seq()).await?;
         encode(&CallDetails::of(&journal.state, &call, summary.status))
     });
-    large(&auth, JSON, details.await?)
+    Ok(respond(JSON, details.await?))
 }
 
 /// A piece of a transcript, as it is stored. It is empty at the end
@@ -133,14 +96,14 @@ pub(super) async fn transcript(
     let name = name.parse().map_err(|why| Problem::new(StatusCode::NOT_FOUND, why))?;
     let offset = offset.min(i64::MAX as u64);
     let piece = auth.run_blocking(|engine| async move { Ok(engine.store.transcripts(&id).read(name, offset).await?) });
-    large(&auth, "application/jsonl", piece.await?)
+    Ok(respond("application/jsonl", piece.await?))
 }
 
 /// A run's script and args. A JSON workflow's graph is the args of a built-in script
 #[utoipa::path(get, path = "/v1/runs/{id}/script", params(RunPath), responses((status = 200, body = Workflow)))]
 pub(super) async fn script(auth: Auth, Named(id): Named) -> Result<Response, Problem> {
     let workflow = auth.run_blocking(|engine| async move { encode(&Workflow::of(&engine.journal(&id).await?)) });
-    large(&auth, JSON, workflow.await?)
+    Ok(respond(JSON, workflow.await?))
 }
 
 /// Audit a run
@@ -164,11 +127,12 @@ pub(super) async fn bundle(auth: Auth, Named(id): Named, Params(part): Params<Pa
         archive.write_bundle(None, &mut bundle).await.map_err(|error| unbundled(error.into()))?;
         Ok(bundle)
     });
-    large(&auth, GZIP, bundle.await?)
+    Ok(respond(GZIP, bundle.await?))
 }
 
 /// With its transcripts a bundle can be gigabytes, so it waits for the client in a temporary file.
 async fn whole_bundle(caller: &Caller, id: RunId) -> Result<Response, Problem> {
+    let download = caller.account().map(|account| account.open_download()).transpose()?;
     let written = caller.run_blocking(|engine| async move {
         let mut file = tempfile::tempfile().map_err(Problem::internal)?;
         engine.export(&id, &file).await.map_err(unbundled)?;
@@ -176,8 +140,8 @@ async fn whole_bundle(caller: &Caller, id: RunId) -> Result<Response, Problem> {
         Ok((file, size))
     });
     let (file, size) = written.await?;
-    let unread = caller.tenant.as_ref().map(|tenant| tenant.account.count_unread(size as usize)).transpose()?;
-    let pieces = ReaderStream::with_capacity(tokio::fs::File::from_std(file), 256 << 10).inspect(move |_| _ = &unread);
+    let pieces =
+        ReaderStream::with_capacity(tokio::fs::File::from_std(file), 256 << 10).inspect(move |_| _ = &download);
     let headers = [(header::CONTENT_TYPE, GZIP.to_owned()), (header::CONTENT_LENGTH, size.to_string())];
     Ok((headers, Body::from_stream(pieces)).into_response())
 }
@@ -193,6 +157,6 @@ pub(super) fn encode(value: &impl Serialize) -> Result<Vec<u8>, Problem> {
     serde_json::to_vec(value).map_err(Problem::internal)
 }
 
-pub(super) fn large(caller: &Caller, content_type: &'static str, body: Vec<u8>) -> Result<Response, Problem> {
-    Ok(([(header::CONTENT_TYPE, content_type)], caller.send(body)?).into_response())
+pub(super) fn respond(content_type: &'static str, body: Vec<u8>) -> Response {
+    ([(header::CONTENT_TYPE, content_type)], body).into_response()
 }

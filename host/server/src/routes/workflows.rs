@@ -1,21 +1,25 @@
-//! The routes for a caller's saved workflows and its own terms.
+//! The routes for a caller's saved workflows and other files.
 
 use std::io::ErrorKind;
+use std::path::{Component, PathBuf};
 
 use axum::Json;
 use axum::body::Body;
 use axum::http::StatusCode;
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
-use serde_json::{Value, json};
+use serde::Deserialize;
 use utoipa::IntoParams;
+use wfx_core::Grant;
 use wfx_engine::{Error, Saved, Source};
 
 use crate::app::Auth;
 use crate::caller::Caller;
-use crate::extract::Named;
+use crate::extract::{Named, Params};
 use crate::problem::Problem;
-use crate::tenant::is_name;
+use crate::quota::Quota;
+use crate::tenant::Tenant;
+use crate::terms::is_name;
 
 const SAVED: &str = ".claude/workflows";
 const MOST_SAVED: usize = 100;
@@ -26,6 +30,13 @@ const MOST_SAVED: usize = 100;
 struct FilePath {
     #[param(pattern = "^[a-z0-9_-]{1,64}\\.(js|json)$")]
     file: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct WorkspacePath {
+    /// From the workspace's root.
+    path: String,
 }
 
 /// List saved workflows
@@ -39,6 +50,7 @@ pub(super) async fn list(auth: Auth) -> Result<Json<Vec<Saved>>, Problem> {
     request_body(content = String, content_type = "text/plain"))]
 pub(super) async fn save(auth: Auth, Named(file): Named<String>, body: Body) -> Result<StatusCode, Problem> {
     let folder = folder(&auth, &file)?;
+    auth.tenant.as_ref().map(Tenant::admit_storing).transpose()?;
     let text = auth.read(body).await?;
     let source = Source::from_reader(&file, text.as_bytes(), &auth.engine.settings.limits)?;
     let errors = auth.engine.check(&source.script).await?.errors;
@@ -46,7 +58,10 @@ pub(super) async fn save(auth: Auth, Named(file): Named<String>, body: Body) -> 
         return Err(Error::Invalid(errors).into());
     }
     if !folder.exists(&file) && folder.entries().map_err(Problem::internal)?.count() >= MOST_SAVED {
-        return Err(Problem::over_quota(format!("you have {MOST_SAVED} saved workflows; delete one")));
+        return Err(Problem::over_quota(
+            Quota::Workflows,
+            format!("you have {MOST_SAVED} saved workflows; delete one"),
+        ));
     }
     let draft = format!(".{}", wfx_engine::store::random_id());
     folder.write(&draft, text).and_then(|()| folder.rename(&draft, &folder, &file)).map_err(Problem::internal)?;
@@ -65,19 +80,29 @@ pub(super) async fn delete(auth: Auth, Named(file): Named<String>) -> Result<Sta
     }
 }
 
-/// The caller's models, grants, quotas and usage, and the key that signs its runs
-#[utoipa::path(get, path = "/v1/me", responses((status = 200, body = Object)))]
-pub(super) async fn caller(auth: Auth) -> Result<Json<Value>, Problem> {
-    let tenant = auth.tenant.as_ref().map(|tenant| {
-        let account = &tenant.account;
-        let cost = wfx_core::Dollars::from_nanodollars(account.nanodollars.total().max(0) as u64);
-        let used = json!({ "tokens": account.tokens.total(), "cost": cost, "storage": account.bytes.total().max(0) });
-        json!({ "name": account.name, "quotas": tenant.config, "used": used })
+/// Delete a file or a folder of a tenant's workspace
+///
+/// It needs the `write` grant. This frees storage when the quota lets no run start.
+#[utoipa::path(delete, path = "/v1/files", params(WorkspacePath), responses((status = 204)))]
+pub(super) async fn delete_file(auth: Auth, Params(query): Params<WorkspacePath>) -> Result<StatusCode, Problem> {
+    let Some(tenant) = auth.tenant.as_ref().filter(|tenant| Grant::Write.is_in(&tenant.quotas.terms.grants)) else {
+        return Err(Problem::new(StatusCode::FORBIDDEN, "only a tenant with the `write` grant can delete files"));
+    };
+    let path = PathBuf::from(query.path);
+    if path.file_name().is_none() || !path.components().all(|part| matches!(part, Component::Normal(_))) {
+        return Err(Problem::bad("give a path inside the workspace, such as build/cache"));
+    }
+    let deleted = auth.run_blocking(|engine| async move {
+        let workspace = Dir::open_ambient_dir(&engine.workspace, ambient_authority()).map_err(Problem::internal)?;
+        let Ok(found) = workspace.symlink_metadata(&path) else {
+            return Err(Problem::new(StatusCode::NOT_FOUND, "there is no such file"));
+        };
+        let deleted = if found.is_dir() { workspace.remove_dir_all(&path) } else { workspace.remove_file(&path) };
+        deleted.map_err(|error| Problem::new(StatusCode::CONFLICT, format!("cannot delete it: {error}")))
     });
-    let key = auth.engine.installation.signer()?;
-    Ok(Json(
-        json!({ "tenant": tenant, "models": auth.models(), "grants": auth.engine.policy.reach.grants, "key": key }),
-    ))
+    deleted.await?;
+    tenant.quotas.account.files.may_have_changed();
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// A tenant's agents may have left links in its workspace, so nothing here follows one out of it.
@@ -86,6 +111,9 @@ fn folder(caller: &Caller, file: &str) -> Result<Dir, Problem> {
         return Err(Problem::bad("a workflow's file is named with a-z, 0-9, - and _, and ends in .js or .json"));
     }
     let workspace = Dir::open_ambient_dir(&caller.engine.workspace, ambient_authority());
+    if let Some(account) = caller.account() {
+        account.files.may_have_changed();
+    }
     let folder =
         workspace.and_then(|workspace| workspace.create_dir_all(SAVED).and_then(|()| workspace.open_dir(SAVED)));
     folder.map_err(|error| Problem::new(StatusCode::CONFLICT, format!("cannot open {SAVED}: {error}")))

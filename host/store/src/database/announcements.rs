@@ -2,11 +2,11 @@
 //!
 //! A run is due as soon as its last append is durable, so no crash can lose an announcement.
 
-use wfx_core::{RunId, Summary};
+use wfx_core::RunId;
 
 use super::connection::Database;
 use super::sql::Cell;
-use crate::{Error, Snapshot};
+use crate::Error;
 
 /// One try at telling of a run.
 pub struct Announcement {
@@ -15,7 +15,8 @@ pub struct Announcement {
     pub bytes: i64,
     /// From 1.
     pub tries: i64,
-    pub summary: Summary,
+    /// Give it to `TenantRuns::summary_in`.
+    pub snapshot: Vec<u8>,
 }
 
 impl Database {
@@ -29,9 +30,9 @@ impl Database {
         let mut claimed = Vec::new();
         for id in self.rows(due, [tenant.into()]).await?.into_iter().filter_map(|[id]| id.id()) {
             if let Some([bytes, tries, snapshot]) = self.row(claim, [Cell::from(&id)]).await?
-                && let Some(snapshot) = snapshot.bytes().and_then(|bytes| Snapshot::parse(&bytes).ok())
+                && let Some(snapshot) = snapshot.bytes()
             {
-                claimed.push(Announcement { id, bytes: bytes.int(), tries: tries.int(), summary: snapshot.summary });
+                claimed.push(Announcement { id, bytes: bytes.int(), tries: tries.int(), snapshot });
             }
         }
         Ok(claimed)

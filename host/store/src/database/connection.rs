@@ -1,11 +1,12 @@
 //! Runs statements on whichever database the server has.
+//!
+//! A connection that tenants share is used only on the runtime that opened the database. A tenant's own threads may be
+//! busy, and would then hold up whoever waits for the connection.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use wfx_core::RunId;
-
-use super::sql::Cell;
+use super::sql::{Cell, Deletion};
 use super::{postgres, sqlite};
 use crate::{Damage, Error, Key};
 
@@ -43,17 +44,19 @@ impl Database {
         .await
     }
 
+    /// One row of `blobs`.
     pub(super) async fn blob(&self, run: &str, name: &str) -> Result<Option<Vec<u8>>, Error> {
         let found =
             self.row("SELECT content FROM blobs WHERE run = $1 AND name = $2", [run.into(), name.into()]).await?;
         Ok(found.and_then(|[content]| content.bytes()))
     }
 
-    /// Deletes all of a run or none of it, and gives the bytes that it took. `None` if another has taken it up.
-    pub(super) async fn delete(&self, id: &RunId, fence: i64) -> Result<Option<i64>, Error> {
+    /// Runs a statement that deletes rows and returns their sizes, and takes those off the tenant's use in the same
+    /// transaction.
+    pub(super) async fn free(&self, deletion: Deletion) -> Result<Vec<i64>, Error> {
         match self {
-            Self::Sqlite(sqlite) => sqlite.clone().delete(id.clone(), fence).await,
-            Self::Postgres(postgres) => postgres.delete(id, fence).await,
+            Self::Sqlite(sqlite) => sqlite.clone().free(deletion).await,
+            Self::Postgres(postgres) => postgres.free(deletion).await,
         }
     }
 

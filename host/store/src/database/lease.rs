@@ -5,13 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use wfx_core::RunId;
 
+use super::append::Append;
 use super::connection::Database;
-use super::sql::{Append, Cell};
+use super::sql::Cell;
+use super::usage::Meter;
 use crate::{Error, Mailbox};
 
 /// A group takes no more appends once it holds this many bytes.
@@ -35,6 +37,9 @@ pub struct Lease {
     /// The runs that somebody on this server waits for.
     pub(super) watchers: Mutex<HashMap<RunId, watch::Sender<()>>>,
     pub(super) runtime_kept: tokio::sync::OnceCell<()>,
+    pub(super) meters: Mutex<HashMap<String, Arc<Meter>>>,
+    /// Large batches are written in pieces, and all tenants together have one such piece under way.
+    pub(super) bulk: Semaphore,
 }
 
 /// A run that has a writer on this server.
@@ -54,6 +59,9 @@ impl Database {
         // The embedded database has one server, so any earlier one is dead.
         let only = i64::from(matches!(self, Self::Sqlite(_)));
         self.run("DELETE FROM servers WHERE $1 = 1 OR expires < (SELECT now FROM clock)", [only.into()]).await?;
+        let sql = "DELETE FROM holdings WHERE server NOT IN (SELECT id FROM servers) \
+                   AND NOT EXISTS (SELECT 1 FROM runs WHERE active = 1 AND owner = server)";
+        self.run(sql, []).await?;
         let sql = "INSERT INTO servers SELECT $1, now + $2 FROM clock";
         self.run(sql, [(*owner).into(), (term.as_millis() as i64).into()]).await?;
 
@@ -68,6 +76,8 @@ impl Database {
             held: Mutex::default(),
             watchers: Mutex::default(),
             runtime_kept: tokio::sync::OnceCell::new(),
+            meters: Mutex::default(),
+            bulk: Semaphore::new(1),
         });
         tokio::spawn(commit(self.clone(), lease.owner.clone(), lease.lost.clone(), queue));
         tokio::spawn(lease.lost.clone().run_until_cancelled_owned(lease.clone().renew()));
@@ -159,7 +169,7 @@ async fn commit(
         let Some(first) = first else { return };
         let mut bytes = 0;
         let more = std::iter::successors(Some(first), |(append, _)| {
-            bytes += append.size();
+            bytes += append.content.size();
             (bytes < LARGEST_GROUP).then(|| queue.try_recv().ok())?
         });
         let (appends, replies): (Vec<_>, Vec<_>) = more.unzip();

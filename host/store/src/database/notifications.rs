@@ -140,9 +140,11 @@ impl RunWatcher {
 #[async_trait]
 impl Watcher for RunWatcher {
     async fn changed(&mut self) {
-        if timeout(POLL, self.changes.changed()).await.is_err() {
-            // Another server may have taken the run over.
-            self.ask_holder();
+        while timeout(POLL, self.changes.changed()).await.is_err() {
+            // No news of a run on this server is ever lost. Another server may have taken any other run over.
+            if !self.lease.held.lock().contains_key(&self.id) {
+                return self.ask_holder();
+            }
         }
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use wfx_core::RunId;
 
+use super::append::HIDDEN;
 use super::lease::Lease;
 use super::sql::Cell;
 use crate::Error;
@@ -12,18 +13,48 @@ use crate::Error;
 #[derive(Clone, Debug)]
 pub struct Claim {
     pub id: RunId,
-    /// How many recoveries in a row have not lasted.
-    pub crashes: u32,
+    /// It grows with each recovery, and is cleared when one has lasted. The column's name is `crashes`.
+    pub suspicion: u32,
     /// The length of its journal.
     pub bytes: i64,
     pub(super) fence: i64,
 }
 
+/// One tenant's runs in the queue.
+#[derive(Clone, Debug)]
+pub struct Queued {
+    pub tenant: String,
+    /// Whether they were left half written or half deleted. [`Lease::delete_hidden`] takes those.
+    pub are_hidden: bool,
+    pub runs: u32,
+    /// The highest of any of them.
+    pub suspicion: u32,
+    /// The memory that the tenant held on the server that failed, if that was much.
+    pub held: u64,
+}
+
 impl Lease {
-    /// The tenants that have runs in the queue.
-    pub async fn queued_tenants(&self) -> Result<Vec<String>, Error> {
-        let sql = "SELECT DISTINCT tenant FROM runs WHERE active = 1 AND (owner IN (SELECT id FROM alive)) IS NOT TRUE";
-        Ok(self.database.rows(sql, []).await?.into_iter().filter_map(|[tenant]| tenant.text()).collect())
+    pub async fn queued(&self) -> Result<Vec<Queued>, Error> {
+        let sql = "SELECT runs.tenant, count(*), max(crashes), max(holdings.bytes)
+                   FROM runs LEFT JOIN holdings ON server = owner AND holdings.tenant = runs.tenant
+                   WHERE active = 1 AND (owner IN (SELECT id FROM alive)) IS NOT TRUE GROUP BY runs.tenant";
+        let queued = |[tenant, runs, suspicion, held]: [Cell; 4]| {
+            let tenant = tenant.text()?;
+            Some(Queued {
+                are_hidden: tenant.starts_with(HIDDEN),
+                tenant: tenant.trim_start_matches(HIDDEN).into(),
+                runs: runs.int() as u32,
+                suspicion: suspicion.int() as u32,
+                held: held.int() as u64,
+            })
+        };
+        Ok(self.database.rows(sql, []).await?.into_iter().filter_map(queued).collect())
+    }
+
+    /// Records how much of this server's memory a tenant holds, for whoever recovers its runs.
+    pub async fn set_holding(&self, tenant: &str, bytes: u64) -> Result<(), Error> {
+        let sql = "INSERT INTO holdings VALUES ($1, $2, $3) ON CONFLICT (server, tenant) DO UPDATE SET bytes = $3";
+        self.database.run(sql, [(*self.owner).into(), tenant.into(), (bytes as i64).into()]).await
     }
 
     /// Takes up to `most` of a tenant's runs from the queue. From here on their former owners cannot append.
@@ -42,15 +73,15 @@ impl Lease {
         let undo = "UPDATE runs SET owner = NULL WHERE active = 1 AND owner = $1 AND fence = $2";
         let rows = self.database.rows(sql, params).await;
         let rows = rows.inspect_err(|_| self.retry_in_background(undo, [(*self.owner).into(), fence.into()]))?;
-        let claim = |[id, crashes, bytes]: [Cell; 3]| {
-            Some(Claim { id: id.id()?, crashes: crashes.int() as u32, bytes: bytes.int(), fence })
+        let claim = |[id, suspicion, bytes]: [Cell; 3]| {
+            Some(Claim { id: id.id()?, suspicion: suspicion.int() as u32, bytes: bytes.int(), fence })
         };
         Ok(rows.into_iter().filter_map(claim).collect())
     }
 
-    pub async fn set_crashes(&self, Claim { id, fence, .. }: &Claim, crashes: u32) -> Result<(), Error> {
+    pub async fn set_suspicion(&self, Claim { id, fence, .. }: &Claim, suspicion: u32) -> Result<(), Error> {
         let sql = "UPDATE runs SET crashes = $3 WHERE id = $1 AND fence = $2 AND active = 1";
-        self.database.run(sql, [id.into(), (*fence).into(), i64::from(crashes).into()]).await
+        self.database.run(sql, [id.into(), (*fence).into(), i64::from(suspicion).into()]).await
     }
 
     /// Takes a claimed run off the queue, and says whether it had been asked to stop. Its tenant can still resume it.

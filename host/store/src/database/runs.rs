@@ -1,47 +1,44 @@
 //! One tenant's runs in the database. Every statement that finds a run names the tenant.
 
-use std::collections::HashSet;
-use std::collections::hash_map::Entry;
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, Semaphore};
 use ulid::Ulid;
-use wfx_core::{Hash, Json, RunId, Status, Summary, TranscriptId};
+use wfx_core::{Hash, Json, RunId, Summary, TranscriptId};
+use wfx_share::{Reservation, Share};
 
-use super::lease::{HeldRun, Lease};
+use super::append::{PIECE, piece_name};
+use super::hold::{BYTES_UNDER_WAY, Hold, LARGE_SNAPSHOT, Writing};
+use super::lease::Lease;
 use super::notifications::Notification;
 use super::queue::{Claim, new_fence};
-use super::sql::{Append, Cell};
+use super::sql::Cell;
 use crate::archive::SCRIPT;
 use crate::blobs::{Blobs, references};
 use crate::ids::run_id;
-use crate::{
-    Archive, Batch, Error, Mailbox, Signal, Snapshot, Store, Successor, TranscriptFiles, Transcripts, Watcher, Writer,
-};
+use crate::{Archive, Batch, Error, Signal, Snapshot, Store, Successor, TranscriptFiles, Transcripts, Watcher, Writer};
 
 /// One tenant's statements at once. More would queue ahead of other tenants' for the few connections.
 const STATEMENTS: usize = 3;
-/// A tenant has one append of this size on its way at a time, for the same reason.
-const LARGE_APPEND: usize = 128 << 10;
-/// Neither database takes a gigabyte at once, and while an append is tried again every tenant's next one waits.
-const LARGEST_APPEND: usize = 900 << 20;
+/// The bytes of a journal that one statement reads.
+const PAGE: i64 = 512 << 10;
+/// Whoever reads a text has it as it is stored, as it is decoded, and in what they make of it.
+const COPIES: u64 = 3;
 
 #[derive(Clone)]
 pub struct TenantRuns {
     lease: Arc<Lease>,
     tenant: Arc<str>,
-    /// Grows with what is stored and shrinks with what is deleted.
-    bytes: Arc<AtomicI64>,
+    /// Reading a run is refused if this has no room for it.
+    share: Share,
     statements: Arc<Semaphore>,
-    large_appends: Arc<Semaphore>,
+    writing: Writing,
     /// The latest run id that the tenant is known to have.
     latest_id: Arc<OnceCell<Mutex<Ulid>>>,
-    idempotency: Option<(String, String)>,
     claim: Option<Claim>,
-    stays_at_rest: bool,
 }
 
 struct RunTranscripts {
@@ -49,30 +46,23 @@ struct RunTranscripts {
     id: RunId,
 }
 
-/// The writer of one run.
-struct Hold {
-    runs: TenantRuns,
-    id: RunId,
-    fence: i64,
-    mailbox: Arc<Mailbox>,
-    /// Whether the database may name this server as the owner.
-    owned: bool,
-    /// The large texts that the run has. Each is stored, and counted against the tenant, once.
-    stored: HashSet<Hash>,
-}
-
 impl TenantRuns {
-    pub fn new(lease: Arc<Lease>, tenant: &str, bytes: Arc<AtomicI64>) -> Self {
+    pub fn new(lease: Arc<Lease>, tenant: &str, share: Share) -> Self {
+        let writing = Writing {
+            lease: lease.clone(),
+            tenant: tenant.into(),
+            under_way: Semaphore::new(BYTES_UNDER_WAY).into(),
+            idempotency: None,
+            stays_at_rest: false,
+        };
         Self {
             lease,
             tenant: tenant.into(),
-            bytes,
+            share,
             statements: Semaphore::new(STATEMENTS).into(),
-            large_appends: Semaphore::new(1).into(),
+            writing,
             latest_id: Arc::default(),
-            idempotency: None,
             claim: None,
-            stays_at_rest: false,
         }
     }
 
@@ -83,12 +73,13 @@ impl TenantRuns {
 
     /// A store for recording a decision. It does not put a run that was set aside back in the queue.
     pub fn at_rest(&self) -> Self {
-        Self { stays_at_rest: true, ..self.clone() }
+        Self { writing: Writing { stays_at_rest: true, ..self.writing.clone() }, ..self.clone() }
     }
 
     /// A store that makes its next run only if none has this key.
     pub fn once(&self, key: &str, request: Hash) -> Self {
-        Self { idempotency: Some((key.into(), request.to_string())), ..self.clone() }
+        let idempotency = Some((key.into(), request.to_string()));
+        Self { writing: Writing { idempotency, ..self.writing.clone() }, ..self.clone() }
     }
 
     /// The run that was made under an idempotency key, and the hash of the request that made it.
@@ -111,23 +102,15 @@ impl TenantRuns {
         self.rows(sql, [(*self.tenant).into(), id.into()]).await?.pop().ok_or_else(|| Error::NoRun(id.to_string()))
     }
 
-    fn hold(&self, id: &RunId) -> Result<Hold, Error> {
-        let mailbox = Arc::new(Mailbox::default());
-        match self.lease.held.lock().entry(id.clone()) {
-            Entry::Occupied(_) => return Err(Error::Live(id.clone())),
-            Entry::Vacant(place) => place.insert(HeldRun { mailbox: mailbox.clone(), is_watched_elsewhere: false }),
-        };
-        Ok(Hold { runs: self.clone(), id: id.clone(), fence: 0, mailbox, owned: false, stored: HashSet::new() })
-    }
-
     async fn take(&self, id: &RunId) -> Result<Hold, Error> {
-        let sql = "SELECT active, fence, stop FROM runs WHERE tenant = $1 AND id = $2";
-        let [active, fence, stop] = self.find(sql, id).await?.map(|cell| cell.int());
+        let sql = "SELECT active, fence, stop, stored FROM runs WHERE tenant = $1 AND id = $2";
+        let [active, fence, stop, stored] = self.find(sql, id).await?.map(|cell| cell.int());
         let claimed = self.claim.as_ref().is_some_and(|claim| claim.id == *id && claim.fence == fence);
         match (active, claimed) {
             (1, true) => {
-                let mut hold = self.hold(id)?;
+                let mut hold = Hold::new(self.writing.clone(), id)?;
                 hold.fence = fence;
+                hold.stored = stored;
                 hold.owned = true;
                 if stop == 1 {
                     hold.mailbox.post(Signal::Stop);
@@ -140,36 +123,76 @@ impl TenantRuns {
     }
 
     async fn take_resting(&self, id: &RunId) -> Result<Hold, Error> {
-        let mut hold = self.hold(id)?;
+        let mut hold = Hold::new(self.writing.clone(), id)?;
         hold.fence = new_fence()?;
         hold.owned = true;
         let sql = "UPDATE runs SET owner = $1, fence = $3, stop = 0, decision = NULL WHERE id = $2 AND active = 0 \
-                   AND (owner = $1 OR (owner IN (SELECT id FROM alive)) IS NOT TRUE) RETURNING id";
-        let taken = self.rows::<1>(sql, [(*self.lease.owner).into(), id.into(), hold.fence.into()]).await?;
-        if taken.is_empty() { Err(Error::Live(id.clone())) } else { Ok(hold) }
+                   AND (owner = $1 OR (owner IN (SELECT id FROM alive)) IS NOT TRUE) RETURNING stored";
+        let taken = self.rows(sql, [(*self.lease.owner).into(), id.into(), hold.fence.into()]).await?.pop();
+        let [stored] = taken.ok_or_else(|| Error::Live(id.clone()))?;
+        hold.stored = stored.int();
+        Ok(hold)
     }
 
-    async fn journal_after(&self, id: &RunId, offset: u64) -> Result<Archive, Error> {
-        let sql = "SELECT lines FROM journal WHERE run = $1 AND position >= $2 ORDER BY position";
-        let batches = self.rows(sql, [id.into(), i64::try_from(offset).unwrap_or(i64::MAX).into()]).await?;
-        let journal = batches.into_iter().filter_map(|[lines]| lines.bytes()).collect::<Vec<_>>().concat();
-        let mut blobs = Blobs::new();
-        for hash in references(&journal).collect::<HashSet<_>>() {
-            let _turn = self.statements.acquire().await;
-            blobs.extend(self.lease.database.blob(id.as_str(), &hash.to_string()).await?.map(|blob| (hash, blob)));
+    /// The journal from `offset` to `end`, with the large texts that it names.
+    async fn journal(&self, id: &RunId, offset: i64, end: i64) -> Result<Archive, Error> {
+        let reservation = self.share.try_reserve(COPIES * (end - offset) as u64)?;
+        let mut journal = Vec::with_capacity((end - offset) as usize);
+        for from in (offset..end).step_by(PAGE as usize) {
+            let sql = "SELECT lines FROM journal WHERE run = $1 AND position >= $2 AND position < $3 ORDER BY position";
+            for [lines] in self.rows(sql, [id.into(), from.into(), end.min(from + PAGE).into()]).await? {
+                journal.extend(lines.bytes().unwrap_or_default());
+            }
         }
-        Ok(Archive { journal, blobs, transcripts: self.transcripts(id), ..Archive::default() })
+        // Lines are missing only if the run is being deleted.
+        if (journal.len() as i64) < end - offset {
+            self.find::<1>("SELECT id FROM runs WHERE tenant = $1 AND id = $2", id).await?;
+        }
+        let mut times_named = HashMap::<Hash, u64>::new();
+        for hash in references(&journal) {
+            *times_named.entry(hash).or_default() += 1;
+        }
+        let mut blobs = Blobs::new();
+        for (hash, times) in times_named {
+            if let Some(blob) = self.blob(id, &hash.to_string(), &reservation).await? {
+                reservation.grow_to(reservation.bytes() + (COPIES - 1) * (times - 1) * blob.len() as u64)?;
+                blobs.insert(hash, blob);
+            }
+        }
+        let transcripts = self.transcripts(id);
+        Ok(Archive { journal, blobs, transcripts, reservation: reservation.into(), ..Archive::default() })
     }
 
-    /// Deletes the transcripts of a deleted run that no other run shares, and gives the bytes that they took.
-    async fn remove_transcripts(&self, id: &RunId) -> Result<i64, Error> {
-        let sql = "DELETE FROM transcript_lines WHERE file IN (
-                     SELECT file FROM transcripts AS own WHERE run = $1 AND NOT EXISTS (
-                       SELECT 1 FROM transcripts AS other JOIN runs ON id = other.run WHERE other.file = own.file))
-                   RETURNING CAST(length(line) AS BIGINT)";
-        let sizes = self.lease.database.rows(sql, [id.into()]).await?;
-        self.lease.database.run("DELETE FROM transcripts WHERE run = $1", [id.into()]).await?;
-        Ok(sizes.iter().map(|[size]| size.int()).sum())
+    /// Reads the pieces of a blob, and has `reservation` grow with them.
+    async fn blob(&self, id: &RunId, name: &str, reservation: &Reservation) -> Result<Option<Vec<u8>>, Error> {
+        let mut blob = None;
+        for number in 0.. {
+            let _turn = self.statements.acquire().await;
+            let Some(piece) = self.lease.database.blob(id.as_str(), &piece_name(name, number)).await? else { break };
+            reservation.grow_to(reservation.bytes() + COPIES * piece.len() as u64)?;
+            blob.get_or_insert_with(Vec::new).extend(&piece);
+            if piece.len() != PIECE {
+                break;
+            }
+        }
+        Ok(blob)
+    }
+
+    /// `state.json`, given what the run's row has of it.
+    async fn state(&self, id: &RunId, row: Vec<u8>, reservation: &Reservation) -> Result<Option<Vec<u8>>, Error> {
+        if !row.starts_with(LARGE_SNAPSHOT.as_bytes()) {
+            return Ok(Some(row));
+        }
+        self.blob(id, &String::from_utf8_lossy(&row), reservation).await
+    }
+
+    /// The summary in the snapshot of a run's row.
+    pub async fn summary_in(&self, id: &RunId, snapshot: Vec<u8>) -> Result<Option<Summary>, Error> {
+        // A small summary needs no room, so that a tenant with none can still see its runs.
+        let reservation =
+            if snapshot.starts_with(b"{") { Reservation::default() } else { self.share.try_reserve(0)? };
+        let state = self.state(id, snapshot, &reservation).await?;
+        Ok(state.and_then(|bytes| Snapshot::parse(&bytes).ok()).map(|snapshot| snapshot.summary))
     }
 }
 
@@ -178,67 +201,11 @@ impl TranscriptFiles for RunTranscripts {
     async fn read(&self, id: TranscriptId, offset: u64) -> Result<Vec<u8>, Error> {
         let sql = "SELECT line FROM transcript_lines WHERE position >= $4 AND file = (
                      SELECT file FROM transcripts JOIN runs ON id = run WHERE tenant = $1 AND run = $2 AND name = $3)
-                   ORDER BY position LIMIT 32";
+                   ORDER BY position LIMIT 16";
         let offset = i64::try_from(offset).unwrap_or(i64::MAX);
         let params = [(*self.runs.tenant).into(), (&self.id).into(), Cell::Text(id.to_string()), offset.into()];
         let lines = self.runs.rows(sql, params).await?;
         Ok(lines.into_iter().filter_map(|[line]| line.bytes()).collect::<Vec<_>>().concat())
-    }
-}
-
-impl Hold {
-    async fn write(&mut self, batch: Batch, script: Option<&str>) -> Result<(), Error> {
-        let blobs = batch.blobs.into_iter().filter(|(hash, _)| self.stored.insert(*hash));
-        let blobs = blobs.map(|(hash, blob)| (hash.to_string(), blob));
-        // A batch can end in a decision while its run goes on.
-        let snapshot =
-            batch.snapshot.filter(|snapshot| self.runs.stays_at_rest || snapshot.summary.status != Status::Running);
-        let append = Append {
-            id: self.id.clone(),
-            tenant: self.runs.tenant.clone(),
-            fence: self.fence,
-            position: batch.after.bytes as i64,
-            lines: batch.lines,
-            blobs: blobs.chain(script.map(|script| (SCRIPT.into(), script.into()))).collect(),
-            transcript_lines: batch.transcript_lines,
-            shared_transcripts: batch.shared_transcripts,
-            snapshot: snapshot.map(|snapshot| snapshot.to_bytes()),
-            idempotency: self.runs.idempotency.take(),
-        };
-        let (size, rests) = (append.size(), append.snapshot.is_some());
-        if size > LARGEST_APPEND {
-            return Err(Error::Database(format!("one flush has {size} bytes, and the limit is {LARGEST_APPEND}")));
-        }
-        let _turn = if size >= LARGE_APPEND { self.runs.large_appends.acquire().await.ok() } else { None };
-        // Until the reply comes the run may or may not be this server's, and letting go of it is harmless.
-        self.owned = true;
-        self.runs.lease.append(append).await?;
-        self.owned = !rests;
-        self.runs.bytes.fetch_add(size as i64, Ordering::Relaxed);
-        let is_watched_elsewhere = self.runs.lease.held.lock().get(&self.id).is_some_and(|it| it.is_watched_elsewhere);
-        self.runs.lease.announce_change(&self.id, is_watched_elsewhere);
-        Ok(())
-    }
-}
-
-#[async_trait]
-impl Writer for Hold {
-    async fn append(&mut self, batch: Batch) -> Result<(), Error> {
-        self.write(batch, None).await
-    }
-
-    fn mailbox(&self) -> Arc<Mailbox> {
-        self.mailbox.clone()
-    }
-}
-
-impl Drop for Hold {
-    fn drop(&mut self) {
-        self.runs.lease.held.lock().remove(&self.id);
-        self.runs.lease.announce_change(&self.id, false);
-        if self.owned {
-            self.runs.lease.release(&self.id, self.fence);
-        }
     }
 }
 
@@ -258,7 +225,7 @@ impl Store for TenantRuns {
     }
 
     async fn create(&self, id: &RunId, script: &str, first: Batch) -> Result<Box<dyn Writer>, Error> {
-        let mut hold = self.hold(id)?;
+        let mut hold = Hold::new(self.writing.clone(), id)?;
         hold.write(first, Some(script)).await?;
         Ok(Box::new(hold))
     }
@@ -270,23 +237,41 @@ impl Store for TenantRuns {
         if self.claim.as_ref().is_some_and(|claim| claim.bytes != archive.journal.len() as i64) {
             return Err(Error::Fenced(id.clone()));
         }
-        hold.stored.extend(archive.blobs.keys());
+        hold.blobs.extend(archive.blobs.keys());
         Ok((Box::new(hold), archive))
     }
 
     async fn read(&self, id: &RunId) -> Result<Archive, Error> {
-        let sql = "SELECT snapshot, content FROM runs JOIN blobs ON run = id AND name = 'script.js' WHERE tenant = $1 AND id = $2";
-        let [state, script] = self.find(sql, id).await?;
-        Ok(Archive {
-            state: state.bytes(),
-            script: script.bytes().unwrap_or_default(),
-            ..self.journal_after(id, 0).await?
-        })
+        let sql = "SELECT snapshot, content, bytes FROM runs LEFT JOIN blobs ON run = id AND name = 'script.js' \
+                   WHERE tenant = $1 AND id = $2";
+        let [snapshot, script, bytes] = self.find(sql, id).await?;
+        let mut archive = self.journal(id, 0, bytes.int()).await?;
+        archive.script = script.bytes().unwrap_or_default();
+        if archive.script.len() == PIECE {
+            archive.script = self.blob(id, SCRIPT, &archive.reservation).await?.unwrap_or_default();
+        }
+        if let Some(snapshot) = snapshot.bytes() {
+            archive.state = self.state(id, snapshot, &archive.reservation).await?;
+        }
+        Ok(archive)
+    }
+
+    async fn read_reserved(&self, id: &RunId) -> Result<Archive, Error> {
+        Self { share: Share::default(), ..self.clone() }.read(id).await
+    }
+
+    async fn size(&self, id: &RunId) -> Result<Option<u64>, Error> {
+        let [stored] = self.find("SELECT stored FROM runs WHERE tenant = $1 AND id = $2", id).await?;
+        Ok(Some(stored.int() as u64))
     }
 
     async fn read_after(&self, id: &RunId, offset: u64) -> Result<Archive, Error> {
         let [bytes] = self.find("SELECT bytes FROM runs WHERE tenant = $1 AND id = $2", id).await?;
-        if bytes.int() as u64 > offset { self.journal_after(id, offset).await } else { Ok(Archive::default()) }
+        if bytes.int() as u64 > offset {
+            self.journal(id, offset as i64, bytes.int()).await
+        } else {
+            Ok(Archive::default())
+        }
     }
 
     fn transcripts(&self, id: &RunId) -> Transcripts {
@@ -307,7 +292,10 @@ impl Store for TenantRuns {
 
     async fn summary(&self, id: &RunId) -> Result<Option<Summary>, Error> {
         let [snapshot] = self.find("SELECT snapshot FROM runs WHERE tenant = $1 AND id = $2", id).await?;
-        Ok(snapshot.bytes().and_then(|bytes| Snapshot::parse(&bytes).ok()).map(|snapshot| snapshot.summary))
+        match snapshot.bytes() {
+            Some(snapshot) => self.summary_in(id, snapshot).await,
+            None => Ok(None),
+        }
     }
 
     /// A run in the queue counts: it will go on with nobody asking.
@@ -356,13 +344,7 @@ impl Store for TenantRuns {
     }
 
     async fn remove(&self, id: &RunId) -> Result<(), Error> {
-        let mut hold = self.take(id).await?;
-        let _turn = self.statements.acquire().await;
-        let size = self.lease.database.delete(id, hold.fence).await?.ok_or_else(|| Error::Live(id.clone()))?;
-        hold.owned = false;
-        self.bytes.fetch_sub(size, Ordering::Relaxed);
-        self.bytes.fetch_sub(self.remove_transcripts(id).await?, Ordering::Relaxed);
-        Ok(())
+        self.take(id).await?.delete().await
     }
 
     async fn keep_runtime(&self, hash: Hash, bytes: &[u8]) -> Result<(), Error> {
@@ -372,24 +354,5 @@ impl Store for TenantRuns {
 
     async fn runtime(&self, hash: Hash) -> Result<Option<Vec<u8>>, Error> {
         self.lease.database.blob("", &hash.to_string()).await
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::time::Duration;
-
-    use super::*;
-    use crate::database::Database;
-    use crate::{Chain, random_id};
-
-    #[tokio::test]
-    async fn an_append_too_large_for_the_database_is_not_sent() {
-        let (dir, id) = (tempfile::tempdir().unwrap(), random_id());
-        let lease = Database::sqlite(&dir.path().join("wfx.db")).unwrap().lease(Duration::from_secs(600)).await;
-        let runs = TenantRuns::new(lease.unwrap(), "alice", Arc::default());
-        let batch = Batch { lines: vec![0; LARGEST_APPEND + 1], ..Batch::new(Chain::new(id.clone())) };
-        let made = runs.create(&id, "", batch).await;
-        assert!(made.is_err_and(|error| error.to_string().contains("the limit is")));
     }
 }

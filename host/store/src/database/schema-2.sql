@@ -20,8 +20,33 @@ CREATE TABLE transcript_lines (
   PRIMARY KEY (file, position)
 );
 
--- What a tenant's calls cost that day, in billionths of a dollar.
-ALTER TABLE usage ADD COLUMN nanodollars BIGINT NOT NULL DEFAULT 0;
+-- Use is added up by the appends that cause it. Each server has its own rows, so that none waits for another's commit.
+CREATE TABLE usage_by_server (
+  tenant TEXT NOT NULL,
+  day BIGINT NOT NULL,
+  server TEXT NOT NULL,
+  tokens BIGINT NOT NULL,
+  nanodollars BIGINT NOT NULL,
+  bytes BIGINT NOT NULL,
+  PRIMARY KEY (tenant, day, server)
+);
+INSERT INTO usage_by_server SELECT tenant, day, '', tokens, 0, bytes FROM usage;
+DROP TABLE usage;
+ALTER TABLE usage_by_server RENAME TO usage;
+
+-- The bytes of all the run's appends. Each append makes it grow, so it also says which of them came last.
+ALTER TABLE runs ADD COLUMN stored BIGINT NOT NULL DEFAULT 0;
+UPDATE runs SET stored = bytes + (SELECT coalesce(sum(length(content)), 0) FROM blobs WHERE run = runs.id);
+
+-- The tenants that hold much of a server's memory. If the server dies, they are the first suspects.
+CREATE TABLE holdings (
+  server TEXT NOT NULL,
+  tenant TEXT NOT NULL,
+  bytes BIGINT NOT NULL,
+  PRIMARY KEY (server, tenant)
+);
+
+ALTER TABLE tokens ADD COLUMN revoked BIGINT NOT NULL DEFAULT 0;
 
 -- The journal's length when the tenant's webhook last took the run's summary, the tries since, and the next one's time.
 ALTER TABLE runs ADD COLUMN announced BIGINT NOT NULL DEFAULT 0;

@@ -1,8 +1,6 @@
-//! What both databases are given: values, appends and migrations.
+//! What both databases are given: values and migrations.
 
-use std::sync::Arc;
-
-use wfx_core::{RunId, SharedTranscript, TranscriptLine};
+use wfx_core::RunId;
 
 use crate::Error;
 
@@ -18,37 +16,13 @@ pub(crate) enum Cell {
     Bytes(Vec<u8>),
 }
 
-/// One batch of one run.
-pub(super) struct Append {
-    pub id: RunId,
-    pub tenant: Arc<str>,
-    pub fence: i64,
-    /// Where its lines go in the journal. An append at 0 makes the run.
-    pub position: i64,
-    pub lines: Vec<u8>,
-    pub blobs: Vec<(String, Vec<u8>)>,
-    pub transcript_lines: Vec<TranscriptLine>,
-    pub shared_transcripts: Vec<SharedTranscript>,
-    /// This is given when the run comes to rest, which also lets it go.
-    pub snapshot: Option<Vec<u8>>,
-    /// The key and the request's hash.
-    pub idempotency: Option<(String, String)>,
-}
-
-impl Append {
-    pub fn size(&self) -> usize {
-        let blobs: usize = self.blobs.iter().map(|(_, blob)| blob.len()).sum();
-        let transcripts: usize = self.transcript_lines.iter().map(|line| line.text.len()).sum();
-        self.lines.len() + blobs + transcripts
-    }
-
-    /// The transcripts that the run gains: each one's name, and the run and name that it has its file from.
-    pub fn new_transcripts(&self) -> impl Iterator<Item = (String, &str, String)> {
-        let begun = self.transcript_lines.iter().filter(|line| line.offset == 0).map(|line| line.transcript);
-        let begun = begun.map(|id| (id.to_string(), self.id.as_str(), id.to_string()));
-        let shared = self.shared_transcripts.iter();
-        begun.chain(shared.map(|shared| (shared.new.to_string(), shared.old_run.as_str(), shared.old.to_string())))
-    }
+/// A statement that deletes rows of one tenant, and returns the size of each.
+pub(super) struct Deletion {
+    pub sql: &'static str,
+    /// The statement's one parameter.
+    pub key: String,
+    pub tenant: String,
+    pub server: String,
 }
 
 pub(super) fn only_reads(sql: &str) -> bool {

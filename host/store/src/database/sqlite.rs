@@ -1,24 +1,37 @@
 //! The embedded database: one SQLite file, flushed at every commit.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use rusqlite::types::{ToSqlOutput, Value, ValueRef};
-use rusqlite::{Connection, OptionalExtension, ToSql, TransactionBehavior, params, params_from_iter};
-use wfx_core::RunId;
+use rusqlite::{Connection, ErrorCode, ToSql, TransactionBehavior, ffi, params, params_from_iter};
+use tokio::runtime::Handle;
 
-use super::sql::{Append, Cell, migration, only_reads};
+use super::append::{Append, PIECE};
+use super::reserve::Reserve;
+use super::sql::{Cell, Deletion, migration, only_reads};
+use super::usage::{CHARGE, TenantUsage};
 use crate::Error;
 use crate::error::failed_to;
 
+const IDLE_READERS: usize = 8;
+
 pub struct Sqlite {
-    /// Reads have a connection of their own, so that they never wait for a flush.
-    reader: Mutex<Connection>,
-    writer: Mutex<Connection>,
+    path: PathBuf,
+    /// Each read has a connection of its own, so that it waits for no flush and no other read.
+    idle_readers: Mutex<Vec<Connection>>,
+    writer: Mutex<Writer>,
+    runtime: Handle,
+}
+
+struct Writer {
+    connection: Connection,
+    reserve: Reserve,
 }
 
 impl From<rusqlite::Error> for Error {
@@ -53,83 +66,156 @@ impl Sqlite {
         change
             .execute_batch(&migration(change.query_row("SELECT count(*) FROM migrations", [], |row| row.get(0))?)?)?;
         change.commit()?;
-        Ok(Self { reader: connect(path)?.into(), writer: writer.into() })
+        let reserve = Reserve::beside(path).map_err(failed_to("set space aside for", path))?;
+        Ok(Self {
+            path: path.into(),
+            idle_readers: Mutex::default(),
+            writer: Writer { connection: writer, reserve }.into(),
+            runtime: Handle::current(),
+        })
     }
 
     pub(super) async fn query(self: Arc<Self>, sql: &'static str, params: Vec<Cell>) -> Result<Vec<Vec<Cell>>, Error> {
+        if !only_reads(sql) {
+            return self.write(move |writer| query(&writer.connection, sql, &params)).await;
+        }
         blocking(move || {
-            let connection = if only_reads(sql) { &self.reader } else { &self.writer }.lock();
-            // With one writer at a time there is nothing to skip.
-            let mut statement =
-                connection.prepare_cached(&sql.replace("FOR UPDATE SKIP LOCKED", "").replace('$', "?"))?;
-            let columns = statement.column_count();
-            let row = |row: &rusqlite::Row| (0..columns).map(|column| row.get(column).map(cell)).collect();
-            statement.query_map(params_from_iter(params), row)?.collect()
+            let idle = self.idle_readers.lock().pop();
+            let reader = match idle {
+                Some(reader) => reader,
+                None => connect(&self.path)?,
+            };
+            let rows = query(&reader, sql, &params)?;
+            let mut idle = self.idle_readers.lock();
+            if idle.len() < IDLE_READERS {
+                idle.push(reader);
+            }
+            Ok(rows)
         })
         .await
     }
 
-    pub(super) async fn delete(self: Arc<Self>, id: RunId, fence: i64) -> Result<Option<i64>, Error> {
-        blocking(move || {
-            let (mut connection, id) = (self.writer.lock(), id.as_str());
-            let change = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let sql = "DELETE FROM runs WHERE id = ?1 AND fence = ?2
-                       RETURNING bytes + (SELECT coalesce(sum(length(content)), 0) FROM blobs WHERE run = ?1)";
-            let size = change.query_row(sql, params![id, fence], |row| row.get(0)).optional()?;
-            if size.is_some() {
-                change.execute("DELETE FROM journal WHERE run = ?", [id])?;
-                change.execute("DELETE FROM blobs WHERE run = ?", [id])?;
-            }
-            change.commit().map(|()| size)
+    pub(super) async fn free(self: Arc<Self>, deletion: Deletion) -> Result<Vec<i64>, Error> {
+        self.write(move |writer| {
+            let Deletion { sql, key, tenant, server } = &deletion;
+            let change = writer.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let sizes: Vec<_> = query(&change, sql, &[key.as_str().into()])?.concat().iter().map(Cell::int).collect();
+            query(&change, CHARGE, &TenantUsage::of_bytes(-sizes.iter().sum::<i64>()).charge_to(tenant, server))?;
+            change.commit().map(|()| sizes)
         })
         .await
     }
 
     /// Whether each append was allowed.
     pub(super) async fn append(self: Arc<Self>, owner: Arc<str>, appends: Arc<[Append]>) -> Result<Vec<bool>, Error> {
-        blocking(move || {
-            let mut connection = self.writer.lock();
-            let change = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let allowed = appends.iter().map(|append| write(&change, &owner, append)).collect::<Result<_, _>>()?;
+        self.write(move |writer| {
+            if writer.reserve.is_spent {
+                check_free_pages(&writer.connection, appends.iter().map(|append| append.content.size()).sum())?;
+            }
+            let change = writer.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let mut allowed = Vec::new();
+            let mut used = HashMap::<_, TenantUsage>::new();
+            for append in &*appends {
+                let is_allowed = write_run(&change, &owner, append)?;
+                if is_allowed {
+                    write_content(&change, append)?;
+                    let sum = used.entry(&append.tenant).or_default();
+                    *sum = sum.plus(append.used);
+                }
+                allowed.push(is_allowed);
+            }
+            for (tenant, used) in used {
+                query(&change, CHARGE, &used.charge_to(tenant, &owner))?;
+            }
             change.commit().map(|()| allowed)
         })
         .await
     }
+
+    /// Runs a transaction, and runs it again with the reserve if the disk is full.
+    async fn write<T: Send + 'static>(
+        self: Arc<Self>,
+        work: impl Fn(&mut Writer) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
+        let runtime = self.runtime.clone();
+        let write = blocking(move || {
+            let mut writer = self.writer.lock();
+            writer.reserve.restore();
+            let written = work(&mut writer);
+            let code = written.as_ref().err().and_then(rusqlite::Error::sqlite_error_code);
+            if matches!(code, Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure)) && writer.reserve.spend() {
+                query(&writer.connection, "PRAGMA wal_checkpoint", &[])?;
+                return work(&mut writer);
+            }
+            written
+        });
+        runtime.spawn(write).await.map_err(|error| Error::Database(error.to_string()))?
+    }
 }
 
-fn write(change: &Connection, owner: &str, append: &Append) -> rusqlite::Result<bool> {
-    let Append { id, tenant, fence, position, lines, blobs, snapshot, idempotency, .. } = append;
-    let (id, bytes) = (id.as_str(), position + lines.len() as i64);
-    let (active, owner) = (snapshot.is_none(), snapshot.is_none().then_some(owner));
-    let changed = if *position == 0 {
+fn query(connection: &Connection, sql: &str, params: &[Cell]) -> rusqlite::Result<Vec<Vec<Cell>>> {
+    // With one writer at a time there is nothing to skip.
+    let mut statement = connection.prepare_cached(&sql.replace("FOR UPDATE SKIP LOCKED", "").replace('$', "?"))?;
+    let columns = statement.column_count();
+    let row = |row: &rusqlite::Row| (0..columns).map(|column| row.get(column).map(cell)).collect();
+    statement.query_map(params_from_iter(params), row)?.collect()
+}
+
+/// On a full disk, appends may use only the pages that deleted runs have left. The rest is kept for more deleting.
+fn check_free_pages(connection: &Connection, bytes: usize) -> rusqlite::Result<()> {
+    let sql = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size";
+    let free: i64 = connection.query_row(sql, [], |row| row.get(0))?;
+    if free < (2 * bytes + PIECE) as i64 {
+        let full = ffi::Error::new(ffi::SQLITE_FULL);
+        return Err(rusqlite::Error::SqliteFailure(full, Some("the disk is full".into())));
+    }
+    Ok(())
+}
+
+/// Makes or updates the run's row, and returns whether the append is allowed.
+fn write_run(change: &Connection, owner: &str, append: &Append) -> rusqlite::Result<bool> {
+    let Append { id, fence, stored, position, content, snapshot, idempotency, used, .. } = append;
+    let (id, bytes, stored_after) = (id.as_str(), position + content.lines.len() as i64, stored + used.bytes);
+    let active = snapshot.is_none();
+    let owner = active.then_some(owner);
+    let changed = if *stored == 0 {
         let (key, hash) = idempotency.as_ref().map(|(key, hash)| (key, hash)).unzip();
-        let sql = "INSERT INTO runs (id, tenant, bytes, snapshot, active, owner, idempotency_key, request_hash)
-                   VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
-        change.prepare_cached(sql)?.execute(params![id, &**tenant, bytes, snapshot, active, owner, key, hash])?
+        let sql = "INSERT INTO runs (id, tenant, bytes, stored, snapshot, active, owner, idempotency_key, request_hash)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
+        let row = params![id, append.tenant_column(), bytes, stored_after, snapshot, active, owner, key, hash];
+        change.prepare_cached(sql)?.execute(row)?
+    } else if content.lines.is_empty() {
+        let sql = "UPDATE runs SET stored = ? WHERE id = ? AND fence = ? AND stored = ?";
+        change.prepare_cached(sql)?.execute(params![stored_after, id, fence, stored])?
     } else {
         let sql = "UPDATE runs SET bytes = ?1, snapshot = ?2, active = ?3, owner = ?4, stop = stop * ?3,
-                   crashes = crashes * ?3, aside = CASE ?3 WHEN 0 THEN aside END
-                   WHERE id = ?5 AND fence = ?6 AND bytes = ?7";
-        change.prepare_cached(sql)?.execute(params![bytes, snapshot, active, owner, id, fence, position])?
+                   crashes = crashes * ?3, aside = CASE ?3 WHEN 0 THEN aside END, stored = ?5
+                   WHERE id = ?6 AND fence = ?7 AND stored = ?8 AND bytes = ?9";
+        let row = params![bytes, snapshot, active, owner, stored_after, id, fence, stored, position];
+        change.prepare_cached(sql)?.execute(row)?
     };
-    if changed == 1 {
-        change.prepare_cached("INSERT INTO journal VALUES (?, ?, ?)")?.execute(params![id, position, lines])?;
-        for (name, content) in blobs {
-            change
-                .prepare_cached("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)")?
-                .execute(params![id, name, content])?;
-        }
-        for (name, old_run, old_name) in append.new_transcripts() {
-            let sql = "INSERT INTO transcripts VALUES (?1, ?2,
-                         coalesce((SELECT file FROM transcripts WHERE run = ?3 AND name = ?4), ?1 || '/' || ?2))";
-            change.prepare_cached(sql)?.execute(params![id, name, old_run, old_name])?;
-        }
-        for line in &append.transcript_lines {
-            let row = params![id, line.transcript.to_string(), line.offset as i64, line.text.as_bytes()];
-            change.prepare_cached("INSERT INTO transcript_lines VALUES (?1 || '/' || ?2, ?3, ?4)")?.execute(row)?;
-        }
-    }
     Ok(changed == 1)
+}
+
+fn write_content(change: &Connection, append: &Append) -> rusqlite::Result<()> {
+    let (id, content) = (append.id.as_str(), &append.content);
+    if !content.lines.is_empty() {
+        let row = params![id, append.position, content.lines];
+        change.prepare_cached("INSERT INTO journal VALUES (?, ?, ?)")?.execute(row)?;
+    }
+    for (name, blob) in &content.blobs {
+        change.prepare_cached("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)")?.execute(params![id, name, blob])?;
+    }
+    for (name, old_run, old_name) in append.new_transcripts() {
+        let sql = "INSERT INTO transcripts VALUES (?1, ?2,
+                     coalesce((SELECT file FROM transcripts WHERE run = ?3 AND name = ?4), ?1 || '/' || ?2))";
+        change.prepare_cached(sql)?.execute(params![id, name, old_run, old_name])?;
+    }
+    for (transcript, offset, bytes) in &content.messages {
+        let row = params![id, transcript.to_string(), offset, bytes];
+        change.prepare_cached("INSERT INTO transcript_lines VALUES (?1 || '/' || ?2, ?3, ?4)")?.execute(row)?;
+    }
+    Ok(())
 }
 
 fn connect(path: &Path) -> rusqlite::Result<Connection> {
@@ -157,12 +243,12 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> rusqlite::Result<T> 
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_newer_schema_is_refused() {
+    #[tokio::test]
+    async fn a_newer_schema_is_refused() {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("wfx.db");
         let newer = "INSERT INTO migrations SELECT max(version) + 1 FROM migrations";
-        Sqlite::open(&path).unwrap().writer.lock().execute_batch(newer).unwrap();
+        Sqlite::open(&path).unwrap().writer.lock().connection.execute_batch(newer).unwrap();
         assert!(Sqlite::open(&path).is_err_and(|error| error.to_string().contains("newer than this wfx")));
     }
 }

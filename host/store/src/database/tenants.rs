@@ -1,4 +1,4 @@
-//! Tenants, their tokens and what they have used.
+//! Tenants and their tokens.
 
 use std::collections::HashMap;
 
@@ -16,12 +16,10 @@ pub struct TenantRow {
     pub config: String,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct TenantUsage {
-    /// Since midnight, UTC.
-    pub tokens_today: i64,
-    pub nanodollars_today: i64,
-    pub bytes: i64,
+pub enum TokenOwner {
+    Tenant(TenantRow),
+    Revoked,
+    Nobody,
 }
 
 impl Database {
@@ -48,46 +46,32 @@ impl Database {
         Ok(self.row("SELECT name, config FROM tenants WHERE name = $1", [name.into()]).await?.and_then(tenant))
     }
 
-    pub async fn tenant_of_token(&self, token: Hash) -> Result<Option<TenantRow>, Error> {
-        let sql = "SELECT name, config FROM tokens JOIN tenants ON name = tenant WHERE hash = $1";
-        Ok(self.row(sql, [Cell::Text(token.to_string())]).await?.and_then(tenant))
+    pub async fn owner_of_token(&self, token: Hash) -> Result<TokenOwner, Error> {
+        let sql = "SELECT name, config, revoked FROM tokens JOIN tenants ON name = tenant WHERE hash = $1";
+        Ok(match self.row(sql, [Cell::Text(token.to_string())]).await? {
+            Some([_, _, revoked]) if revoked.int() == 1 => TokenOwner::Revoked,
+            Some([name, config, _]) => tenant([name, config]).map_or(TokenOwner::Nobody, TokenOwner::Tenant),
+            None => TokenOwner::Nobody,
+        })
     }
 
     pub async fn add_token(&self, tenant: &str, token: Hash) -> Result<(), Error> {
-        self.run("INSERT INTO tokens VALUES ($1, $2)", [Cell::Text(token.to_string()), tenant.into()]).await
+        self.run("INSERT INTO tokens (hash, tenant) VALUES ($1, $2)", [Cell::Text(token.to_string()), tenant.into()])
+            .await
     }
 
     /// The hashes of a tenant's tokens.
     pub async fn tokens(&self, tenant: &str) -> Result<Vec<String>, Error> {
-        let rows = self.rows("SELECT hash FROM tokens WHERE tenant = $1 ORDER BY hash", [tenant.into()]).await?;
+        let sql = "SELECT hash FROM tokens WHERE tenant = $1 AND revoked = 0 ORDER BY hash";
+        let rows = self.rows(sql, [tenant.into()]).await?;
         Ok(rows.into_iter().filter_map(|[hash]| hash.text()).collect())
     }
 
     /// Revokes the tokens whose hashes begin with `prefix`, and counts them.
     pub async fn revoke(&self, tenant: &str, prefix: &str) -> Result<usize, Error> {
-        let sql = "DELETE FROM tokens WHERE tenant = $1 AND substr(hash, 1, length($2)) = $2 RETURNING hash";
+        let sql = "UPDATE tokens SET revoked = 1 \
+                   WHERE tenant = $1 AND revoked = 0 AND substr(hash, 1, length($2)) = $2 RETURNING hash";
         Ok(self.rows::<1>(sql, [tenant.into(), prefix.into()]).await?.len())
-    }
-
-    pub async fn add_usage(&self, tenant: &str, more: TenantUsage) -> Result<(), Error> {
-        let sql = "INSERT INTO usage SELECT $1, now / 86400000, $2, $3, $4 FROM clock WHERE true ON CONFLICT (tenant, day) \
-                   DO UPDATE SET tokens = usage.tokens + excluded.tokens, bytes = usage.bytes + excluded.bytes, \
-                   nanodollars = usage.nanodollars + excluded.nanodollars";
-        self.run(sql, [tenant.into(), more.tokens_today.into(), more.bytes.into(), more.nanodollars_today.into()]).await
-    }
-
-    pub async fn usage(&self, tenant: &str) -> Result<TenantUsage, Error> {
-        let sql = "SELECT CAST(sum(CASE day WHEN now / 86400000 THEN tokens ELSE 0 END) AS BIGINT), CAST(sum(bytes) AS BIGINT), \
-                   CAST(sum(CASE day WHEN now / 86400000 THEN nanodollars ELSE 0 END) AS BIGINT) \
-                   FROM usage, clock WHERE tenant = $1";
-        let sums = self.row(sql, [tenant.into()]).await?;
-        Ok(sums
-            .map(|[tokens, bytes, cost]| TenantUsage {
-                tokens_today: tokens.int(),
-                nanodollars_today: cost.int(),
-                bytes: bytes.int(),
-            })
-            .unwrap_or_default())
     }
 }
 

@@ -12,7 +12,7 @@ use crate::backends::provider::Format;
 use crate::backends::retry::Retry;
 use crate::backends::shared_head::{Head, SharedHeads};
 use crate::fault::{fatal, unavailable};
-use crate::job::Job;
+use crate::job::{COPIES_OF_TEXT, Job};
 
 /// One attempt's conversation with a model.
 pub struct Conversation<'a> {
@@ -32,6 +32,7 @@ impl<'a> Conversation<'a> {
     /// Gets the next complete message, from the call's model or its fallback.
     pub async fn next_message(&mut self) -> Result<Message, Fault> {
         let job = self.job;
+        job.reserve(COPIES_OF_TEXT * (self.history.size() + self.prompt.system.len()) as u64).await?;
         let mut fallback = Fallback::new(job, models::api_fallback(job));
         loop {
             let name = fallback.active().map_or_else(|| models::of_api_call(job), String::from);

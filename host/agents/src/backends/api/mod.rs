@@ -30,6 +30,8 @@ pub const REGISTRATION: Registration =
 
 /// The most read-only tool calls of one reply that run at the same time.
 const READS_AT_ONCE: usize = 16;
+/// The memory that is reserved for a tool's result.
+const BYTES_PER_TOOL_CALL: u64 = 1 << 20;
 
 #[derive(Default)]
 struct Api {
@@ -101,6 +103,7 @@ async fn answer(job: &Job<'_>, heads: &SharedHeads) -> Result<String, Fault> {
         let are_reads = |a: &ToolCall, b: &ToolCall| is_read(job, a) && is_read(job, b);
         for calls in reply.tool_calls().chunk_by(are_reads) {
             for together in calls.chunks(READS_AT_ONCE) {
+                job.reserve(together.len() as u64 * BYTES_PER_TOOL_CALL).await?;
                 execute_together(job, together, history).await?;
             }
         }

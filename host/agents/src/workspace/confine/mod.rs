@@ -25,7 +25,7 @@ use std::io;
 pub use self::environment::Logins;
 pub use self::mechanism::Mechanism;
 pub use self::shell::Shell;
-pub use self::tenant::{ShellLimits, ShellUse, check_tenant_shell};
+pub use self::tenant::{ShellLimits, ShellUse, check_tenant_shell, disk_use};
 
 /// What the operator is told where commands can only read.
 pub const ONLY_READS: &str = "bubblewrap cannot run here, so shell commands can read but change nothing, whatever the \

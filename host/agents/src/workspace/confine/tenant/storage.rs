@@ -126,6 +126,14 @@ impl Measurement {
     }
 }
 
+/// The bytes that a folder takes on its disk. It is `None` if some of it is unreadable or too deep.
+pub fn disk_use(folder: &Path) -> Option<u64> {
+    match rustix::fs::open(folder, FOLDER, Mode::empty()).and_then(|folder| size_of_folder(folder, 0)) {
+        Err(Errno::NOENT) => Some(0),
+        bytes => bytes.ok(),
+    }
+}
+
 /// Follows no link, even one that takes the place of a folder during the walk.
 fn size_of_folder(folder: OwnedFd, depth: usize) -> Result<u64, Errno> {
     if depth > MAX_DEPTH {
