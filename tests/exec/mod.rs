@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod caps;
+mod doctor;
 mod endings;
 mod examples;
 mod inputs;

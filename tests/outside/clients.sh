@@ -15,6 +15,6 @@ provide npm target/tools/clients @copilotkit/aimock@1.44.0 @anthropic-ai/claude-
 provide pip target/tools/collector rotel==0.0.1a15
 ln -sf "$PWD"/target/tools/collector/lib/*/site-packages/rotel/rotel-agent target/tools/collector/bin
 
-[ $# -gt 0 ] || set -- traces::outside agents::outside assist::outside graph::outside money::outside
+[ $# -gt 0 ] || set -- doctor::outside traces::outside agents::outside assist::outside graph::outside money::outside
 cargo test --test wfx --no-run
 exec "$bwrap" --dev-bind / / --unshare-net --die-with-parent cargo test --offline --test wfx -- --ignored "$@"

@@ -16,6 +16,7 @@ use wasmtime::Engine;
 use wasmtime::component::Component;
 use wfx_core::Hash;
 
+use crate::packaged;
 use crate::sealed::Sealed;
 
 const SECONDS_PER_DAY: u64 = 24 * 60 * 60;
@@ -41,8 +42,14 @@ pub(crate) fn load(engine: &Engine, sealed: &Sealed, folder: &Path) -> wasmtime:
     Ok(entry.map(engine).unwrap_or(component))
 }
 
+/// Takes the package's code if that can be used, and otherwise runs the compiler.
 pub(crate) fn compile(engine: &Engine, sealed: &Sealed) -> wasmtime::Result<Component> {
-    Component::from_binary(engine, &sealed.component()?)
+    packaged::load(engine, sealed).or_else(|_| Component::from_binary(engine, &sealed.component()?))
+}
+
+/// Fails if the folder cannot serve as a cache.
+pub fn check_cache(folder: &Path) -> io::Result<()> {
+    open_private(folder).map(drop)
 }
 
 /// The two files that the cache holds for one runtime and one configuration of the engine.

@@ -5,6 +5,8 @@
 pub enum Error {
     #[error("cannot load the script runtime: {0:#}")]
     Load(wasmtime::Error),
+    #[error("cannot store the compiled runtime beside the binary: {0}")]
+    Precompile(std::io::Error),
     #[error("the sandbox failed: {0:#}")]
     Sandbox(wasmtime::Error),
     #[error("the script is not waiting for this outcome")]

@@ -8,17 +8,20 @@ mod cache;
 mod error;
 mod footprint;
 mod fuzz_support;
+mod packaged;
 mod runtime;
 mod sandbox;
 mod sealed;
 mod state;
 mod wit;
 
+pub use cache::check_cache;
 pub use error::Error;
 pub use footprint::NEW_SANDBOX_BYTES;
 #[doc(hidden)]
 pub use fuzz_support::forged_turn;
-pub use runtime::{Config, Runtime};
+pub use packaged::Unusable;
+pub use runtime::{Config, Runtime, check_precompiled, precompile};
 pub use sandbox::Sandbox;
 pub use sealed::Sealed;
 

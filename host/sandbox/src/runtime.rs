@@ -11,6 +11,7 @@ use wfx_share::Reservation;
 
 use crate::abort::Abort;
 use crate::error::Error;
+use crate::packaged::{self, Unusable};
 use crate::sandbox::Sandbox;
 use crate::sealed::Sealed;
 use crate::state::{GuestState, check_source_size};
@@ -116,7 +117,25 @@ fn link(sealed: &Sealed, config: &Config) -> wasmtime::Result<wit::GuestPre<Gues
     wit::GuestPre::new(linker.instantiate_pre(&component)?)
 }
 
-fn engine(pool: Option<u32>) -> wasmtime::Result<Engine> {
+/// Compiles the current runtime for every processor of this architecture, and stores the code beside the binary.
+pub fn precompile() -> Result<PathBuf, Error> {
+    let sealed = Sealed::current();
+    let compile = || {
+        // A named target has none of the features that would be detected on this machine.
+        let engine = Engine::new(settings().target(&target_lexicon::HOST.to_string())?)?;
+        engine.precompile_component(&sealed.component()?)
+    };
+    packaged::save(&sealed, &compile().map_err(Error::Load)?).map_err(Error::Precompile)
+}
+
+/// Says whether the code that [`precompile`] stored would be used.
+pub fn check_precompiled() -> Result<(), Unusable> {
+    let engine = engine(None).map_err(|_| Unusable::Foreign)?;
+    packaged::load(&engine, &Sealed::current()).map(drop)
+}
+
+/// The settings that shape the compiled code.
+fn settings() -> wasmtime::Config {
     let mut config = wasmtime::Config::new();
     config.consume_fuel(true).cranelift_nan_canonicalization(true).wasm_relaxed_simd(false);
     config.max_wasm_stack(NATIVE_STACK).async_stack_size(NATIVE_STACK + HOST_STACK);
@@ -125,6 +144,11 @@ fn engine(pool: Option<u32>) -> wasmtime::Result<Engine> {
     if cfg!(target_os = "linux") {
         config.native_unwind_info(false);
     }
+    config
+}
+
+fn engine(pool: Option<u32>) -> wasmtime::Result<Engine> {
+    let mut config = settings();
     if let Some(slots) = pool {
         // The component is one core instance with the memory, and up to three small ones that wire up its imports.
         let mut pool = PoolingAllocationConfig::new();

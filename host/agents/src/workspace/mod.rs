@@ -5,7 +5,7 @@ mod bounds;
 pub mod changes;
 pub mod confine;
 pub mod disk;
-mod git;
+pub mod git;
 mod git_guard;
 pub mod replace;
 mod repository;

@@ -4,6 +4,7 @@ mod changes;
 mod check;
 mod control;
 mod diff;
+mod doctor;
 mod models;
 mod panel;
 mod replay;
@@ -151,6 +152,14 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Check back ends, logins, confinement, git and folders, and say how to mend each
+    Doctor {
+        /// Print one JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Store the compiled runtime beside this binary, for a package or an image
+    Precompile,
     /// Print the public key that your runs are signed with
     Key {
         /// Print one JSON object
@@ -194,6 +203,11 @@ impl Cli {
             Command::Serve(args) => serve::serve(args).await,
             Command::Tenant(args) => tenant::tenant(args).await,
             Command::Models { json } => models::run(json).map(|()| Exit::Ok),
+            Command::Doctor { json } => doctor::run(location, json).await,
+            Command::Precompile => {
+                let path = wfx_engine::sandbox::precompile()?;
+                terminal::out_untrusted(&format!("{}\n", path.display())).map(|()| Exit::Ok)
+            }
             Command::Schema => terminal::out(&format!("{:#}\n", wfx_engine::graph::json_schema())).map(|()| Exit::Ok),
             Command::Completions { shell } => {
                 let mut script = Vec::new();
