@@ -1,6 +1,6 @@
 # docs/development.md says what each target needs.
 
-.PHONY: test test-full test-install test-model check dist guest panel fuzz bench
+.PHONY: test test-full test-install test-model check check-platforms dist guest panel fuzz bench
 
 test:
 	cargo test --locked
@@ -11,9 +11,9 @@ test-full:
 	tests/outside/clients.sh
 	tests/outside/panel.sh
 	tests/outside/server.sh
-	cargo test --locked -- --ignored --skip server:: $(patsubst %,--skip %::outside,agents graph assist panel money traces)
+	cargo test --locked -- --ignored --skip server:: $(patsubst %,--skip %::outside,agents graph assist panel money doctor traces)
 
-# Installs wfx from a git URL, from its packaged crates and from `make dist`, and runs a workflow with each.
+# Installs wfx from a git URL, its packaged crates, the archive and the npm packages, and runs a workflow with each.
 test-install:
 	tests/outside/install.sh
 
@@ -25,8 +25,14 @@ test-model:
 check:
 	.ci/lint
 
+# Checks that the tree compiles for macOS and for Linux on Arm.
+check-platforms:
+	.ci/cross aarch64-apple-darwin aarch64-unknown-linux-gnu
+
+# The archive and the npm packages, in dist/. With GLIBC=2.28, cargo-zigbuild links the binary for that glibc.
 dist:
-	.ci/dist
+	.ci/dist $(GLIBC)
+	.ci/pack target/dist/wfx dist
 
 # Rebuilds the sealed runtime, byte for byte.
 guest:

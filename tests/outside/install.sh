@@ -1,6 +1,6 @@
 #!/bin/sh
-# Installs wfx in each way that users do, outside the checkout, and runs and audits a workflow with each. Only the
-# archive is a release build: the others share the dependencies that the tests compiled.
+# Installs wfx in each way that users do, outside the checkout, and runs and audits a workflow with each. These are
+# debug builds, which share the dependencies that the tests compiled. The release workflow tests the real packages.
 set -eu
 cd "$(dirname "$0")/../.."
 checkout=$PWD
@@ -39,11 +39,6 @@ done >"$scratch/patches.toml"
 install_to from-crates --locked --config patches.toml --path "wfx-$version"
 try "$scratch/from-crates/bin/wfx" "$scratch/wfx/scripts/release-check.json"
 
-archive=$(.ci/dist)
-tar -xzf "$archive" -C "$scratch"
-package=$scratch/$(basename "$archive" .tar.gz)
-try "$package/wfx" "$package/scripts/judge-panel.js"
-ls "$package"/licenses/rquickjs-sys-*/quickjs/LICENSE "$package"/licenses/wasmtime-[0-9]*/LICENSE
-for private in "$checkout" "$(rustc --print sysroot)" /registry/src/; do
-  if grep -rlF "$private" "$package"; then echo "the archive names $private" >&2 && exit 1; fi
-done
+strip "$scratch/from-crates/bin/wfx"
+.ci/pack "$scratch/from-crates/bin/wfx" "$scratch/dist"
+tests/outside/packages.sh "$scratch/dist"

@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # Installs the programs of others, for the scripts that source this.
 
-# provide npm|pip FOLDER PACKAGE...    does nothing if the folder has just these packages
+# provide npm|pip|conda FOLDER PACKAGE...    does nothing if the folder has just these packages
 provide() (
   manager=$1 folder=$2
   shift 2
@@ -12,6 +12,7 @@ provide() (
     python3 -m venv "$folder"
     "$folder/bin/pip" install --quiet "$@"
     ;;
+  conda) micromamba create --yes --quiet --prefix "$folder" --channel conda-forge "$@" ;;
   esac
   echo "$*" >"$folder/installed"
 )
