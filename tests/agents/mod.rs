@@ -1,5 +1,6 @@
 //! The back ends, their tools, and the rules that hold for all of them.
 
+mod acp;
 mod api;
 mod change_commands;
 mod changes;
@@ -10,6 +11,7 @@ mod edits;
 mod faults;
 mod named_worktrees;
 mod needs;
+mod outside_acp;
 mod outside_aimock;
 mod outside_cli;
 mod outside_fallback;

@@ -47,7 +47,7 @@ impl Agents {
         let backend = backends::create(&config)?;
         config.model = backend.model(&config, &providers)?;
         let workspace = resolve_links(&config.workspace);
-        if backend.kind() == BackendKind::Confined
+        if matches!(backend.kind(), BackendKind::Confined | BackendKind::Sandboxed)
             && config.protected.iter().any(|folder| resolve_links(folder) == workspace)
         {
             return Err(Error::ProtectedWorkspace(workspace));
@@ -89,6 +89,9 @@ impl Agents {
         let caveat = match self.run.backend_kind {
             BackendKind::Simulated => " (answers are simulated)",
             BackendKind::Unconfined => " (wfx cannot confine a command)",
+            BackendKind::Sandboxed if config.settings.shell.unconfined || config.grants.contains(&Grant::All) => {
+                " (the agent is not confined)"
+            }
             _ if is_unconfined || config.grants.contains(&Grant::All) => " (the shell is not confined)",
             _ => "",
         };
@@ -110,7 +113,7 @@ impl Agents {
     }
 
     pub fn reports_usage(&self) -> bool {
-        self.run.backend_kind != BackendKind::Unconfined
+        !self.run.backend_kind.has_own_tools()
     }
 
     /// Says what a call needs and whether it could change anything. This is cheap enough for an async thread, since it
@@ -248,7 +251,7 @@ impl Agents {
             CallKind::Human | CallKind::Step(_, None) => false,
             // Under `all`, Claude Code and Codex use their own tools.
             CallKind::Agent(_) => {
-                self.run.backend_kind == BackendKind::Unconfined
+                self.run.backend_kind.has_own_tools()
                     || (spec.permissions.has(&Grant::All) && !self.backend().is("api"))
             }
         }

@@ -138,7 +138,8 @@ impl CallSpec {
         if run.backend_kind != BackendKind::Unconfined {
             let has_servers = !run.servers.usable(permissions).is_empty();
             self.writes = has_servers || permissions.usable.iter().any(|&tool| permissions.has_side_effects(tool));
-        } else if let Some(rule) = permissions.first_scoped_rule() {
+        }
+        if let Some(rule) = permissions.first_scoped_rule().filter(|_| run.backend_kind.has_own_tools()) {
             let advice = run.config.advice("choose another --agent");
             return Err(format!("wfx cannot enforce the rule `{}` on a command; {advice}", rule.text));
         }

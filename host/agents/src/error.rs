@@ -15,6 +15,10 @@ pub enum Error {
     McpServer { name: String, problem: String },
     #[error("the grant github needs net: --allow {0},net")]
     GithubWithoutNet(String),
+    #[error(
+        "an ACP agent holds the operator's login where its tools can read it, so it cannot serve tenants; use --agent api"
+    )]
+    AcpForTenants,
     #[error("--add-dir takes a folder, and {} is not one", .0.display())]
     NotAFolder(PathBuf),
     #[error("`{0}` is not a back end; choose {names}", names = crate::backends::names())]

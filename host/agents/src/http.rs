@@ -24,6 +24,11 @@ pub fn is_local(url: &str) -> bool {
     ["http://127.0.0.1:", "http://localhost:", "http://[::1]:"].iter().any(|start| url.starts_with(start))
 }
 
+/// The same for a `host:port`.
+pub fn is_local_host(host: &str) -> bool {
+    is_local(&format!("http://{host}"))
+}
+
 /// The innermost cause, which says what happened and, unlike the outer ones, holds no URL.
 pub fn explain(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()

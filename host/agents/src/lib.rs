@@ -53,7 +53,7 @@ pub use link::{Link, Note};
 pub use project::levels;
 pub use schema::{Schema, Schemas};
 pub use secrets::without_login;
-pub use settings::{Dirs, McpServer, Settings, Shell, Timeouts};
+pub use settings::{Acp, Dirs, McpServer, Settings, Shell, Timeouts};
 pub use workspace::changes::History;
 pub use workspace::changes::patch::{FileStat, Patch};
 pub use workspace::changes::plan::{Cause, Obstacle, Plan};

@@ -68,6 +68,7 @@ pub struct Settings {
     /// The rates of each `provider/model`, which win over any other price.
     pub prices: BTreeMap<String, Price>,
     pub shell: Shell,
+    pub acp: Acp,
     /// Each `host:port` that WebFetch may reach although its address is private.
     pub private_hosts: Vec<String>,
 }
@@ -96,6 +97,16 @@ pub struct Shell {
     /// A server sets this for each tenant.
     #[serde(skip)]
     pub limits: Option<ShellLimits>,
+}
+
+/// What the process of an ACP agent gets, besides what a shell does, in order to start and to reach its model.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Acp {
+    pub read: Vec<PathBuf>,
+    pub env: Vec<String>,
+    /// Each `host:port` that it may reach without the `net` grant.
+    pub hosts: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -147,6 +158,12 @@ impl Settings {
         }
         if self.timeouts.idle_ms == 0 || self.timeouts.total_ms == 0 {
             return Err("`timeouts.idle_ms` and `timeouts.total_ms` must be at least 1".into());
+        }
+        let has_port = |host: &&String| host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+        if let Some(host) = self.acp.hosts.iter().find(|host| !has_port(host) || host.contains('/')) {
+            return Err(format!(
+                "each of `acp.hosts` is a host and a port, such as \"example.org:443\", and {host:?} is not"
+            ));
         }
         for (model, price) in &self.prices {
             if !model.contains('/') {

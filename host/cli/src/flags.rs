@@ -52,7 +52,7 @@ pub struct ScriptArgs {
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Agents")]
 pub struct AgentFlags {
-    /// The back end: auto, api, claude, codex, simulate, none or command:CMD [default: auto]
+    /// The back end: auto, api, claude, codex, simulate, none, acp:CMD or command:CMD [default: auto]
     #[arg(long, env = "WFX_AGENT", value_name = "BACKEND", hide_env_values = true)]
     pub agent: Option<BackendChoice>,
     /// The default model

@@ -1,5 +1,6 @@
 //! What answers an agent's call. A new back end is one file that implements [`Backend`], and one line of [`BACKENDS`].
 
+mod acp;
 pub mod api;
 mod choice;
 pub mod cli;
@@ -36,6 +37,7 @@ const BACKENDS: &[Registration] = &[
     api::REGISTRATION,
     cli::claude::REGISTRATION,
     cli::codex::REGISTRATION,
+    acp::REGISTRATION,
     command::REGISTRATION,
     simulate::REGISTRATION,
     none::REGISTRATION,

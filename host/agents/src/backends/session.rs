@@ -16,8 +16,10 @@ pub fn messages(job: &Job, backend: &str) -> Result<Vec<Arc<Message>>, Fault> {
             "the session `{name}` is missing: an earlier call in it saved no messages. Run the workflow afresh"
         )));
     }
+    // These two keep the whole history in the journal, in the same form.
+    let reader = if backend == "acp" { "api" } else { backend };
     for call in attempt.earlier.iter().chain([&attempt.own]) {
-        if let Some(owner) = owner(call).filter(|&owner| owner != backend) {
+        if let Some(owner) = owner(call).filter(|&owner| owner != reader) {
             let advice = job.config.advice(format!("use --agent {owner}"));
             return Err(unavailable(format!(
                 "this call goes on with a session that {owner} began, and {backend} cannot; {advice}"

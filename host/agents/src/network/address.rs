@@ -12,11 +12,18 @@ pub struct AddressRule {
     private_hosts: Vec<String>,
     /// A server may have a public address, behind which it serves more to itself than to the world.
     refuses_own: bool,
+    /// Whether every other host is refused, public or not.
+    pub(super) is_closed: bool,
 }
 
 impl AddressRule {
     pub fn of(config: &Config) -> Self {
-        Self { private_hosts: config.settings.private_hosts.clone(), refuses_own: config.is_tenant }
+        Self { private_hosts: config.settings.private_hosts.clone(), refuses_own: config.is_tenant, is_closed: false }
+    }
+
+    /// Allows each `host:port` of `hosts`, and nothing else.
+    pub fn only(hosts: Vec<String>) -> Self {
+        Self { private_hosts: hosts, refuses_own: false, is_closed: true }
     }
 
     /// `name` is a `host:port`, and `addresses` are all that it stands for.
@@ -27,7 +34,7 @@ impl AddressRule {
     fn allows_given(&self, name: &str, addresses: &[SocketAddr], is_own: fn(IpAddr) -> bool) -> bool {
         let is_listed = self.private_hosts.iter().any(|listed| listed.eq_ignore_ascii_case(name));
         let is_allowed = |address: IpAddr| is_public(address) && !(self.refuses_own && is_own(address));
-        is_listed || addresses.iter().all(|address| is_allowed(address.ip().to_canonical()))
+        is_listed || (!self.is_closed && addresses.iter().all(|address| is_allowed(address.ip().to_canonical())))
     }
 }
 
@@ -79,7 +86,7 @@ mod tests {
 
     #[test]
     fn a_tenant_reaches_a_name_only_if_each_address_is_public_and_not_the_servers() {
-        let rule = AddressRule { private_hosts: vec!["Mirror:80".into()], refuses_own: true };
+        let rule = AddressRule { private_hosts: vec!["Mirror:80".into()], refuses_own: true, is_closed: false };
         let allows = |name, addresses: &[&str]| {
             let addresses: Vec<SocketAddr> = addresses.iter().map(|address| address.parse().unwrap()).collect();
             rule.allows_given(name, &addresses, |address| address == Ipv4Addr::new(172, 32, 0, 9))

@@ -1,4 +1,4 @@
-//! Keeps agents to public addresses: `address` has the rule, and `proxy` applies it to a tenant's connections.
+//! Keeps agents to public addresses: `address` has the rule, and `proxy` applies it to a sandbox's connections.
 
 mod address;
 mod proxy;

@@ -149,6 +149,11 @@ impl Permissions {
         !self.own.allow_lists.is_empty() || !self.own.denials.is_empty() || self.own.read_only
     }
 
+    /// Whether a rule forbids any use of this tool.
+    pub fn has_denials(&self, tool: Tool) -> bool {
+        self.denials().any(|rule| rule.is_about(tool))
+    }
+
     pub fn has_user_denials(&self) -> bool {
         !self.user_denials.is_empty()
     }

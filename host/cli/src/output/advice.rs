@@ -97,7 +97,7 @@ fn this_command() -> String {
     let mut command = String::from("wfx");
     for argument in std::env::args_os().skip(1) {
         let mut argument = argument.to_string_lossy().into_owned();
-        if let Some(at) = argument.find("command:")
+        if let Some(at) = ["command:", "acp:"].iter().filter_map(|name| argument.find(name)).min()
             && let Ok(backend) = argument[at..].parse::<BackendChoice>()
         {
             argument.replace_range(at.., &backend.without_credentials());

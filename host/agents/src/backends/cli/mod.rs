@@ -48,7 +48,7 @@ trait Events: Default {
 }
 
 /// The events that a piece of a CLI's output completes: one for each line of JSON.
-fn events_in(lines: &mut Lines, bytes: &[u8]) -> Result<Vec<Value>, Fault> {
+pub(super) fn events_in(lines: &mut Lines, bytes: &[u8]) -> Result<Vec<Value>, Fault> {
     let lines = lines.push(bytes).map_err(|_| fatal("the CLI printed a line of more than 64 MiB"))?;
     Ok(lines.iter().filter_map(|line| serde_json::from_slice(line).ok()).collect())
 }
@@ -84,7 +84,7 @@ pub fn interpret(job: &Job, pieces: &[&[u8]]) -> Result<Option<String>, Fault> {
 }
 
 /// Drives a CLI through one attempt, which may launch it several times.
-struct Driver<'a> {
+pub(super) struct Driver<'a> {
     job: &'a Job<'a>,
     name: &'static str,
     saved: Option<SavedSession>,
@@ -95,7 +95,7 @@ struct Driver<'a> {
 }
 
 impl<'a> Driver<'a> {
-    fn new(job: &'a Job<'a>, name: &'static str) -> Result<Self, Fault> {
+    pub(super) fn new(job: &'a Job<'a>, name: &'static str) -> Result<Self, Fault> {
         let messages = session::messages(job, name)?;
         let saved = messages.iter().rev().enumerate().find_map(|(age, message)| match &**message {
             Message::External { id, cursor, .. } if !id.is_empty() => {
@@ -114,7 +114,7 @@ impl<'a> Driver<'a> {
     }
 
     /// The model of the next launch. `None` leaves the choice to the CLI.
-    fn model(&self) -> Option<&str> {
+    pub(super) fn model(&self) -> Option<&str> {
         self.fallback.active().or_else(|| models::of_call(self.job, self.name))
     }
 
@@ -128,16 +128,19 @@ impl<'a> Driver<'a> {
     /// The next message to the agent. `format` says how to give the answer.
     fn prompt(&self, format: &str) -> String {
         match &self.saved {
-            Some(SavedSession { own: true, .. }) => {
-                let follow_up = self.next_prompt.map(String::from).or_else(|| prompts::follow_up(self.job));
-                follow_up.unwrap_or_else(|| prompts::CONTINUE.into())
-            }
+            Some(SavedSession { own: true, .. }) => self.follow_up(),
             _ => prompts::opening(self.job, format),
         }
     }
 
+    /// The next message to an agent that has begun the call.
+    pub(super) fn follow_up(&self) -> String {
+        let follow_up = self.next_prompt.map(String::from).or_else(|| prompts::follow_up(self.job));
+        follow_up.unwrap_or_else(|| prompts::CONTINUE.into())
+    }
+
     /// Tells the agent how to ask for a grant.
-    fn grant_advice(&self) -> String {
+    pub(super) fn grant_advice(&self) -> String {
         if !self.job.spec.has_tools() {
             return String::new();
         }
@@ -163,7 +166,7 @@ impl<'a> Driver<'a> {
     }
 
     /// Starts the CLI. `prompt` is what `launch` gives it to do.
-    async fn start(&mut self, launch: Launch, prompt: String) -> Result<Process, Fault> {
+    pub(super) async fn start(&mut self, launch: Launch, prompt: String) -> Result<Process, Fault> {
         let job = self.job;
         if let Some(model) = models::expected(job.config, &job.services.providers, self.model()) {
             job.check_price(&model)?;
@@ -187,7 +190,7 @@ impl<'a> Driver<'a> {
     }
 
     /// The answer, or `None` if the CLI should be launched again.
-    fn handle_ending(&mut self, ending: Result<String, ProviderError>) -> Result<Option<String>, Fault> {
+    pub(super) fn handle_ending(&mut self, ending: Result<String, ProviderError>) -> Result<Option<String>, Fault> {
         let job = self.job;
         let name = self.name;
         let error = match ending {

@@ -7,10 +7,10 @@ use std::process::Stdio;
 use tokio::sync::OnceCell;
 use wfx_core::{Grant, Grants};
 
-use super::tenant::PROXY_ADDRESS;
+use super::handover::PROXY_ADDRESS;
 use crate::process::find_program;
 use crate::project::Project;
-use crate::secrets;
+use crate::{http, secrets};
 
 const ALWAYS: &str = "PATH HOME USER LOGNAME LANG LC_ALL TZ CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN GOPATH GOROOT \
                       JAVA_HOME PYENV_ROOT VIRTUAL_ENV";
@@ -73,13 +73,7 @@ impl Environment {
             environment.pass_on(IDENTITY);
         }
         if Grant::Net.is_in(grants) {
-            if project.is_tenant {
-                environment.use_own_proxy();
-            } else {
-                environment.pass_on(PROXIES);
-            }
-            environment.pass_on(CERTIFICATES);
-            environment.files.extend(CERTIFICATES.split_whitespace().filter_map(std::env::var_os).map(PathBuf::from));
+            environment.give_network(project.is_tenant.then_some(&[]));
         }
         if Grant::Github.is_in(grants) {
             environment.log_in_to_github(project, logins).await;
@@ -87,13 +81,18 @@ impl Environment {
         environment
     }
 
-    /// Leads a tenant's command to its only way out. Loopback is the sandbox's own, and needs no proxy.
-    fn use_own_proxy(&mut self) {
+    /// Adds what a program needs in order to connect. With `proxied_hosts`, its only way out is wfx's own proxy, and
+    /// loopback is the sandbox's own unless one of those hosts is on this machine.
+    pub fn give_network(&mut self, proxied_hosts: Option<&[String]>) {
+        self.pass_on(CERTIFICATES);
+        self.files.extend(CERTIFICATES.split_whitespace().filter_map(std::env::var_os).map(PathBuf::from));
+        let Some(hosts) = proxied_hosts else { return self.pass_on(PROXIES) };
         for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
             self.set(name, format!("http://{PROXY_ADDRESS}"));
         }
+        let direct = if hosts.iter().any(|host| http::is_local_host(host)) { "" } else { "localhost,127.0.0.1,::1" };
         for name in ["NO_PROXY", "no_proxy"] {
-            self.set(name, "localhost,127.0.0.1,::1");
+            self.set(name, direct);
         }
         self.set("NODE_USE_ENV_PROXY", "1");
     }
@@ -122,7 +121,7 @@ impl Environment {
         }
     }
 
-    fn pass_on(&mut self, names: &str) {
+    pub fn pass_on(&mut self, names: &str) {
         let found = names.split_whitespace().filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
         self.variables.extend(found);
     }

@@ -68,7 +68,7 @@ pub fn protect(policy: &mut Policy, bounds: &Bounds) {
 }
 
 /// A path of the settings is absolute, under `~`, or relative to the workspace.
-fn listed(bounds: &Bounds, paths: &[PathBuf]) -> Vec<PathBuf> {
+pub fn listed(bounds: &Bounds, paths: &[PathBuf]) -> Vec<PathBuf> {
     let place = |path: &PathBuf| match path.strip_prefix("~") {
         Ok(rest) => bounds.project.home.as_ref().map(|home| home.join(rest)),
         Err(_) if path.is_absolute() => Some(path.clone()),

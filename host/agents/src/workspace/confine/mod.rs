@@ -1,11 +1,14 @@
 //! Confines the commands of agents and of `tool()` to the grants.
 //!
 //! `layout` decides what a command may see, as a `Policy`. A [`Mechanism`] enforces it, once `probe` has seen it
-//! hold. `tenant` adds the limits that bind the commands of a server's tenant.
+//! hold. `tenant` adds the limits that bind the commands of a server's tenant, and `agent` confines a whole
+//! agent that has tools of its own.
 
+mod agent;
 mod bubblewrap;
 mod environment;
 mod git_access;
+mod handover;
 #[cfg(target_os = "linux")]
 mod landlock;
 mod layout;
@@ -22,6 +25,7 @@ mod tenant;
 use std::ffi::{OsStr, OsString};
 use std::io;
 
+pub use self::agent::AgentSandbox;
 pub use self::environment::Logins;
 pub use self::mechanism::Mechanism;
 pub use self::shell::Shell;
@@ -47,6 +51,13 @@ pub fn run_helper(job: &OsStr, arguments: &[OsString]) -> io::Result<()> {
         (Some("tenant"), [plan, program, arguments @ ..]) => {
             let code = tenant::entry::enter(plan, program, arguments);
             std::process::exit(code.map_err(|error| io::Error::other(error.to_string()))?);
+        }
+        #[cfg(target_os = "linux")]
+        (Some("proxied"), [socket, program, arguments @ ..]) => {
+            use std::os::unix::process::CommandExt;
+            handover::close_own_program();
+            handover::send(socket.as_ref(), true)?;
+            return Err(std::process::Command::new(program).args(arguments).exec());
         }
         _ => return Err(io::Error::other("there is no such helper")),
     }

@@ -32,13 +32,13 @@ const MAX_LISTING: usize = 16 << 20;
 pub struct Shell<'a> {
     job: &'a Job<'a>,
     /// `None` where the operator has chosen to go without.
-    mechanism: Option<&'static Mechanism>,
+    pub(super) mechanism: Option<&'static Mechanism>,
     /// What holds a tenant's commands to its limits.
     sandbox: Option<Sandbox<'a>>,
-    policy: Policy,
-    environment: Environment,
+    pub(super) policy: Policy,
+    pub(super) environment: Environment,
     /// Holds the covers and git's settings, and can be read by the command.
-    files: PathBuf,
+    pub(super) files: PathBuf,
     repository: Option<Repository>,
     guard: Option<GitGuard>,
     /// The `.git` of every repository that was there before the command.
@@ -299,15 +299,19 @@ impl<'a> Shell<'a> {
              trap 'pwd 2>/dev/null >{memory}' EXIT"
         );
         command.args(["-c", &format!("{prelude}; {line}"), "bash"]).arg(self.temporary_folder().join(".cwd"));
+        Ok(self.with_environment(command))
+    }
+
+    pub(super) fn with_environment(&self, command: Command) -> Launch {
         let launch = Launch { guard: self.guard.clone(), ..command.into() };
-        Ok(match self.mechanism {
+        match self.mechanism {
             Some(_) => Launch { clear_env: true, env: self.environment.all(), ..launch },
             None if self.job.spec.permissions.has(&Grant::All) => launch,
             None => {
                 let variables = self.environment.variables.iter().cloned();
                 Launch { clear_env: true, env: variables.map(|(name, value)| (name, Some(value))).collect(), ..launch }
             }
-        })
+        }
     }
 
     /// The submodules in the index, if the command can change it.

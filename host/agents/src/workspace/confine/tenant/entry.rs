@@ -4,11 +4,9 @@
 //! whole machine is still in sight, and another of the tenant's commands can put a link anywhere at any moment.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
-use std::net::TcpListener;
+use std::fs;
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
-use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Child, Command};
 
@@ -17,8 +15,9 @@ use rustix::process::{DumpableBehavior, Pid, Resource, Rlimit, getrlimit, setrli
 use rustix::thread::{CapabilitySet, CapabilitySets, CpuSet};
 use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
 
-use super::plan::{Descriptors, PROXY_ADDRESS, Plan};
+use super::plan::Plan;
 use crate::process::supervisor::wait_for;
+use crate::workspace::confine::handover;
 use crate::workspace::confine::policy::Access;
 use crate::workspace::confine::seccomp::{self, Fallible, when};
 
@@ -29,12 +28,12 @@ const RESERVE_SPACE: [i32; 3] = [0x4030_5828, 0x4030_582a, 0x4030_5839];
 
 /// Returns the command's exit code. When this process ends, the kernel ends all the others in the sandbox.
 pub fn enter(plan: &OsStr, program: &OsStr, arguments: &[OsString]) -> Fallible<i32> {
-    close_own_program();
+    handover::close_own_program();
     let plan: Plan = serde_json::from_slice(&fs::read(plan)?)?;
     mount_all(&plan).map_err(|error| format!("cannot mount the workspace: {error}"))?;
     // When the machine runs out of memory, commands go first.
     fs::write("/proc/self/oom_score_adj", "1000")?;
-    lower(Resource::Fsize, report(&plan)?)?;
+    lower(Resource::Fsize, handover::send(&plan.socket, plan.network)?)?;
     lower(Resource::Nofile, MAX_OPEN_FILES)?;
     lower(Resource::Nice, 0)?;
     lower(Resource::Rtprio, 0)?;
@@ -55,12 +54,6 @@ pub fn enter(plan: &OsStr, program: &OsStr, arguments: &[OsString]) -> Fallible<
     let started = std::thread::scope(|scope| scope.spawn(|| start().map_err(|error| error.to_string())).join());
     let command = started.map_err(|_| "the command could not be started")??;
     Ok(wait_for(Pid::from_child(&command))?)
-}
-
-#[allow(unsafe_code, reason = "an inherited descriptor has no owner that could close it")]
-fn close_own_program() {
-    // SAFETY: This program was started through descriptor 3, and nothing in it uses that.
-    unsafe { libc::close(3) };
 }
 
 #[allow(unsafe_code, reason = "the safe wrapper of unshare is deprecated")]
@@ -138,18 +131,6 @@ fn keep_to_cores(plan: &Plan) -> io::Result<()> {
 fn lower(resource: Resource, limit: u64) -> io::Result<()> {
     let limit = Some(getrlimit(resource).maximum.map_or(limit, |maximum| maximum.min(limit)));
     Ok(setrlimit(resource, Rlimit { current: limit, maximum: limit })?)
-}
-
-/// Waits until the server watches this sandbox, and returns its reply.
-fn report(plan: &Plan) -> Fallible<u64> {
-    let processes = File::open("/proc")?;
-    let proxy = plan.network.then(|| TcpListener::bind(PROXY_ADDRESS)).transpose()?;
-    let descriptors = Descriptors { processes: processes.as_raw_fd(), proxy: proxy.as_ref().map(AsRawFd::as_raw_fd) };
-    let mut server = UnixStream::connect(&plan.socket)?;
-    server.write_all((serde_json::to_string(&descriptors)? + "\n").as_bytes())?;
-    let mut reply = [0; 8];
-    server.read_exact(&mut reply)?;
-    Ok(u64::from_be_bytes(reply))
 }
 
 /// Refuses the calls that would get round a limit.

@@ -13,6 +13,5 @@ mod sandbox;
 mod storage;
 
 pub use self::limits::{ShellLimits, ShellUse};
-pub use self::plan::PROXY_ADDRESS;
 pub use self::sandbox::{Sandbox, check_tenant_shell};
 pub use self::storage::disk_use;

@@ -2,25 +2,24 @@
 
 use std::fs;
 use std::io;
-use std::os::fd::{OwnedFd, RawFd};
 use std::path::PathBuf;
 use std::pin::pin;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::net::{UnixListener, UnixStream};
+use tokio::net::UnixListener;
 use tokio::sync::OnceCell;
 
 use super::limits::{ShellLimits, ShellUse};
-use super::plan::{Descriptors, Plan};
+use super::plan::Plan;
 use super::processes::{Amounts, RunningCommand};
 use super::storage::Measurement;
 use crate::network::{AddressRule, Proxy};
 use crate::paths::resolve_links;
-use crate::process::{Scratch, helper};
+use crate::process::Scratch;
 use crate::workspace::confine::bubblewrap;
+use crate::workspace::confine::handover::{self, Handover};
 use crate::workspace::confine::mechanism::Mechanism;
 use crate::workspace::confine::policy::{Access, Policy};
 
@@ -70,15 +69,13 @@ impl Sandbox<'_> {
         fs::create_dir_all(&plan.empty_folder)?;
         fs::write(&plan_file, serde_json::to_vec(&plan)?)?;
 
-        // The helper is passed as an open file, since an upgrade may have taken its name.
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", r#"exec "$@" 3<"$0""#]).arg(helper::this_program()?);
-        command.arg(bwrap).args(bubblewrap::command(bwrap, &outer).get_args());
+        let mut command = bubblewrap::command(bwrap, &outer);
         for folder in bubblewrap::empty_folders(&outer) {
             command.arg("--remount-ro").arg(folder);
         }
         command.args(["--unshare-user", "--as-pid-1", "--cap-add", "CAP_SYS_ADMIN"]);
-        command.args(["/proc/self/fd/3", helper::FLAG, "tenant"]).arg(plan_file);
+        let mut command = handover::helper_in(&command, "tenant")?;
+        command.arg(plan_file);
         Ok(command)
     }
 
@@ -118,22 +115,14 @@ impl Sandbox<'_> {
         Ok(admitted.command.why_ended().cloned().or(outgrown).map_or(Ok(exit), Err))
     }
 
-    /// Takes the helper's report, and lets it start the command. The socket is closed before that.
+    /// Takes over the helper's open files, and lets it start the command.
     async fn admit(&self, listener: UnixListener, before: &Measurement) -> io::Result<Admitted> {
-        let (mut helper, _) = listener.accept().await?;
-        drop(listener);
-        let mut line = String::new();
-        BufReader::new(&mut helper).read_line(&mut line).await?;
-        if line.is_empty() {
-            return Err(io::Error::other("its sandbox ended as it began"));
-        }
-        let Descriptors { processes, proxy } = serde_json::from_str(&line)?;
+        let Handover { processes, proxy, helper } = handover::receive(listener).await?;
         let limits = Amounts { processes: self.limits.processes, memory: self.limits.memory };
-        let command = self.limits.used.commands.add(copy_descriptor(&helper, processes)?, limits)?;
-        let start_proxy = |number| Proxy::start(copy_descriptor(&helper, number)?.into(), self.addresses.clone());
-        let admitted = Admitted { command, _proxy: proxy.map(start_proxy).transpose()? };
-        helper.write_u64(before.largest_file((self.limits.room_for_files)())).await?;
-        Ok(admitted)
+        let command = self.limits.used.commands.add(processes, limits)?;
+        let proxy = proxy.map(|socket| Proxy::start(socket, self.addresses.clone())).transpose()?;
+        helper.release(before.largest_file((self.limits.room_for_files)())).await?;
+        Ok(Admitted { command, _proxy: proxy })
     }
 
     /// Returns once the tenant's files have passed a limit, and says which.
@@ -157,19 +146,6 @@ impl Sandbox<'_> {
     fn exceeded(&self, now: &Measurement, before: &Measurement) -> Option<String> {
         now.exceeded(before, (self.limits.room_for_files)(), self.limits.memory)
     }
-}
-
-/// A copy of an open file of the process at the other end of `peer`.
-#[cfg(target_os = "linux")]
-fn copy_descriptor(peer: &UnixStream, number: RawFd) -> io::Result<OwnedFd> {
-    use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
-    let pid = peer.peer_cred()?.pid().and_then(Pid::from_raw).ok_or(io::ErrorKind::NotFound)?;
-    Ok(pidfd_getfd(pidfd_open(pid, PidfdFlags::empty())?, number, PidfdGetfdFlags::empty())?)
-}
-
-#[cfg(not(target_os = "linux"))]
-fn copy_descriptor(_: &UnixStream, _: RawFd) -> io::Result<OwnedFd> {
-    Err(io::ErrorKind::Unsupported.into())
 }
 
 /// Fails unless this machine can hold a tenant's commands to their limits. The error is for the operator.
