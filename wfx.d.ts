@@ -7,6 +7,8 @@ declare namespace wfx {
     name?: string
     description?: string
     whenToUse?: string
+    /** A JSON Schema for `args`. They are checked before anything runs, and its defaults apply. */
+    args?: object
     phases?: { title: string; detail?: string; model?: string }[]
   }
 
@@ -173,7 +175,7 @@ declare function log(...values: unknown[]): void
 /** Runs a saved workflow, or a script in the workspace, and gives its result. A child cannot call this. */
 declare function workflow<T = wfx.Json>(child: string | { scriptPath: string }, args?: unknown): Promise<T>
 
-/** The JSON value that the run was given, or `undefined`. */
+/** The JSON value that the run was given, with the defaults of `meta.args`, or `undefined`. */
 declare const args: wfx.Json
 
 /** Output tokens. */

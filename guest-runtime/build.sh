@@ -15,7 +15,7 @@ cargo_seal build
 
 cd "$here/prelude"
 "$here/target/seal/debug/wfx-seal" "$out/guest.wasm.gz" "$here/target/guest.wasm" \
-  errors.js console.js absent.js locale.js primitives.js
+  errors.js console.js absent.js locale.js args.js primitives.js
 sha256sum <"$out/guest.wasm.gz" | cut -c1-64 >"$out/guest.sha256"
 
 # A test compares these with the sources, to catch an artifact that is out of date.

@@ -11,13 +11,22 @@
 export const meta = {
   name: 'audit',
   description: 'Review each area of a codebase with the review workflow, and rank what to fix first',
-  whenToUse: 'When there is too much code for one review. Args: { areas, child }',
+  whenToUse: 'When there is too much code for one review',
+  args: {
+    type: 'object',
+    properties: {
+      areas: { type: 'array', items: { type: 'string' }, description: 'The folders to review. By default, the largest' },
+      child: {
+        type: ['string', 'object'],
+        description: 'The saved workflow, or the { scriptPath }, that reviews an area. By default, scripts/review.js',
+      },
+    },
+  },
   phases: [{ title: 'Map' }, { title: 'Find' }, { title: 'Verify' }, { title: 'Sum up' }],
 }
 
-/** @type {{ areas?: string[] | string, child?: string | { scriptPath: string } }} */
-const { areas: given, child = { scriptPath: 'scripts/review.js' } } =
-  typeof args === 'string' ? { areas: args } : (args ?? {})
+/** @type {{ areas?: string[], child?: string | { scriptPath: string } }} */
+const { areas: given, child = { scriptPath: 'scripts/review.js' } } = args
 
 const SOURCE = '**/*.{c,cc,cpp,cs,go,java,js,jsx,kt,mjs,php,py,rb,rs,scala,swift,ts,tsx}'
 const MOST_AREAS = 6
@@ -38,7 +47,7 @@ async function map() {
   return rest.length ? [...largest, rest.join(', ')] : largest
 }
 
-const areas = typeof given === 'string' ? given.split(/\s*,\s*/) : (given ?? (await map()))
+const areas = given ?? (await map())
 
 // Promise.all and not parallel(), so that a child that cannot be loaded ends the run with its reason.
 /** @type {string[]} */

@@ -13,13 +13,20 @@
 export const meta = {
   name: 'fix-until-green',
   description: 'Run the tests and fix what fails, until they pass',
-  whenToUse: 'After a change or an upgrade has broken the tests. Args: { command, route, rounds }',
+  whenToUse: 'After a change or an upgrade has broken the tests',
+  args: {
+    type: 'object',
+    properties: {
+      command: { type: 'string', description: 'The shell command that runs the tests. By default, an agent finds it' },
+      route: { type: 'string', description: 'A route of the settings that runs the tests, in place of a command' },
+      rounds: { type: 'integer', minimum: 0, default: 5, description: 'The most rounds of fixing' },
+    },
+  },
   phases: [{ title: 'Test' }, { title: 'Fix' }],
 }
 
-/** @type {{ command?: string, route?: string, rounds?: number | string }} */
-const { command: given, route, rounds = 5 } = typeof args === 'string' ? { command: args } : (args ?? {})
-if (!(Number(rounds) >= 0)) throw new Error(`rounds must be a number, not ${JSON.stringify(rounds)}`)
+/** @type {{ command?: string, route?: string, rounds: number }} */
+const { command: given, route, rounds } = args
 
 const COMMAND = { type: 'object', required: ['command'], properties: { command: { type: 'string' } } }
 
@@ -48,7 +55,7 @@ function test(round) {
 const fixes = []
 let tested = await test(1)
 for (let round = 1; tested.exitCode !== 0; round++) {
-  if (round > Number(rounds)) throw new Error(`the tests still fail after ${rounds} rounds:\n${tested.output}`)
+  if (round > rounds) throw new Error(`the tests still fail after ${rounds} rounds:\n${tested.output}`)
   // One session, so that each round knows what the earlier ones tried.
   const fix = await agent(
     `The tests fail:\n\n${tested.output.slice(-8000)}\n\n` +

@@ -6,13 +6,16 @@
 export const meta = {
   name: 'judge-panel',
   description: 'Write competing proposals, score them with a panel of judges, and refine the best',
-  whenToUse: 'For a design decision with no obvious answer. Args: the question, or { question }',
+  whenToUse: 'For a design decision with no obvious answer',
+  args: {
+    type: 'object',
+    properties: { question: { type: 'string', default: 'Which one change would most improve this project?' } },
+  },
   phases: [{ title: 'Propose' }, { title: 'Judge' }, { title: 'Refine' }],
 }
 
-/** @type {string} */
-const question =
-  (typeof args === 'string' ? args : args?.question) ?? 'Which one change would most improve this project?'
+/** @type {{ question: string }} */
+const { question } = args
 
 const STANCES = {
   simple: 'the least that could work',

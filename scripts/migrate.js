@@ -10,7 +10,16 @@
 export const meta = {
   name: 'migrate',
   description: 'Apply one change to every file that needs it, and merge each file that passes',
-  whenToUse: 'For a mechanical change that is too subtle for search and replace. Args: { change, test, files, glob }',
+  whenToUse: 'For a mechanical change that is too subtle for search and replace',
+  args: {
+    type: 'object',
+    properties: {
+      change: { type: 'string', default: 'Correct the spelling mistakes in comments, and change no code' },
+      test: { type: 'string', description: 'The shell command that checks an edit. By default, an agent does' },
+      files: { type: 'array', items: { type: 'string' }, description: 'The files to change' },
+      glob: { type: 'string', description: 'Or a pattern for them. With neither, an agent chooses a search' },
+    },
+  },
   phases: [
     { title: 'Survey', detail: 'Find the files, unless they are given' },
     { title: 'Edit' },
@@ -19,13 +28,8 @@ export const meta = {
   ],
 }
 
-/** @type {{ change?: string, test?: string, files?: string[] | string, glob?: string }} */
-const {
-  change = 'Correct the spelling mistakes in comments, and change no code',
-  test,
-  files: given,
-  glob,
-} = typeof args === 'string' ? { change: args } : (args ?? {})
+/** @type {{ change: string, test?: string, files?: string[], glob?: string }} */
+const { change, test, files: given, glob } = args
 log(`The change: ${change}`)
 
 const SEARCH = {
@@ -80,7 +84,7 @@ async function merge(file) {
   return { problems: conflicts.map((path) => `${path} has changed in the workspace too`) }
 }
 
-const files = [...new Set(typeof given === 'string' ? given.split(/\s*,\s*/) : (given ?? (await survey())))]
+const files = [...new Set(given ?? (await survey()))]
 
 /** @type {({ problems: string[] } | null)[]} */
 const checks = await pipeline(

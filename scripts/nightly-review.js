@@ -9,13 +9,22 @@
 export const meta = {
   name: 'nightly-review',
   description: 'Review every source file, and pay again only for those that changed',
-  whenToUse: 'For a review that is repeated on a schedule or on each commit. Args: { pattern }',
+  whenToUse: 'For a review that is repeated on a schedule or on each commit',
+  args: {
+    type: 'object',
+    properties: {
+      pattern: {
+        type: 'string',
+        default: '**/*.{c,cc,cpp,cs,go,java,js,jsx,kt,mjs,php,py,rb,rs,scala,swift,ts,tsx}',
+        description: 'The files to review',
+      },
+    },
+  },
   phases: [{ title: 'Review' }, { title: 'Verify' }, { title: 'Sum up' }],
 }
 
-/** @type {{ pattern?: string }} */
-const { pattern = '**/*.{c,cc,cpp,cs,go,java,js,jsx,kt,mjs,php,py,rb,rs,scala,swift,ts,tsx}' } =
-  typeof args === 'string' ? { pattern: args } : (args ?? {})
+/** @type {{ pattern: string }} */
+const { pattern } = args
 
 const BUGS = { type: 'object', required: ['bugs'], properties: { bugs: { type: 'array', items: { type: 'string' } } } }
 const READER = { schema: BUGS, allowedTools: ['Read'], retrySafe: true }

@@ -8,12 +8,13 @@
 export const meta = {
   name: 'plan-approve-apply',
   description: 'Plan a change, get a person to approve the plan, and carry it out',
-  whenToUse: 'For a change that nobody should make unasked. Args: the task, or { task }',
+  whenToUse: 'For a change that nobody should make unasked',
+  args: { type: 'object', properties: { task: { type: 'string', default: 'Bring the README up to date with the code' } } },
   phases: [{ title: 'Plan' }, { title: 'Approve' }, { title: 'Apply' }],
 }
 
-/** @type {string} */
-const task = (typeof args === 'string' ? args : args?.task) ?? 'Bring the README up to date with the code'
+/** @type {{ task: string }} */
+const { task } = args
 
 const MOST_PLANS = 3
 

@@ -3,7 +3,7 @@
 ;(/** @type {Shared} */ shared) => {
   // A script may replace any built-in, so keep the ones that keys and results depend on.
   const { parse, stringify } = JSON
-  const { assign, create, keys } = Object
+  const { assign, create, freeze, hasOwn, keys } = Object
   const { from, isArray } = Array
   const { Promise, Error, TypeError } = globalThis
   const all = Promise.all.bind(Promise)
@@ -28,7 +28,14 @@
   const timers = new Map()
   /** @type {Map<Promise<unknown>, unknown>} */
   const unhandled = new Map()
+  /**
+   * For each pipeline() in the source that dropped any, how many items each stage ended by returning `null`.
+   * @type {Map<string, { site?: Site, byStage: number[] }>}
+   */
+  const dropped = new Map()
 
+  /** How many calls and slots have failed. */
+  let failures = 0
   let nextCall = 0
   let nextChild = 0
   let nextTimer = 0
@@ -200,6 +207,7 @@
 
   /** @param {string} slot @param {unknown} thrown */
   function failSlot(slot, thrown) {
+    failures++
     const cause = describe(thrown)
     shared.emitSlotFailed({ ...cause, message: `${slot} threw ${cause.message}` })
     return null
@@ -220,18 +228,42 @@
     return all(list.map(run))
   }
 
+  /** @param {Site | undefined} site @param {number} stage */
+  function countDropped(site, stage) {
+    const key = `${site?.file}:${site?.offset}`
+    const { byStage } = dropped.get(key) ?? { byStage: [] }
+    byStage[stage] = (byStage[stage] ?? 0) + 1
+    dropped.set(key, { site, byStage })
+  }
+
+  function reportDropped() {
+    for (const { site, byStage } of dropped.values()) {
+      const counts = byStage.flatMap((count, stage) => `${count} item${count === 1 ? '' : 's'} at stage ${stage + 1}`)
+      const message = `pipeline() dropped ${counts.join(' and ')}, because a stage that returns null ends its item`
+      shared.emitNotice({ message, site })
+    }
+  }
+
   /** @param {unknown} items @param {any[]} given */
   async function pipeline(items, ...given) {
     const list = listOf('pipeline()', items, 'items')
     const stages = given.length === 1 && isArray(given[0]) ? from(given[0]) : given
     requireFunctions('pipeline()', stages, 'stage', 'write `(previous, item) => agent(…)`')
+    const site = stages.length > 1 ? here() : undefined
+    // A failure explains one dropped item, of those whose stage was running at the time.
+    let explained = failures
     /** @param {unknown} item @param {number} index */
     async function run(item, index) {
       let value = item
       try {
-        for (const stage of stages) {
+        for (let number = 0; number < stages.length; number++) {
+          const stage = stages[number]
+          const failuresBefore = failures
           value = await stage(value, item, index)
-          if (value === null && !passNullOn) break
+          if (value !== null || passNullOn) continue
+          if (failures > failuresBefore && failures > explained) explained++
+          else if (number < stages.length - 1) countDropped(site, number)
+          break
         }
         return value
       } catch (thrown) {
@@ -269,13 +301,44 @@
   /** @param {Awaited} awaited @param {string} message */
   const reject = ({ reject, site }, message) => reject(annotate(new Error(message), undefined, site))
 
-  /** @param {Compiled} body */
+  /**
+   * The function that runs the files that a script imports, and then the script.
+   * @param {Compiled[]} files @param {object} [primitives] @returns {() => Promise<unknown>}
+   */
+  function link(files, primitives) {
+    /** @type {unknown[]} */
+    const exports = []
+    const last = files.length - 1
+    const script = files[last](exports, primitives)
+    if (last === 0) return script
+    return async () => {
+      for (let index = 0; index < last; index++) {
+        const body = files[index](exports, primitives)
+        exports[index] = freeze(/** @type {[object]} */ (await body())[0])
+      }
+      return script()
+    }
+  }
+
+  /** The ending of a script that threw. The error's `result`, if it has one, is the run's. @param {any} thrown */
+  function failure(thrown) {
+    const problem = describe(thrown)
+    try {
+      const json = kindOf(thrown) === 'an object' && hasOwn(thrown, 'result') && stringify(thrown.result)
+      if (json) shared.emitThrownResult(json)
+    } catch (error) {
+      problem.help = `its \`result\` cannot be written as JSON: ${describe(error).message}`
+    }
+    return problem
+  }
+
+  /** @param {() => Promise<unknown>} body */
   async function finish(body) {
     let result
     try {
       result = await body()
     } catch (thrown) {
-      ending = describe(thrown)
+      ending = failure(thrown)
       return
     }
     try {
@@ -303,20 +366,22 @@
     clearTimeout,
   })
 
-  shared.start = (body, args, budgetTotal, peri, itemLimit) => {
+  shared.start = (files, schema, args, budgetTotal, peri, itemLimit) => {
     total = budgetTotal ?? null
     passNullOn = peri
     maxItems = itemLimit
-    Reflect.set(globalThis, 'args', args)
-    finish(body)
+    Reflect.set(globalThis, 'args', shared.mainArgs(schema, args))
+    finish(link(files))
   }
 
   shared.answer = (seq, json, outputTokens) => {
     spent += outputTokens
+    if (json === 'null') failures++
     take(calls, seq).resolve(parse(json))
   }
 
   shared.rejectCall = (seq, message) => {
+    failures++
     const call = take(calls, seq)
     if (call.tool === undefined) reject(call, message)
     else call.reject(toolError(call.tool, parse(message), call.site))
@@ -324,9 +389,15 @@
 
   shared.rejectChild = (id, message) => reject(take(children, id), message)
 
-  shared.startChild = (id, bind) => {
-    const { resolve, args, phase } = take(children, id)
-    resolve(bind(scope(args, phase, true))())
+  shared.startChild = (id, files, schema) => {
+    const child = take(children, id)
+    let args
+    try {
+      args = shared.childArgs(schema, child.args)
+    } catch (error) {
+      return child.reject(annotate(/** @type {Error} */ (error), undefined, child.site))
+    }
+    child.resolve(link(files, scope(args, child.phase, true))())
   }
 
   shared.fireTimer = (id) => void take(timers, id)()
@@ -342,6 +413,7 @@
       const { message, site, help = 'await the promise, or give it a .catch()' } = describe(reason)
       return { message: `unhandled rejection: ${message}`, site, help }
     }
+    if (ending !== undefined && dropped.size) reportDropped()
     if (ending !== undefined || calls.size || children.size || timers.size) return ending
     return {
       message: 'the script awaits a promise that nothing can settle',

@@ -12,8 +12,19 @@ interface Problem {
   help?: string
 }
 
-/** A compiled script. */
-type Compiled = () => Promise<unknown>
+/** A compiled file. It takes the exports of the files before it, and a child's own primitives. */
+type Compiled = (exports: unknown[], primitives?: object) => () => Promise<unknown>
+
+/** The parts of a JSON Schema that the guest reads. */
+interface ArgsSchema {
+  type?: string | string[]
+  default?: unknown
+  items?: ArgsSchema
+  properties?: Record<string, ArgsSchema | undefined>
+  required?: string[]
+  additionalProperties?: unknown
+  patternProperties?: unknown
+}
 
 interface Shared {
   // From src/native.rs.
@@ -25,6 +36,8 @@ interface Shared {
   emitLog(line: string): void
   emitWarning(warning: Problem): void
   emitSlotFailed(cause: Problem): void
+  emitNotice(notice: Problem): void
+  emitThrownResult(json: string): void
   tooManyItems(count: number, site: Site | undefined): never
   /** The name, such as `list.map`, that is at a site. */
   nameAt(site: Site | undefined): string | undefined
@@ -44,12 +57,24 @@ interface Shared {
   // From console.js.
   format(...values: unknown[]): string
 
+  // From args.js. `schema` is JSON.
+  mainArgs(schema: string | undefined, given: unknown): unknown
+  /** Throws if an arg is unknown or missing. */
+  childArgs(schema: string | undefined, given: unknown): unknown
+
   // From primitives.js, for src/engine.rs and src/lib.rs.
-  start(body: Compiled, args: unknown, total: number | undefined, peri: boolean, maxItems: number): void
+  start(
+    files: Compiled[],
+    schema: string | undefined,
+    args: unknown,
+    total: number | undefined,
+    peri: boolean,
+    maxItems: number,
+  ): void
   answer(seq: number, json: string, outputTokens: number): void
   rejectCall(seq: number, message: string): void
   fireTimer(id: number): void
-  startChild(id: number, bind: (scope: object) => Compiled): void
+  startChild(id: number, files: Compiled[], schema: string | undefined): void
   rejectChild(id: number, message: string): void
   trackRejection(promise: Promise<unknown>, reason: unknown, handled: boolean): void
   /** The result as JSON, or what went wrong, if the run has ended. */

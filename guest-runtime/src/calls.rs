@@ -1,13 +1,10 @@
 //! Finds the calls that a script spells out in literals, so that the host can report a missing grant before a run.
 
-use std::collections::BTreeSet;
-
 use oxc_ast::ast::{CallExpression, Expression, ObjectExpression, ObjectPropertyKind, Program};
-use oxc_ast_visit::{Visit, walk};
+use oxc_ast_visit::{VisitJs, walk_js};
 use oxc_span::Span;
 
-use crate::Meta;
-use crate::host::{self, Call, Command};
+use crate::host::Call;
 use crate::source::Source;
 
 const MAX_CALLS: usize = 200;
@@ -19,39 +16,40 @@ const AGENT_ONLY_OPTIONS: [&str; 4] = ["agentType", "allowedTools", "bashCommand
 /// Stands for a `${…}` in a template. A shell takes it for a word whose value is not known.
 const UNKNOWN: &str = "$unknown";
 
-pub fn emit(source: &Source, program: &Program, meta: &Meta) {
-    host::emit(&Command::Meta(meta.clone()));
-    CallFinder { source, seen: BTreeSet::new() }.visit_program(program);
+/// Adds the file's calls to `calls`.
+pub fn find(source: &Source, program: &Program, calls: &mut Vec<Call>) {
+    CallFinder { source, calls }.visit_program(program);
 }
 
 struct CallFinder<'s> {
     source: &'s Source,
-    /// The prompt and options of each call that was emitted.
-    seen: BTreeSet<(String, Option<String>)>,
+    calls: &'s mut Vec<Call>,
 }
 
 impl CallFinder<'_> {
-    fn emit_once(&mut self, span: Span, prompt: String, keyed: String, options: Option<String>) {
-        let seq = self.seen.len() as u32;
-        if self.seen.len() < MAX_CALLS && self.seen.insert((prompt.clone(), options.clone())) {
+    fn add_once(&mut self, span: Span, prompt: String, keyed: String, options: Option<String>) {
+        let seq = self.calls.len() as u32;
+        if self.calls.len() < MAX_CALLS
+            && !self.calls.iter().any(|call| call.prompt == prompt && call.options == options)
+        {
             let position = self.source.diagnostic(span.start, String::new(), None).position;
             let label = position.map(|at| format!("{}:{}", at.file, at.line));
-            host::emit(&Command::Agent(Call { seq, prompt, keyed, label, phase: None, options }));
+            self.calls.push(Call { seq, prompt, keyed, label, phase: None, options });
         }
     }
 
     fn agent_options(&mut self, object: &ObjectExpression, names: &[&str]) {
         let options = fields(object, |name, value| if names.contains(&name) { literal(value) } else { None });
         if options != "{}" {
-            self.emit_once(object.span, String::new(), "{}".into(), Some(options));
+            self.add_once(object.span, String::new(), "{}".into(), Some(options));
         }
     }
 }
 
-impl<'a> Visit<'a> for CallFinder<'_> {
+impl<'a> VisitJs<'a> for CallFinder<'_> {
     fn visit_object_expression(&mut self, it: &ObjectExpression<'a>) {
         self.agent_options(it, &AGENT_ONLY_OPTIONS);
-        walk::walk_object_expression(self, it);
+        walk_js::walk_object_expression(self, it);
     }
 
     fn visit_call_expression(&mut self, it: &CallExpression<'a>) {
@@ -69,9 +67,9 @@ impl<'a> Visit<'a> for CallFinder<'_> {
             && let Some(name) = argument(0).and_then(text)
         {
             let arguments = object.map_or("{}".into(), |object| fields(object, |_, value| template(value)));
-            self.emit_once(it.span, format!("{name} {arguments}"), format!("[{},{{}}]", quoted(name)), None);
+            self.add_once(it.span, format!("{name} {arguments}"), format!("[{},{{}}]", quoted(name)), None);
         }
-        walk::walk_call_expression(self, it);
+        walk_js::walk_call_expression(self, it);
     }
 }
 
@@ -107,6 +105,6 @@ fn template(expression: &Expression) -> Option<String> {
     Some(quoted(&parts?.join(UNKNOWN)))
 }
 
-fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }

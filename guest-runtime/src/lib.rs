@@ -5,18 +5,23 @@
 mod calls;
 mod collate;
 mod engine;
+mod exports;
+mod imports;
 mod lint;
 mod math;
 mod meta;
 mod native;
+mod parse;
 mod script;
 mod source;
+mod typescript;
 
-wit_bindgen::generate!({ path: "../wit", world: "guest" });
+wit_bindgen::generate!({ path: "../wit", world: "current" });
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 
+use script::{Loaded, Role};
 use wfx::workflow::host;
 
 struct Component;
@@ -25,18 +30,28 @@ export!(Component);
 
 impl Guest for Component {
     fn check(script: Script) -> Checked {
-        engine::with(|ctx| script::load(&ctx, script, script::Role::Checked).0)
+        engine::with(|ctx| {
+            let Loaded { checked, args_schema, calls, .. } = script::load(&ctx, script, Role::Checked);
+            if checked.errors.is_empty() {
+                emit_meta(checked.meta.clone(), args_schema);
+                calls.into_iter().for_each(|call| host::emit(&host::Command::Agent(call)));
+            }
+            checked
+        })
     }
 
     fn start(input: Input) -> Option<Ending> {
         engine::turn(|ctx, driver| {
-            let (Checked { meta, errors, warnings }, body) = script::load(ctx, input.script, script::Role::Main);
-            let Some(body) = body else { return Ok(Some(Ending::Invalid(errors))) };
+            let Loaded { checked, args_schema, functions, .. } = script::load(ctx, input.script, Role::Main);
+            let Checked { meta, errors, warnings } = checked;
+            if !errors.is_empty() {
+                return Ok(Some(Ending::Invalid(errors)));
+            }
             let args = input.args.map(|args| ctx.json_parse(args)).transpose()?;
-            host::emit(&host::Command::Meta(meta));
+            emit_meta(meta, args_schema.clone());
             warn(warnings);
             let budget = input.budget.map(|tokens| tokens as f64);
-            driver.call("start", (body, args, budget, input.peri, input.max_items as f64))
+            driver.call("start", (functions, args_schema, args, budget, input.peri, input.max_items as f64))
         })
     }
 
@@ -46,18 +61,34 @@ impl Guest for Component {
             Outcome::Rejection((seq, message)) => driver.call("rejectCall", (seq, message)),
             Outcome::Timer(id) => driver.call("fireTimer", (id,)),
             Outcome::Child((id, Err(message))) => driver.call("rejectChild", (id, message)),
-            Outcome::Child((id, Ok(script))) => match script::load(ctx, script, script::Role::Child) {
-                (checked, Some(body)) => {
-                    warn(checked.warnings);
-                    driver.call("startChild", (id, body))
+            Outcome::Child((id, Ok(script))) => {
+                let Loaded { checked, args_schema, functions, .. } = script::load(ctx, script, Role::Child);
+                if !checked.errors.is_empty() {
+                    return driver.call("rejectChild", (id, source::summary(&checked.errors)));
                 }
-                (checked, None) => driver.call("rejectChild", (id, source::summary(&checked.errors))),
-            },
+                warn(checked.warnings);
+                driver.call("startChild", (id, functions, args_schema))
+            }
         })
     }
 
     fn evaluate_bare(expression: String) -> String {
         engine::evaluate_bare(expression)
+    }
+
+    fn read_outline(file: String, source: String, is_imported: bool) -> host::Outline {
+        script::outline(file, source, is_imported)
+    }
+
+    fn provide(files: Vec<(String, String)>) {
+        script::provide(files);
+    }
+}
+
+fn emit_meta(meta: Meta, args_schema: Option<String>) {
+    host::emit(&host::Command::Meta(meta));
+    if let Some(schema) = args_schema {
+        host::emit_remark(&host::Remark::ArgsSchema(schema));
     }
 }
 

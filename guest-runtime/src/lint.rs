@@ -4,49 +4,57 @@ use oxc_ast::ast::{
     Argument, CallExpression, Expression, IdentifierReference, ImportExpression, ImportMeta, MemberExpression,
     NewExpression, Program,
 };
-use oxc_ast_visit::{Visit, walk};
+use oxc_ast_visit::{VisitJs, walk_js};
 use oxc_semantic::{Scoping, SemanticBuilder};
 use oxc_span::{GetSpan, Span};
 
+use crate::Diagnostic;
 use crate::source::Source;
-use crate::{Checked, meta};
 
 /// How many errors, and how many warnings, are worth showing for one script.
 pub const MAX_FINDINGS: usize = 20;
 
+const HELP_IMPORT_STATICALLY: &str = "write `import … from './file.js'`, or run another script with workflow()";
 const HELP_USE_ARGS: &str = "pass the value in `args`";
 const HELP_FORMAT_BY_HAND: &str = "format it yourself, with toISOString() or toFixed() for example";
 
-pub fn scan<'a>(source: &Source, program: &'a Program<'a>, checked: &mut Checked) {
-    let errors = checked.errors.len();
-    Linter { source, scoping: None, checked }.visit_program(program);
+#[derive(Default)]
+pub struct Findings {
+    pub errors: Vec<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+pub fn scan<'a>(source: &Source, program: &'a Program<'a>) -> Findings {
+    let lint = |scoping: Option<&Scoping>| {
+        let mut linter = Linter { source, scoping, findings: Findings::default() };
+        linter.visit_program(program);
+        linter.findings
+    };
     // A warning is wrong if the script declares its own `Date`, `Math` or `Intl`. Finding that out needs a slow
     // analysis of scopes, so it is only done for the few scripts that have a warning.
-    if !checked.warnings.is_empty() {
-        checked.errors.truncate(errors);
-        checked.warnings.clear();
-        let semantic = SemanticBuilder::new().build(program).semantic;
-        Linter { source, scoping: Some(semantic.scoping()), checked }.visit_program(program);
+    match lint(None) {
+        findings if findings.warnings.is_empty() => findings,
+        _ => lint(Some(SemanticBuilder::new().build(program).semantic.scoping())),
     }
 }
 
 struct Linter<'s> {
     source: &'s Source,
     scoping: Option<&'s Scoping>,
-    checked: &'s mut Checked,
+    findings: Findings,
 }
 
 impl Linter<'_> {
     fn ban(&mut self, span: Span, what: &str) {
-        if self.checked.errors.len() < MAX_FINDINGS {
+        if self.findings.errors.len() < MAX_FINDINGS {
             let message = format!("a script cannot use `{what}`");
-            self.checked.errors.push(self.source.diagnostic(span.start, message, Some(meta::NO_IMPORTS)));
+            self.findings.errors.push(self.source.diagnostic(span.start, message, Some(HELP_IMPORT_STATICALLY)));
         }
     }
 
     fn warn(&mut self, span: Span, message: String, help: &str) {
-        if self.checked.warnings.len() < MAX_FINDINGS {
-            self.checked.warnings.push(self.source.diagnostic(span.start, message, Some(help)));
+        if self.findings.warnings.len() < MAX_FINDINGS {
+            self.findings.warnings.push(self.source.diagnostic(span.start, message, Some(help)));
         }
     }
 
@@ -64,7 +72,7 @@ impl Linter<'_> {
     }
 }
 
-impl<'a> Visit<'a> for Linter<'_> {
+impl<'a> VisitJs<'a> for Linter<'_> {
     fn visit_import_expression(&mut self, it: &ImportExpression<'a>) {
         self.ban(it.span, "import()");
     }
@@ -92,14 +100,14 @@ impl<'a> Visit<'a> for Linter<'_> {
             }
             _ => {}
         }
-        walk::walk_member_expression(self, it);
+        walk_js::walk_member_expression(self, it);
     }
 
     fn visit_new_expression(&mut self, it: &NewExpression<'a>) {
         if it.arguments.is_empty() && self.names_global(&it.callee, "Date") {
             self.warn_unavailable(it.span, "new Date()", "clock");
         }
-        walk::walk_new_expression(self, it);
+        walk_js::walk_new_expression(self, it);
     }
 
     fn visit_call_expression(&mut self, it: &CallExpression<'a>) {
@@ -119,7 +127,7 @@ impl<'a> Visit<'a> for Linter<'_> {
             let message = format!("{method}() follows English rules whatever the locale, unlike Node");
             self.warn(locale.span(), message, "pass 'en' or undefined");
         }
-        walk::walk_call_expression(self, it);
+        walk_js::walk_call_expression(self, it);
     }
 }
 

@@ -1,41 +1,74 @@
-//! Reads `export const meta` from the syntax tree, and refuses every other import and export.
+//! Reads `export const meta` from the syntax tree, and refuses every other export.
 
 use oxc_ast::ast::{
     ArrayExpressionElement, BinaryOperator, Declaration, Expression, ModuleDeclaration, ObjectPropertyKind, Program,
-    PropertyKind,
+    PropertyKind, UnaryOperator,
 };
-use oxc_span::GetSpan;
+use oxc_span::{GetSpan, Span};
 
+use crate::calls::quoted;
 use crate::host::PhaseMeta;
 use crate::source::Source;
-use crate::{Checked, Diagnostic, Meta};
+use crate::{Diagnostic, Meta};
 
-pub const NO_IMPORTS: &str = "a script stands alone: paste the code in, or run another script with workflow()";
+/// `meta.args` is taken for a JSON Schema if it has one of these. Scripts for other runners may use it for prose.
+const SCHEMA_KEYWORDS: [&str; 8] = ["type", "properties", "items", "enum", "anyOf", "oneOf", "allOf", "$ref"];
 
-/// Fills in `checked.meta`, and returns where its `export` keyword is.
-pub fn read(source: &Source, program: &Program, checked: &mut Checked) -> Option<usize> {
-    let mut export = None;
+/// What a script's exports say, and what is wrong with them.
+pub struct Declared {
+    pub meta: Meta,
+    /// The JSON of `meta.args`.
+    pub args_schema: Option<String>,
+    /// The `export` keyword of `meta`.
+    pub export: Option<Span>,
+    pub errors: Vec<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl Declared {
+    pub fn nothing() -> Self {
+        let meta = Meta { name: None, description: None, when_to_use: None, phases: Vec::new() };
+        Self { meta, args_schema: None, export: None, errors: Vec::new(), warnings: Vec::new() }
+    }
+
+    fn fill(&mut self, source: &Source, value: &Expression) -> Result<(), MetaError> {
+        let literal = Literal::of(value)?;
+        self.meta = literal.meta()?;
+        match literal.get("args") {
+            Some(args) if SCHEMA_KEYWORDS.iter().any(|keyword| args.get(keyword).is_some()) => {
+                self.args_schema = Some(args.json());
+            }
+            Some(args) => {
+                let help = "write { type: 'object', properties: { name: { type: 'string' } } }";
+                let message = "`meta.args` is not a JSON Schema, so the args are not checked";
+                self.warnings.push(source.diagnostic(args.at, message, Some(help)));
+            }
+            None => {}
+        }
+        Ok(())
+    }
+}
+
+pub fn read(source: &Source, program: &Program) -> Declared {
+    let mut declared = Declared::nothing();
     for declaration in program.body.iter().filter_map(|statement| statement.as_module_declaration()) {
         let at = declaration.span().start;
-        let meta = match (declaration, meta_value(declaration)) {
-            (_, Some(value)) if export.is_none() => {
-                export = Some(at as usize);
-                Literal::of(value).and_then(|literal| literal.meta()).map_err(|error| error.in_source(source))
-            }
-            (ModuleDeclaration::ImportDeclaration(_), _) => {
-                Err(source.diagnostic(at, "a script cannot use `import`", Some(NO_IMPORTS)))
+        match (declaration, meta_value(declaration)) {
+            (ModuleDeclaration::ImportDeclaration(_), _) => {}
+            (_, Some(value)) if declared.export.is_none() => {
+                declared.export = Some(Span::sized(at, "export".len() as u32));
+                if let Err(error) = declared.fill(source, value) {
+                    declared.errors.push(error.in_source(source));
+                }
             }
             _ => {
                 let help = "remove `export`; the file is the body of an async function, so `return` the result";
-                Err(source.diagnostic(at, "a script can export only one `const meta = { … }`", Some(help)))
+                let message = "a script can export only one `const meta = { … }`";
+                declared.errors.push(source.diagnostic(at, message, Some(help)));
             }
-        };
-        match meta {
-            Ok(meta) => checked.meta = meta,
-            Err(error) => checked.errors.push(error),
         }
     }
-    export
+    declared
 }
 
 fn meta_value<'a>(declaration: &'a ModuleDeclaration<'a>) -> Option<&'a Expression<'a>> {
@@ -77,8 +110,8 @@ enum Value {
     Text(String),
     List(Vec<Literal>),
     Fields(Vec<(String, Literal)>),
-    /// No field that wfx reads is a number or a boolean.
-    Other,
+    Number(f64),
+    Boolean(bool),
 }
 
 impl Literal {
@@ -86,8 +119,16 @@ impl Literal {
         let at = expression.span().start;
         let value = match expression {
             Expression::NullLiteral(_) => Value::Null,
-            Expression::BooleanLiteral(_) | Expression::NumericLiteral(_) => Value::Other,
-            Expression::UnaryExpression(unary) if unary.argument.is_number_literal() => Value::Other,
+            Expression::BooleanLiteral(boolean) => Value::Boolean(boolean.value),
+            Expression::NumericLiteral(number) => Value::Number(number.value),
+            Expression::UnaryExpression(unary) => match (unary.operator, &unary.argument) {
+                (UnaryOperator::UnaryNegation, Expression::NumericLiteral(number)) => Value::Number(-number.value),
+                (UnaryOperator::UnaryPlus, Expression::NumericLiteral(number)) => Value::Number(number.value),
+                // Minifiers write `true` and `undefined` in these ways.
+                (UnaryOperator::LogicalNot, Expression::NumericLiteral(number)) => Value::Boolean(number.value == 0.0),
+                (_, argument) if argument.is_number_literal() => Value::Null,
+                _ => return Err(MetaError::NotLiteral(at)),
+            },
             Expression::StringLiteral(text) => Value::Text(text.value.to_string()),
             Expression::TemplateLiteral(text) => {
                 Value::Text(text.single_quasi().ok_or(MetaError::NotLiteral(at))?.to_string())
@@ -129,6 +170,22 @@ impl Literal {
         match field.value {
             Value::Null => None,
             _ => Some(field),
+        }
+    }
+
+    fn json(&self) -> String {
+        match &self.value {
+            Value::Null => "null".into(),
+            Value::Boolean(boolean) => boolean.to_string(),
+            Value::Number(number) if *number == *number as i64 as f64 => (*number as i64).to_string(),
+            Value::Number(number) => serde_json::Value::from(*number).to_string(),
+            Value::Text(text) => quoted(text),
+            Value::List(items) => format!("[{}]", items.iter().map(Self::json).collect::<Vec<_>>().join(",")),
+            Value::Fields(fields) => {
+                let fields: Vec<_> =
+                    fields.iter().map(|(name, it)| format!("{}:{}", quoted(name), it.json())).collect();
+                format!("{{{}}}", fields.join(","))
+            }
         }
     }
 

@@ -6,7 +6,7 @@ use javy::quickjs::convert::Coerced;
 use javy::quickjs::prelude::Func;
 use javy::quickjs::{Ctx, FromJs, Object, Result, String as JsString, Value, qjs};
 
-use crate::host::{self, Call, ChildRef, Command, Position};
+use crate::host::{self, Call, ChildRef, Command, Position, Remark};
 use crate::source::Site;
 use crate::{Diagnostic, Ending, collate};
 
@@ -34,6 +34,8 @@ pub fn functions<'js>(ctx: &Ctx<'js>) -> Result<Object<'js>> {
     shared.set("emitLog", Func::from(move |line: Text| emit(Command::Log(line.0))))?;
     shared.set("emitWarning", Func::from(move |warning| emit(Command::Warning(warning))))?;
     shared.set("emitSlotFailed", Func::from(move |cause| emit(Command::SlotFailed(cause))))?;
+    shared.set("emitNotice", Func::from(|notice| host::emit_remark(&Remark::Notice(notice))))?;
+    shared.set("emitThrownResult", Func::from(|json: Text| host::emit_remark(&Remark::ThrownResult(json.0))))?;
     shared.set(
         "tooManyItems",
         Func::from(|count: u32, at: OptionalSite| host::too_many_items(count.into(), at.position().as_ref())),

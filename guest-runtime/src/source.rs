@@ -4,6 +4,8 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use oxc_span::Span;
+
 use crate::Diagnostic;
 use crate::host::Position;
 
@@ -11,32 +13,48 @@ use crate::host::Position;
 const EXCERPT: usize = 80;
 
 thread_local! {
-    static LOADED: RefCell<BTreeMap<String, Rc<Source>>> = const { RefCell::new(BTreeMap::new()) };
+    /// Each compiled file, under the name that the engine knows it by, with how many bytes were put before its text.
+    static LOADED: RefCell<BTreeMap<String, (Rc<Source>, usize)>> = const { RefCell::new(BTreeMap::new()) };
 }
 
 pub struct Source {
     pub file: String,
     pub text: String,
-    /// How many bytes the engine was given before the text.
-    prefix: usize,
     line_starts: OnceCell<Vec<usize>>,
 }
 
 impl Source {
-    /// Remembers a script, without its byte order mark and with `\n` for each line ending.
-    pub fn add(file: String, mut text: String, prefix: usize) -> Rc<Self> {
+    /// A file without its byte order mark, and with `\n` for each line ending.
+    pub fn new(file: String, mut text: String) -> Rc<Self> {
         if text.starts_with('\u{FEFF}') {
             text.remove(0);
         }
         if text.contains('\r') {
             text = text.replace("\r\n", "\n").replace('\r', "\n");
         }
-        let source = Rc::new(Self { file: file.clone(), text, prefix, line_starts: OnceCell::new() });
+        Rc::new(Self { file, text, line_starts: OnceCell::new() })
+    }
+
+    pub fn is_typescript(&self) -> bool {
+        let file = self.file.to_ascii_lowercase();
+        file.ends_with(".ts") || file.ends_with(".mts")
+    }
+
+    /// Keeps the file for [`Site`], and returns the name to compile it under. That is the file's own, unless another
+    /// script of the run has a file of the same name.
+    pub fn remember(self: &Rc<Self>, prefix: usize) -> String {
+        let mut name = self.file.clone();
         // The script of a JSON workflow is generated, so its lines are not those of the file that it is named for.
-        if !file.to_ascii_lowercase().ends_with(".json") {
-            LOADED.with_borrow_mut(|loaded| loaded.insert(file, source.clone()));
+        if name.to_ascii_lowercase().ends_with(".json") {
+            return name;
         }
-        source
+        LOADED.with_borrow_mut(|loaded| {
+            while loaded.get(&name).is_some_and(|other| other.0.text != self.text || other.1 != prefix) {
+                name.push('\'');
+            }
+            loaded.insert(name.clone(), (self.clone(), prefix));
+        });
+        name
     }
 
     pub fn diagnostic(&self, offset: u32, message: impl Into<String>, help: Option<&str>) -> Diagnostic {
@@ -52,7 +70,7 @@ impl Source {
         self.line_starts.get_or_init(|| [0].into_iter().chain(after_breaks).collect())
     }
 
-    fn position(&self, offset: usize) -> Position {
+    pub fn position(&self, offset: usize) -> Position {
         // The end of the file is shown on its last line of text.
         let offset = self.text.floor_char_boundary(offset.min(self.text.trim_end().len()));
         let line = self.line_starts().partition_point(|&start| start <= offset);
@@ -70,13 +88,45 @@ impl Source {
     }
 }
 
+/// A copy of a file's text, which is edited in place so that no byte moves.
+pub struct Code(pub Vec<u8>);
+
+impl Code {
+    pub fn of(text: &str) -> Self {
+        Self(text.into())
+    }
+
+    /// Writes spaces over all but the line breaks.
+    pub fn blank(&mut self, span: Span) {
+        for byte in &mut self.0[span.start as usize..span.end as usize] {
+            if *byte != b'\n' {
+                *byte = b' ';
+            }
+        }
+    }
+
+    /// Blanks the start or the whole of a statement. A semicolon keeps the one before it from running on.
+    pub fn remove(&mut self, span: Span) {
+        self.blank(span);
+        self.write(span.start, ";");
+    }
+
+    pub fn write(&mut self, at: u32, text: &str) {
+        self.0[at as usize..at as usize + text.len()].copy_from_slice(text.as_bytes());
+    }
+
+    pub fn into_string(self) -> String {
+        String::from_utf8(self.0).expect("edits cover whole characters")
+    }
+}
+
 /// A place as the engine reports it: a loaded file, and an offset from 1 in the code that was compiled for it.
 pub struct Site(Rc<Source>, usize);
 
 impl Site {
     pub fn new(file: &str, offset: usize) -> Option<Self> {
-        let source = LOADED.with_borrow(|loaded| loaded.get(file).cloned())?;
-        let offset = source.text.floor_char_boundary(offset.checked_sub(1)?.saturating_sub(source.prefix));
+        let (source, prefix) = LOADED.with_borrow(|loaded| loaded.get(file).cloned())?;
+        let offset = source.text.floor_char_boundary(offset.checked_sub(1)?.saturating_sub(prefix));
         Some(Self(source, offset))
     }
 

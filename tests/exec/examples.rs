@@ -36,7 +36,7 @@ fn every_example_is_clean_completes_with_no_args_and_replays() {
     let (project, paths) = examples();
     assert!(paths.len() >= 8);
     for path in &paths {
-        project.wfx(&["check", path]).exits(0).says(": ok");
+        project.wfx(&["check", "--rehearse", path]).exits(0).says(": ok");
         let output = project.wfx(&["exec", path, "--agent", "simulate", "--json"]).exits(0);
         assert!(output.json()["calls"]["live"].as_u64() > Some(0) && !output.stderr.contains("warning:"), "{output:?}");
     }

@@ -1,16 +1,21 @@
 //! `wfx exec`, from argument to result, and the commands that look at scripts and runs.
 
+mod answers;
+mod args;
 mod bad_input;
 mod caps;
+mod ci;
 mod doctor;
 mod endings;
 mod examples;
+mod imports;
 mod inputs;
 mod journal;
 mod limits;
 mod looking;
 mod output;
 mod outside_terminal;
+mod rehearsals;
 mod runtime;
 mod saved;
 mod traces;

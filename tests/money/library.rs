@@ -24,7 +24,13 @@ impl Library {
             model.address
         ));
         let home = project.home();
-        let dirs = Dirs { config: home.join(".config/wfx"), data: home.clone(), cache: home, home: None };
+        let dirs = Dirs {
+            named_settings: None,
+            config: home.join(".config/wfx"),
+            data: home.clone(),
+            cache: home,
+            home: None,
+        };
         let mut config = Config {
             backend: "api".parse().unwrap(),
             model: Some(format!("{provider}/claude-sonnet-5-6")),

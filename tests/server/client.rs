@@ -88,3 +88,33 @@ fn a_start_whose_reply_is_lost_makes_one_run() {
     Running::of(exec.env("WFX_TOKEN", &token)).finish().exits(0).says("re: once");
     assert_eq!((site.prompts().len(), server.caller(&token).get("/v1/runs")["runs"].as_array().unwrap().len()), (1, 1));
 }
+
+#[test]
+fn a_request_carries_its_imports_and_a_saved_workflow_finds_its_own() {
+    let site = Site::embedded();
+    let (token, server) = (site.tenant("alice", &[]), site.serve(&[]));
+    let url = format!("http://{}", server.address);
+    let wfx = |args: &[&str]| {
+        Running::of(site.project.command(args).args(["--server", &url]).env("WFX_TOKEN", &token)).finish()
+    };
+    let script = "import { twice } from './lib.ts'
+        export const meta = { args: { properties: { n: { type: 'integer' } } } }
+        return twice(args.n)";
+    let library = "export const twice = (n: number) => n + n";
+    site.project.write("flow.js", script).write("lib.ts", library);
+    assert_eq!(wfx(&["exec", "flow.js", "--arg", "n=2"]).exits(0).stdout, "4\n");
+    wfx(&["replay", "latest"]).exits(0);
+
+    let caller = server.caller(&token);
+    caller.post("/v1/runs", json!({ "script": script })).is(422, "cannot import lib.ts");
+    caller.post("/v1/runs", json!({ "script": "import '../bob/lib.ts'" })).is(422, "outside the workspace");
+    caller.send("PUT", "/v1/workflows/lib.ts", library).is(204, "");
+    caller.send("PUT", "/v1/workflows/double.js", script).is(204, "");
+    let listed = json!([{
+        "file": "double.js", "path": ".claude/workflows/double.js", "name": "double",
+        "args": { "properties": { "n": { "type": "integer" } } },
+    }]);
+    assert_eq!(wfx(&["workflows", "--json"]).exits(0).json(), listed);
+    assert_eq!(wfx(&["exec", "double", "--arg", "n=3"]).exits(0).stdout, "6\n");
+    caller.post("/v1/runs", json!({ "name": "double", "args": { "m": 1 } })).is(422, "no arg");
+}

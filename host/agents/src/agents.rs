@@ -129,7 +129,10 @@ impl Agents {
         }
         let spec = CallSpec::new(&self.run, options)?;
         let human = matches!(spec.kind, CallKind::Human) && !spec.is_simulated;
-        let context = spec.context();
+        let context = match &self.run.canned {
+            Some(canned) => Hash::of_parts(&[&spec.context().0, &canned.digest.0]),
+            None => spec.context(),
+        };
         // A simulated step does nothing, so it needs no grant.
         let missing = if spec.is_step() && spec.is_simulated { Missing::default() } else { spec.missing };
         Ok(Terms { context, writes: spec.writes, missing, human })
@@ -262,6 +265,10 @@ impl Agents {
     async fn ask(&self, job: &Job<'_>, site: &Site) -> Result<String, Fault> {
         for notice in &job.spec.notices {
             job.notice(notice.clone());
+        }
+        // This comes before any wait, so that calls take from a sequence in the order in which they start.
+        if let Some(answer) = Box::pin(backends::answers::answer(job)).await {
+            return answer;
         }
         // A schema that cannot be compiled fails the call before anything is paid for.
         if let Some(schema) = job.spec.answer_schema() {

@@ -5,11 +5,12 @@ use std::sync::atomic::AtomicBool;
 
 use crate::backends::BackendKind;
 use crate::backends::api::workarounds::KnownWorkarounds;
+use crate::canned::CannedAnswers;
 use crate::mcp::Servers;
 use crate::project::Project;
 use crate::services::Services;
 use crate::workspace::Scanner;
-use crate::{Config, Error};
+use crate::{BackendChoice, Config, Error};
 
 pub struct RunContext {
     pub config: Arc<Config>,
@@ -19,6 +20,8 @@ pub struct RunContext {
     pub servers: Servers,
     pub scanner: Arc<Scanner>,
     pub known_workarounds: KnownWorkarounds,
+    /// The file of the back end `answers`.
+    pub canned: Option<CannedAnswers>,
     /// Whether a credential has been replaced in an answer or in the output of a tool.
     pub has_redacted: AtomicBool,
 }
@@ -27,7 +30,14 @@ impl RunContext {
     pub fn new(config: Arc<Config>, services: Arc<Services>, backend_kind: BackendKind) -> Result<Self, Error> {
         let project = Arc::new(Project::load(&config)?);
         let servers = Servers::new(config.clone(), project.clone())?;
+        let canned = match &config.backend {
+            BackendChoice::Named { name: "answers", argument: file } => {
+                Some(CannedAnswers::read(file).map_err(|problem| Error::Answers { file: file.clone(), problem })?)
+            }
+            _ => None,
+        };
         Ok(Self {
+            canned,
             config,
             services,
             backend_kind,

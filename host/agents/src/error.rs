@@ -13,6 +13,8 @@ pub enum Error {
     Settings { path: PathBuf, message: String },
     #[error("the MCP server `{name}` is granted, but cannot be used: {problem}")]
     McpServer { name: String, problem: String },
+    #[error("cannot use the answers in {file}: {problem}")]
+    Answers { file: String, problem: String },
     #[error("the grant github needs net: --allow {0},net")]
     GithubWithoutNet(String),
     #[error(

@@ -12,6 +12,7 @@
 mod agents;
 mod backends;
 mod call_spec;
+mod canned;
 mod checkup;
 mod config;
 mod context;
@@ -45,6 +46,8 @@ pub use backends::prices::price::Price;
 pub use backends::provider::{Format, Provider};
 pub use backends::survey::{BackendEntry, ProviderEntry, Survey};
 pub use backends::{BackendChoice, Host};
+#[doc(hidden)]
+pub use canned::CannedAnswers;
 pub use checkup::{Check, Health, check_machine};
 pub use config::Config;
 pub use error::Error;
@@ -52,7 +55,7 @@ pub use helper_main::run_helper_if_asked;
 pub use link::{Link, Note};
 pub use project::levels;
 pub use schema::{Schema, Schemas};
-pub use secrets::without_login;
+pub use secrets::{SIGNING_KEY, without_login};
 pub use settings::{Acp, Dirs, McpServer, Settings, Shell, Timeouts};
 pub use workspace::changes::History;
 pub use workspace::changes::patch::{FileStat, Patch};

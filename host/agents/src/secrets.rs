@@ -10,6 +10,9 @@ use wfx_core::{Fault, Json, Message};
 
 pub const MARK: &str = "[redacted]";
 
+/// The variable that gives the key that signs runs. No program that a run starts inherits it.
+pub const SIGNING_KEY: &str = "WFX_SIGNING_KEY";
+
 /// A shorter secret may be part of some other word or number by chance, so it counts only where it stands alone.
 const DISTINCTIVE_LENGTH: usize = 20;
 
@@ -65,7 +68,8 @@ fn is_secret(name: &str, value: &str) -> bool {
     let endings = ["API_KEY", "APIKEY", "ACCESS_KEY", "SECRET_KEY", "PRIVATE_KEY", "_TOKEN", "_SECRET", "PASSWORD"];
     let is_word = value.len() < 16 && value.bytes().all(|byte| byte.is_ascii_alphabetic());
     let is_login = matches!(name, "WFX_STORE" | "DATABASE_URL") && (value.contains('@') || value.contains("password="));
-    is_login || endings.iter().any(|ending| name.ends_with(ending)) && value.len() >= 8 && !is_word
+    let is_signing_key = name == SIGNING_KEY && value.len() >= 8;
+    is_login || is_signing_key || endings.iter().any(|ending| name.ends_with(ending)) && value.len() >= 8 && !is_word
 }
 
 /// Adds a provider's key, whatever its variable is called.

@@ -1,4 +1,4 @@
-//! The user's folders and settings. No file of a workspace is ever read as settings.
+//! The user's folders and settings. No file of a workspace is read as settings unless the operator names it.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -18,6 +18,8 @@ pub struct Dirs {
     pub config: PathBuf,
     pub data: PathBuf,
     pub cache: PathBuf,
+    /// The file that the operator names in place of the usual settings.
+    pub named_settings: Option<PathBuf>,
 }
 
 impl Dirs {
@@ -28,11 +30,12 @@ impl Dirs {
             config: base.config_dir().join("wfx"),
             data: base.data_dir().join("wfx"),
             cache: base.cache_dir().join("wfx"),
+            named_settings: None,
         })
     }
 
     pub fn settings(&self) -> PathBuf {
-        self.config.join("settings.toml")
+        self.named_settings.clone().unwrap_or_else(|| self.config.join("settings.toml"))
     }
 }
 
@@ -71,6 +74,9 @@ pub struct Settings {
     pub acp: Acp,
     /// Each `host:port` that WebFetch may reach although its address is private.
     pub private_hosts: Vec<String>,
+    /// The file that these were read from, if the operator named it. No agent may change it.
+    #[serde(skip)]
+    pub named_file: Option<PathBuf>,
 }
 
 /// `[mcp.NAME]` in the settings.
@@ -141,10 +147,12 @@ impl Settings {
         let path = dirs.settings();
         let parsed = match std::fs::read_to_string(&path) {
             Ok(text) => toml::from_str(&text).map_err(|error| error.to_string()),
+            Err(error) if dirs.named_settings.is_some() => Err(error.to_string()),
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(Self::default()),
             Err(error) => Err(error.to_string()),
         };
-        parsed.and_then(Self::checked).map_err(|message| Error::Settings { path, message })
+        let settings = parsed.and_then(Self::checked).map_err(|message| Error::Settings { path, message })?;
+        Ok(Self { named_file: dirs.named_settings.clone(), ..settings })
     }
 
     pub(crate) fn alias(&self, provider: &str, tier: &str) -> Option<&str> {

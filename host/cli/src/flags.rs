@@ -1,14 +1,14 @@
 //! The flags that several commands share, and the request and policy that they come to.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use wfx_core::{Dialect, Dollars, Grant, Grants, Json, Limits, Signer};
+use wfx_core::{Dialect, Dollars, Grant, Grants, Limits, Signer};
 use wfx_engine::agents::BackendChoice;
 use wfx_engine::{Caps, Policy, Reach, Request, Requester};
+
+use crate::script_args::ScriptArgs;
 
 // The flags of `exec`, which `resume` takes too.
 #[derive(Args, Clone, Default)]
@@ -30,29 +30,11 @@ pub struct RunFlags {
     pub detach: bool,
 }
 
-#[derive(Args, Clone, Default)]
-#[group(multiple = false)]
-#[command(next_help_heading = "The script")]
-pub struct ScriptArgs {
-    /// Its args, as JSON
-    #[arg(long, value_name = "JSON", allow_hyphen_values = true)]
-    args: Option<String>,
-    /// Its args, as a file of JSON, or - for stdin
-    #[arg(long, value_name = "FILE")]
-    args_file: Option<PathBuf>,
-    /// Its args, as one string
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    args_text: Option<String>,
-    /// Its args, as an object with this string field (repeatable)
-    #[arg(long, value_name = "KEY=VALUE")]
-    arg: Vec<String>,
-}
-
 // The back end, grants and caps.
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Agents")]
 pub struct AgentFlags {
-    /// The back end: auto, api, claude, codex, simulate, none, acp:CMD or command:CMD [default: auto]
+    /// The back end: auto, api, claude, codex, simulate, answers:FILE, none, acp:CMD or command:CMD [default: auto]
     #[arg(long, env = "WFX_AGENT", value_name = "BACKEND", hide_env_values = true)]
     pub agent: Option<BackendChoice>,
     /// The default model
@@ -172,7 +154,7 @@ impl RunFlags {
     pub fn policy(&self) -> Policy {
         // These are links to the files, if any, that stdout and stderr are redirected to.
         let outputs = ["/dev/stdout", "/dev/stderr"].map(Path::new);
-        let own_files = outputs.into_iter().chain(self.script_args.args_file.as_deref());
+        let own_files = outputs.into_iter().chain(self.script_args.files());
         let own_files = own_files.filter_map(|file| file.canonicalize().ok()).collect();
         Policy { own_files, trusted: self.reuse.trust.clone(), ..self.agents.operator_policy() }
     }
@@ -180,7 +162,6 @@ impl RunFlags {
     /// The request, with what these flags ask for. It may read stdin, so call it once.
     pub fn added_to(&self, request: Request, limits: &Limits) -> anyhow::Result<Request> {
         Ok(Request {
-            args: self.script_args.json(limits)?,
             dialect: self.dialect,
             model: self.agents.model.clone(),
             concurrency: self.agents.concurrency,
@@ -192,36 +173,9 @@ impl RunFlags {
             incremental: self.reuse.incremental,
             refresh: self.reuse.refresh,
             keep_stale: self.reuse.keep_stale,
-            ..request
+            ..self.script_args.added_to(request, limits)?
         })
     }
-}
-
-impl ScriptArgs {
-    fn json(&self, limits: &Limits) -> anyhow::Result<Option<Json>> {
-        if let Some(text) = &self.args {
-            return Json::parse(text).map(Some).context("--args is not JSON (for plain text, use --args-text)");
-        }
-        if let Some(path) = &self.args_file {
-            let text = read_args(path, limits.text).with_context(|| format!("cannot read {}", path.display()))?;
-            let json = Json::parse(text.trim_start_matches('\u{feff}'));
-            return json.map(Some).with_context(|| format!("{} is not JSON", path.display()));
-        }
-        let mut fields = serde_json::Map::new();
-        for field in &self.arg {
-            let Some((key, value)) = field.split_once('=') else { bail!("--arg takes KEY=VALUE, not {field:?}") };
-            if fields.insert(key.into(), value.into()).is_some() {
-                bail!("--arg gives {key:?} twice; for a list, use --args with JSON");
-            }
-        }
-        Ok(if fields.is_empty() { self.args_text.as_ref().map(Json::of) } else { Some(Json::of(&fields)) })
-    }
-}
-
-fn read_args(path: &Path, limit: u64) -> anyhow::Result<String> {
-    let file: Box<dyn Read> =
-        if path == "-" { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
-    Ok(wfx_engine::read_text(file, limit)?)
 }
 
 fn cap_on_cost(text: &str) -> Result<Dollars, &'static str> {

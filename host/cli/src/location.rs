@@ -7,11 +7,13 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use serde::{Deserialize, Serialize};
 use wfx_core::{RunId, Summary};
+use wfx_engine::agents::Dirs;
 use wfx_engine::store::{Archive, Folders, Journal};
 use wfx_engine::{Engine, RUNS_DIR, Request};
 use wfx_server::Client;
 
 use crate::output::advice::Advice;
+use crate::script_args::STDIN_SCRIPT;
 
 #[derive(Args, Clone, Serialize, Deserialize)]
 #[command(next_help_heading = "Where")]
@@ -25,6 +27,9 @@ pub struct Location {
     /// Work with the runs on this server, as the tenant whose token is in WFX_TOKEN
     #[arg(long, global = true, env = "WFX_SERVER", value_name = "URL", hide_env_values = true)]
     pub server: Option<String>,
+    /// The settings [default: ~/.config/wfx/settings.toml]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub settings: Option<PathBuf>,
     /// The folder of a run that was named by its path.
     #[arg(skip)]
     pub run_folder: Option<PathBuf>,
@@ -45,6 +50,11 @@ impl Location {
             Some(client) => Engine { store: Arc::new(client), ..engine },
             None => engine,
         })
+    }
+
+    pub fn dirs(&self) -> anyhow::Result<Dirs> {
+        let named_settings = self.settings.as_deref().map(std::path::absolute).transpose()?;
+        Ok(Dirs { named_settings, ..Dirs::of_user()? })
     }
 
     pub fn client(&self) -> anyhow::Result<Option<Client>> {
@@ -96,12 +106,20 @@ impl Location {
     pub fn with_workflow(&self, engine: &Engine, request: Request, name: &str) -> Result<Request, wfx_engine::Error> {
         let limits = &engine.settings.limits;
         if name == "-" {
-            request.with_reader("stdin.js", std::io::stdin(), limits)
+            request.with_reader(STDIN_SCRIPT, std::io::stdin(), limits)
         } else if name.contains('/') || Path::new(name).is_file() {
             request.with_file(Path::new(name), limits)
         } else {
             Ok(Request { name: Some(name.into()), ..request })
         }
+    }
+
+    /// A server cannot read this machine's files, so a request to one carries those that its script imports.
+    pub async fn with_imports(&self, engine: &Engine, request: Request) -> Result<Request, wfx_engine::Error> {
+        if self.server.is_none() || !request.script.as_ref().is_some_and(|script| script.contains("import")) {
+            return Ok(request);
+        }
+        Ok(Request { imports: engine.required_source(&request).await?.script.imports, ..request })
     }
 
     /// Advice whose commands have the flags that lead here.
@@ -110,6 +128,9 @@ impl Location {
         if let Some(url) = &self.server {
             advice.add_flag("server", url);
             return advice;
+        }
+        if let Some(settings) = &self.settings {
+            advice.add_flag("settings", &settings.to_string_lossy());
         }
         if self.workspace.is_some() {
             advice.add_flag("workspace", &engine.workspace.to_string_lossy());
@@ -131,10 +152,10 @@ impl Location {
         let root = self.runs_dir.as_deref().map_or_else(|| Ok(workspace.join(RUNS_DIR)), std::path::absolute)?;
         let folders = Folders::new(root.clone());
         let (mut engine, id) = match &self.run_folder {
-            None => (Engine::of_user(workspace, folders)?, None),
+            None => (Engine::in_dirs(self.dirs()?, workspace, folders)?, None),
             Some(path) => {
                 let (folders, id) = folders.with_folder(path)?;
-                let mut engine = Engine::of_user(workspace, folders)?;
+                let mut engine = Engine::in_dirs(self.dirs()?, workspace, folders)?;
                 engine.protected.push(path.clone());
                 engine.uses_recorded_workspace |= path.parent() != Some(&root);
                 (engine, Some(id))

@@ -13,6 +13,7 @@ mod location;
 mod mcp;
 mod output;
 mod rpc;
+mod script_args;
 mod signals;
 mod submit;
 mod traces;

@@ -77,6 +77,7 @@ impl Ledger {
     /// Records what the script did with its last outcome.
     pub fn turn(&mut self, turn: Turn) {
         self.finish_turn(turn.commands.into_iter().map(Record::from), turn.ending);
+        turn.notices.into_iter().for_each(|text| self.notice(text));
     }
 
     /// Records what a replay of the whole journal found the script doing after the last record.

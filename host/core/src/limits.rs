@@ -8,7 +8,7 @@ const MIB: u64 = 1 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    /// Bytes of one script.
+    /// Bytes of one script, with the files that it imports.
     pub source: u64,
     /// Bytes of the args, a prompt, an answer or the result.
     pub text: u64,

@@ -1,5 +1,6 @@
 //! The records of a journal. `docs/journal.md` describes them for other readers.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -198,6 +199,9 @@ pub struct Header {
     pub engine: String,
     pub script: Hash,
     pub file: String,
+    /// The text of each file that the script imports.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub imports: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "is_default", deserialize_with = "present")]
     pub args: Option<Json>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -214,7 +218,7 @@ impl Header {
     }
 
     pub fn input(&self, source: String) -> Input {
-        let script = Script { file: self.file.clone(), source };
+        let script = Script { file: self.file.clone(), source, imports: self.imports.clone() };
         Input { script, args: self.args.clone(), budget: self.budget, dialect: self.dialect, limits: self.limits }
     }
 }
@@ -270,6 +274,13 @@ pub struct Setup {
     /// This is set if they differ from the header's, because wfx was upgraded since the run began.
     #[serde(default, skip_serializing_if = "is_default")]
     pub versions: Option<Versions>,
+}
+
+impl Setup {
+    /// Whether the answers are made up, or come from a file.
+    pub fn is_simulated(&self) -> bool {
+        matches!(self.backend.split(':').next(), Some("simulate" | "answers"))
+    }
 }
 
 /// What writes a run's records and runs its script.

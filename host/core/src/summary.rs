@@ -12,7 +12,7 @@ pub struct Summary {
     pub run_id: RunId,
     pub name: String,
     pub status: Status,
-    /// `null` until the script returns.
+    /// `null` until the script returns, or throws an error that has a `result`.
     #[serde(default, deserialize_with = "present")]
     pub result: Option<Json>,
     pub error: Option<String>,
@@ -77,7 +77,7 @@ impl State {
     }
 
     pub fn is_simulated(&self) -> bool {
-        self.setup.backend == "simulate"
+        self.setup.is_simulated()
     }
 
     pub fn summary(&self) -> Summary {
@@ -164,6 +164,7 @@ impl State {
                 Ended { status, result: Some(result), ..failed }
             }
             Ending::Threw(error) => Ended { error: Some(error), ..failed },
+            Ending::ThrewWithResult(error, result) => Ended { error: Some(error), result: Some(result), ..failed },
             Ending::Exceeded { limit, message } => Ended { error: Some(message.into()), limit: Some(limit), ..failed },
             Ending::Invalid(errors) => Ended { error: errors.into_iter().next(), ..failed },
         }

@@ -1,5 +1,6 @@
 //! What goes into the sandbox, and what one turn of the script sends out.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,25 @@ pub struct Script {
     /// The name that errors show. Never a host path.
     pub file: String,
     pub source: String,
+    /// The text of each file that it imports, directly or not, by its path from the script's folder.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub imports: BTreeMap<String, String>,
+}
+
+impl Script {
+    pub fn new(file: impl Into<String>, source: impl Into<String>) -> Self {
+        Self { file: file.into(), source: source.into(), imports: BTreeMap::new() }
+    }
+
+    /// The bytes of all its files.
+    pub fn size(&self) -> usize {
+        self.source.len() + self.imports.values().map(String::len).sum::<usize>()
+    }
+
+    /// Whether any of its files holds `text`.
+    pub fn contains(&self, text: &str) -> bool {
+        self.source.contains(text) || self.imports.values().any(|source| source.contains(text))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +84,8 @@ pub struct Turn {
     /// Empty if the turn trapped.
     pub commands: Vec<Command>,
     pub ending: Option<Ending>,
+    /// What the operator is told. A replay does not compare these.
+    pub notices: Vec<String>,
 }
 
 /// Calls, timers and children are each numbered from 0, in the order the script asks for them.
@@ -97,6 +119,8 @@ pub enum Ending {
     Returned(Json),
     /// The script threw, left a rejection unhandled, or awaits what can never settle.
     Threw(Diagnostic),
+    /// The script threw an error that has a `result`, so the run fails and has that result.
+    ThrewWithResult(Diagnostic, Json),
     /// The script passed a limit.
     Exceeded { limit: Limit, message: String },
     /// The script or its args cannot be loaded. Only the first turn ends this way.
@@ -151,6 +175,9 @@ pub struct Meta {
     pub when_to_use: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub phases: Vec<PhaseMeta>,
+    /// The JSON Schema of the script's args.
+    #[serde(skip_serializing_if = "is_default")]
+    pub args: Option<Json>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -172,6 +199,16 @@ pub struct Checked {
     /// The calls that it may make, as far as its literals show them. The label of each is its place in the file.
     #[serde(skip)]
     pub calls: Vec<Issued>,
+}
+
+/// What the sandbox finds in one file by parsing it alone. A file that does not parse has nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Outline {
+    pub meta: Meta,
+    /// The path from the script's folder of each file that it imports, and where it does so.
+    pub imports: Vec<(String, Position)>,
+    /// Whether it has exports and no `meta`, so that it can be imported and cannot be run.
+    pub is_library: bool,
 }
 
 /// What happened, where, and what mends it.

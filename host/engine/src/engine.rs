@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use wfx_agents::Settings;
+use wfx_agents::{Dirs, Settings};
 use wfx_store::{Folders, Store};
 
 use crate::{Error, Executor, Installation, Policy, Scheduler, Unshared};
@@ -51,7 +51,11 @@ pub struct Shutdown {
 impl Engine {
     /// The engine of whoever runs this process. `workspace` must be absolute.
     pub fn of_user(workspace: PathBuf, folders: Folders) -> Result<Self, Error> {
-        let dirs = wfx_agents::Dirs::of_user()?;
+        Self::in_dirs(Dirs::of_user()?, workspace, folders)
+    }
+
+    /// The same, with the settings, the key and the cache where `dirs` has them.
+    pub fn in_dirs(dirs: Dirs, workspace: PathBuf, folders: Folders) -> Result<Self, Error> {
         Ok(Self {
             settings: Settings::load(&dirs)?.into(),
             policy: Arc::default(),
@@ -62,7 +66,7 @@ impl Engine {
             uses_recorded_workspace: folders.root() != workspace.join(RUNS_DIR),
             home: dirs.home.clone(),
             protected: vec![folders.root().into(), dirs.config.clone(), dirs.data.clone(), dirs.cache.clone()],
-            installation: Installation::new(dirs.data, dirs.cache).into(),
+            installation: Installation::new(dirs.data, dirs.cache).with_key_from_environment()?.into(),
             store: Arc::new(folders),
             workspace,
         })

@@ -170,7 +170,7 @@ impl Engine {
 
     async fn specify_start(&self, request: &Request) -> Result<(RunSpec, Option<Graph>), Error> {
         let source = self.required_source(request).await?;
-        let options = self.policy.resolve(&self.settings, request, source.graph.as_ref(), None)?;
+        let options = self.options_for(request, &source, None).await?;
         Ok((self.specify(&source, &options)?, source.graph))
     }
 

@@ -13,7 +13,11 @@ impl Engine {
     pub async fn resolve(&self, name: &str) -> Result<RunId, Error> {
         if name == "latest" {
             let latest = self.find_own(|_| async { Ok(true) }).await?;
-            return latest.ok_or_else(|| Error::NotFound("you have no runs here yet".into()));
+            let Some(latest) = latest else {
+                let others = self.other_key_notice().await.map(|notice| format!("; {notice}")).unwrap_or_default();
+                return Err(Error::NotFound(format!("you have no runs here yet{others}")));
+            };
+            return Ok(latest);
         }
         let matches = if name.is_empty() { Vec::new() } else { self.store.ids(&name.to_lowercase(), None, 2).await? };
         match matches.as_slice() {
@@ -25,7 +29,7 @@ impl Engine {
 
     /// The run whose results a new run of `graph` may reuse.
     pub(crate) async fn latest_of_graph(&self, graph: &Graph, setup: &Setup) -> Result<Option<RunId>, Error> {
-        let simulated = setup.backend == "simulate";
+        let simulated = setup.is_simulated();
         let same = |id: RunId| async move {
             if !self.summary(&id).await.is_ok_and(|run| run.name == graph.id && run.simulated == simulated) {
                 return Ok(false);

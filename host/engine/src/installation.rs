@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use wfx_agents::SIGNING_KEY;
 use wfx_core::{Hash, Signer};
 use wfx_sandbox::{Config, Runtime, Sealed};
 use wfx_store::Key;
@@ -23,6 +24,15 @@ impl Installation {
     pub fn new(key_dir: PathBuf, cache: PathBuf) -> Self {
         let config = Config { cache: Some(cache), pool: None };
         Self { key_dir, key: OnceLock::new(), config, runtimes: Mutex::default() }
+    }
+
+    /// Takes the key from `WFX_SIGNING_KEY`, if that is set. CI gives an empty value for a secret that it withholds.
+    pub fn with_key_from_environment(self) -> Result<Self, Error> {
+        let Some(digits) = std::env::var_os(SIGNING_KEY).filter(|digits| !digits.is_empty()) else { return Ok(self) };
+        let key = Key::from_hex(digits.as_encoded_bytes()).ok_or_else(|| {
+            Error::Refused(format!("{SIGNING_KEY} must be 64 hex digits; to make a key: openssl rand -hex 32"))
+        })?;
+        Ok(Self { key: Arc::new(key).into(), ..self })
     }
 
     /// For a server, whose key is in its store and whose sandboxes come from a pool.

@@ -4,6 +4,7 @@
 //! [`Policy`], opens the run (`start.rs` or `resume/mod.rs`), and drives it in the loop of `run/mod.rs`.
 
 mod answer;
+mod args;
 mod audit;
 mod call_row;
 mod changes;
@@ -15,11 +16,13 @@ mod estimate;
 mod executor;
 pub mod graph;
 mod guest;
+mod imports;
 mod inspect;
 mod installation;
 mod library;
 mod lineage;
 mod lookup;
+mod mishaps;
 mod notify;
 mod outside;
 mod policy;
@@ -32,11 +35,14 @@ mod run;
 mod runs;
 mod scheduler;
 mod source;
+mod spelling;
 mod start;
 mod subscription;
 mod traces;
 
 pub use answer::Answer;
+#[doc(hidden)]
+pub use args::fit_args;
 pub use audit::{Audit, Finding};
 pub use call_row::{CallRow, CallState};
 pub use changes::{CallChanges, ChangedFile, Changes, Edit, EditRequest, Edited, FileProblem};
@@ -49,6 +55,7 @@ pub use executor::Executor;
 pub use inspect::find_call;
 pub use installation::Installation;
 pub use library::Saved;
+pub use mishaps::{Mishaps, Throw};
 pub use policy::{Caps, Policy, Reach, Requester};
 pub use rehearse::{PhaseCalls, Rehearsal};
 pub use request::Request;

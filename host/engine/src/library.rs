@@ -1,6 +1,6 @@
 //! Saved workflows, and the child workflows that a script asks for.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -8,15 +8,14 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use wfx_core::{ChildRef, Entry, Loaded, Meta, Record, Script};
 
-use crate::source::{file_name, open_within, read_text, unreadable};
+use crate::source::{SAVED, file_name, is_script, open_within, read_text, unreadable};
 use crate::{Engine, Error, Source};
-
-pub(crate) const SAVED: &str = ".claude/workflows";
-const EXTENSIONS: [&str; 3] = ["js", "mjs", "json"];
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Saved {
     pub file: String,
+    /// Where the file is, from the workspace if it is in there.
+    pub path: String,
     #[serde(flatten)]
     pub meta: Meta,
 }
@@ -59,13 +58,13 @@ impl Children {
             Some(script) => script,
             None => match engine.child(&child).await.or_else(|error| self.spare.remove(&child).ok_or(error)) {
                 Ok(script) => {
-                    self.bytes += script.source.len() as u64;
+                    self.bytes += script.size() as u64;
                     self.loaded.entry(child).or_insert(script)
                 }
                 Err(error) => return Loaded::Error(error.to_string()),
             },
         };
-        self.bytes += script.source.len() as u64;
+        self.bytes += script.size() as u64;
         Loaded::Script(script.clone())
     }
 
@@ -92,12 +91,13 @@ impl Children {
 }
 
 impl Engine {
-    /// The saved workflows that load, the workspace's first.
+    /// The saved workflows, the workspace's first. The files that they import are not among them.
     pub async fn saved(&self) -> Vec<Saved> {
         let mut saved = Vec::new();
         for path in self.saved_folders().flat_map(workflows_in) {
             if let Some((source, meta)) = self.read_with_meta(&path).await {
-                saved.push(Saved { file: source.script.file, meta });
+                let path = path.strip_prefix(&self.workspace).unwrap_or(&path).display().to_string();
+                saved.push(Saved { file: source.script.file, path, meta });
             }
         }
         saved
@@ -125,6 +125,17 @@ impl Engine {
         Err(Error::NotFound(format!("there is no file or saved workflow named {name:?} ({known})")))
     }
 
+    /// Refuses a file that could not be used if it were saved in the workspace: a workflow, or a file for one to import.
+    pub async fn check_for_saving(&self, file: &str, text: &str) -> Result<(), Error> {
+        let source = Source::from_reader(file, text.as_bytes(), &self.settings.limits)?;
+        if self.outline(&source.script, false).await?.is_library {
+            return Ok(());
+        }
+        let source = Source { path: Some(self.workspace.join(SAVED).join(file)), ..source };
+        let errors = self.check(&self.with_imports(source, &BTreeMap::new()).await?.script).await?.errors;
+        if errors.is_empty() { Ok(()) } else { Err(Error::Invalid(errors)) }
+    }
+
     /// The workflow at a path that a script or a client chose, which must lead to a workflow in the workspace.
     pub fn workspace_source(&self, path: &Path) -> Result<Source, Error> {
         self.source_within(&self.workspace, path)
@@ -133,10 +144,10 @@ impl Engine {
     fn source_within(&self, folder: &Path, path: &Path) -> Result<Source, Error> {
         let relative = path.strip_prefix(folder).unwrap_or(path);
         let read = || {
-            let (file, target) = open_within(folder, path)?;
+            let (file, target) = open_within(folder, path, "the workspace")?;
             // Errors quote the source, so a link to any other kind of file would be a way to read it.
             if !is_workflow(&target) {
-                return Err(io::Error::other("a workflow is a file whose name ends in .js, .mjs or .json"));
+                return Err(io::Error::other("a workflow is a file whose name ends in .js, .mjs, .ts, .mts or .json"));
             }
             read_text(file, self.settings.limits.source)
         };
@@ -153,7 +164,10 @@ impl Engine {
             ChildRef::Path(path) if path.to_lowercase().ends_with(".json") => return Err(json()),
             ChildRef::Path(path) => self.workspace_source(Path::new(path))?,
         };
-        if source.graph.is_some() { Err(json()) } else { Ok(source.script) }
+        if source.graph.is_some() {
+            return Err(json());
+        }
+        Ok(Box::pin(self.with_imports(source, &BTreeMap::new())).await?.script)
     }
 
     fn saved_folders(&self) -> impl Iterator<Item = PathBuf> + use<> {
@@ -187,13 +201,14 @@ impl Engine {
 
     async fn read_with_meta(&self, path: &Path) -> Option<(Source, Meta)> {
         let source = self.read_saved(path).ok()?;
-        let meta = self.check(&source.script).await.ok()?.meta;
-        Some((source, meta))
+        let outline = self.outline(&source.script, false).await.ok()?;
+        if outline.is_library { None } else { Some((source, outline.meta)) }
     }
 }
 
 fn is_workflow(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)))
+    let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+    is_json || (is_script(path) && !file_name(path).ends_with(".d.ts"))
 }
 
 fn workflows_in(folder: PathBuf) -> Vec<PathBuf> {

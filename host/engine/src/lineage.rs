@@ -3,7 +3,7 @@
 //! A fork is recorded as the successor of the latest run of its line. So a line never branches, and finding its end
 //! takes no search and no clock.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use wfx_core::{Call, Decision, Entry, Hash, Header, Input, Json, Record, RunId, Stage, State};
 use wfx_store::{Journal, Successor, Writer};
@@ -40,11 +40,12 @@ enum Milestone {
 
 /// Tells runs with the same script and args from others.
 pub(crate) fn fingerprint(input: &Input) -> Hash {
-    fingerprint_of(Hash::of(&input.script.source), input.args.as_ref())
+    fingerprint_of(Hash::of(&input.script.source), &input.script.imports, input.args.as_ref())
 }
 
-fn fingerprint_of(script: Hash, args: Option<&Json>) -> Hash {
-    Hash::of_parts(&[&script.0, args.map_or("", Json::as_str).as_bytes()])
+fn fingerprint_of(script: Hash, imports: &BTreeMap<String, String>, args: Option<&Json>) -> Hash {
+    let imports = Json::of(imports);
+    Hash::of_parts(&[&script.0, imports.as_str().as_bytes(), args.map_or("", Json::as_str).as_bytes()])
 }
 
 impl Lineage {
@@ -62,8 +63,8 @@ impl Predecessor {
         if !self.is_replaced {
             return Ok(());
         }
-        let Header { id, script, args, .. } = &*fork.header;
-        let successor = Successor { run: id.clone(), input: fingerprint_of(*script, args.as_ref()) };
+        let Header { id, script, imports, args, .. } = &*fork.header;
+        let successor = Successor { run: id.clone(), input: fingerprint_of(*script, imports, args.as_ref()) };
         Ok(engine.store.add_successor(&self.id, &successor).await?)
     }
 }

@@ -1,7 +1,7 @@
 //! Notes a workspace's state, finds out what has changed since a run left it, and says which answers that puts in doubt.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
@@ -13,8 +13,8 @@ use wfx_core::{
 use wfx_store::{Journal, random_id};
 
 use crate::Engine;
-use crate::library::SAVED;
 use crate::lookup::CHECKS_AT_ONCE;
+use crate::source::SAVED;
 
 /// An edit to an agent definition changes the context of the calls that use it, and of no others.
 const DEFINITIONS: &str = ".claude/agents";
@@ -45,12 +45,13 @@ pub(crate) struct Assessment {
 
 impl Observer {
     /// There is none if the calls are simulated, or are carried out by another program.
-    pub fn new(engine: &Engine, agents: &Arc<Agents>, setup: &Setup) -> Option<Self> {
+    pub fn new(engine: &Engine, agents: &Arc<Agents>, setup: &Setup, imports: &[PathBuf]) -> Option<Self> {
         let backend = agents.backend();
-        if engine.executor.is_some() || backend.is("simulate") || matches!(backend, BackendChoice::Host(_)) {
+        if engine.executor.is_some() || setup.is_simulated() || matches!(backend, BackendChoice::Host(_)) {
             return None;
         }
-        let files = setup.path.iter().map(Path::new).chain(engine.policy.own_files.iter().map(AsRef::as_ref));
+        let files =
+            setup.path.iter().map(Path::new).chain(engine.policy.own_files.iter().chain(imports).map(AsRef::as_ref));
         Some(Self { agents: agents.clone(), own_files: files.filter_map(|file| relative_path(engine, file)).collect() })
     }
 

@@ -332,7 +332,7 @@ impl<'a> OldRun<'a> {
     fn backend(&self) -> Result<Option<BackendChoice>, Error> {
         let id = self.state.id();
         let backend = match self.state.setup.backend.parse::<BackendChoice>() {
-            Ok(backend) if self.is_trusted() || self.state.is_simulated() => backend,
+            Ok(backend) if self.is_trusted() || backend.is("simulate") => backend,
             _ => {
                 let why = if self.is_own { "was made in another folder" } else { "was not signed by your wfx" };
                 return Err(Error::Refused(format!(

@@ -14,7 +14,7 @@ impl Engine {
     pub async fn shortfalls(&self, source: &Source, agents: &Agents) -> Result<Vec<String>, Error> {
         let calls = match &source.graph {
             Some(graph) => calls_of(graph),
-            None if TELLING_WORDS.iter().any(|word| source.script.source.contains(word)) => {
+            None if TELLING_WORDS.iter().any(|word| source.script.contains(word)) => {
                 self.check(&source.script).await?.calls
             }
             None => Vec::new(),

@@ -11,8 +11,9 @@ use wfx_sandbox::Sealed;
 
 use crate::policy::{OldRun, RunOptions};
 use crate::run::{Destination, Run};
-use crate::start::loaded;
-use crate::{Details, Engine, Error, Event, Executor, Request, subscription};
+use crate::start::{RunSpec, loaded};
+use crate::subscription::{self, Publisher};
+use crate::{Details, Engine, Error, Event, Executor, Request, Source};
 
 /// Several times what a heavy script uses, and soon spent by an endless loop.
 pub(crate) const FUEL: u64 = 5_000_000_000;
@@ -64,20 +65,12 @@ impl Engine {
         };
         // No agent runs, so it does no harm to take a stranger's grants.
         let old = old.as_ref().map(|state| OldRun { state, is_own: true, is_in_its_workspace: true });
-        let options = self.policy.resolve(&self.settings, request, source.graph.as_ref(), old)?;
-        let mut spec =
-            self.specify(&source, &RunOptions { backend: BackendChoice::SIMULATE, incremental: false, ..options })?;
+        let options = self.options_for(request, &source, old).await?;
+        let spec = self.specify_rehearsal(&source, options)?;
         let agents = spec.agents.clone();
-        spec.executor = Arc::new(AllGranted(agents.clone()));
-        spec.input.limits.run_fuel = spec.input.limits.run_fuel.min(FUEL);
-
-        let (guest, first) = self.boot(&Sealed::current(), &spec.input).await?;
-        let id = wfx_store::random_id();
-        let mut ledger = self.begin(id.clone(), &spec.input, spec.setup.clone(), None);
-        ledger.turn(loaded(first)?);
         let (publisher, pushed) = subscription::channel();
-        let mut run = Run::open(spec.prepared(ledger, Some(guest), Destination::Nowhere), Some(publisher)).await?;
-        run.run_to_end().await?;
+        let run = self.run_in_memory(spec, Some(publisher)).await?;
+        let id = run.state().id().clone();
         let mut rehearsal = Rehearsal::of(run.state(), &agents);
         drop(run);
 
@@ -92,6 +85,24 @@ impl Engine {
         }
         rehearsal.warnings = briefly(warnings.into_iter());
         Ok(rehearsal)
+    }
+
+    pub(crate) fn specify_rehearsal(&self, source: &Source, options: RunOptions) -> Result<RunSpec, Error> {
+        let options = RunOptions { backend: BackendChoice::SIMULATE, incremental: false, ..options };
+        let mut spec = self.specify(source, &options)?;
+        spec.executor = Arc::new(AllGranted(spec.agents.clone()));
+        spec.input.limits.run_fuel = spec.input.limits.run_fuel.min(FUEL);
+        Ok(spec)
+    }
+
+    /// Takes a new run to its end, and stores nothing.
+    pub(crate) async fn run_in_memory(&self, spec: RunSpec, publisher: Option<Publisher>) -> Result<Box<Run>, Error> {
+        let (guest, first) = self.boot(&Sealed::current(), &spec.input).await?;
+        let mut ledger = self.begin(wfx_store::random_id(), &spec.input, spec.setup.clone(), None);
+        ledger.turn(loaded(first)?);
+        let mut run = Run::open(spec.prepared(ledger, Some(guest), Destination::Nowhere), publisher).await?;
+        run.run_to_end().await?;
+        Ok(run)
     }
 }
 

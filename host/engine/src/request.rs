@@ -2,6 +2,7 @@
 //!
 //! Anyone who can submit a run can set any field, so none names a back end or a grant. Those are in the policy.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,9 @@ pub struct Request {
     pub script: Option<String>,
     /// What errors call the script.
     pub file: Option<String>,
+    /// The text of each file that the script imports, by its path from the script's folder, such as `lib/a.js`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub imports: BTreeMap<String, String>,
     /// A saved workflow.
     pub name: Option<String>,
     /// A file of the workspace, which a tenant cannot name. The operator can give it with `script`, to say where that
@@ -30,6 +34,9 @@ pub struct Request {
     #[serde(skip_serializing_if = "is_default", deserialize_with = "present")]
     #[schema(value_type = Value, example = json!({ "who": "world" }))]
     pub args: Option<Json>,
+    /// The fields of `args` that were given as text, and take the type that the script declares for them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub text_args: Vec<String>,
     #[schema(value_type = Option<String>, pattern = "^(claude|peri)$")]
     pub dialect: Option<Dialect>,
     /// One of the caller's models.

@@ -9,12 +9,15 @@ use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 use serde_json::json;
 use tokio::runtime::{Handle, RuntimeFlavor};
-use wfx_core::{Checked, Diagnostic, Hash, Json, Limits, Script};
-use wfx_sandbox::Sealed;
+use wfx_core::{Checked, Diagnostic, Hash, Json, Limits, Outline, Script};
+use wfx_sandbox::{Runtime, Sealed};
+use wfx_share::Reservation;
 
 use crate::graph::{self, Graph};
-use crate::{Engine, Error, Request, Requester};
+use crate::{Engine, Error, Permit, Request, Requester};
 
+pub(crate) const SAVED: &str = ".claude/workflows";
+const SCRIPT_EXTENSIONS: [&str; 4] = ["js", "mjs", "ts", "mts"];
 const ONE_WORKFLOW: &str = "give either `script`, the workflow's text, or `name`, a saved workflow";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,7 +37,7 @@ impl Source {
             return Err(Diagnostic::from(format!("{file} is empty")).into());
         }
         if !graph::is_graph(file, &text) {
-            return Ok(Self { script: Script { file: file.into(), source: text }, graph: None, path: None });
+            return Ok(Self { script: Script::new(file, text), graph: None, path: None });
         }
         let file = Path::new(file).with_extension("json").display().to_string();
         let graph = off_async_threads(|| Graph::parse(&file, &text)).map_err(Error::Invalid)?;
@@ -43,7 +46,7 @@ impl Source {
 
     /// Whether the script can do without a back end.
     pub(crate) fn only_calls_tools(&self) -> bool {
-        let calls = |name: &str| self.script.source.contains(&format!("{name}("));
+        let calls = |name: &str| self.script.contains(&format!("{name}("));
         calls("tool") && !calls("agent") && !calls("workflow")
     }
 
@@ -101,7 +104,7 @@ impl Engine {
             (None, None, Some(path)) if requester != Requester::Tenant => self.workspace_source(path)?,
             _ => return Err(Error::Malformed(ONE_WORKFLOW.into())),
         };
-        Ok(Some(source))
+        Ok(Some(Box::pin(self.with_imports(source, &request.imports)).await?))
     }
 
     pub async fn required_source(&self, request: &Request) -> Result<Source, Error> {
@@ -127,25 +130,38 @@ impl Engine {
 
     /// A plain file in the workspace, and where in it the path leads.
     pub(crate) fn open_in_workspace(&self, path: &Path) -> io::Result<(File, PathBuf)> {
-        open_within(&self.workspace, path)
+        open_within(&self.workspace, path, "the workspace")
     }
 
     /// Finds a script's errors and lints without running it.
     pub async fn check(&self, script: &Script) -> Result<Checked, Error> {
-        let _permit = self.scheduler.check().await;
+        let (runtime, reservation, _permit) = self.runtime_for_check().await?;
+        Ok(self.in_slices(&reservation, runtime.check(script, &self.settings.limits)).await?)
+    }
+
+    pub(crate) async fn outline(&self, script: &Script, is_imported: bool) -> Result<Outline, Error> {
+        let (runtime, reservation, _permit) = self.runtime_for_check().await?;
+        Ok(self.in_slices(&reservation, runtime.outline(script, is_imported, &self.settings.limits)).await?)
+    }
+
+    async fn runtime_for_check(&self) -> Result<(Runtime, Arc<Reservation>, Permit), Error> {
+        let permit = self.scheduler.check().await;
         // A run may be waiting for this to load a child, so it cannot be refused. A tenant has one check at a time.
         let reservation = Arc::new(self.scheduler.share().count(0));
-        let runtime = self.installation.runtime(&Sealed::current())?.within(reservation.clone());
-        Ok(self.in_slices(&reservation, runtime.check(script, &self.settings.limits)).await?)
+        Ok((self.installation.runtime(&Sealed::current())?.within(reservation.clone()), reservation, permit))
     }
 }
 
-/// A plain file in `folder`, and where in it the path leads.
-pub(crate) fn open_within(folder: &Path, path: &Path) -> io::Result<(File, PathBuf)> {
+pub(crate) fn is_script(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| SCRIPT_EXTENSIONS.iter().any(|it| extension.eq_ignore_ascii_case(it)))
+}
+
+/// A plain file in `folder`, and where in it the path leads. Errors call the folder `bounds`.
+pub(crate) fn open_within(folder: &Path, path: &Path, bounds: &str) -> io::Result<(File, PathBuf)> {
     let dir = Dir::open_ambient_dir(folder, ambient_authority())?;
     let target = dir.canonicalize(path.strip_prefix(folder).unwrap_or(path)).map_err(|error| {
         let escapes = error.kind() == io::ErrorKind::PermissionDenied && error.raw_os_error().is_none();
-        if escapes { io::Error::other("it is outside the workspace") } else { error }
+        if escapes { io::Error::other(format!("it is outside {bounds}")) } else { error }
     })?;
     if !dir.is_file(&target) {
         return Err(io::Error::other("it is not a file"));

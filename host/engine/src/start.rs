@@ -65,6 +65,7 @@ impl Engine {
             engine: versions.engine,
             script: Hash::of(&input.script.source),
             file: input.script.file.clone(),
+            imports: input.script.imports.clone(),
             args: input.args.clone(),
             budget: input.budget,
             dialect: input.dialect,
@@ -100,7 +101,7 @@ impl Engine {
             setup.path = source.path.as_ref().map(|path| path.display().to_string());
         }
         Ok(RunSpec {
-            observer: Observer::new(self, &agents, &setup),
+            observer: Observer::new(self, &agents, &setup, &self.import_paths(source)),
             resumed: Resumed::default(),
             engine: self.clone(),
             executor: self.executor.clone().unwrap_or_else(|| agents.clone()),

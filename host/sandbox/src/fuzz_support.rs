@@ -4,13 +4,13 @@ use wfx_core::{Limits, Script, Turn};
 
 use crate::state::GuestState;
 use crate::wit::Ending;
-use crate::wit::host::{Call, ChildRef, Command, Host, Meta};
+use crate::wit::host::{Call, ChildRef, Command, Host, Meta, Remark};
 
 /// Passes commands through the host's checks, and returns the resulting turn, or `None` if the host refuses one.
 ///
 /// Each line of `commands` has a letter for the kind of command, a number and a text, separated by spaces.
 pub fn forged_turn(commands: &str) -> Option<Turn> {
-    let mut state = GuestState::new(&Script { file: "forged.js".into(), source: String::new() }, &Limits::default());
+    let mut state = GuestState::new(&Script::new("forged.js", ""), &Limits::default());
     for line in commands.lines() {
         let mut words = line.splitn(3, ' ');
         let letter = words.next()?;
@@ -29,6 +29,11 @@ pub fn forged_turn(commands: &str) -> Option<Turn> {
             "t" => Command::SetTimer((id, id)),
             "c" => Command::ClearTimer(id),
             "w" => Command::Workflow((id, ChildRef::Name(text))),
+            "s" | "e" => {
+                let remark = if letter == "s" { Remark::ArgsSchema(text) } else { Remark::ThrownResult(text) };
+                state.emit_remark(remark).ok()?;
+                continue;
+            }
             "r" => return state.commit(Some(Ending::Returned(text))).ok(),
             _ => Command::Log(text),
         };

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use tokio::sync::Semaphore;
 use wasmtime::component::{Component, HasSelf, Linker, WasmList};
 use wasmtime::{Enabled, Engine, PoolingAllocationConfig};
-use wfx_core::{Checked, Diagnostic, Ending, Input, Limits, Script, Turn};
+use wfx_core::{Checked, Diagnostic, Ending, Input, Limits, Outline, Script, Turn};
 use wfx_share::Reservation;
 
 use crate::abort::Abort;
 use crate::error::Error;
 use crate::packaged::{self, Unusable};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Linked, Sandbox};
 use crate::sealed::Sealed;
 use crate::state::{GuestState, check_source_size};
 use crate::{cache, wit};
@@ -35,7 +35,7 @@ pub struct Config {
 /// A sealed runtime, compiled for this machine.
 #[derive(Clone)]
 pub struct Runtime {
-    guest: wit::GuestPre<GuestState>,
+    guest: Linked,
     slots: Arc<Semaphore>,
     reservation: Arc<Reservation>,
 }
@@ -59,12 +59,23 @@ impl Runtime {
             Ok(checked) => return Ok(checked),
             Err(abort) => match abort.while_loading(script).into_ending()? {
                 Ending::Invalid(errors) => errors,
-                Ending::Threw(error) => vec![error],
+                Ending::Threw(error) | Ending::ThrewWithResult(error, _) => vec![error],
                 Ending::Exceeded { message, .. } => vec![Diagnostic::from(message)],
                 Ending::Returned(_) => Vec::new(),
             },
         };
         Ok(Checked { meta: wit::meta(None, &script.file), errors, ..Checked::default() })
+    }
+
+    /// Parses one file, without its imports. Whatever is wrong with it is left for `check` or `start` to report.
+    pub async fn outline(&self, script: &Script, is_imported: bool, limits: &Limits) -> Result<Outline, Error> {
+        let outline = async { self.new_sandbox(script, limits).await?.outline(script, is_imported).await };
+        match outline.await {
+            Ok(outline) => Ok(outline),
+            Err(abort) => {
+                abort.into_ending().map(|_| Outline { meta: wit::meta(None, &script.file), ..Outline::default() })
+            }
+        }
     }
 
     /// Runs a script's first turn. With a full pool, it waits for a slot.
@@ -74,14 +85,14 @@ impl Runtime {
                 let turn = sandbox.start(input).await?;
                 Ok((sandbox, turn))
             }
-            Err(abort) => Ok((Sandbox::ended(), Turn { commands: Vec::new(), ending: Some(abort.into_ending()?) })),
+            Err(abort) => Ok((Sandbox::ended(), Turn { ending: Some(abort.into_ending()?), ..Turn::default() })),
         }
     }
 
     /// Evaluates `expression` in an engine that has had no prelude, and returns `None` if that traps. This lets anyone
     /// check that no clock or random source exists, whatever JavaScript does.
     pub async fn evaluate_bare(&self, expression: &str) -> Result<Option<String>, Error> {
-        let script = Script { file: String::new(), source: expression.to_owned() };
+        let script = Script::new("", expression);
         let value = async { self.new_sandbox(&script, &Limits::default()).await?.evaluate_bare(expression).await };
         match value.await {
             Ok(value) => Ok(Some(value)),
@@ -91,7 +102,7 @@ impl Runtime {
 
     /// The compiled component, whose type lists all that it imports.
     pub fn component(&self) -> &Component {
-        self.guest.instance_pre().component()
+        self.guest.instance.component()
     }
 
     async fn new_sandbox(&self, script: &Script, limits: &Limits) -> Result<Sandbox, Abort> {
@@ -103,7 +114,7 @@ impl Runtime {
     }
 }
 
-fn link(sealed: &Sealed, config: &Config) -> wasmtime::Result<wit::GuestPre<GuestState>> {
+fn link(sealed: &Sealed, config: &Config) -> wasmtime::Result<Linked> {
     let engine = engine(config.pool)?;
     let component = match &config.cache {
         Some(folder) => cache::load(&engine, sealed, folder)?,
@@ -114,7 +125,8 @@ fn link(sealed: &Sealed, config: &Config) -> wasmtime::Result<wit::GuestPre<Gues
     // Released runtimes import this function and call it after each turn. It returns nothing, so ignoring the call
     // cannot change a replay. `WasmList` avoids copying the argument, which is the guest's whole heap.
     linker.instance("wfx:workflow/memory@0.1.0")?.func_wrap("heap", |_, _: (WasmList<u8>,)| Ok(()))?;
-    wit::GuestPre::new(linker.instantiate_pre(&component)?)
+    let instance = linker.instantiate_pre(&component)?;
+    Ok(Linked { exports: wit::GuestIndices::new(&instance)?, instance })
 }
 
 /// Compiles the current runtime for every processor of this architecture, and stores the code beside the binary.

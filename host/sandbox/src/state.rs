@@ -10,6 +10,9 @@ use crate::abort::Abort;
 use crate::footprint::Footprint;
 use crate::wit::{self, host};
 
+/// Of one turn. The script sees no difference if more are left out.
+const MOST_NOTICES: usize = 20;
+
 /// What the host knows of one guest.
 pub(crate) struct GuestState {
     pub limits: Limits,
@@ -17,6 +20,9 @@ pub(crate) struct GuestState {
     /// The name of the script's file. It is taken when the guest reports that the script has loaded.
     loading: Option<String>,
     commands: Vec<Command>,
+    notices: Vec<String>,
+    /// The `result` of the error that the script has thrown.
+    thrown_result: Option<Json>,
     calls: Requests,
     timers: Requests,
     children: Requests,
@@ -50,6 +56,8 @@ impl GuestState {
             footprint: Footprint::default(),
             loading: Some(script.file.clone()),
             commands: Vec::new(),
+            notices: Vec::new(),
+            thrown_result: None,
             calls: Requests::default(),
             timers: Requests::default(),
             children: Requests::default(),
@@ -96,13 +104,18 @@ impl GuestState {
         })
     }
 
-    /// The calls that checking a script has emitted.
-    pub fn take_calls(&mut self) -> Vec<Issued> {
-        let calls = mem::take(&mut self.commands).into_iter().filter_map(|command| match command {
-            Command::Agent(call) => Some(call),
-            _ => None,
-        });
-        calls.collect()
+    /// The schema of the args and the calls that checking a script has emitted.
+    pub fn take_schema_and_calls(&mut self) -> (Option<Json>, Vec<Issued>) {
+        let mut schema = None;
+        let mut calls = Vec::new();
+        for command in mem::take(&mut self.commands) {
+            match command {
+                Command::Meta(meta) => schema = meta.args,
+                Command::Agent(call) => calls.push(call),
+                _ => {}
+            }
+        }
+        (schema, calls)
     }
 
     /// Checks how a turn that did not trap has ended, and returns the turn with its buffered commands.
@@ -115,19 +128,16 @@ impl GuestState {
                 return Err(Abort::protocol_violation("it loaded twice"));
             }
             Some(wit::Ending::Invalid(errors)) => Some(Ending::Invalid(errors.into_iter().map(Into::into).collect())),
-            Some(wit::Ending::Returned(result)) => {
-                self.check_text_size("the result", result.len())?;
-                self.footprint.add_command(result.len() as u64)?;
-                Some(Ending::Returned(
-                    Json::parse(&result).map_err(|_| Abort::protocol_violation("the result is not JSON"))?,
-                ))
-            }
+            Some(wit::Ending::Returned(result)) => Some(Ending::Returned(self.accept_result(&result)?)),
             Some(wit::Ending::Threw(error)) => {
                 self.check_text_size("an uncaught error", diagnostic_bytes(&error))?;
-                Some(Ending::Threw(error.into()))
+                Some(match self.thrown_result.take() {
+                    Some(result) => Ending::ThrewWithResult(error.into(), result),
+                    None => Ending::Threw(error.into()),
+                })
             }
         };
-        Ok(Turn { commands: mem::take(&mut self.commands), ending })
+        Ok(Turn { commands: mem::take(&mut self.commands), ending, notices: mem::take(&mut self.notices) })
     }
 
     /// Checks one command against the protocol and the limits, and converts it.
@@ -175,6 +185,28 @@ impl GuestState {
         Ok(command)
     }
 
+    fn accept_result(&mut self, result: &str) -> Result<Json, Abort> {
+        self.check_text_size("the result", result.len())?;
+        self.footprint.add_command(result.len() as u64)?;
+        Json::parse(result).map_err(|_| Abort::protocol_violation("the result is not JSON"))
+    }
+
+    fn accept_remark(&mut self, remark: host::Remark) -> Result<(), Abort> {
+        match (remark, self.commands.last_mut()) {
+            (host::Remark::ArgsSchema(schema), Some(Command::Meta(meta))) => {
+                meta.args = Some(parse_args_schema(&schema)?);
+            }
+            (host::Remark::ArgsSchema(_), _) => return Err(Abort::protocol_violation("`meta.args` is out of place")),
+            (host::Remark::ThrownResult(result), _) => self.thrown_result = Some(self.accept_result(&result)?),
+            (host::Remark::Notice(notice), _) if self.notices.len() < MOST_NOTICES => {
+                let place = notice.position.map(|at| format!("{:.255}:{}: ", at.file, at.line)).unwrap_or_default();
+                self.notices.push(format!("{place}{:.1000}", notice.message));
+            }
+            (host::Remark::Notice(_), _) => {}
+        }
+        Ok(())
+    }
+
     fn accept_call(&mut self, call: host::Call) -> Result<(Command, usize), Abort> {
         let host::Call { seq, prompt, keyed, label, phase, options } = call;
         let option_bytes = [&label, &phase, &options].into_iter().flatten().map(String::len).sum();
@@ -211,6 +243,10 @@ impl host::Host for GuestState {
         let command = self.accept(command)?;
         self.commands.push(command);
         Ok(())
+    }
+
+    fn emit_remark(&mut self, remark: host::Remark) -> wasmtime::Result<()> {
+        Ok(self.accept_remark(remark)?)
     }
 
     fn too_many_items(&mut self, count: u64, at: Option<host::Position>) -> wasmtime::Result<()> {
@@ -253,13 +289,17 @@ fn parse_options(text: &str) -> Result<Json, Abort> {
     }
 }
 
+pub(crate) fn parse_args_schema(text: &str) -> Result<Json, Abort> {
+    Json::parse(text).map_err(|_| Abort::protocol_violation("`meta.args` is not JSON"))
+}
+
 fn tool_name(keyed: String) -> Result<String, Abort> {
     let name = Json::parse(&keyed).and_then(|keyed| keyed.decode::<(String, Json)>()).map(|(name, _)| name);
     name.map_err(|_| Abort::protocol_violation("a call of tool() names no tool"))
 }
 
 pub(crate) fn check_source_size(script: &Script, limits: &Limits) -> Result<(), String> {
-    check_size(&script.file, script.source.len(), limits.source)
+    check_size(&script.file, script.size(), limits.source)
 }
 
 fn check_size(what: &str, bytes: usize, limit: u64) -> Result<(), String> {

@@ -4,7 +4,13 @@ use std::path::Path;
 
 pub(crate) use self::wfx::workflow::host;
 
-wasmtime::component::bindgen!({ path: "wit", imports: { default: trappable }, exports: { default: async } });
+// Released runtimes lack what the world `current` adds, so the sandbox looks those exports up when it needs them.
+wasmtime::component::bindgen!({
+    path: "wit",
+    world: "guest",
+    imports: { default: trappable },
+    exports: { default: async },
+});
 
 impl From<&wfx_core::Script> for Script {
     fn from(script: &wfx_core::Script) -> Self {
@@ -45,5 +51,6 @@ pub(crate) fn meta(meta: Option<Meta>, file: &str) -> wfx_core::Meta {
         description,
         when_to_use,
         phases: phases.into_iter().map(phase).collect(),
+        args: None,
     }
 }

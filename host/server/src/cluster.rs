@@ -33,6 +33,8 @@ pub struct Options {
     pub database: Database,
     /// Absolute. It holds the tenants' workspaces.
     pub data_dir: PathBuf,
+    /// A file in place of the usual settings.
+    pub settings: Option<PathBuf>,
     pub backend: BackendChoice,
     pub model: Option<String>,
     /// Attempts at once, of all tenants.
@@ -95,7 +97,7 @@ impl Term {
 
 impl Cluster {
     pub async fn join(mut options: Options) -> Result<Arc<Self>, Error> {
-        let dirs = Dirs::of_user()?;
+        let dirs = Dirs { named_settings: options.settings.clone(), ..Dirs::of_user()? };
         let config = Config { cache: Some(dirs.cache.clone()), pool: Some(options.sandboxes + CHECKERS) };
         let installation = Arc::new(Installation::with_key(options.database.key().await?, config));
         installation.runtime(&Sealed::current())?;

@@ -20,6 +20,11 @@ impl Key {
         Self(SigningKey::from_bytes(&seed))
     }
 
+    /// The key whose seed is these 64 hex digits.
+    pub fn from_hex(digits: &[u8]) -> Option<Self> {
+        hex::FromHex::from_hex(digits.trim_ascii()).ok().map(Self::from_seed)
+    }
+
     /// The key kept in `dir`, if there is one.
     pub fn find(dir: &Path) -> Result<Option<Self>, Error> {
         let path = dir.join(FILE);
@@ -27,10 +32,8 @@ impl Key {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             read => read.map_err(failed_to("read the signing key", &path))?,
         };
-        let seed = hex::FromHex::from_hex(digits.trim_ascii());
-        let seed = seed
-            .map_err(|_| Damage::file(path.display(), "not 64 hex digits; restore it, or delete it for a new key"))?;
-        Ok(Some(Self::from_seed(seed)))
+        let damage = || Damage::file(path.display(), "not 64 hex digits; restore it, or delete it for a new key");
+        Ok(Some(Self::from_hex(&digits).ok_or_else(damage)?))
     }
 
     /// The key kept in `dir`, made on first use.

@@ -75,7 +75,7 @@ fn use_run(state: State, mut entries: Vec<Entry>) {
     };
     let mut fork = Ledger::begin((*state.header).clone(), (*state.setup).clone(), 0);
     let commands = state.calls.iter().map(|call| wfx_core::Command::Agent((*call.issued).clone()));
-    fork.turn(Turn { commands: commands.collect(), ending: None });
+    fork.turn(Turn { commands: commands.collect(), ..Turn::default() });
     let reuse = Reuse { keep_failures: entries.len().is_multiple_of(2), ..Reuse::default() };
     let mut walk = Walk::new(fork, &state, &entries, &reuse);
     while let Step::Deliver(_) = walk.step(&terms_of) {}

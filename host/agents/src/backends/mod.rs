@@ -1,6 +1,7 @@
 //! What answers an agent's call. A new back end is one file that implements [`Backend`], and one line of [`BACKENDS`].
 
 mod acp;
+pub mod answers;
 pub mod api;
 mod choice;
 pub mod cli;
@@ -40,6 +41,7 @@ const BACKENDS: &[Registration] = &[
     acp::REGISTRATION,
     command::REGISTRATION,
     simulate::REGISTRATION,
+    answers::REGISTRATION,
     none::REGISTRATION,
 ];
 

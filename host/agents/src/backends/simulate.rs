@@ -53,10 +53,15 @@ async fn answer(job: &Job<'_>) -> Result<String, Fault> {
         }
         None => format!("Simulated answer {:.8}: {}.", call.key, words(&mut rng, 6)),
     };
-    let tokens = |text: &str| text.len().div_ceil(4) as u64;
-    let usage = Usage { input_tokens: tokens(&call.prompt), output_tokens: tokens(&text), ..Usage::default() };
-    job.cost().usage = usage.priced(0.0);
+    charge(job, &text);
     Ok(text)
+}
+
+/// Counts about as many tokens as a model would have used, at no cost.
+pub fn charge(job: &Job, answer: &str) {
+    let tokens = |text: &str| text.len().div_ceil(4) as u64;
+    let input_tokens = tokens(&job.attempt.call.prompt);
+    job.cost().usage = Usage { input_tokens, output_tokens: tokens(answer), ..Usage::default() }.priced(0.0);
 }
 
 /// Guesses until the validator agrees, which covers `not`, `oneOf` and `if` without reasoning about them.

@@ -140,6 +140,7 @@ fn run(launch: Launch, requests: &mut Requests, stopped: &mut bool) -> io::Resul
             None => command.env_remove(name),
         };
     }
+    command.env_remove(crate::secrets::SIGNING_KEY);
     let (exited, running) = io::pipe()?;
     let mut child = command.args(launch.args).current_dir(launch.dir).stdin(Stdio::piped()).process_group(0).spawn()?;
     let leader = Pid::from_child(&child);

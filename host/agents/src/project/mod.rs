@@ -94,6 +94,7 @@ impl Project {
         let mut permission_files: Vec<_> =
             own_files.chain(config.mcp_configs.iter().map(|it| resolve_links(it))).collect();
         permission_files.push(levels[0].join(".mcp.json"));
+        permission_files.extend(config.settings.named_file.as_deref().map(resolve_links));
         Ok(Self {
             workspace,
             levels,

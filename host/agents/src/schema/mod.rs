@@ -90,6 +90,11 @@ impl Schemas {
         Self { cache_memory, share: config.share.clone(), ..Self::default() }
     }
 
+    /// For a check that is no part of a run. Its work counts against `share`.
+    pub fn within(share: Share) -> Self {
+        Self { share, ..Self::default() }
+    }
+
     /// Compiles a schema on the calling thread. Async code should use [`Schemas::compile`] or [`Schemas::check`].
     pub fn get(&self, text: &Json) -> Result<Arc<Schema>, String> {
         let schema = self.parse(text)?;

@@ -12,6 +12,7 @@ mod run;
 mod serve;
 mod status;
 mod tenant;
+mod workflows;
 
 use std::path::PathBuf;
 
@@ -19,7 +20,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use wfx_engine::Edit;
 
 use crate::assist::{auto, guide, plan};
-use crate::flags::{AgentFlags, Output, ReachFlags};
+use crate::flags::{AgentFlags, Output};
 use crate::location::Location;
 use crate::output::exit::Exit;
 use crate::output::terminal;
@@ -42,12 +43,10 @@ pub struct Cli {
 pub enum Command {
     /// Run a script, a saved workflow or a JSON workflow
     Exec(run::Exec),
-    /// Report errors, lints and what a workflow needs, without running it
-    Check {
-        #[arg(required = true, value_name = "FILE")]
-        files: Vec<String>,
-        #[command(flatten)]
-        reach: ReachFlags,
+    /// Report errors, lints and what a workflow needs, without running an agent
+    Check(check::Check),
+    /// List the saved workflows, with their args
+    Workflows {
         /// Print one JSON array
         #[arg(long)]
         json: bool,
@@ -179,7 +178,8 @@ impl Cli {
             Command::Exec(args) => run::exec(location, args).await,
             Command::Resume(args) => run::resume(location, args).await,
             Command::Watch { run, output } => run::watch(location, &run, output).await,
-            Command::Check { files, reach, json } => check::check(location, &files, &reach, json).await,
+            Command::Check(args) => check::check(location, args).await,
+            Command::Workflows { json } => workflows::list(location, json).await,
             Command::Changes(args) => changes::show(location, args).await,
             Command::Apply(args) => changes::edit(location, Edit::Apply, args.whole, args.call).await,
             Command::Undo(args) => changes::edit(location, Edit::Undo, args.whole, args.call).await,
@@ -200,9 +200,9 @@ impl Cli {
             Command::Rpc(args) => rpc::serve(location, args).await,
             Command::Worker => background::work().await,
             Command::Panel(command) => panel::run(location, command).await,
-            Command::Serve(args) => serve::serve(args).await,
+            Command::Serve(args) => serve::serve(location, args).await,
             Command::Tenant(args) => tenant::tenant(args).await,
-            Command::Models { json } => models::run(json).map(|()| Exit::Ok),
+            Command::Models { json } => models::run(location, json).map(|()| Exit::Ok),
             Command::Doctor { json } => doctor::run(location, json).await,
             Command::Precompile => {
                 let path = wfx_engine::sandbox::precompile()?;

@@ -1,11 +1,13 @@
 //! `models`: lists back ends, models and aliases.
 
-use wfx_engine::agents::{Dirs, Settings, Survey};
+use wfx_engine::agents::{Settings, Survey};
 
+use crate::location::Location;
 use crate::output::terminal::{out, out_json, table};
 
-pub fn run(json: bool) -> anyhow::Result<()> {
-    let survey = Survey::take(&Settings::load(&Dirs::of_user()?)?);
+pub fn run(location: &Location, json: bool) -> anyhow::Result<()> {
+    let dirs = location.dirs()?;
+    let survey = Survey::take(&Settings::load(&dirs)?);
     if json {
         return out_json(&survey);
     }
@@ -31,6 +33,6 @@ pub fn run(json: bool) -> anyhow::Result<()> {
     if !survey.routes.is_empty() {
         sections.push(format!("Routes: {}\n", survey.routes.join(", ")));
     }
-    sections.push(format!("Settings: {}\n", Dirs::of_user()?.settings().display()));
+    sections.push(format!("Settings: {}\n", dirs.settings().display()));
     out(&sections.join("\n"))
 }

@@ -56,6 +56,7 @@ pub struct Resume {
 pub async fn exec(location: &Location, Exec { workflow, fresh, estimate, flags }: Exec) -> anyhow::Result<Exit> {
     let engine = location.engine()?;
     let request = location.with_workflow(&engine, Request::default(), &workflow)?;
+    let request = location.with_imports(&engine, request).await?;
     let request = Request { fresh, ..flags.added_to(request, &engine.settings.limits)? };
     if estimate {
         return show_estimate(location, &request, &flags).await;
@@ -69,6 +70,7 @@ pub async fn resume(location: &Location, args: Resume) -> anyhow::Result<Exit> {
     let mut request = Request { redo, keep_failures, retry_interrupted, undo, ..Request::resuming(id) };
     if let Some(name) = script {
         request = location.with_workflow(&engine, request, &name)?;
+        request = location.with_imports(&engine, request).await?;
     }
     let request = flags.added_to(request, &engine.settings.limits)?;
     if estimate && (!dry_run || flags.output.json) {

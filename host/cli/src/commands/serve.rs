@@ -14,6 +14,7 @@ use wfx_engine::agents::BackendChoice;
 use wfx_engine::store::database::Database;
 use wfx_server::{Options, memory_to_use, tenants_cores};
 
+use crate::location::Location;
 use crate::output::exit::Exit;
 use crate::signals::stop_on_signal;
 
@@ -96,7 +97,7 @@ impl Home {
     }
 }
 
-pub async fn serve(args: Serve) -> anyhow::Result<Exit> {
+pub async fn serve(location: &Location, args: Serve) -> anyhow::Result<Exit> {
     check_mappings(args.sandboxes)?;
     let closing = stop_on_signal()?;
     tracing_subscriber::fmt()
@@ -119,6 +120,7 @@ pub async fn serve(args: Serve) -> anyhow::Result<Exit> {
     let options = Options {
         database,
         data_dir,
+        settings: location.dirs()?.named_settings,
         backend: args.agent,
         model: args.model,
         slots: args.slots,

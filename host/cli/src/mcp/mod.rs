@@ -109,7 +109,7 @@ impl Server {
     /// - `pipeline(items, (previous, item, index) => …, …)` takes each item through the stages; null ends an item.
     /// - `phase(title)`, `log(message)`, `workflow(name, args)`, `args`, `budget.remaining()`.
     ///
-    /// It has no imports, files, network, Date.now() or Math.random(). `guide` says more, and `check` tries it free.
+    /// It may import its own files (`./lib.js`), and has no packages, files, network, Date.now() or Math.random(). `guide` says more, and `check` tries it free.
     #[tool]
     async fn run(&self, Parameters(run): Parameters<params::Run>, context: Context) -> Reply {
         reply(async {

@@ -71,7 +71,8 @@ impl RunReply {
     /// With the result, or its first page if it is long.
     pub fn of(mut summary: Summary) -> Self {
         let has_returned = matches!(summary.status, Status::Completed | Status::Degraded);
-        match if has_returned { summary.result.take() } else { None } {
+        let has_result = has_returned || summary.result.as_ref().is_some_and(|result| result.as_str() != "null");
+        match if has_result { summary.result.take() } else { None } {
             Some(long) if long.as_str().len() > PAGE => Self::with_page(summary, long.as_str(), 0),
             result => Self { result, ..Self::brief(summary) },
         }

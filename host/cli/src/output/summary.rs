@@ -25,7 +25,9 @@ pub fn print_ending(summary: Summary, advice: &Advice, output: Output) -> anyhow
         terminal::out_json(&Event { summary })?;
     } else if output.json {
         terminal::out_json(summary)?;
-    } else if let (Status::Completed | Status::Degraded, Some(result)) = (summary.status, &summary.result) {
+    } else if let Some(result) = &summary.result
+        && (matches!(summary.status, Status::Completed | Status::Degraded) || result.as_str() != "null")
+    {
         let text = if std::io::stdout().is_terminal() { terminal::readable(result) } else { result.to_text() };
         terminal::out_untrusted(&if text.ends_with('\n') { text } else { text + "\n" })?;
     }

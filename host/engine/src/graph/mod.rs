@@ -47,7 +47,7 @@ impl Graph {
     pub(crate) fn script(&self, file: String) -> Script {
         let description = Json::of(self.title.as_deref().unwrap_or(&self.id));
         let meta = format!("export const meta = {{ name: {}, description: {description} }}", Json::of(&self.id));
-        Script { file, source: format!("{meta}\n\n{SCRIPT}") }
+        Script::new(file, format!("{meta}\n\n{SCRIPT}"))
     }
 
     /// Refuses an edit to a stage that is already part of its agent's history in `old`.

@@ -98,14 +98,11 @@ impl Text<'_> {
 
 /// The nearest of `known` to a misspelt name, or else the list.
 pub(super) fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>, plural: &str) -> String {
-    // Comparing takes the product of two lengths, and a file can hold long names.
-    let head = |name: &str| name[..name.floor_char_boundary(64)].to_lowercase();
-    let (name, known) = (head(name), known.into_iter().take(100).collect::<Vec<_>>());
-    let scored = known.iter().map(|known| (strsim::jaro_winkler(&name, &head(known)), known));
-    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((likeness, nearest)) if likeness > 0.75 => format!("did you mean {nearest:?}?"),
-        Some(_) => format!("the {plural} are {:.1000}", known.join(", ")),
-        None => format!("declare it under \"{plural}\""),
+    let known: Vec<_> = known.into_iter().take(100).collect();
+    match crate::spelling::nearest(name, &known) {
+        Some(nearest) => format!("did you mean {nearest:?}?"),
+        None if known.is_empty() => format!("declare it under \"{plural}\""),
+        None => format!("the {plural} are {:.1000}", known.join(", ")),
     }
 }
 

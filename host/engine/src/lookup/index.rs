@@ -105,7 +105,7 @@ impl Engine {
         Ok(index)
     }
 
-    async fn is_by_any(&self, id: &RunId, signers: &[Signer]) -> bool {
+    pub(super) async fn is_by_any(&self, id: &RunId, signers: &[Signer]) -> bool {
         for &signer in signers {
             if self.store.is_by(id, Some(signer)).await {
                 return true;

@@ -143,6 +143,23 @@ impl Lookup {
     }
 }
 
+impl Engine {
+    /// Says so if the newest run here was made under a key that is not trusted, as when each CI job makes its own.
+    pub(crate) async fn other_key_notice(&self) -> Option<String> {
+        let newest = self.store.ids("", None, 1).await.ok()?.pop()?;
+        let own = self.installation.signer().ok()?;
+        let signers: Vec<_> = own.into_iter().chain(self.policy.trusted.clone()).collect();
+        if self.is_by_any(&newest, &signers).await {
+            return None;
+        }
+        let other = self.journal(&newest).await.ok()?.state.opener.filter(|opener| !signers.contains(opener))?;
+        Some(format!(
+            "run {newest} is signed by another key, so it is not reused; to share runs, set the same WFX_SIGNING_KEY \
+             everywhere, or if you trust that key, pass --incremental --trust {other}"
+        ))
+    }
+}
+
 fn answers_of(state: &State) -> Answers {
     let answers = state.calls.iter().filter_map(|call| Some((Candidate::of(state, call)?, Recorded::of(state, call)?)));
     answers.map(|(candidate, recorded)| (candidate.seq, (candidate, recorded))).collect()

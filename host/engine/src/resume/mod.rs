@@ -116,9 +116,12 @@ impl Engine {
     /// A JSON workflow starts as a fork of its latest run, with none of that run's options.
     async fn prepare_start(&self, request: &Request) -> Result<Opening, Error> {
         let source = self.required_source(request).await?;
-        let options = self.policy.resolve(&self.settings, request, source.graph.as_ref(), None)?;
+        let options = self.options_for(request, &source, None).await?;
         let mut spec = self.specify(&source, &options)?;
         spec.notices = Box::pin(self.shortfalls(&source, &spec.agents)).await?;
+        if options.incremental || (source.graph.is_some() && !options.fresh) {
+            spec.notices.extend(Box::pin(self.other_key_notice()).await);
+        }
         if spec.observer.is_some() {
             spec.agents.workspace().roll_back_unfinished().await?;
         }
@@ -174,14 +177,12 @@ impl Engine {
         let children = Children::recorded(&named.journal.entries, edited.is_some());
         let mut outdated = children.changed(&engine).await;
         let source = edited.unwrap_or_else(|| {
-            let (source, is_outdated) = self.own_source(&named.journal, is_own);
-            if is_outdated {
-                outdated.push(source.script.file.clone());
-            }
+            let (source, changed) = engine.own_source(&named.journal, is_own);
+            outdated.extend(changed);
             source
         });
         let old_run = OldRun { state: old, is_own, is_in_its_workspace };
-        let options = self.policy.resolve(&self.settings, request, source.graph.as_ref(), Some(old_run))?;
+        let options = self.options_for(request, &source, Some(old_run)).await?;
         if let Some(graph) = &source.graph {
             graph.check_history(old).map_err(Error::Refused)?;
         }
@@ -230,16 +231,19 @@ impl Engine {
         !has_own_runs_folder && recorded.is_some_and(|recorded| recorded != self.workspace && recorded.is_dir())
     }
 
-    /// The run's own copy of its workflow, and whether the file that it came from has changed since.
-    fn own_source(&self, old: &Journal, is_own: bool) -> (Source, bool) {
+    /// The run's own copy of its workflow, and those of its files that have changed since.
+    fn own_source(&self, old: &Journal, is_own: bool) -> (Source, Vec<String>) {
         let State { header, setup, .. } = &old.state;
         // A stranger's journal must not make wfx read a file of their choice.
         let path = if is_own { setup.path.as_ref().map(PathBuf::from) } else { None };
         let source = Source { script: header.input(old.source.clone()).script, graph: Graph::of(header), path };
-        let is_outdated = source.path.as_deref().is_some_and(|path| {
-            path.is_file() && Source::from_file(path, &self.settings.limits).ok().as_ref() != Some(&source)
-        });
-        (source, is_outdated)
+        let Some(path) = source.path.as_deref().filter(|path| path.is_file()) else { return (source, Vec::new()) };
+        let mut changed = self.changed_imports(&source);
+        let on_disk = Source::from_file(path, &self.settings.limits);
+        if !on_disk.is_ok_and(|now| now.script.source == source.script.source && now.graph == source.graph) {
+            changed.push(source.script.file.clone());
+        }
+        (source, changed)
     }
 
     /// Starts the script of `input` and gives it what it can take from `old`.

@@ -112,3 +112,12 @@ async fn replacing_built_ins_cannot_make_the_host_accept_nonsense() {
         assert!(run(source).await.error().message.starts_with("the script's runtime broke down"), "{source}");
     }
 }
+
+#[tokio::test]
+async fn destructuring_null_is_shown_at_the_pattern() {
+    for (line, column) in [("const { a } = await none", 7), ("const [a] = none", 7), (";[none].map(({ a }) => a)", 14)]
+    {
+        let run = run(&format!("const none = null; log(1)\n\n{line}")).await;
+        assert_eq!(line_and_column(run.error()), (3, column), "{line}");
+    }
+}

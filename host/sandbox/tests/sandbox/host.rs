@@ -16,7 +16,7 @@ pub static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Runtime::load(&Sealed::current(), &Config { cache: Some(cache()), pool: None }).unwrap());
 
 pub fn script(source: &str) -> Script {
-    Script { file: "test.js".into(), source: source.into() }
+    Script::new("test.js", source)
 }
 
 pub fn input(source: &str) -> Input {
@@ -50,7 +50,7 @@ pub async fn drive(input: &Input, children: &[(&str, &str)]) -> Run {
                 Command::SetTimer { id, ms } => Some((*ms, Outcome::Timer { id: *id })),
                 Command::Workflow { id, child: ChildRef::Name(name) | ChildRef::Path(name) } => {
                     let source = children.iter().find(|child| child.0 == name).ok_or(format!("no workflow {name}"));
-                    let script = source.map(|child| Script { file: format!("{name}.js"), source: child.1.into() });
+                    let script = source.map(|child| Script::new(format!("{name}.js"), child.1));
                     Some((0, Outcome::Child { id: *id, script }))
                 }
                 Command::ClearTimer { id } => {

@@ -17,7 +17,7 @@ async fn meta_is_read_without_running_the_script() {
         PhaseMeta { title: "T".into(), detail: text("d"), model: text("haiku") },
         PhaseMeta { title: "U".into(), ..PhaseMeta::default() },
     ];
-    let meta = Meta { name: "n".into(), description: text("ab"), when_to_use: text("w"), phases };
+    let meta = Meta { name: "n".into(), description: text("ab"), when_to_use: text("w"), phases, args: None };
     assert_eq!(check(source).await, Checked { meta, ..Checked::default() });
 }
 
@@ -37,7 +37,7 @@ async fn what_cannot_load_is_refused_at_its_position() {
         ("export const meta = { ['name']: 'x' }", "pure literal", (1, 23)),
         ("export const meta = { name: 5 }", "`name` must be a string", (1, 29)),
         ("export const meta = []", "must be an object", (1, 21)),
-        ("log(1)\nimport fs from 'fs'", "`import`", (2, 1)),
+        ("log(1)\nimport fs from 'fs'", "cannot import 'fs'", (2, 16)),
         ("const f = () => import('fs')", "`import()`", (1, 17)),
         ("log(import.meta)", "`import.meta`", (1, 5)),
         ("export default 1", "export only", (1, 1)),

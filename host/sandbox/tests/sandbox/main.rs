@@ -8,3 +8,4 @@ mod loading;
 mod primitives;
 mod runtime;
 mod seal;
+mod typescript;

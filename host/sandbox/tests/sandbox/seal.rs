@@ -14,7 +14,7 @@ fn repository() -> &'static Path {
 }
 
 #[test]
-fn the_component_imports_two_functions_of_wfx_and_nothing_else() {
+fn the_component_imports_three_functions_of_wfx_and_nothing_else() {
     let component = RUNTIME.component();
     let engine = component.engine();
     let mut imports = Vec::new();
@@ -28,7 +28,7 @@ fn the_component_imports_two_functions_of_wfx_and_nothing_else() {
             _ => imports.push(name.to_owned()),
         }
     }
-    let expected = ["host@0.1.0#emit", "host@0.1.0#too-many-items"];
+    let expected = ["host@0.1.0#emit", "host@0.1.0#emit-remark", "host@0.1.0#too-many-items"];
     assert_eq!(imports, expected.map(|function| format!("wfx:workflow/{function}")));
 }
 

@@ -11,7 +11,7 @@ use cap_std::fs::Dir;
 use serde::Deserialize;
 use utoipa::IntoParams;
 use wfx_core::Grant;
-use wfx_engine::{Error, Saved, Source};
+use wfx_engine::Saved;
 
 use crate::app::Auth;
 use crate::caller::Caller;
@@ -28,7 +28,7 @@ const MOST_SAVED: usize = 100;
 #[into_params(parameter_in = Path)]
 #[expect(dead_code, reason = "it only describes the path")]
 struct FilePath {
-    #[param(pattern = "^[a-z0-9_-]{1,64}\\.(js|json)$")]
+    #[param(pattern = "^[a-z0-9_-]{1,64}\\.(js|ts|json)$")]
     file: String,
 }
 
@@ -52,11 +52,7 @@ pub(super) async fn save(auth: Auth, Named(file): Named<String>, body: Body) -> 
     let folder = folder(&auth, &file)?;
     auth.tenant.as_ref().map(Tenant::admit_storing).transpose()?;
     let text = auth.read(body).await?;
-    let source = Source::from_reader(&file, text.as_bytes(), &auth.engine.settings.limits)?;
-    let errors = auth.engine.check(&source.script).await?.errors;
-    if !errors.is_empty() {
-        return Err(Error::Invalid(errors).into());
-    }
+    auth.engine.check_for_saving(&file, &text).await?;
     if !folder.exists(&file) && folder.entries().map_err(Problem::internal)?.count() >= MOST_SAVED {
         return Err(Problem::over_quota(
             Quota::Workflows,
@@ -107,8 +103,11 @@ pub(super) async fn delete_file(auth: Auth, Params(query): Params<WorkspacePath>
 
 /// A tenant's agents may have left links in its workspace, so nothing here follows one out of it.
 fn folder(caller: &Caller, file: &str) -> Result<Dir, Problem> {
-    if !file.rsplit_once('.').is_some_and(|(name, extension)| is_name(name) && matches!(extension, "js" | "json")) {
-        return Err(Problem::bad("a workflow's file is named with a-z, 0-9, - and _, and ends in .js or .json"));
+    if !file
+        .rsplit_once('.')
+        .is_some_and(|(name, extension)| is_name(name) && matches!(extension, "js" | "ts" | "json"))
+    {
+        return Err(Problem::bad("a workflow's file is named with a-z, 0-9, - and _, and ends in .js, .ts or .json"));
     }
     let workspace = Dir::open_ambient_dir(&caller.engine.workspace, ambient_authority());
     if let Some(account) = caller.account() {
