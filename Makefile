@@ -11,6 +11,7 @@ test-full:
 	tests/outside/clients.sh
 	tests/outside/panel.sh
 	tests/outside/server.sh
+	tests/outside/ci.sh target/debug/wfx
 	cargo test --locked -- --ignored --skip server:: $(patsubst %,--skip %::outside,agents graph assist panel money doctor traces)
 
 # Installs wfx from a git URL, its packaged crates, the archive and the npm packages, and runs a workflow with each.
