@@ -7,7 +7,7 @@ set -eu
 cd "$(dirname "$0")/../.."
 seconds=${1:?usage: run.sh SECONDS [TARGET...]}
 shift
-[ $# -gt 0 ] || set -- journal bundle graph definition rpc claude codex guest
+[ $# -gt 0 ] || set -- journal bundle graph definition rpc claude codex guest rule command script args schema answers settings
 
 # One target, in a process that `xargs` started below.
 if [ -n "${FUZZER:-}" ]; then
@@ -23,9 +23,14 @@ if [ -n "${FUZZER:-}" ]; then
   journal | guest) source=host/core/src ;;
   bundle) source=host/store/src/archive.rs ;;
   graph) source=docs/workflow.schema.json ;;
-  definition) source=host/agents/src/definitions.rs ;;
-  rpc) source=host/cli/src/assist/rpc ;;
-  *) source=host/agents/src/cli/$1.rs ;;
+  definition) source=host/agents/src/project/definitions.rs ;;
+  rpc) source=host/cli/src/rpc ;;
+  rule | command) source=host/agents/src/permissions ;;
+  script) source=guest-runtime/src ;;
+  args | schema) source=host/agents/src/schema ;;
+  answers) source=host/agents/src/canned.rs ;;
+  settings) source=host/agents/src/settings.rs ;;
+  *) source=host/agents/src/backends/cli ;;
   esac
   grep -rohP '(?<=")[\w./$-]+(?=")|^ +(pub )?\K\w+(?=: )' "$source" | sort -u | sed -n 's/^.\{1,32\}$/"&"/p' >"$out/words"
   status=0

@@ -1,9 +1,9 @@
-//! Agent definitions, which are read from the current folder, and the event streams of the coding CLIs.
+//! Agent definitions, which are read from the current folder; rules; shell commands; and the event streams of the coding CLIs.
 
 use std::fs;
 use std::sync::{Arc, LazyLock};
 
-use wfx_core::{Attempt, CallId, Issued, Mode, Options, Seq};
+use wfx_core::{Attempt, CallId, Issued, Json, Mode, Options, Seq, ToolRequest};
 use wfx_engine::agents::{Agents, Config, Link, Settings};
 
 pub fn definition(input: &[u8]) {
@@ -12,6 +12,24 @@ pub fn definition(input: &[u8]) {
     let options = Options { agent_type: Some("a".into()), ..Options::default() };
     if let Ok(terms) = agents("api").terms(&options) {
         assert!(!terms.writes, "a definition gained what was not granted");
+    }
+}
+
+/// One rule on each line.
+pub fn rule(input: &[u8]) {
+    let rules: Vec<_> = String::from_utf8_lossy(input).lines().map(String::from).collect();
+    assert_gains_nothing(&Options { allowed_tools: Some(rules), ..Options::default() });
+}
+
+pub fn command(input: &[u8]) {
+    let arguments = Json::of(&serde_json::json!({ "command": String::from_utf8_lossy(input) }));
+    assert_gains_nothing(&Options { tool: Some(ToolRequest { name: "Bash".into(), arguments }), ..Options::default() });
+}
+
+fn assert_gains_nothing(options: &Options) {
+    static UNGRANTED: LazyLock<Agents> = LazyLock::new(|| agents("api"));
+    if let Ok(terms) = UNGRANTED.terms(options) {
+        assert!(!terms.writes || !terms.missing.is_empty(), "a call could write with no grant");
     }
 }
 
@@ -25,8 +43,8 @@ pub fn codex(input: &[u8]) {
     attempt(&CODEX, input);
 }
 
-fn attempt(agents: &Agents, events: &[u8]) {
-    let attempt = Attempt {
+pub fn first_attempt() -> Attempt {
+    Attempt {
         id: CallId { run: wfx_engine::store::random_id(), seq: Seq(0) },
         call: call().into(),
         options: Arc::default(),
@@ -37,7 +55,11 @@ fn attempt(agents: &Agents, events: &[u8]) {
         worktree: None,
         max_answer: 1 << 20,
         dialect: Default::default(),
-    };
+    }
+}
+
+fn attempt(agents: &Agents, events: &[u8]) {
+    let attempt = first_attempt();
     let link =
         Link { stop: Default::default(), notes: tokio::sync::mpsc::unbounded_channel().0, meter: Default::default() };
     let whole = agents.interpret(&attempt, &link, &[events]);

@@ -2,6 +2,7 @@
 #![no_main]
 
 mod agents;
+mod authoring;
 mod mutate;
 mod protocol;
 mod runs;
@@ -16,6 +17,13 @@ static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("TARGE
     Ok("definition") => agents::definition,
     Ok("claude") => agents::claude,
     Ok("codex") => agents::codex,
+    Ok("rule") => agents::rule,
+    Ok("command") => agents::command,
+    Ok("script") => authoring::script,
+    Ok("args") => authoring::args,
+    Ok("schema") => authoring::schema,
+    Ok("answers") => authoring::answers,
+    Ok("settings") => authoring::settings,
     Ok("rpc") => protocol::frames,
     _ => panic!("TARGET names no target"),
 });
