@@ -32,8 +32,13 @@ pub fn script(input: &[u8]) {
 /// An array of a schema, args and the names of the args that were given as text.
 pub fn args(input: &[u8]) {
     let Ok((schema, args, text_args)) = serde_json::from_slice::<(Json, Json, Vec<String>)>(input) else { return };
-    if let Ok(fitted) = block_on(fit_args(&schema, Some(args), &text_args)) {
-        assert_eq!(block_on(fit_args(&schema, fitted.clone(), &[])), Ok(fitted), "a resume would change the args");
+    let schemas = Schemas::default();
+    if let Ok(fitted) = block_on(fit_args(&schemas, &schema, Some(args), &text_args)) {
+        assert_eq!(
+            block_on(fit_args(&schemas, &schema, fitted.clone(), &[])),
+            Ok(fitted),
+            "a resume would change the args"
+        );
     }
 }
 
