@@ -1,5 +1,7 @@
 //! Tests of `wfx ui` and `wfx report` that need no browser. `tests/outside/panel.sh` runs the ones that do.
 
+mod figures;
+
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 
@@ -125,6 +127,19 @@ fn a_report_of_an_altered_run_says_that_the_audit_does_not_hold() {
     project.write(&state, project.read(&state).replace("hello", "howdy"));
     project.wfx(&["report", "latest", "-o", "report.html"]).exits(5).says("the audit does not hold");
     assert_eq!(report_data(&project)["audit"]["holds"], false);
+}
+
+#[test]
+fn a_report_of_a_run_whose_ending_is_cut_off_exits_as_replay_does() {
+    let project = Project::new();
+    project.exec(GREET, "command:cat", &[]).exits(0);
+    let run = &project.runs()[0];
+    let journal = project.read(run.join("journal.jsonl"));
+    let (without_ending, _) = journal.trim_end().rsplit_once('\n').unwrap();
+    project.write(run.join("journal.jsonl"), format!("{without_ending}\n"));
+    std::fs::remove_file(run.join("state.json")).unwrap();
+    project.wfx(&["replay", "latest"]).exits(4);
+    project.wfx(&["report", "latest", "-o", "report.html"]).exits(4).says("not proved");
 }
 
 #[test]

@@ -158,11 +158,12 @@ fn a_dry_run_explains_each_call_and_changes_nothing() {
     let flags = ["resume", "latest", "--script", "flow.js", "--redo", "3", "--dry-run"];
     project.wfx(&flags).exits(0).says("fork a new run: 1 reused, 3 run").says("not rolled back");
     let preview = project.resume(&flags[2..]).exits(0).json();
-    let why = [(true, "unchanged"), (false, "it failed"), (false, "it is new or edited"), (false, "--redo names it")];
+    let why =
+        [(true, "unchanged"), (false, "it failed"), (false, "it is new or edited"), (false, "it runs again, as asked")];
     assert_eq!(reasons(&preview), why);
     assert_eq!(
         preview["left_out"][1],
-        json!({ "seq": 2, "title": "old", "changed_files": true, "why": "it is edited or gone, or comes after a call that runs again" })
+        json!({ "seq": 2, "title": "old", "changed_files": true, "was_paid_for": true, "why": "it is edited or gone, or comes after a call that runs again" })
     );
     assert!(files(&project.dir()) == before);
 }

@@ -10,6 +10,7 @@ mod endings;
 mod forks;
 mod frozen;
 mod live;
+mod previews;
 mod released;
 mod review;
 mod tampering;

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering;
 
 use tokio_util::sync::CancellationToken;
 use wfx_core::{
-    Attempt, AttemptResult, CallId, Cost, Fault, FaultKind, Footprint, Grant, Grants, Hash, Json, Missing, Observation,
-    Options, Terms, ToolError,
+    Attempt, AttemptResult, CallId, Cost, Doubt, Fault, FaultKind, Footprint, Grant, Grants, Hash, Json, Missing,
+    Observation, Options, Terms, ToolError,
 };
 
 use crate::backends::providers::Providers;
@@ -240,10 +240,18 @@ impl Agents {
         self.rechecker.find_changed(&self.run, attempt, observations, stop).await
     }
 
-    /// Whether a recorded answer with these observations can stand in for the attempt.
-    pub async fn still_holds(&self, attempt: &Attempt, observations: &[Observation], stop: &CancellationToken) -> bool {
-        !is_always_run(&attempt.options)
-            && self.find_changed(attempt, &Vec::from_iter(observations), stop).await.is_none()
+    /// Why a recorded answer with these observations cannot stand in for the attempt, if it cannot.
+    pub async fn doubt(
+        &self,
+        attempt: &Attempt,
+        observations: &[Observation],
+        stop: &CancellationToken,
+    ) -> Option<Doubt> {
+        if is_always_run(&attempt.options) {
+            return Some(Doubt::AlwaysRun);
+        }
+        let changed = self.find_changed(attempt, &Vec::from_iter(observations), stop).await?;
+        Some(Doubt::ReadChanged(changed.describe()))
     }
 
     /// Whether an attempt could change files other than through wfx's own tools, so that all of it must be watched.

@@ -73,6 +73,9 @@ pub struct Cost {
     pub usage: Usage,
     #[serde(skip_serializing_if = "is_default")]
     pub model: Option<String>,
+    /// The part of `usage` that went to other models, before `model` took over.
+    #[serde(skip_serializing_if = "is_default")]
+    pub earlier_models: Vec<ModelUsage>,
     /// Whether it used a tool that can change files.
     #[serde(skip_serializing_if = "is_default")]
     pub wrote: bool,
@@ -88,6 +91,35 @@ pub struct Cost {
     /// Whether it ended while its worktree was being checked out. Nothing was asked or run, so nothing is in doubt.
     #[serde(skip_serializing_if = "is_default")]
     pub not_begun: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ModelUsage {
+    pub model: String,
+    pub usage: Usage,
+}
+
+impl Cost {
+    /// The part of `usage` that went to `model`.
+    pub(crate) fn usage_of_latest_model(&self) -> Usage {
+        self.earlier_models.iter().fold(self.usage, |rest, earlier| rest.beyond(earlier.usage))
+    }
+
+    /// Makes all further usage count towards `model`.
+    pub(crate) fn move_to(&mut self, model: &str) {
+        if self.model.as_deref() == Some(model) {
+            return;
+        }
+        let usage = self.usage_of_latest_model();
+        if let Some(earlier) = self.model.replace(model.to_owned())
+            && usage != Usage::default()
+        {
+            match self.earlier_models.iter_mut().find(|known| known.model == earlier) {
+                Some(known) => known.usage += usage,
+                None => self.earlier_models.push(ModelUsage { model: earlier, usage }),
+            }
+        }
+    }
 }
 
 /// A git worktree, as an attempt left it.

@@ -7,20 +7,25 @@ use serde::Serialize;
 use sha2::Sha256;
 
 use crate::{
-    CallId, Cost, Decision, Fault, Footprint, Hash, Issued, Json, Message, Observation, Reason, RunId, Seq, Settled,
-    Transcript, TranscriptId, Usage, Verdict, Worktree, is_default,
+    CallId, Cost, Decision, Fault, Footprint, Hash, Issued, Json, Message, Observation, Period, Reason, RunId, Seq,
+    Settled, Transcript, TranscriptId, Trigger, Usage, Verdict, Worktree, is_default,
 };
 
 #[derive(Clone, Debug)]
 pub struct Call {
     pub issued: Arc<Issued>,
     pub issued_at: u64,
+    pub settled_at: Option<u64>,
+    pub trigger: Trigger,
     pub stage: Stage,
     /// Known once the call has been started, held or bound.
     pub context: Option<Hash>,
     /// Where its attempts were made, if a fork copied them.
     pub origin: Option<CallId>,
     pub attempts: Vec<AttemptRecord>,
+    /// Why it ran although an earlier run's answer was looked for.
+    pub why_run: Option<Box<str>>,
+    pub waited_for_person: bool,
     /// The opening of the run in which it was last dispatched.
     pub(crate) live_in: Option<u32>,
     /// Whether a slot or the run failed in the turn that its outcome began.
@@ -41,6 +46,12 @@ pub enum Stage {
 pub struct AttemptRecord {
     pub started_at: u64,
     pub ended_at: Option<u64>,
+    /// When its process was last known to be at work, if that has died.
+    #[serde(skip)]
+    pub(crate) last_seen: Option<u64>,
+    /// When its requests waited for their provider.
+    #[serde(skip_serializing_if = "is_default")]
+    pub waits: Vec<Period>,
     pub writes: bool,
     pub continues: bool,
     /// Whether another run made it, and paid for it.
@@ -68,6 +79,20 @@ pub struct AttemptRecord {
 impl AttemptRecord {
     pub fn has_open_transcript(&self) -> bool {
         self.hasher.is_some()
+    }
+
+    /// The times of `waits` that passed before it ended.
+    pub fn provider_waits(&self) -> impl Iterator<Item = Period> {
+        let whole = Period { from: self.started_at, to: self.ended_at.unwrap_or(u64::MAX) };
+        self.waits.iter().map(move |wait| wait.within(whole)).filter(|wait| wait.ms() > 0)
+    }
+
+    /// A later wait replaces what is left of the one before it.
+    pub(crate) fn add_wait(&mut self, wait: Period) {
+        match self.waits.last_mut() {
+            Some(last) if last.to >= wait.from => last.to = wait.to,
+            _ => self.waits.push(wait),
+        }
     }
 
     fn has_messages(&self) -> bool {
@@ -131,6 +156,31 @@ impl Call {
         let mut usage = Usage::default();
         self.attempts.iter().for_each(|attempt| usage += attempt.cost.usage);
         usage
+    }
+
+    /// The attempts that this run made and paid for.
+    pub fn own_attempts(&self) -> impl Iterator<Item = &AttemptRecord> {
+        self.attempts.iter().filter(|attempt| !attempt.is_reused)
+    }
+
+    /// How long this run's finished attempts took, without their waits for the provider.
+    pub fn work_ms(&self) -> u64 {
+        let spans = self.own_attempts().filter_map(|it| Some(it.ended_at?.saturating_sub(it.started_at)));
+        spans.fold(0, u64::saturating_add).saturating_sub(self.provider_wait_ms())
+    }
+
+    pub(crate) fn provider_wait_ms(&self) -> u64 {
+        let finished = self.own_attempts().filter(|attempt| attempt.ended_at.is_some());
+        finished.flat_map(AttemptRecord::provider_waits).map(Period::ms).fold(0, u64::saturating_add)
+    }
+
+    /// What each attempt used of each model, and whether another run paid for that. A model can appear more than once.
+    pub fn usage_by_model(&self) -> impl Iterator<Item = (Option<&str>, Usage, bool)> {
+        self.attempts.iter().flat_map(|AttemptRecord { cost, is_reused, .. }| {
+            let earlier = cost.earlier_models.iter().map(|earlier| (Some(earlier.model.as_str()), earlier.usage));
+            let all = earlier.chain([(cost.model.as_deref(), cost.usage_of_latest_model())]);
+            all.filter(|(_, usage)| *usage != Usage::default()).map(|(model, usage)| (model, usage, *is_reused))
+        })
     }
 
     /// The model of its latest request.

@@ -8,6 +8,8 @@ pub enum Doubt {
     /// Its edit to this file was changed or discarded.
     EditChanged(String),
     UnknownReads,
+    /// It is a command that takes as long to check as to run.
+    AlwaysRun,
 }
 
 impl Doubt {
@@ -17,6 +19,7 @@ impl Doubt {
             Self::ReadChanged(what) => format!("{what} has changed"),
             Self::EditChanged(path) => format!("its edit to {path} was changed or discarded"),
             Self::UnknownReads => "the workspace has changed, and what it read is not known".into(),
+            Self::AlwaysRun => "a command that does more than read always runs".into(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! A run's state, with the records that led to it and are not yet stored.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::transcript::LineContent;
@@ -11,7 +12,7 @@ use crate::{
 
 /// A script that catches rejections in a loop meets this cap, or its cap on calls if that is higher.
 const MOST_REJECTIONS: u32 = 10_000;
-const SHORTEST_NOTED_WAIT_MS: u64 = 2000;
+const SHORTEST_NOTED_WAIT_MS: u64 = 500;
 
 #[derive(Clone, Debug)]
 pub struct Ledger {
@@ -23,6 +24,8 @@ pub struct Ledger {
     batch: Vec<Entry>,
     /// The transcripts that the batch takes over from other runs.
     pub(crate) shared_transcripts: Vec<SharedTranscript>,
+    /// For calls that have not started: why no earlier run's answer stands in for each.
+    pub(crate) reasons_to_run: BTreeMap<Seq, String>,
     rejections: u32,
     pub(crate) now: u64,
 }
@@ -37,13 +40,15 @@ impl Ledger {
     }
 
     /// Takes up a stored run that no process holds.
-    pub fn reopen(state: State, now: u64) -> Self {
+    pub fn reopen(mut state: State, now: u64) -> Self {
+        state.note_process_gone();
         Self {
             state,
             ending: None,
             new_timers: Vec::new(),
             batch: Vec::new(),
             shared_transcripts: Vec::new(),
+            reasons_to_run: BTreeMap::new(),
             rejections: 0,
             now,
         }
@@ -89,11 +94,10 @@ impl Ledger {
         self.push(Record::Notice(Text { text }));
     }
 
-    /// Records that requests wait for the provider. A brief wait, or one that an earlier record covers, is left out.
-    pub fn note_wait(&mut self, message: String, until: u64) {
-        let known = self.state.waiting.as_ref().map_or(0, |waiting| waiting.until);
-        if until >= known.max(self.now).saturating_add(SHORTEST_NOTED_WAIT_MS) {
-            self.push(Record::Waiting(Waiting { message, until, asleep: false }.into()));
+    /// Records that a call's request waits for its provider, unless the wait is brief.
+    pub fn note_wait(&mut self, seq: Seq, message: String, until: u64) {
+        if until >= self.now.saturating_add(SHORTEST_NOTED_WAIT_MS) {
+            self.push(Record::Waiting(Waiting { message, until, asleep: false, seq: Some(seq) }.into()));
         }
     }
 
@@ -182,11 +186,13 @@ impl Ledger {
     pub(crate) fn close_killed(&mut self, seq: Seq, known: &Cost) {
         let cost =
             Cost { wrote: known.wrote, change: known.change.clone(), not_begun: known.not_begun, ..Cost::default() };
-        self.fault(seq, Fault::new(FaultKind::Interrupted, "wfx ended during the attempt"), cost);
+        let fault = Fault::new(FaultKind::Interrupted, "wfx ended during the attempt");
+        let last_seen = self.state.call(seq).attempts.last().and_then(|attempt| attempt.last_seen);
+        self.push(Record::Faulted(Faulted { seq, fault, cost, unclaimed: None, last_seen }.into()));
     }
 
     pub(crate) fn fault(&mut self, seq: Seq, fault: Fault, cost: Cost) {
-        self.push(Record::Faulted(Faulted { seq, fault, cost, unclaimed: None }.into()));
+        self.push(Record::Faulted(Faulted { seq, fault, cost, unclaimed: None, last_seen: None }.into()));
     }
 
     pub(crate) fn settle(&mut self, seq: Seq, result: Verdict, cost: Cost, origin: Option<CallId>) -> Outcome {

@@ -66,6 +66,19 @@ pub struct Waiting {
     /// Whether the whole run sleeps until a quota is back. Otherwise some of its requests wait out a rate limit.
     #[serde(default, skip_serializing_if = "is_default")]
     pub asleep: bool,
+    /// The call whose request waits.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub seq: Option<Seq>,
+}
+
+impl Reason {
+    /// The end of a sentence about a call that waits for a person's answer or review.
+    pub(crate) fn what_a_call_waits_for(self) -> &'static str {
+        match self {
+            Self::NeedsReview => "was cut short and may have changed something",
+            _ => "waits for a person",
+        }
+    }
 }
 
 impl Paused {

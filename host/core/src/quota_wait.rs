@@ -45,7 +45,7 @@ impl QuotaWait {
                 now + back_off.min(LONGEST_BACK_OFF_MS)
             }
         };
-        let waiting = Waiting { message: cause.clone(), until, asleep: true };
+        let waiting = Waiting { message: cause.clone(), until, asleep: true, seq: None };
         self.stage = Stage::AsleepUntil(until);
         Some(waiting)
     }

@@ -383,6 +383,9 @@ pub struct Started {
     /// Where the attempt was made, if it is copied from an older run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub origin: Option<CallId>,
+    /// Why no earlier run's answer stood in for it, if one was looked for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub why: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -413,6 +416,9 @@ pub struct Faulted {
     /// An answer that came too late for a script that had ended. It is paid for, so a fork reuses it.
     #[serde(default, skip_serializing_if = "is_default", deserialize_with = "present")]
     pub unclaimed: Option<Json>,
+    /// For an attempt whose process died: when that was last known to be at work, which is when the attempt ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub last_seen: Option<u64>,
 }
 
 /// A call cannot go on without someone.

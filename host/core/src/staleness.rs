@@ -237,7 +237,7 @@ pub fn calls_to_ask_about(
     let mut asked = BTreeSet::new();
     for (&seq, doubt) in doubts {
         match doubt {
-            Doubt::ReadChanged(_) => {}
+            Doubt::ReadChanged(_) | Doubt::AlwaysRun => {}
             Doubt::UnknownReads if runs_unknown => {}
             Doubt::UnknownReads | Doubt::EditChanged(_) => _ = asked.insert(seq),
         }

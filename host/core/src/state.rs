@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use sha2::Digest;
 
+use crate::trigger::Triggers;
 use crate::{
     Attempt, AttemptRecord, Call, ChildRef, Cost, Decision, Diagnostic, Dialect, Ended, Entry, Hash, Header, Json,
-    Loaded, Message, Meta, Mode, Options, Outcome, Paused, Record, RunId, Said, Seq, Settled, Setup, Signer, Stage,
-    Timers, ToolError, Transcript, Usage, Verdict, Versions, Waiting,
+    Loaded, Message, Meta, Mode, Options, Outcome, Paused, Period, Reason, Record, RunId, Said, Seq, Settled, Setup,
+    Signer, Stage, Standstills, Timers, ToolError, Transcript, Usage, Verdict, Versions, Waiting,
 };
 
 #[derive(Clone, Debug)]
@@ -24,6 +25,10 @@ pub struct State {
     /// Child workflows that wait for their source.
     pub children: BTreeMap<u32, ChildRef>,
     pub phase: Option<String>,
+    /// For a JSON workflow: the lines that its script has logged, which say what became of the nodes with no call.
+    pub node_log: Vec<String>,
+    pub standstills: Standstills,
+    pub(crate) triggers: Triggers,
     pub failed_slots: Vec<Arc<Diagnostic>>,
     /// The usage of every attempt, reused or failed ones included.
     pub usage: Usage,
@@ -74,6 +79,9 @@ impl State {
             timers: Timers::default(),
             children: BTreeMap::new(),
             phase: None,
+            node_log: Vec::new(),
+            standstills: Standstills::default(),
+            triggers: Triggers::default(),
             failed_slots: Vec::new(),
             usage: Usage::default(),
             spent: Usage::default(),
@@ -108,6 +116,16 @@ impl State {
     /// What the run was last opened under. That runtime has replayed all that came before.
     pub fn versions(&self) -> Versions {
         self.setup.versions.clone().unwrap_or_else(|| self.header.versions())
+    }
+
+    /// Whether it runs the built-in script of a JSON workflow.
+    pub fn is_graph(&self) -> bool {
+        self.header.file.ends_with(".json")
+    }
+
+    /// Whether the call's answer is `null` where that counts as a failure, as it does for a node of a JSON workflow.
+    pub fn fails_by_null(&self, call: &Call) -> bool {
+        self.is_graph() && call.answer().is_some_and(|answer| answer.as_str() == "null")
     }
 
     /// Panics unless the call was issued.
@@ -199,6 +217,9 @@ impl State {
         }
         self.trace_failure(&entry.record);
         self.trace_wait(&entry.record);
+        if self.openings > 0 {
+            self.standstills.observe(entry, self.last_at);
+        }
         match &entry.record {
             Record::Run(_) => return Err("a second `run` record"),
             Record::Opened(setup) => self.open(setup, entry),
@@ -208,6 +229,10 @@ impl State {
                 self.calls.push(Call {
                     issued: issued.clone(),
                     issued_at: entry.at,
+                    settled_at: None,
+                    trigger: self.triggers.current,
+                    why_run: None,
+                    waited_for_person: false,
                     stage: Stage::Queued,
                     context: None,
                     origin: None,
@@ -224,8 +249,9 @@ impl State {
             Record::ChildLoaded(child) => _ = self.children.remove(&child.id).ok_or("no such child is awaited")?,
             Record::Phase(phase) => self.phase = Some(phase.text.clone()),
             Record::SlotFailed(cause) => self.failed_slots.push(cause.clone()),
+            Record::Log(log) if self.is_graph() => self.node_log.push(log.text.clone()),
             Record::Log(_) | Record::Warning(_) | Record::Notice(_) | Record::Workspace(_) | Record::Checkpoint => {}
-            Record::Waiting(waiting) => self.waiting = Some(waiting.clone()),
+            Record::Waiting(waiting) => self.begin_wait(waiting, entry.at),
             Record::Woke => {
                 if let Some(since) = self.standing_still_since() {
                     self.timers.exclude(since, entry.at);
@@ -238,6 +264,7 @@ impl State {
             Record::Ended(ended) => self.ended = Some(ended.clone()),
             _ => self.fold_call(entry)?,
         }
+        self.triggers.observe(&entry.record);
         Ok(())
     }
 
@@ -283,7 +310,26 @@ impl State {
         }
     }
 
+    fn begin_wait(&mut self, waiting: &Arc<Waiting>, at: u64) {
+        let call = waiting.seq.and_then(|seq| self.calls.get_mut(seq.0 as usize));
+        if let Some(attempt) = call.and_then(|call| call.attempts.last_mut()) {
+            attempt.add_wait(Period { from: at, to: waiting.until });
+        }
+        if waiting.asleep || self.waiting.as_ref().is_none_or(|known| known.until < waiting.until) {
+            self.waiting = Some(waiting.clone());
+        }
+    }
+
+    /// Notes that the process of the running attempts has died, so that its downtime is not counted as their work.
+    pub(crate) fn note_process_gone(&mut self) {
+        let running = self.calls.iter_mut().filter(|call| call.stage == Stage::Running);
+        for attempt in running.filter_map(|call| call.attempts.last_mut()) {
+            attempt.last_seen.get_or_insert(self.last_at);
+        }
+    }
+
     fn open(&mut self, setup: &Arc<Setup>, entry: &Entry) {
+        self.note_process_gone();
         if let Some(since) = self.standing_still_since() {
             self.timers.exclude(since, entry.at);
         }
@@ -337,7 +383,11 @@ impl State {
                 self.usage += close_transcript(attempt, &closed.transcript);
             }
             (Record::Faulted(faulted), Some(attempt)) => {
-                self.usage += close_attempt(attempt, &faulted.cost, entry.at)?;
+                let last_seen = if attempt.is_reused { None } else { faulted.last_seen.or(attempt.last_seen) };
+                self.usage += close_attempt(attempt, &faulted.cost, last_seen.unwrap_or(entry.at))?;
+                if let Some(at) = last_seen {
+                    self.standstills.process_seen(at, attempt.started_at);
+                }
                 attempt.fault = Some(faulted.fault.clone());
                 attempt.has_unclaimed_answer = faulted.unclaimed.is_some();
                 call.stage = Stage::Queued;
@@ -355,6 +405,7 @@ impl State {
                 }
                 self.reused += u32::from(settled.origin.is_some());
                 call.stage = Stage::Settled(settled.clone());
+                call.settled_at = Some(entry.at);
             }
             (Record::Started(started), None) => {
                 require(started.attempt as usize == call.attempts.len() + 1, "attempts are not numbered in order")?;
@@ -371,6 +422,9 @@ impl State {
                 });
                 call.stage = Stage::Running;
                 call.context = Some(started.context);
+                if let Some(why) = &started.why {
+                    call.why_run = Some(why.as_str().into());
+                }
                 match &started.origin {
                     Some(origin) => call.origin = Some(origin.clone()),
                     None => call.live_in = Some(self.openings),
@@ -379,6 +433,7 @@ impl State {
             (Record::Bound(bound), None) => call.context = Some(bound.context),
             (Record::Held(held), None) => {
                 call.stage = Stage::Held(held.reason);
+                call.waited_for_person |= matches!(held.reason, Reason::NeedsAnswer | Reason::NeedsReview);
                 call.context = Some(held.context);
             }
             (Record::Decided(decided), None) => call.stage = Stage::Decided(decided.decision.clone()),
@@ -398,10 +453,10 @@ fn is_as_decided(settled: &Settled, stage: &Stage) -> bool {
 }
 
 fn add_message(attempt: &mut AttemptRecord, said: &Said) {
-    attempt.cost.usage += said.usage;
     if let Message::Assistant { model, .. } = &*said.message {
-        attempt.cost.model = Some(model.clone());
+        attempt.cost.move_to(model);
     }
+    attempt.cost.usage += said.usage;
     let (Some(transcript), Some(hasher)) = (&mut attempt.transcript, &mut attempt.hasher) else {
         return attempt.messages.push(said.message.clone());
     };
@@ -409,6 +464,7 @@ fn add_message(attempt: &mut AttemptRecord, said: &Said) {
     transcript.replies += u64::from(said.message.is_reply());
     transcript.usage += said.usage;
     transcript.model.clone_from(&attempt.cost.model);
+    transcript.earlier_models.clone_from(&attempt.cost.earlier_models);
     if let Some(line) = &said.line {
         hasher.update(line.text.as_bytes());
         transcript.bytes += line.text.len() as u64;
@@ -423,6 +479,7 @@ fn close_transcript(attempt: &mut AttemptRecord, transcript: &Transcript) -> Usa
     attempt.cost.usage += uncounted;
     if transcript.model.is_some() {
         attempt.cost.model.clone_from(&transcript.model);
+        attempt.cost.earlier_models.clone_from(&transcript.earlier_models);
     }
     uncounted
 }
@@ -435,9 +492,14 @@ fn tool_rejection(seq: Seq, error: &ToolError) -> Outcome {
 fn close_attempt(attempt: &mut AttemptRecord, cost: &Cost, at: u64) -> Result<Usage, &'static str> {
     require(!attempt.has_open_transcript(), "the attempt's transcript is still open")?;
     let uncounted = cost.usage.beyond(attempt.cost.usage);
-    attempt.cost.usage += uncounted;
-    let model = cost.model.clone().or(attempt.cost.model.take());
-    attempt.cost = Cost { usage: attempt.cost.usage, model, ..cost.clone() };
+    if let Some(model) = &cost.model {
+        attempt.cost.move_to(model);
+    }
+    let Cost { mut usage, model, mut earlier_models, .. } = std::mem::take(&mut attempt.cost);
+    usage += uncounted;
+    // An answer that was looked up has no messages, so its record lists the models.
+    earlier_models.extend(cost.earlier_models.iter().cloned());
+    attempt.cost = Cost { usage, model, earlier_models, ..cost.clone() };
     attempt.ended_at = Some(at);
     Ok(uncounted)
 }

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Call, Dollars, Ended, Ending, Json, Paused, Reason, RunId, Spending, State, Status, Usage, Worktree, is_default,
-    present,
+    Call, Dollars, Ended, Ending, Json, Paused, Period, Reason, RunId, Seq, Spending, Stage, State, Status, Usage,
+    Worktree, is_default, present,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,6 +52,9 @@ pub struct Summary {
     /// The fork that took the place of this unfinished run. The engine sets this, since the journal does not say.
     #[serde(default, skip_serializing_if = "is_default")]
     pub continued_as: Option<RunId>,
+    /// How much of the time from `started_at` to `updated_at` it was paused, asleep or without a process.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused_ms: u64,
     pub started_at: u64,
     pub updated_at: u64,
 }
@@ -64,6 +67,13 @@ pub struct Counts {
     /// Settled before it, or copied by it.
     pub reused: u32,
     pub failed: u32,
+}
+
+impl Summary {
+    /// How long the run has been at work, in milliseconds.
+    pub fn took_ms(&self) -> u64 {
+        self.updated_at.saturating_sub(self.started_at).saturating_sub(self.paused_ms)
+    }
 }
 
 impl State {
@@ -83,7 +93,10 @@ impl State {
     pub fn summary(&self) -> Summary {
         let count = |test: &dyn Fn(&Call) -> bool| self.calls.iter().filter(|call| test(call)).count() as u32;
         let failures: Vec<_> = self.failures().collect();
-        let error = match (&self.ended, &self.paused) {
+        let pause = self.paused.as_deref().map(|paused| self.with_decisions(paused));
+        // The stored summaries of format 1 do not count a node that answered `null`.
+        let has_failed = |call: &Call| call.failure().is_some() || (self.header.format > 1 && self.fails_by_null(call));
+        let error = match (&self.ended, &pause) {
             (Some(ended), _) if ended.status == Status::Degraded => Some(failures.join("\n")),
             (Some(ended), _) => ended.error.as_ref().map(ToString::to_string),
             (None, paused) => paused.as_ref().map(|paused| paused.message.clone()),
@@ -96,12 +109,12 @@ impl State {
             result: Some(self.ended.as_ref().and_then(|ended| ended.result.clone()).unwrap_or_else(Json::null)),
             error,
             reason: self.paused.as_ref().map(|paused| paused.reason),
-            pause: self.paused.as_deref().cloned(),
+            pause,
             calls: Counts {
                 total: self.calls.len() as u32,
                 live: count(&|call| call.live_in == Some(self.openings)),
                 reused: self.reused,
-                failed: count(&|call| call.failure().is_some()),
+                failed: count(&has_failed),
             },
             waiting: self.waiting.as_ref().map(|waiting| waiting.message.clone()),
             resumes_at: self.waiting.as_ref().map(|waiting| waiting.until).or(self.resumes_at),
@@ -115,9 +128,27 @@ impl State {
             simulated: self.is_simulated(),
             forked_from: self.header.forked_from.clone(),
             continued_as: None,
+            paused_ms: self.standstills.ms_within(Period { from: self.began_at, to: self.last_at }),
             started_at: self.began_at,
             updated_at: self.last_at,
         }
+    }
+
+    /// The pause as it stands, now that people may have decided on calls that it waits for.
+    fn with_decisions(&self, paused: &Paused) -> Paused {
+        let mut paused = paused.clone();
+        let Some(needs) = &mut paused.needs else { return paused };
+        let call = |seq: &Seq| self.calls.get(seq.0 as usize);
+        let is_decided = |seq: &Seq| call(seq).is_some_and(|call| matches!(call.stage, Stage::Decided(_)));
+        if needs.calls.iter().any(is_decided) {
+            let line = |seq: &Seq| {
+                let what = if is_decided(seq) { "has been answered" } else { paused.reason.what_a_call_waits_for() };
+                Some(format!("{} {what}", call(seq)?.name()))
+            };
+            paused.message = needs.calls.iter().filter_map(line).collect::<Vec<_>>().join("\n");
+            needs.calls.retain(|seq| !is_decided(seq));
+        }
+        paused
     }
 
     fn spending(&self) -> Spending {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Hash, Message, RunId, Seq, Usage, is_default};
+use crate::{Hash, Message, ModelUsage, RunId, Seq, Usage, is_default};
 
 /// A file costs flushes of its own, so a short conversation does without one.
 pub const MOST_INLINE_BYTES: usize = 8 << 10;
@@ -35,6 +35,9 @@ pub struct Transcript {
     /// The model that wrote the last reply.
     #[serde(default, skip_serializing_if = "is_default")]
     pub model: Option<String>,
+    /// As in the attempt's [`Cost`](crate::Cost).
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub earlier_models: Vec<ModelUsage>,
 }
 
 /// A transcript that a run takes over from another. The two runs share its bytes.

@@ -198,7 +198,7 @@ impl<'a> Walk<'a> {
     fn copy(&mut self, record: &Record, old: &Call, seq: Seq) -> Option<Outcome> {
         let origin = Some(old.id(self.old.id()));
         let copy = match record {
-            Record::Started(started) => Record::Started(Started { seq, origin, ..started.clone() }),
+            Record::Started(started) => Record::Started(Started { seq, origin, why: None, ..started.clone() }),
             // A journal of format 1 holds long conversations itself, and the copy gives each a transcript.
             Record::Said(said) if old.transcripts().next().is_none() => {
                 self.ledger.said(seq, said.message.clone(), said.usage);

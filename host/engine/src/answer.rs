@@ -143,7 +143,12 @@ async fn validated(call: &Call, text: &str) -> Result<Json, Error> {
         return Ok(Json::parse(text).unwrap_or_else(|_| Json::of(text)));
     }
     let Some(schema) = Options::of(&call.issued).map_err(Error::Refused)?.schema else { return Ok(Json::of(text)) };
-    Schemas::default().check(&schema, text).await.map_err(|errors| {
-        Error::Refused(format!("the answer to {} must be JSON that fits {schema}\n{errors}", call.name()))
-    })
+    let schemas = Schemas::default();
+    let errors = match schemas.check(&schema, text).await {
+        Ok(answer) => return Ok(answer),
+        Err(errors) => errors,
+    };
+    // Where the schema asks for a string, a person need not put it in quotes.
+    (schemas.check(&schema, Json::of(text).as_str()).await)
+        .map_err(|_| Error::Refused(format!("the answer to {} must be JSON that fits {schema}\n{errors}", call.name())))
 }

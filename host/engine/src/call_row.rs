@@ -1,7 +1,9 @@
 //! One call in a line: its state, times and usage.
 
 use serde::Serialize;
-use wfx_core::{Call, Fault, FaultKind, Json, Reason, Seq, Stage, Status, Usage, Verdict};
+use wfx_core::{
+    AttemptRecord, Call, Fault, FaultKind, Json, Period, Reason, Seq, Stage, State, Status, Usage, Verdict, is_default,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -37,12 +39,23 @@ pub struct CallRow {
     pub state: CallState,
     pub model: Option<String>,
     pub usage: Usage,
+    /// The part of `usage` that another run paid for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reused_usage: Usage,
     pub tries: usize,
     pub issued_at: u64,
     pub started_at: Option<u64>,
     pub ended_at: Option<u64>,
-    /// When each attempt began and ended.
+    /// When each of this run's attempts began and ended.
     pub spans: Vec<(u64, Option<u64>)>,
+    /// When those waited for their provider.
+    #[serde(skip_serializing_if = "is_default")]
+    pub waits: Vec<Period>,
+    /// How long the finished ones took, without those waits.
+    pub work_ms: u64,
+    /// Whether it has waited for a person's answer or review.
+    #[serde(skip_serializing_if = "is_default")]
+    pub asks_person: bool,
     /// Why it has no answer.
     pub cause: Option<String>,
 }
@@ -55,9 +68,10 @@ impl std::fmt::Display for CallState {
 
 impl CallState {
     /// `status` is the run's.
-    pub fn of(call: &Call, status: Status) -> Self {
+    pub fn of(run: &State, call: &Call, status: Status) -> Self {
         let cut = |fault: &Fault| fault.kind == FaultKind::Interrupted;
         match &call.stage {
+            _ if run.fails_by_null(call) => Self::Failed,
             Stage::Settled(settled) => match settled.result {
                 Verdict::Ok(_) if settled.origin.is_some() => Self::Reused,
                 Verdict::Ok(_) => Self::Done,
@@ -78,8 +92,13 @@ impl CallState {
 }
 
 impl CallRow {
-    pub fn of(call: &Call, status: Status) -> Self {
+    pub fn of(run: &State, call: &Call, status: Status) -> Self {
+        let mut reused_usage = Usage::default();
+        for attempt in call.attempts.iter().filter(|attempt| attempt.is_reused) {
+            reused_usage += attempt.cost.usage;
+        }
         let cause = match call.verdict() {
+            _ if run.fails_by_null(call) => Some("its answer is null, which fails a node".into()),
             Some(Verdict::Ok(_)) => None,
             Some(Verdict::Failed(cause) | Verdict::Rejected(cause)) => Some(cause.clone()),
             Some(Verdict::ToolError(error)) => Some(format!("{}: {}", error.code, error.message)),
@@ -91,14 +110,18 @@ impl CallRow {
             label: call.issued.label.clone(),
             phase: call.issued.phase.clone(),
             tool: call.issued.tool.clone(),
-            state: CallState::of(call, status),
+            state: CallState::of(run, call, status),
             model: call.model().map(Into::into),
             usage: call.usage(),
+            reused_usage,
+            waits: call.own_attempts().flat_map(AttemptRecord::provider_waits).collect(),
+            work_ms: call.work_ms(),
+            asks_person: call.waited_for_person,
             tries: call.attempts.len(),
             issued_at: call.issued_at,
             started_at: call.attempts.first().map(|attempt| attempt.started_at),
-            ended_at: call.attempts.last().and_then(|attempt| attempt.ended_at),
-            spans: call.attempts.iter().map(|attempt| (attempt.started_at, attempt.ended_at)).collect(),
+            ended_at: call.settled_at.or(call.attempts.last().and_then(|attempt| attempt.ended_at)),
+            spans: call.own_attempts().map(|attempt| (attempt.started_at, attempt.ended_at)).collect(),
             cause,
         }
     }

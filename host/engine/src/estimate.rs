@@ -1,20 +1,19 @@
 //! Says what a request would cost, from a trial on simulated answers and from an earlier run of its workflow.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use serde::Serialize;
-use wfx_agents::{Agents, BackendChoice, Link};
-use wfx_core::{Attempt, AttemptResult, Call, Dollars, Missing, Options, RunId, State, Status, Terms};
+use wfx_agents::Agents;
+use wfx_core::{Call, Dollars, Options, RunId, State, Status};
 use wfx_sandbox::Sealed;
 
 use crate::graph::Graph;
-use crate::policy::RunOptions;
 use crate::rehearse::FUEL;
 use crate::run::fan_out::guess;
-use crate::run::{Destination, Run};
 use crate::start::{RunSpec, loaded};
-use crate::{Engine, Error, Executor, Request};
+use crate::trial::Trial;
+use crate::{Engine, Error, Request};
 
 /// The range reaches this factor below and above the likely cost, which keeps a measured one within threefold.
 const MEASURED_SPREAD: f64 = 1.7;
@@ -28,6 +27,10 @@ pub struct Estimate {
     pub calls: u32,
     /// The calls of agents that would be reused.
     pub reused: u32,
+    /// The models that gave those answers.
+    pub reused_models: BTreeSet<String>,
+    /// The run that it would go on from.
+    pub reused_run: Option<RunId>,
     pub phases: Vec<PhaseEstimate>,
     /// This is `None` if a model has no price.
     pub cost: Option<Range>,
@@ -48,23 +51,6 @@ pub struct PhaseEstimate {
 pub struct Range {
     pub low: Dollars,
     pub high: Dollars,
-}
-
-/// Simulated answers under the real back end's terms, so that a trial reuses just what the real run would.
-struct Understudy {
-    real: Arc<Agents>,
-    simulated: Agents,
-}
-
-#[async_trait]
-impl Executor for Understudy {
-    fn terms(&self, options: &Options) -> Result<Terms, String> {
-        Ok(Terms { missing: Missing::default(), human: false, ..self.real.terms(options)? })
-    }
-
-    async fn attempt(&self, attempt: Attempt, link: Link) -> AttemptResult {
-        self.simulated.attempt(attempt, link).await
-    }
 }
 
 impl Engine {
@@ -118,6 +104,8 @@ impl Engine {
         Ok(Estimate {
             calls: phases.iter().map(|phase| phase.calls).sum(),
             reused: reused.len() as u32,
+            reused_models: reused.iter().filter_map(|call| call.model()).map(Into::into).collect(),
+            reused_run: trial.header.forked_from.clone(),
             cost: phases.iter().try_fold(Range::default(), |sum, phase| Some(sum.plus(phase.cost?))),
             phases,
             earlier_run: earlier.map(|run| run.id().clone()),
@@ -127,39 +115,32 @@ impl Engine {
 
     /// The run that the request would make if every new answer were simulated, and its real agents.
     async fn trial(&self, request: &Request) -> Result<(State, Arc<Agents>), Error> {
-        let options = self.policy.resolve(&self.settings, &Request::default(), None, None)?;
         let adjust = |spec: &mut RunSpec| {
-            let options = RunOptions { backend: BackendChoice::SIMULATE, ..options };
-            spec.executor =
-                Arc::new(Understudy { real: spec.agents.clone(), simulated: spec.engine.agents(&options)? });
             spec.setup.max_cost = None;
             spec.input.limits.run_fuel = spec.input.limits.run_fuel.min(FUEL);
-            Ok(())
         };
-        let (mut spec, guest, ledger) = match self.reused_run(request).await? {
+        let (spec, guest, ledger) = match self.reused_run(request).await? {
             Some(id) => {
                 let (spec, walked) = self.walk_for_trial(request, &id, adjust).await?;
                 (spec, walked.guest, walked.ledger)
             }
             None => {
                 let mut spec = self.specify_start(request).await?.0;
-                adjust(&mut spec)?;
+                adjust(&mut spec);
                 let (guest, first) = self.boot(&Sealed::current(), &spec.input).await?;
                 let mut ledger = self.begin(wfx_store::random_id(), &spec.input, spec.setup.clone(), None);
                 ledger.turn(loaded(first)?);
                 (spec, guest, ledger)
             }
         };
-        spec.observer = None;
         let agents = spec.agents.clone();
-        let mut run = Run::open(spec.prepared(ledger, Some(guest), Destination::Nowhere), None).await?;
-        run.run_to_end().await?;
-        Ok((run.state().clone(), agents))
+        let trial = Trial { passes_holds: true, retry_interrupted: request.retry_interrupted };
+        Ok((Box::pin(trial.run(spec, ledger, guest)).await?, agents))
     }
 
     /// The run that the request goes on from. A JSON workflow goes on from its latest run unless it is told not to.
     async fn reused_run(&self, request: &Request) -> Result<Option<RunId>, Error> {
-        if request.resume.is_some() || request.fresh {
+        if request.resume.is_some() || request.fresh || self.policy.is_for_tenant() {
             return Ok(request.resume.clone());
         }
         match self.specify_start(request).await? {

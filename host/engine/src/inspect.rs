@@ -92,6 +92,15 @@ impl Engine {
         Ok((journal, self.with_successor(summary).await?))
     }
 
+    /// What is wrong with a run's files, if anything. Unlike an audit, this runs no script and reads no transcript.
+    pub async fn damage(&self, id: &RunId) -> Result<Option<String>, Error> {
+        match self.store.read(id).await.and_then(|archive| archive.check_files(&archive.decode()?)) {
+            Ok(()) => Ok(None),
+            Err(error @ wfx_store::Error::Damaged(_)) => Ok(Some(error.to_string())),
+            Err(error) => Err(error.into()),
+        }
+    }
+
     /// The newest runs, each with its summary or the reason why it has none.
     pub async fn list(
         &self,

@@ -39,6 +39,7 @@ mod spelling;
 mod start;
 mod subscription;
 mod traces;
+mod trial;
 
 pub use answer::Answer;
 #[doc(hidden)]

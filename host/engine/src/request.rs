@@ -70,6 +70,9 @@ pub struct Request {
     /// Whether a server goes on with the run by itself, in which case the workspace is not checked.
     #[serde(skip)]
     pub is_takeover: bool,
+    /// For a resume: read the workflow and its children again, from the files that they came from.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reread: bool,
     /// For a resume: calls to run again, by label or number.
     pub redo: Vec<String>,
     /// For a resume: reuse failed calls as `null`.
@@ -96,6 +99,6 @@ impl Request {
 
     /// Whether it may change what a run does, and so may stop a live one.
     pub fn revises(&self) -> bool {
-        self.names_workflow() || self.args.is_some() || self.model.is_some()
+        self.names_workflow() || self.reread || self.args.is_some() || self.model.is_some()
     }
 }

@@ -36,8 +36,8 @@ pub(crate) fn advise(mut summary: Summary, policy: &Policy) -> Summary {
                                              hold, or with `keep_stale` to go on with the old answers."
                 .into()
         }
-        (None, Reason::NeedsAnswer) => "To go on, answer and then resume the run.".into(),
-        (None, Reason::NeedsReview) => {
+        (None, Reason::NeedsAnswer) if !needs.calls.is_empty() => "To go on, answer and then resume the run.".into(),
+        (None, Reason::NeedsReview) if !needs.calls.is_empty() => {
             "To go on, retry, fail or answer each such call, and then resume the run.".into()
         }
         (None, _) if !needs.grants.is_empty() => {

@@ -14,6 +14,7 @@ use wfx_core::Hash;
 use crate::account::OpenRequest;
 use crate::caller::Caller;
 use crate::cluster::Cluster;
+use crate::local_starts::LocalStarts;
 use crate::metrics::Metrics;
 use crate::problem::Problem;
 
@@ -48,6 +49,7 @@ pub(crate) struct Local {
     caller: Arc<Caller>,
     token: Hash,
     hosts: [String; 2],
+    pub starts: LocalStarts,
 }
 
 /// A caller, for as long as its request lasts.
@@ -72,6 +74,7 @@ impl Local {
         Self {
             caller: caller.into(),
             token: Hash::of(token),
+            starts: LocalStarts::default(),
             hosts: ["127.0.0.1", "localhost"].map(|host| format!("{host}:{port}")),
         }
     }

@@ -311,7 +311,7 @@ impl Store for Client {
         loop {
             let query =
                 self.request(Method::GET, "runs").query(&[("prefix", prefix)]).query(&[("limit", limit - ids.len())]);
-            let Page::<Summary> { runs, next } = json(query.query(&[("before", before)])).await?;
+            let Page::<Summary> { runs, next, .. } = json(query.query(&[("before", before)])).await?;
             ids.extend(runs.iter().map(|run| run.run_id.clone()));
             before = next;
             if before.is_none() || ids.len() >= limit {

@@ -13,6 +13,7 @@ mod files;
 mod governor;
 mod http;
 mod launch;
+mod local_starts;
 mod maintenance;
 mod memory;
 mod metrics;

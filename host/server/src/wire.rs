@@ -32,7 +32,17 @@ pub(crate) struct RunPath {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Page<Run> {
     pub runs: Vec<Run>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub damaged: Vec<DamagedRun>,
     pub next: Option<RunId>,
+}
+
+/// A run that has no summary, because it cannot be read.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub(crate) struct DamagedRun {
+    #[schema(value_type = String)]
+    pub run_id: RunId,
+    pub error: String,
 }
 
 #[derive(Serialize)]
@@ -49,6 +59,7 @@ pub(crate) struct Listed {
 pub(crate) struct PageShape {
     /// Newest first. On a server, each also has the `bytes` that it takes of the storage quota.
     runs: Vec<SummaryShape>,
+    damaged: Option<Vec<DamagedRun>>,
     next: Option<String>,
 }
 

@@ -147,5 +147,13 @@ impl Archive {
 /// A summary without its sentences, which each release of wfx words in its own way, and without what format 1 lacks.
 fn facts(summary: Summary) -> Summary {
     let failures = vec![String::new(); summary.failures.len()];
-    Summary { error: None, pause: None, failures, saved: Usage::default(), cost: Spending::default(), ..summary }
+    Summary {
+        error: None,
+        pause: None,
+        failures,
+        paused_ms: 0,
+        saved: Usage::default(),
+        cost: Spending::default(),
+        ..summary
+    }
 }

@@ -128,7 +128,7 @@ impl Subject {
         let about = state.meta.description.as_deref().unwrap_or_default();
         let mut text =
             format!("The user has a workflow {name:?} ({about}). It is {status}, with {} calls:\n", calls.total);
-        let rows = state.calls.iter().take(MOST_CALLS).map(|call| CallRow::of(call, *status));
+        let rows = state.calls.iter().take(MOST_CALLS).map(|call| CallRow::of(state, call, *status));
         text.extend(rows.map(|row| format!("- {}: {}\n", row.title, row.state)));
         if status.is_finished()
             && let Some(result) = result
@@ -189,8 +189,8 @@ impl Subject {
 }
 
 /// What could not be reused, and why.
-fn explain(Preview { calls, left_out, .. }: &Preview) -> String {
-    let (reused, live): (Vec<_>, Vec<_>) = calls.iter().partition(|call| call.reused);
+fn explain(Preview { calls, later, left_out, .. }: &Preview) -> String {
+    let (reused, live): (Vec<_>, Vec<_>) = calls.iter().chain(later).partition(|call| call.reused);
     let live = live.iter().map(|call| format!("  runs: {}, since {}\n", safe_line(&call.title), call.why));
     let left_out = left_out.iter().map(|call| {
         let files = if call.changed_files { "; any files that it changed stay changed" } else { "" };

@@ -64,8 +64,9 @@ async fn ui(location: &Location, port: u16, json: bool, agents: &AgentFlags) -> 
 }
 
 async fn report(location: &Location, run: &str, output: &Path) -> anyhow::Result<Exit> {
-    let NamedRun { engine, id, .. } = location.find_run(run).await?;
-    let Rendered { html, audit, omitted } = wfx_server::panel::report(&engine, &id).await?;
+    let NamedRun { location, engine, id } = location.find_run(run).await?;
+    let Rendered { html, audit, omitted } =
+        wfx_server::panel::report(&engine, location.client()?.as_ref(), &id).await?;
     let mut file = OutputFile::create(output)?;
     file.write_all(html.as_bytes()).with_context(|| format!("cannot write {}", output.display()))?;
     file.finish()?;
@@ -74,7 +75,10 @@ async fn report(location: &Location, run: &str, output: &Path) -> anyhow::Result
         let calls = count(omitted as u64, "call");
         terminal::say(&format!("a report holds 16 MiB of transcripts, so those of {calls} are left out\n"));
     }
-    let Some(finding) = audit.finding else { return Ok(Exit::Ok) };
-    terminal::say(&format!("the audit does not hold: {}\n", safe(&finding.message)));
-    Ok(Exit::AuditFails)
+    match &audit.finding {
+        Some(finding) => terminal::say(&format!("the audit does not hold: {}\n", safe(&finding.message))),
+        None if !audit.holds => terminal::say("the run has no signed ending, so what the report shows is not proved\n"),
+        None => {}
+    }
+    Ok(Exit::of_audit(&audit))
 }

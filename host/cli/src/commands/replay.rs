@@ -121,10 +121,11 @@ fn show(audit: &Audit, name: &str, progress: &str, json: bool) -> anyhow::Result
         summary: S,
         audit: &'a Audit,
     }
-    let (exit, verdict) = match (&audit.finding, audit.holds) {
-        (Some(_), _) => (Exit::AuditFails, style("the audit does not hold").red()),
-        (None, true) => (Exit::Ok, style("the audit holds").green()),
-        (None, false) => (Exit::Suspended, style("the run is unfinished, and holds as far as it goes").yellow()),
+    let exit = Exit::of_audit(audit);
+    let verdict = match exit {
+        Exit::Ok => style("the audit holds").green(),
+        Exit::Suspended => style("the run is unfinished, and holds as far as it goes").yellow(),
+        _ => style("the audit does not hold").red(),
     };
     let problem = audit.finding.as_ref().map(|finding| finding.message.clone());
     match &audit.summary {

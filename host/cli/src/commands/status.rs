@@ -1,7 +1,7 @@
 //! `list` and `status`.
 
 use console::style;
-use wfx_core::{Json, Message, Status, Summary};
+use wfx_core::{Decision, Json, Message, Status, Summary};
 use wfx_engine::graph::NodeRow;
 use wfx_engine::{CallDetails, CallRow, CallState, Details, Tally, find_call, now};
 
@@ -36,7 +36,7 @@ pub async fn list(location: &Location, all: bool, json: bool) -> anyhow::Result<
             run.usage.output_tokens.to_string(),
             dollars(run.cost.spent),
             format!("{} ago", duration(now().saturating_sub(run.started_at))),
-            duration(run.updated_at.saturating_sub(run.started_at)),
+            duration(run.took_ms()),
             waits_for(run),
         ]
     };
@@ -97,7 +97,8 @@ fn describe_run(run: &Details, advice: &Advice) -> String {
         ("forked from", summary.forked_from.as_ref().map(ToString::to_string)),
         ("setup", Some(run.setup.clone())),
         ("started", started.ok()),
-        ("took", Some(duration(summary.updated_at.saturating_sub(summary.started_at)))),
+        ("took", Some(duration(summary.took_ms()))),
+        ("paused", (summary.paused_ms > 0).then(|| duration(summary.paused_ms))),
         ("used", Some(totals(summary))),
         ("budget", run.budget.map(|budget| format!("{budget} output tokens"))),
         ("cap on cost", run.max_cost.map(|cap| cap.to_string())),
@@ -122,7 +123,7 @@ fn tallies(heading: &str, tallies: &[Tally]) -> String {
     if tallies.iter().all(|tally| tally.name.is_none()) {
         return String::new();
     }
-    let row = |Tally { name, calls, usage }: &Tally| {
+    let row = |Tally { name, calls, usage, .. }: &Tally| {
         let name = safe_line(name.as_deref().unwrap_or("-"));
         [
             name,
@@ -141,7 +142,7 @@ fn calls(calls: &[CallRow]) -> String {
         calls.len() <= MOST_LINES || !matches!(call.state, CallState::Done | CallState::Reused | CallState::Queued)
     };
     let row = |call: &CallRow| {
-        let took = call.ended_at.zip(call.started_at).map(|(end, start)| duration(end.saturating_sub(start)));
+        let took = call.spans.iter().any(|(_, end)| end.is_some()).then(|| duration(call.work_ms));
         [
             call.seq.to_string(),
             state(call.state),
@@ -162,7 +163,7 @@ fn calls(calls: &[CallRow]) -> String {
 }
 
 fn nodes(nodes: &[NodeRow], calls: &[CallRow]) -> String {
-    let row = |NodeRow { place, state: now, seq }: &NodeRow| {
+    let row = |NodeRow { place, state: now, seq, .. }: &NodeRow| {
         let cell = |text: Option<&String>| safe_line(text.map_or("-", String::as_str));
         let deps = Some(place.deps.join(", ")).filter(|deps| !deps.is_empty());
         let used = seq.map(|seq| calls[seq.0 as usize].usage).unwrap_or_default();
@@ -197,6 +198,7 @@ fn describe_call(call: &CallDetails, simulated: bool) -> String {
         ("cost", Some(cost(row.usage)).filter(|cost| !cost.is_empty())),
         ("session", call.session.as_ref().map(|session| format!("{session} ({continued})"))),
         ("reused from", call.origin.as_ref().map(|origin| format!("call {} of run {}", origin.seq, origin.run))),
+        ("why", call.why.clone()),
         ("worktree", call.worktree.as_ref().map(|tree| format!("{} (branch {})", tree.path, tree.branch))),
     ]);
     let mut section = |title: &str, body: &str| text += &format!("\n{}\n{}", style(title).dim(), indent(body));
@@ -219,6 +221,9 @@ fn describe_call(call: &CallDetails, simulated: bool) -> String {
         (Some(answer), _) => section("ANSWER", &readable(answer)),
         (None, Some(cause)) => section("NO ANSWER", cause),
         (None, None) => {}
+    }
+    if let Some(Decision::Answer(answer)) = &call.decision {
+        section("ANSWER, FOR WHEN THE RUN GOES ON", &readable(answer));
     }
     text
 }

@@ -141,7 +141,7 @@ impl Server {
             let (journal, summary) = self.runs.engine.read(&self.runs.resolve(&status.run_id).await?).await?;
             let (state, offset) = (&journal.state, status.offset.unwrap_or_default());
             let row = |call| {
-                let CallRow { seq, state, title, .. } = CallRow::of(call, summary.status);
+                let CallRow { seq, state, title, .. } = CallRow::of(&journal.state, call, summary.status);
                 format!("{seq} {state} {title}\n")
             };
             let text = match (status.call.map(String::from), status.show) {

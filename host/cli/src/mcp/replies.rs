@@ -172,8 +172,9 @@ fn next_step(summary: &Summary) -> Option<&'static str> {
 }
 
 /// What a fork keeps, and why it does not keep the rest.
-pub fn reuse(ResumePreview { forks, preview, notices, question }: ResumePreview) -> Value {
+pub fn reuse(ResumePreview { forks, preview, notices, question, .. }: ResumePreview) -> Value {
     let (reused, live): (Vec<_>, Vec<_>) = preview.calls.iter().partition(|call| call.reused);
+    let reused_later = preview.later.iter().filter(|call| call.reused).count();
     let runs = live.iter().take(MOST_ROWS).map(|call| json!({ "call": call.title, "why": call.why }));
     let left_out = (preview.left_out.iter().take(MOST_ROWS))
         .map(|call| json!({ "call": call.title, "why": call.why, "mayHaveChangedFiles": call.changed_files }));
@@ -181,6 +182,9 @@ pub fn reuse(ResumePreview { forks, preview, notices, question }: ResumePreview)
         "forks": forks,
         "reused": reused.len(),
         "runNext": { "count": live.len(), "calls": runs.collect::<Vec<_>>() },
+        "laterOnMadeUpAnswers": { "reused": reused_later, "run": preview.later.len() - reused_later },
+        "error": preview.error,
+        "wouldPause": preview.pause.as_ref().map(|pause| &pause.message),
         "notReused": { "count": preview.left_out.len(), "calls": left_out.collect::<Vec<_>>() },
         "notices": notices,
         "question": question,

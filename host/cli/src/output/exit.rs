@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use console::style;
 use wfx_core::{Counts, Status, Usage};
-use wfx_engine::Error;
+use wfx_engine::{Audit, Error};
 
 use super::terminal::{self, safe};
 
@@ -28,6 +28,15 @@ pub struct ExitWith {
 }
 
 impl Exit {
+    /// A run with no signed ending is not proved, however well its records hold.
+    pub fn of_audit(audit: &Audit) -> Self {
+        match (&audit.finding, audit.holds) {
+            (Some(_), _) => Self::AuditFails,
+            (None, true) => Self::Ok,
+            (None, false) => Self::Suspended,
+        }
+    }
+
     pub fn of(status: Status, allow_failures: bool) -> Self {
         match status {
             Status::Completed => Self::Ok,

@@ -79,7 +79,8 @@ impl Live {
         let tally = format!("{}/{total}{failures}  {}", total as usize - open.len(), used(phase.usage));
         let heading = fit(&format!("{} {title}", mark.for_stderr()), if total > 0 { &tally } else { "" }, width);
         let line = |call: &CallRow| {
-            let elapsed = duration(now().saturating_sub(call.started_at.unwrap_or(call.issued_at)));
+            let since = call.spans.last().map_or(call.issued_at, |&(start, _)| start);
+            let elapsed = duration(now().saturating_sub(since));
             let again = if call.tries > 1 { format!(" (attempt {})", call.tries) } else { String::new() };
             let detail = format!("{}{again} {elapsed}  {}", call.state, used(call.usage));
             fit(&format!("    {}", safe_line(&call.title)), &detail, width)

@@ -127,7 +127,7 @@ fn line(state: &State, entry: &Entry, every_step: bool) -> Option<String> {
         Record::Settled(settled) if settled.origin.is_none() => match &settled.result {
             Verdict::Ok(_) if every_step => {
                 let call = state.call(settled.seq);
-                let took = entry.at.saturating_sub(call.attempts.first().map_or(entry.at, |first| first.started_at));
+                let took = call.work_ms();
                 let used = tokens(call.usage());
                 about(format!("done in {}{}{used}", duration(took), if used.is_empty() { "" } else { "; tokens " }))
             }

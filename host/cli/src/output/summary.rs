@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use console::style;
 use serde::Serialize;
-use wfx_core::{Preview, Status, Summary};
+use wfx_core::{PlannedCall, Preview, Status, Summary};
 use wfx_engine::ResumePreview;
 
 use super::advice::Advice;
@@ -63,12 +63,17 @@ pub fn print_preview(resume: &ResumePreview, json: bool) -> anyhow::Result<()> {
     if json {
         return terminal::out_json(resume);
     }
-    let Preview { calls, left_out, finishes } = &resume.preview;
-    let rows = calls.iter().map(|call| {
+    let Preview { calls, later, left_out, finishes, error, pause } = &resume.preview;
+    let row = |call: &PlannedCall| {
         let verdict = if call.reused { style("reuse").green() } else { style("run").yellow() };
         [call.seq.to_string(), verdict.to_string(), safe_line(&call.title), safe_line(&call.why)]
-    });
-    let mut text = terminal::table(["CALL", "WOULD", "LABEL", "WHY"], rows);
+    };
+    let headings = ["CALL", "WOULD", "LABEL", "WHY"];
+    let mut text = terminal::table(headings, calls.iter().map(row));
+    if !later.is_empty() {
+        let table = terminal::table(headings, later.iter().map(row));
+        text += &format!("\nThen, judging by made-up answers to the calls that run:\n{table}");
+    }
     if !left_out.is_empty() {
         let rows = left_out.iter().map(|call| {
             let files = if call.changed_files {
@@ -80,14 +85,20 @@ pub fn print_preview(resume: &ResumePreview, json: bool) -> anyhow::Result<()> {
         });
         text += &format!("\nOld calls that are not reused:\n{}", terminal::table(["CALL", "LABEL", ""], rows));
     }
-    let reused = calls.iter().filter(|call| call.reused).count();
+    let reused = calls.iter().chain(later).filter(|call| call.reused).count();
     let how = if resume.forks { "fork a new run" } else { "continue this run" };
-    let rest = if *finishes {
+    let rest = if *finishes || pause.is_some() {
         "nothing runs".into()
     } else {
-        format!("{} run, with whatever follows them", calls.len() - reused)
+        format!("{} run, and real answers may lead to others", calls.len() + later.len() - reused)
     };
     text += &format!("\nResuming would {how}: {reused} reused, {rest}.\n");
+    if let Some(error) = error {
+        text += &format!("The script would fail:\n{}", indent(error));
+    }
+    if let Some(pause) = pause {
+        text += &format!("The run would be suspended at once:\n{}", indent(&pause.message));
+    }
     text.extend(resume.notices.iter().map(|notice| format!("note: {}\n", safe_line(notice))));
     if let Some(question) = &resume.question {
         text += &format!("It would first ask for --refresh or --keep-stale:\n{}", indent(question));

@@ -9,9 +9,9 @@ use crate::admission::{Admission, Admitted, AdmittedCall};
 use crate::quota_wait::QuotaWait;
 use crate::retry::{Action, next_action};
 use crate::{
-    Attempt, AttemptResult, Call, ChildRef, Cost, Decided, Decision, Fault, FaultKind, Faulted, Hash, Held, Ledger,
-    Message, Missing, Mode, NotedWorkspace, Outcome, Reason, Record, Recorded, Seq, Stage, Started, TermsOf, Timer,
-    TimerId, Usage, Verdict, grant_list,
+    Attempt, AttemptResult, Call, ChildRef, Cost, Decided, Decision, Fault, FaultKind, Faulted, Found, Hash, Held,
+    Ledger, Message, Missing, Mode, NotedWorkspace, Outcome, Reason, Record, Recorded, Seq, Stage, Started, TermsOf,
+    Timer, TimerId, Usage, Verdict, grant_list,
 };
 
 /// Calls of `tool()` take no agent's slot.
@@ -281,11 +281,15 @@ impl Machine {
         }
     }
 
-    pub fn looked_up(&mut self, seq: Seq, found: Option<Recorded>) {
+    pub fn looked_up(&mut self, seq: Seq, found: Found) {
         self.looking_up -= 1;
         match found {
-            Some(recorded) => self.due.push_back(Due::Reused(seq, recorded.into())),
-            None => self.enqueue(seq, Mode::Start),
+            Found::Answer(recorded) => self.due.push_back(Due::Reused(seq, recorded)),
+            Found::Outdated(doubt) => {
+                self.ledger.reasons_to_run.insert(seq, doubt.explain());
+                self.enqueue(seq, Mode::Start);
+            }
+            Found::Nothing => self.enqueue(seq, Mode::Start),
         }
     }
 
@@ -421,8 +425,15 @@ impl Machine {
                 Due::Reused(seq, recorded) => {
                     let Recorded { answer, cost, origin } = *recorded;
                     let (context, origin) = (self.context(seq), Some(origin));
-                    let started =
-                        Started { seq, attempt: 1, context, writes: false, continues: false, origin: origin.clone() };
+                    let started = Started {
+                        seq,
+                        attempt: 1,
+                        context,
+                        writes: false,
+                        continues: false,
+                        origin: origin.clone(),
+                        why: None,
+                    };
                     self.ledger.push(Record::Started(started));
                     let outcome = self.ledger.settle(seq, Verdict::Ok(answer), cost, origin);
                     self.admission.settled(self.ledger.state.call(seq), &self.ledger.state);
@@ -469,8 +480,9 @@ impl Machine {
             history.push(state.call(seq).clone());
         }
         let writes = self.admission.get(seq).expect("an eligible call").terms.writes;
+        let why = self.ledger.reasons_to_run.remove(&seq);
         let started =
-            Started { seq, attempt: attempt.number, context: self.context(seq), writes, continues, origin: None };
+            Started { seq, attempt: attempt.number, context: self.context(seq), writes, continues, origin: None, why };
         self.ledger.push(Record::Started(started));
         Box::new(Dispatch { attempt, history })
     }
@@ -486,7 +498,8 @@ impl Machine {
                     Verdict::Ok(answer) => Some(answer),
                     _ => None,
                 };
-                self.ledger.push(Record::Faulted(Faulted { seq, fault, cost: *cost, unclaimed }.into()));
+                self.ledger
+                    .push(Record::Faulted(Faulted { seq, fault, cost: *cost, unclaimed, last_seen: None }.into()));
             }
         }
         if self.running() > 0 {

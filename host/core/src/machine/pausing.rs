@@ -87,7 +87,8 @@ impl Machine {
     fn describe_pause(&self, reason: Reason) -> Paused {
         let state = &self.ledger.state;
         let mut needs = Needs::default();
-        let line_for_each = |calls: &[Seq], what: &str| {
+        let line_for_each = |calls: &[Seq]| {
+            let what = reason.what_a_call_waits_for();
             let lines: Vec<_> = calls.iter().map(|&seq| format!("{} {what}", state.call(seq).name())).collect();
             lines.join("\n")
         };
@@ -126,11 +127,11 @@ impl Machine {
             }
             (_, Reason::NeedsReview) => {
                 needs.calls = self.needs_review.clone();
-                line_for_each(&needs.calls, "was cut short and may have changed something")
+                line_for_each(&needs.calls)
             }
             _ => {
                 needs.calls = self.needs_answer.clone();
-                line_for_each(&needs.calls, "waits for a person")
+                line_for_each(&needs.calls)
             }
         };
         Paused::new(reason, message, needs)

@@ -1,4 +1,5 @@
 // Runs a JSON workflow. `args` is its graph, checked and in order, with the hashes of its input files.
+// It logs what becomes of each node that makes no call, and `rows.rs` reads those lines.
 
 /**
  * @typedef {object} GraphNode
@@ -42,16 +43,28 @@ function section(heading, entries) {
 
 /** Throws if the node fails. @param {GraphNode} node */
 async function resultOf({ id, prompt, options, deps, step, condition }) {
-  if (step.kind === 'collect') return Object.fromEntries(step.of.map((name, i) => [name, results.get(deps[i])]))
+  if (step.kind === 'collect') {
+    log(`node ${id} is done: every member has finished`)
+    return Object.fromEntries(step.of.map((name, i) => [name, results.get(deps[i])]))
+  }
   if (step.kind === 'verdict') {
-    if (results.get(deps[0]).verdict === 'approved') return results.get(deps[0])
-    throw new Error(`${deps[0]}, its last review, still requires changes`)
+    if (results.get(deps[0]).verdict !== 'approved') {
+      const why = `${deps[0]}, its last review, still requires changes`
+      log(`node ${id} failed: ${why}`)
+      throw new Error(why)
+    }
+    log(`node ${id} is done: a review approved`)
+    return results.get(deps[0])
   }
   if (step.kind === 'round' && results.get(step.of).verdict === 'approved') {
+    log(`node ${id} is skipped: an earlier review approved`)
     spared.add(id)
     return results.get(step.of)
   }
-  if (condition && !equal(results.get(condition.dependency), condition.equals)) return null
+  if (condition && !equal(results.get(condition.dependency), condition.equals)) {
+    log(`node ${id} is skipped: the result of ${condition.dependency} does not meet its condition`)
+    return null
+  }
   const given = section('Input files, with their SHA-256', inputs) + section('Dependencies', deps.map(entry))
   const answer = await agent(prompt + given, { ...options, label: id })
   if (answer === null) throw new Error()
@@ -65,7 +78,12 @@ const entry = (id) => [id, results.get(id)]
 async function run(node) {
   const needed = node.after === null ? node.deps : [...node.deps, node.after]
   await Promise.all([...needed, ...node.behind].map((id) => turns.get(id)))
-  if (needed.some((id) => unfinished.has(id))) return void unfinished.set(node.id, 'is blocked')
+  const missing = needed.find((id) => unfinished.has(id))
+  if (missing !== undefined) {
+    log(`node ${node.id} is blocked: ${missing} has no result`)
+    unfinished.set(node.id, 'is blocked')
+    return
+  }
   await resultOf(node).then(
     (result) => results.set(node.id, result),
     ({ message }) => unfinished.set(node.id, message ? `failed: ${message}` : 'failed'),

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::sync::CancellationToken;
 use wfx_agents::Agents;
-use wfx_core::{Attempt, CallId, Hash, Observation, Recorded, RunId, Seq, Signer, State};
+use wfx_core::{Attempt, CallId, Found, Hash, Observation, Recorded, RunId, Seq, Signer, State};
 
 use self::index::{Candidate, Index, identity};
 use crate::Engine;
@@ -77,31 +77,31 @@ impl Lookup {
     }
 
     /// A recorded answer that holds for this attempt, which has not been started.
-    pub async fn find(
-        &self,
-        attempt: &Attempt,
-        context: Hash,
-        workflow: &str,
-        stop: &CancellationToken,
-    ) -> Option<Recorded> {
+    pub async fn find(&self, attempt: &Attempt, context: Hash, workflow: &str, stop: &CancellationToken) -> Found {
         let identity = identity(attempt.call.key, context, self.agents.identity(&attempt.options));
         let mut candidates = Vec::from_iter(self.resumed.get(&identity).into_iter().flatten());
         if self.is_incremental {
             candidates.extend(self.index(workflow).await.get(&identity).into_iter().flatten());
         }
+        let mut newest_doubt = None;
         for candidate in candidates {
             // It is taken before it is checked, so that identical calls check different answers.
             if !self.taken.lock().insert(candidate.origin.clone()) {
                 continue;
             }
-            if self.holds(attempt, candidate, stop).await
-                && let Some(recorded) = self.read(candidate).await
-            {
-                return Some(recorded);
+            if let Ok(observations) = candidate.observations.decode::<Vec<Observation>>() {
+                let permit = self.checks.acquire().await;
+                let doubt = self.agents.doubt(attempt, &observations, stop).await;
+                drop(permit);
+                if doubt.is_some() {
+                    newest_doubt = newest_doubt.or(doubt);
+                } else if let Some(recorded) = self.read(candidate).await {
+                    return Found::Answer(recorded.into());
+                }
             }
             self.taken.lock().remove(&candidate.origin);
         }
-        None
+        newest_doubt.map_or(Found::Nothing, Found::Outdated)
     }
 
     async fn index(&self, workflow: &str) -> &Index {
@@ -113,12 +113,6 @@ impl Lookup {
 
     fn signers(&self) -> Vec<Signer> {
         self.engine.installation.signer().ok().flatten().into_iter().chain(self.engine.policy.trusted.clone()).collect()
-    }
-
-    async fn holds(&self, attempt: &Attempt, candidate: &Candidate, stop: &CancellationToken) -> bool {
-        let Ok(observations) = candidate.observations.decode::<Vec<Observation>>() else { return false };
-        let _permit = self.checks.acquire().await;
-        self.agents.still_holds(attempt, &observations, stop).await
     }
 
     /// The answer as the candidate's run has it, if that run is signed by trusted keys and agrees with the candidate.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use wfx_core::{
-    Call, Input, Ledger, Preview, Replay, Reuse, RunId, Setup, State, Step, Summary, TermsOf, Walk, changed_context,
+    Call, Input, Ledger, Preview, Replay, Reuse, RunId, Setup, State, Step, TermsOf, Walk, changed_context,
 };
 use wfx_sandbox::{NEW_SANDBOX_BYTES, Sealed};
 use wfx_store::{Journal, Signal, Writer};
@@ -33,6 +33,9 @@ pub struct ResumePreview {
     #[serde(flatten)]
     pub preview: Preview,
     pub notices: Vec<String>,
+    /// The workflow's files that have been edited since. Only a request with `reread` uses the edits.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub edited: Vec<String>,
     /// What the resume would ask before it did any of this, if the workspace has changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub question: Option<String>,
@@ -81,6 +84,8 @@ struct Resume {
     on_change: OnChange,
     /// Whether to take back the changes of the calls that are not reused.
     undo: bool,
+    /// The workflow's files whose edits are not used.
+    edited: Vec<String>,
     assessment_of_latest: Option<Assessment>,
 }
 
@@ -173,8 +178,13 @@ impl Engine {
         }
         let is_in_its_workspace = recorded_workspace.as_ref().is_none_or(|recorded| *recorded == engine.workspace);
 
-        let edited = self.source_of(request).await?;
-        let children = Children::recorded(&named.journal.entries, edited.is_some());
+        let edited = match (self.source_of(request).await?, &old.setup.path) {
+            (None, Some(path)) if request.reread && is_own => {
+                Some(Source::from_file(Path::new(path), &self.settings.limits)?)
+            }
+            (edited, _) => edited,
+        };
+        let children = Children::recorded(&named.journal.entries, edited.is_some() || request.reread);
         let mut outdated = children.changed(&engine).await;
         let source = edited.unwrap_or_else(|| {
             let (source, changed) = engine.own_source(&named.journal, is_own);
@@ -188,7 +198,7 @@ impl Engine {
         }
         let mut spec = RunSpec { children, ..engine.specify(&source, &options)? };
         spec.notices = Box::pin(engine.shortfalls(&source, &spec.agents)).await?;
-        for file in outdated {
+        for file in &outdated {
             spec.notices
                 .push(format!("{file} has changed, and the run's own copy is used; pass --script to use the edit"));
         }
@@ -220,7 +230,7 @@ impl Engine {
             spec.note_recorded_answers(&run.journal.state);
             spec.setup.from_stranger |= self.has_strangers_records(&run.journal)?;
         }
-        Ok(Resume { reuse, ..Resume::new(spec, request, options.notes, named, lineage, latest) })
+        Ok(Resume { reuse, edited: outdated, ..Resume::new(spec, request, options.notes, named, lineage, latest) })
     }
 
     /// Whether the run is in a runs folder that several workspaces share, and is about another one's files. The run of a
@@ -239,8 +249,10 @@ impl Engine {
         let source = Source { script: header.input(old.source.clone()).script, graph: Graph::of(header), path };
         let Some(path) = source.path.as_deref().filter(|path| path.is_file()) else { return (source, Vec::new()) };
         let mut changed = self.changed_imports(&source);
-        let on_disk = Source::from_file(path, &self.settings.limits);
-        if !on_disk.is_ok_and(|now| now.script.source == source.script.source && now.graph == source.graph) {
+        // The script of a JSON workflow is wfx's own, and differs between releases.
+        let is_same =
+            |now: Source| now.graph == source.graph && (now.graph.is_some() || now.script.source == source.script.source);
+        if !Source::from_file(path, &self.settings.limits).is_ok_and(is_same) {
             changed.push(source.script.file.clone());
         }
         (source, changed)
@@ -273,6 +285,7 @@ impl Engine {
                     walk.ledger.turn(self.turn(&mut guest, &outcome).await?);
                 }
                 let preview = walk.preview();
+                walk.note_reasons(&preview);
                 Ok(Walked { guest, ledger: walk.ledger, preview })
             };
             let walked = walk.await;
@@ -328,6 +341,7 @@ impl Resume {
             latest,
             on_change,
             undo: request.undo,
+            edited: Vec::new(),
             assessment_of_latest: None,
         }
     }
@@ -341,21 +355,6 @@ impl Resume {
             Some((guest, replay)) => self.continue_in_place(guest, replay).await,
             None => self.fork().await,
         }
-    }
-
-    async fn preview(mut self) -> Result<ResumePreview, Error> {
-        let is_upgraded = self.latest().state.versions() != current_versions();
-        let continues = if is_upgraded {
-            self.replay().await?.is_some()
-        } else {
-            self.can_continue().await && self.keeps_every_answer().await
-        };
-        let (walked, question) = self.checked_walk().await?;
-        if !continues {
-            self.undo_if_asked(&walked.ledger, true).await?;
-        }
-        let question = question.and_then(|summary: Summary| summary.error);
-        Ok(ResumePreview { forks: !continues, preview: walked.preview, notices: self.spec.notices, question })
     }
 
     /// Whether the latest run's script would see no difference.
@@ -413,11 +412,8 @@ impl Resume {
         }
         for run in self.latest.iter().chain([&self.named]) {
             self.spec.wait_for_orphans(&run.journal.state).await;
-            // What follows a call that is redone runs again too.
-            if self.reuse.redo.is_empty() && !preview.finishes {
-                self.spec.resumed.add(&run.journal.state);
-            }
         }
+        self.offer_old_answers(&preview);
         let wrote = preview.left_out.iter().filter(|call| call.changed_files).count();
         if !self.undo_if_asked(&ledger, false).await? && wrote > 0 {
             let calls = if wrote == 1 { "1 old call that is".into() } else { format!("{wrote} old calls that are") };
@@ -429,11 +425,22 @@ impl Resume {
                 && !self.spec.engine.is_another_workspaces(&self.named.journal.state),
             _held: self.latest.into_iter().chain([self.named]).filter_map(|run| run.writer).collect(),
         };
-        let reuse = ResumePreview { forks: true, preview, notices: self.spec.notices.clone(), question: None };
+        let notices = self.spec.notices.clone();
+        let reuse = ResumePreview { forks: true, preview, notices, edited: self.edited, question: None };
         let destination = Destination::New(self.spec.input.script.source.clone());
         let prepared = self.spec.prepared(ledger, Some(guest), destination);
         let prepared = Prepared { retry_interrupted: self.reuse.retry_interrupted, ..prepared };
         Ok(Opening { prepared, predecessor: Some(predecessor), reuse: Some(reuse), notes: self.notes })
+    }
+
+    /// Lets the fork look its calls up among the old ones that the walk did not get to.
+    fn offer_old_answers(&mut self, walked: &Preview) {
+        // What follows a call that is redone runs again too.
+        if self.reuse.redo.is_empty() && !walked.finishes {
+            for run in self.latest.iter().chain([&self.named]) {
+                self.spec.resumed.add(&run.journal.state);
+            }
+        }
     }
 
     /// Walks the run of the lineage that gives the script the most.

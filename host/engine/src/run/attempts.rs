@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 use tokio::task::{JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
 use wfx_agents::{Link, Meter, Note};
-use wfx_core::{Attempt, AttemptResult, Hash, Meta, Recorded, Seq};
+use wfx_core::{Attempt, AttemptResult, Found, Hash, Meta, Seq};
 
 use crate::lookup::Lookup;
 use crate::{Executor, Permit, Scheduler};
@@ -18,7 +18,7 @@ pub struct Updates {
     /// Apply these first: an attempt's last note comes before its report.
     pub notes: Vec<(Seq, Note)>,
     pub reports: Vec<(Seq, AttemptResult)>,
-    pub lookups: Vec<(Seq, Option<Recorded>)>,
+    pub lookups: Vec<(Seq, Found)>,
 }
 
 #[derive(Default)]
@@ -26,15 +26,17 @@ pub struct RunningAttempts {
     stop: CancellationToken,
     meter: Meter,
     tasks: JoinSet<(Seq, AttemptResult)>,
-    lookups: JoinSet<(Seq, Option<Recorded>)>,
+    lookups: JoinSet<(Seq, Found)>,
+    /// In a trial, reports wait until no look-up is left, as real answers take longer than look-ups do.
+    are_lookups_first: bool,
     /// This exists only while attempts run, because a channel is the larger part of a waiting run's memory.
     channel: Option<(Link, mpsc::UnboundedReceiver<(Seq, Note)>)>,
     updates: Updates,
 }
 
 impl RunningAttempts {
-    pub fn new(meter: Meter) -> Self {
-        Self { meter, ..Self::default() }
+    pub fn new(meter: Meter, are_lookups_first: bool) -> Self {
+        Self { meter, are_lookups_first, ..Self::default() }
     }
 
     pub fn meter(&self) -> &Meter {
@@ -78,12 +80,17 @@ impl RunningAttempts {
         self.stop.cancel();
     }
 
+    fn takes_reports(&self) -> bool {
+        !self.are_lookups_first || (self.lookups.is_empty() && self.updates.lookups.is_empty())
+    }
+
     /// Resolves when there is something to take. It is safe to cancel.
     pub async fn updated(&mut self) {
+        let takes_reports = self.takes_reports();
         let note = OptionFuture::from(self.channel.as_mut().map(|(_, inbox)| inbox.recv()));
         tokio::select! {
             biased;
-            Some(joined) = self.tasks.join_next() => self.updates.reports.push(unwind(joined)),
+            Some(joined) = self.tasks.join_next(), if takes_reports => self.updates.reports.push(unwind(joined)),
             Some(joined) = self.lookups.join_next() => self.updates.lookups.push(unwind(joined)),
             Some(Some(note)) = note => self.updates.notes.push(note),
             else => std::future::pending().await,
@@ -91,7 +98,9 @@ impl RunningAttempts {
     }
 
     pub fn take_updates(&mut self) -> Updates {
-        while let Some(joined) = self.tasks.try_join_next() {
+        while self.takes_reports()
+            && let Some(joined) = self.tasks.try_join_next()
+        {
             self.updates.reports.push(unwind(joined));
         }
         while let Some(joined) = self.lookups.try_join_next() {
@@ -106,8 +115,10 @@ impl RunningAttempts {
             self.channel = None;
         }
         // A reused answer counts towards the caps, as it does in a fork.
-        for recorded in self.updates.lookups.iter().filter_map(|(_, found)| found.as_ref()) {
-            self.meter.add(recorded.cost.usage);
+        for (_, found) in &self.updates.lookups {
+            if let Found::Answer(recorded) = found {
+                self.meter.add(recorded.cost.usage);
+            }
         }
         std::mem::take(&mut self.updates)
     }

@@ -119,7 +119,8 @@ impl Run {
         let meter = Meter::new(caps, ledger.state().usage);
         let abilities = Abilities { looks_up_calls: lookup.is_some(), notes_workspace: observer.is_some() };
         let mut deadlines = Deadlines::default();
-        if matches!(destination, Destination::Nowhere) {
+        let is_trial = matches!(destination, Destination::Nowhere);
+        if is_trial {
             deadlines.freeze();
         }
         let mut run = Box::new(Self {
@@ -135,7 +136,7 @@ impl Run {
             lookup,
             observer,
             children: prepared.children,
-            attempts: RunningAttempts::new(meter),
+            attempts: RunningAttempts::new(meter, is_trial),
             undispatched: Vec::new(),
             slot_request: None,
             granted_slot: None,
@@ -270,7 +271,7 @@ impl Run {
                 }
                 Note::Notice(text) => self.notice(text),
                 Note::Waiting { provider, until } => {
-                    self.machine.ledger.note_wait(format!("{provider} is limiting requests or failing"), until);
+                    self.machine.ledger.note_wait(seq, format!("{provider} is limiting requests or failing"), until);
                 }
             }
         }

@@ -5,6 +5,7 @@
 mod flow;
 mod forks;
 mod replays;
+mod slowest_path;
 mod world;
 
 fn seeds(usual: u64) -> std::ops::Range<u64> {

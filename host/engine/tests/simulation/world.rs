@@ -36,7 +36,9 @@ pub struct World {
     /// Whether the sandbox is dropped whenever the run waits, and rebuilt from the journal.
     pub evicts: bool,
     pub events: Arc<Mutex<Events>>,
-    concurrency: u32,
+    pub concurrency: u32,
+    /// How many milliseconds the calls with these prompts take. Others take a random time.
+    pub durations: HashMap<String, u64>,
     folder: TempDir,
     /// The simulated time at which the next process starts.
     now: u64,
@@ -81,6 +83,7 @@ struct Process {
     troubled: bool,
     evicts: bool,
     concurrency: u32,
+    durations: HashMap<String, u64>,
     started: (u64, Instant),
 }
 
@@ -120,6 +123,7 @@ impl World {
             troubled: true,
             evicts: false,
             events: Arc::default(),
+            durations: HashMap::new(),
             folder: TempDir::new().unwrap(),
             now: 0,
             runs: 0,
@@ -176,6 +180,7 @@ impl World {
             troubled: self.troubled,
             evicts: self.evicts,
             concurrency: self.concurrency,
+            durations: self.durations.clone(),
             started: (self.now, Instant::now()),
         });
         let reach = Reach { backend: Some(BackendChoice::NONE), ..Reach::default() };
@@ -324,8 +329,8 @@ impl Executor for Process {
             say(".".repeat(rng.usize(..3 * MOST_INLINE_BYTES)));
         }
         let longest = if rng.u32(..20) == 0 { 100_000 } else { 100 };
-        let is_stopped =
-            link.stop.run_until_cancelled(sleep(Duration::from_millis(rng.u64(1..longest)))).await.is_none();
+        let ms = self.durations.get(&attempt.call.prompt).copied().unwrap_or_else(|| rng.u64(1..longest));
+        let is_stopped = link.stop.run_until_cancelled(sleep(Duration::from_millis(ms))).await.is_none();
 
         let mut events = self.events.lock();
         events.running -= 1;

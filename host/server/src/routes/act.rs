@@ -9,14 +9,16 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use futures_util::StreamExt;
 use serde::Deserialize;
+use tokio::sync::oneshot;
 use utoipa::IntoParams;
-use wfx_core::{Hash, RunId, Status, Summary};
+use wfx_core::{Hash, Reason, RunId, Status, Summary};
 use wfx_engine::{Answer, Error, Event, Request, ResumePreview, Runs, Submitted, Subscription, store};
 
 use crate::account::Ticket;
-use crate::app::{App, Auth};
+use crate::app::{Access, App, Auth};
 use crate::caller::Caller;
 use crate::extract::{Named, Params};
+use crate::local_starts::LocalStarts;
 use crate::problem::Problem;
 use crate::tenant::Tenant;
 use crate::wire::{AnswerRequest, RunPath, SummaryShape};
@@ -48,6 +50,9 @@ pub(super) async fn start(
     body: Body,
 ) -> Result<Json<Summary>, Problem> {
     let (request, hash) = read_request(&auth, None, body).await?;
+    if let (Access::Local(local), Some(key)) = (&app.access, idempotency_key(&headers)?) {
+        return start_locally_once(&app, &auth, &local.starts, key, (request, hash), wait).await;
+    }
     let once = auth.tenant.as_ref().zip(idempotency_key(&headers)?);
     let launch = async {
         let mut engine = auth.engine.clone();
@@ -70,6 +75,37 @@ pub(super) async fn start(
             if wait { at_rest(&app, &auth, &id).await } else { auth.summary(&id).await.map(Json) }
         }
     }
+}
+
+async fn start_locally_once(
+    app: &Arc<App>,
+    auth: &Auth,
+    starts: &LocalStarts,
+    key: &str,
+    (request, hash): (Request, Hash),
+    wait: bool,
+) -> Result<Json<Summary>, Problem> {
+    let (question_sender, mut question) = oneshot::channel();
+    let (owned_app, caller) = (app.clone(), auth.caller.clone());
+    let start = async move {
+        let summary = owned_app.launch(&caller.engine, request, admit(&caller, false)?).await?.0.summary;
+        if summary.reason == Some(Reason::WorkspaceChanged) {
+            // No run was made, so the key stays free.
+            _ = question_sender.send(summary);
+            return Err(Problem::new(StatusCode::CONFLICT, "the workspace has changed"));
+        }
+        Ok((summary.run_id, hash))
+    };
+    match starts.once(key, start).await {
+        Ok((_, first)) if first != hash => Err(key_used_with_another_body()),
+        Ok((id, _)) if wait => at_rest(app, auth, &id).await,
+        Ok((id, _)) => auth.summary(&id).await.map(Json),
+        Err(problem) => question.try_recv().map(|summary| Json(auth.advise(summary))).map_err(|_| problem),
+    }
+}
+
+fn key_used_with_another_body() -> Problem {
+    Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "that Idempotency-Key was used with another body")
 }
 
 /// Continue a run, or fork it
@@ -149,7 +185,11 @@ pub(super) async fn delete(auth: Auth, Named(id): Named) -> Result<StatusCode, P
 }
 
 /// The request in a body, for the run that the route names, and the body's hash.
-async fn read_request(caller: &Caller, resume: Option<RunId>, body: Body) -> Result<(Request, Hash), Problem> {
+pub(super) async fn read_request(
+    caller: &Caller,
+    resume: Option<RunId>,
+    body: Body,
+) -> Result<(Request, Hash), Problem> {
     if let Some(id) = &resume {
         caller.check_exists(id).await?;
     }
@@ -170,9 +210,7 @@ fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, Problem> {
 
 async fn earlier(tenant: &Tenant, key: &str, request: Hash) -> Result<Option<RunId>, Problem> {
     match tenant.runs.made_by(key).await? {
-        Some((_, first)) if first != request => {
-            Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, "that Idempotency-Key was used with another body"))
-        }
+        Some((_, first)) if first != request => Err(key_used_with_another_body()),
         found => Ok(found.map(|(id, _)| id)),
     }
 }

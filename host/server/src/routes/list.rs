@@ -1,5 +1,6 @@
 //! The route that lists and searches runs.
 
+use axum::http::StatusCode;
 use axum::response::Response;
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -11,7 +12,7 @@ use crate::advice::advise;
 use crate::app::Auth;
 use crate::extract::Params;
 use crate::problem::Problem;
-use crate::wire::{Listed, Page, PageShape};
+use crate::wire::{DamagedRun, Listed, Page, PageShape};
 
 const PAGE: usize = 50;
 const LARGEST_PAGE: usize = 500;
@@ -50,9 +51,10 @@ impl Search {
         let prefix = self.prefix.as_deref().unwrap_or_default();
         let ids = engine.store.ids(prefix, self.before.as_ref(), most + 1).await?;
         let mut runs = Vec::new();
+        let mut damaged = Vec::new();
         for (looked_at, id) in ids.iter().enumerate() {
-            if looked_at == most || runs.len() == limit {
-                return Ok(Page { runs, next: Some(ids[looked_at - 1].clone()) });
+            if looked_at == most || runs.len() + damaged.len() == limit {
+                return Ok(Page { runs, damaged, next: Some(ids[looked_at - 1].clone()) });
             }
             match engine.summary(id).await.map_err(Problem::from) {
                 Ok(summary) if self.matches(&summary) => {
@@ -60,14 +62,23 @@ impl Search {
                     runs.push(Listed { summary: in_brief(advise(summary, &engine.policy)), bytes });
                 }
                 Err(problem) if problem.0.is_server_error() || problem.1.quota.is_some() => return Err(problem),
+                Err(Problem(StatusCode::CONFLICT, body))
+                    if self.status.is_none() && id.as_str().contains(&self.text()) =>
+                {
+                    damaged.push(DamagedRun { run_id: id.clone(), error: format!("{:.1000}", body.error) });
+                }
                 _ => {}
             }
         }
-        Ok(Page { runs, next: None })
+        Ok(Page { runs, damaged, next: None })
+    }
+
+    fn text(&self) -> String {
+        self.q.as_deref().unwrap_or_default().trim().to_lowercase()
     }
 
     fn matches(&self, run: &Summary) -> bool {
-        let text = self.q.as_deref().unwrap_or_default().trim().to_lowercase();
+        let text = self.text();
         self.status.is_none_or(|status| status == run.status)
             && (run.name.to_lowercase().contains(&text) || run.run_id.as_str().contains(&text))
     }

@@ -2,7 +2,9 @@
 
 mod act;
 mod changes;
+mod estimate;
 mod events;
+mod examine;
 mod list;
 mod me;
 mod read;
@@ -50,6 +52,10 @@ pub(crate) fn router() -> Router<Arc<App>> {
         .routes(routes!(act::stop))
         .routes(routes!(act::resume))
         .routes(routes!(act::preview))
+        .routes(routes!(estimate::start))
+        .routes(routes!(estimate::resume))
+        .routes(routes!(examine::find_calls))
+        .routes(routes!(examine::damage))
         .routes(routes!(act::answer))
         .routes(routes!(changes::changes))
         .routes(routes!(changes::patch))

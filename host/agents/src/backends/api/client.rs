@@ -159,6 +159,15 @@ impl Client<'_> {
         if reply.is_over {
             events.close().await;
         }
+        if let Some(Err(error)) = &mut reply.ending
+            && error.kind == ErrorKind::Refused
+        {
+            let (text, ..) = self.format.finish(reply.content.take());
+            let said = format!("{text}{}", reply.refusal);
+            if !said.trim().is_empty() {
+                error.message += &format!(": {:.2000}", said.trim());
+            }
+        }
         match reply.ending {
             Some(Ok(())) => Ok(()),
             _ => reply.ending.take().unwrap_or(Err(interruption)),

@@ -232,7 +232,10 @@ fn add_delta(delta: &Map<String, Value>, reply: &mut Reply) {
         let message = &mut reply.content;
         match (field.as_str(), value) {
             ("content" | "refusal", Value::String(piece)) if piece.is_empty() => {}
-            ("refusal", Value::String(_)) => reply.end(Some(ErrorKind::Refused), "a refusal"),
+            ("refusal", Value::String(piece)) => {
+                reply.refusal += piece;
+                reply.end(Some(ErrorKind::Refused), "a refusal");
+            }
             ("content", Value::String(piece)) if message["content"].is_array() => {
                 reply.bytes += add_chunk(array(&mut message["content"]), &json!({"type": "text", "text": piece}));
             }

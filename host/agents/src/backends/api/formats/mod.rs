@@ -82,6 +82,8 @@ pub struct Reply {
     pub content: Value,
     /// `None` until the server has said why the model stopped.
     pub ending: Option<Result<(), ProviderError>>,
+    /// What the model wrote in place of an answer, in a format that keeps that apart from the content.
+    pub refusal: String,
     /// Whether the stream's last event has come.
     pub is_over: bool,
     /// How many bytes the model has written.

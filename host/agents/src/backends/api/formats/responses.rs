@@ -155,7 +155,8 @@ fn finish_response(kind: &str, response: &Value, reply: &mut Reply) {
     }
     let mut parts = items(&reply.content).iter().flat_map(|item| items(&item["content"]));
     let reason = text(&response["incomplete_details"]["reason"]);
-    if parts.any(|part| part["type"] == "refusal") {
+    if let Some(part) = parts.find(|part| part["type"] == "refusal") {
+        reply.refusal = text(&part["refusal"]).to_owned();
         reply.end(Some(ErrorKind::Refused), "a refusal");
     } else if kind == "response.failed" || response["status"] == "failed" {
         reply.ending = Some(Err(ProviderError::in_stream(&response["error"])));
