@@ -10,8 +10,7 @@ cd "$(dirname "$0")/../.."
 
 bwrap=$(need bwrap bubblewrap)
 need gh gh >/dev/null
-provide npm target/tools/clients @copilotkit/aimock@1.44.0 @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 \
-  @google/gemini-cli@0.72.0 @modelcontextprotocol/sdk@1.32.3 @modelcontextprotocol/client@2.6.0
+provide_clients
 provide pip target/tools/collector rotel==0.0.1a15
 ln -sf "$PWD"/target/tools/collector/lib/*/site-packages/rotel/rotel-agent target/tools/collector/bin
 

@@ -21,3 +21,9 @@ provide() (
 need() {
   command -v "$1" || { echo "$1 is missing (apt-get install $2)" >&2 && exit 1; }
 }
+
+# provide_clients    installs aimock, Claude Code, Codex, Gemini CLI and the MCP SDK
+provide_clients() {
+  provide npm target/tools/clients @copilotkit/aimock@1.44.0 @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 \
+    @google/gemini-cli@0.72.0 @modelcontextprotocol/sdk@1.32.3 @modelcontextprotocol/client@2.6.0
+}

@@ -10,30 +10,32 @@ const call = (seq, state, ...spans) => ({ seq, state, spans })
 
 test('a day’s pause takes little of the timeline, and counts as no work', () => {
   const resumed = call(0, 'done', [0, 10_000], [DAY, DAY + 10_000])
-  const { positionOf, timeAt, steps, mean } = scheduleOf([resumed], DAY + 10_000)
+  const { positionOf, timeAt, steps, mean } = scheduleOf([resumed], 0, DAY + 10_000)
   assert.ok(positionOf(10_000) > 0.45 && positionOf(DAY) < 0.55)
   assert.deepEqual([timeAt(0), timeAt(1), mean], [0, DAY + 10_000, 1])
   assert.equal(steps.filter((step) => step.isShortened).length, 1)
 })
 
 test('calls that follow each other are not counted as running at once', () => {
-  const calls = [
-    call(0, 'done', [0, 5]),
-    call(1, 'done', [5, 9]),
-    call(2, 'running', [9, null]),
-    call(3, 'reused', [1, 20]),
-  ]
-  const { peak, slowest, positionOf } = scheduleOf(calls, 20)
+  const calls = [call(0, 'done', [0, 5]), call(1, 'done', [5, 9]), call(2, 'running', [9, null]), call(3, 'reused')]
+  const { peak, positionOf } = scheduleOf(calls, 0, 20)
   assert.equal(peak, 1)
-  assert.deepEqual(
-    [...slowest].map(({ seq }) => seq),
-    [2, 1, 0],
-  )
   assert.equal(positionOf(10), 0.5)
 })
 
+test('a wait for the provider is no work', () => {
+  const limited = { ...call(0, 'done', [0, 6000]), waits: [{ from: 100, to: 5100 }] }
+  const atWork = scheduleOf([limited], 0, 6000).steps.map(({ at, running }) => [at, running])
+  assert.deepEqual(atWork, [
+    [0, 1],
+    [100, 0],
+    [5100, 1],
+    [6000, 0],
+  ])
+})
+
 test('calls that took no time have a place', () => {
-  const { positionOf, timeAt } = scheduleOf([call(0, 'done', [7, 7]), call(1, 'interrupted', [7, null])], 9)
+  const { positionOf, timeAt } = scheduleOf([call(0, 'done', [7, 7]), call(1, 'interrupted', [7, null])], 7, 7)
   assert.deepEqual([positionOf(7), timeAt(0.5)], [0, 7])
 })
 

@@ -1,9 +1,9 @@
 // A scratch project with its own home, model and page, for one test.
 
 import assert from 'node:assert/strict'
-import { spawn, execFile } from 'node:child_process'
+import { spawn, execFile, execFileSync } from 'node:child_process'
 import { once } from 'node:events'
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs'
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { tmpdir } from 'node:os'
 import { dirname, join, resolve } from 'node:path'
@@ -12,15 +12,23 @@ import { test } from 'node:test'
 import { pathToFileURL } from 'node:url'
 import { Model } from './model.mjs'
 
-const WFX = resolve(process.env.WFX_BINARY ?? 'target/debug/wfx')
-const { chromium } = createRequire(resolve('target/tools/panel/package.json'))('playwright-core')
-export const browser = await chromium.launch({ executablePath: process.env.CHROMIUM })
+export const WFX = resolve(process.env.WFX_BINARY ?? 'target/debug/wfx')
+export const isFirefox = Boolean(process.env.PANEL_FIREFOX)
+const playwright = createRequire(resolve(`target/tools/${isFirefox ? 'firefox' : 'panel'}/package.json`))(
+  'playwright-core',
+)
+export const browser = isFirefox
+  ? await playwright.firefox.launch({ channel: 'moz-firefox', executablePath: process.env.PANEL_FIREFOX })
+  : await playwright.chromium.launch({ executablePath: process.env.CHROMIUM })
+
+/** With these, a reply of the mock model costs a cent from `mock/small`, and ten from `mock/large`. */
+const PRICES = '[prices."mock/small"]\ninput = 50\noutput = 500\n[prices."mock/large"]\ninput = 500\noutput = 5000\n'
 
 export class Project {
   model = new Model()
   #root = mkdtempSync(join(tmpdir(), 'wfx-panel-'))
   dir = join(this.#root, 'work')
-  #env = { PATH: '/usr/bin:/bin', HOME: join(this.#root, 'home'), XDG_CACHE_HOME: resolve('target/tmp/cache') }
+  env = { PATH: '/usr/bin:/bin', HOME: join(this.#root, 'home'), XDG_CACHE_HOME: resolve('target/tmp/cache') }
   #servers = []
   /** Errors that the page threw, breaches of its policy, and requests to anywhere but its server. */
   faults = []
@@ -28,9 +36,9 @@ export class Project {
   async open(options) {
     mkdirSync(this.dir)
     this.url = await this.model.listen()
-    this.settings(`agent = "api"\nmodel = "mock/small"\n[providers.mock]\nbase_url = "${this.url}"\n`)
-    this.page = await browser.newPage({ viewport: { width: 1280, height: 900 }, ...options })
-    this.page.setDefaultTimeout(60_000)
+    this.settings(`agent = "api"\nmodel = "mock/small"\n[providers.mock]\nbase_url = "${this.url}"\n${PRICES}`)
+    this.page = await browser.newPage({ viewport: { width: 1280, height: 900 }, ignoreHTTPSErrors: true, ...options })
+    this.page.setDefaultTimeout(Number(process.env.PANEL_TIMEOUT_MS ?? 60_000))
     this.page.on('pageerror', (error) => this.faults.push(error.stack))
     this.page.on(
       'console',
@@ -38,7 +46,8 @@ export class Project {
     )
     this.page.on(
       'request',
-      (request) => /^(file:|blob:|http:\/\/127\.0\.0\.1:)/.test(request.url()) || this.faults.push(request.url()),
+      (request) =>
+        /^(file:|blob:|data:|https?:\/\/127\.0\.0\.1:)/.test(request.url()) || this.faults.push(request.url()),
     )
     return this
   }
@@ -51,7 +60,7 @@ export class Project {
   }
 
   settings(toml) {
-    this.write(join(this.#env.HOME, '.config/wfx/settings.toml'), toml)
+    this.write(join(this.env.HOME, '.config/wfx/settings.toml'), toml)
   }
 
   write(path, content) {
@@ -61,9 +70,24 @@ export class Project {
     return file
   }
 
+  read(path) {
+    return readFileSync(resolve(this.dir, path), 'utf8')
+  }
+
+  /** Makes the project a git repository, with all its files committed. */
+  commit() {
+    const script = 'git init -q && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm files'
+    execFileSync('sh', ['-c', script], { cwd: this.dir, env: this.env })
+  }
+
+  /** The summaries of the runs, newest first. */
+  async runs() {
+    return JSON.parse(await this.wfx(['list', '--json']))
+  }
+
   /** Runs a command to its end, and returns what it printed. */
   async wfx(args, { exits = 0, env } = {}) {
-    const options = { cwd: this.dir, env: { ...this.#env, ...env }, maxBuffer: Infinity }
+    const options = { cwd: this.dir, env: { ...this.env, ...env }, maxBuffer: Infinity }
     const [error, stdout, stderr] = await new Promise((ended) => execFile(WFX, args, options, (...all) => ended(all)))
     assert.equal(error?.code ?? 0, exits, stderr)
     return stdout.trim()
@@ -88,16 +112,38 @@ export class Project {
   }
 
   /** Starts `wfx serve`. */
-  async serve(agent, listen = '127.0.0.1:0') {
-    const { server, line } = await this.#start(['serve', '--agent', agent, '--listen', listen], 'stderr', /"listening"/)
+  async serve(agent, listen = '127.0.0.1:0', ...flags) {
+    const args = ['serve', '--agent', agent, '--listen', listen, ...flags]
+    const { server, line } = await this.#start(args, 'stderr', /"listening"/)
     this.address = `http://${JSON.parse(line).address}`
     return server
   }
 
+  /** Adds the tenant `acme` on these terms, starts `wfx serve` on the mock model, and signs in. Returns the token. */
+  async serveAcme(...terms) {
+    const token = await this.wfx(['tenant', 'add', 'acme', '--models', 'mock/small,mock/large', ...terms])
+    await this.serve('api')
+    await this.page.goto(this.address)
+    await this.signIn(token)
+    await shows(this.page.getByRole('banner'), 'acme')
+    return token
+  }
+
+  async signIn(token) {
+    await this.page.getByLabel('Token', { exact: true }).fill(token)
+    await this.page.keyboard.press('Enter')
+  }
+
+  /** Starts a process that is killed when the test ends. */
+  spawn(program, args, options) {
+    const child = spawn(program, args, { cwd: this.dir, env: this.env, stdio: 'ignore', ...options })
+    this.#servers.push(child)
+    return child
+  }
+
   async #start(args, stream, ready) {
     const stdio = ['ignore', 'stdout', 'stderr'].map((name) => (name === stream ? 'pipe' : 'ignore'))
-    const server = spawn(WFX, args, { cwd: this.dir, env: this.#env, stdio })
-    this.#servers.push(server)
+    const server = this.spawn(WFX, args, { stdio })
     const line = await new Promise((found, failed) => {
       const said = []
       createInterface(server[stream]).on('line', (line) => (ready.test(line) ? found(line) : said.push(line)))
@@ -122,6 +168,20 @@ export class Project {
     await this.press('New run')
     await this.page.getByLabel('Path').fill(file)
     await this.press('Start')
+  }
+
+  /** Starts a script from the page, as a file from the browser's computer. */
+  async upload(file, content) {
+    await this.press('New run')
+    await this.page.getByLabel('Workflow').selectOption('upload')
+    await this.page.getByLabel('File', { exact: true }).setInputFiles(this.write(file, content))
+    await this.press('Start')
+  }
+
+  /** Opens a run under `wfx ui`. */
+  async view(run, ...flags) {
+    await this.ui(...flags)
+    await this.show(run)
   }
 
   press(name) {
@@ -159,6 +219,12 @@ export async function end(server, signal) {
 /** Waits until `place` has this text in it. */
 export function shows(place, text) {
   return place.filter({ hasText: text }).first().waitFor()
+}
+
+/** A promise, with the function that resolves it. */
+export function gate() {
+  let open
+  return { opened: new Promise((resolve) => (open = resolve)), open }
 }
 
 export function scenario(name, body) {

@@ -164,7 +164,7 @@ scenario('no view is wider than a phone', async (project, page) => {
     assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), view)
   await fits('Runs')
   await project.show(run)
-  for (const tab of ['Overview', 'Timeline', 'Script', 'Result', 'Audit']) {
+  for (const tab of ['Overview', 'Timeline', 'Cost', 'Script', 'Result', 'Audit']) {
     await project.tab(tab)
     await shows(page.locator('[aria-current=page]'), tab)
     await page.locator('.view .card').first().waitFor()

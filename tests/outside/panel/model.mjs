@@ -6,7 +6,10 @@ import { json } from 'node:stream/consumers'
 export class Model {
   /** Each request so far, as `{ model, prompt }`. */
   requests = []
-  /** Gives `{ text }`, `{ tool, input }` or `{ refusal }`, at once or later. */
+  /**
+   * Gives one of these, at once or later: `{ text }`, `{ tool, input }`, `{ tools: [{ tool, input }] }`, `{ declined }`
+   * for the model's own refusal, or `{ refusal, status, headers }` for the provider's.
+   */
   reply = ({ prompt }) => ({ text: `Re: ${prompt}` })
   #gates = new Map()
   #server = createServer((request, response) => this.#serve(request, response))
@@ -19,6 +22,11 @@ export class Model {
   close() {
     this.#server.close()
     this.#server.closeAllConnections()
+  }
+
+  /** The model of each request so far whose prompt has `word` in it. */
+  asked(word = '') {
+    return this.requests.filter(({ prompt }) => prompt.includes(word)).map(({ model }) => model)
   }
 
   /** Holds the requests whose prompt has `word` in it, and returns the function that ends that. */
@@ -37,18 +45,19 @@ export class Model {
     const toolTurns = messages.filter(({ role }) => role === 'tool').length
     this.requests.push({ model, prompt })
     for (const [word, gate] of this.#gates) if (prompt.includes(word)) await gate
-    const { text, tool, input, refusal, tokens = [100, 10] } = await this.reply({ model, prompt, toolTurns })
-    if (refusal) return response.writeHead(400).end(JSON.stringify({ error: { message: refusal } }))
+    const reply = await this.reply({ model, prompt, toolTurns })
+    const { text, declined, refusal, status = 400, headers, tools = reply.tool && [reply], tokens = [100, 10] } = reply
+    if (refusal) return response.writeHead(status, headers).end(JSON.stringify({ error: { message: refusal } }))
 
-    const use = tool && {
-      index: 0,
-      id: `use${this.requests.length}`,
+    const uses = tools?.map(({ tool, input }, index) => ({
+      index,
+      id: `use${this.requests.length}-${index}`,
       type: 'function',
       function: { name: tool, arguments: JSON.stringify(input) },
-    }
+    }))
     const chunks = [
-      { choices: [{ index: 0, delta: use ? { tool_calls: [use] } : { content: text } }] },
-      { choices: [{ index: 0, delta: {}, finish_reason: use ? 'tool_calls' : 'stop' }] },
+      { choices: [{ index: 0, delta: uses ? { tool_calls: uses } : { content: text, refusal: declined } }] },
+      { choices: [{ index: 0, delta: {}, finish_reason: uses ? 'tool_calls' : 'stop' }] },
       { choices: [], usage: { prompt_tokens: tokens[0], completion_tokens: tokens[1] } },
     ]
     response.writeHead(200, { 'content-type': 'text/event-stream' })

@@ -13,9 +13,6 @@ const found = await parallel((args?.topics ?? ['quick', 'slow']).map((topic) => 
 phase('Sum up')
 return await agent('Sum up ' + found.length, { label: 'sum' })`
 
-const asked = (project, word) =>
-  project.model.requests.filter(({ prompt }) => prompt.includes(word)).map(({ model }) => model)
-
 /** Starts the survey, and returns while its second call is held open. */
 async function halfway(project) {
   const release = project.model.hold('slow')
@@ -31,7 +28,7 @@ scenario('a saved workflow starts with args, model and concurrency, and is follo
   assert.ok(!page.url().includes('token'))
   const release = project.model.hold('first')
   await project.press('New run')
-  await page.getByLabel('Workflow').selectOption('survey')
+  await page.getByLabel('Workflow').selectOption('survey (survey.js)')
   await page.getByLabel('Args').fill('{ topics }')
   await project.press('Start')
   await shows(page.getByRole('alert'), 'Args must be JSON')
@@ -47,7 +44,7 @@ scenario('a saved workflow starts with args, model and concurrency, and is follo
   release()
   await project.status('completed')
   await project.call('sum', 'done').waitFor()
-  assert.deepEqual(asked(project, ''), ['large', 'large', 'large'])
+  assert.deepEqual(project.model.asked(), ['large', 'large', 'large'])
   await project.tab('Result')
   await shows(project.region('Result'), 'Re: Sum up 2')
   await project.tab('Script')
@@ -72,13 +69,13 @@ scenario('a run is stopped, and resumed after a preview, without paying twice', 
   await project.status('stopped')
   await project.call('slow', 'interrupted').waitFor()
   await project.press('Resume…')
-  await shows(project.region('Preview'), '1 call reused, 1 to run')
+  await shows(project.region('Preview'), '1 call reused, 2 to run')
   await shows(project.region('Preview').getByRole('listitem'), /slow.*it did not finish/)
   release()
   await project.press('Resume')
   await project.status('completed')
   assert.equal(project.runId(), run)
-  assert.equal(asked(project, 'quick').length, 1)
+  assert.equal(project.model.asked('quick').length, 1)
 })
 
 scenario('a resume after a change to the workspace asks what to do', async (project, page) => {
@@ -90,7 +87,7 @@ scenario('a resume after a change to the workspace asks what to do', async (proj
   await project.press('Resume…')
   await shows(page.getByRole('dialog'), 'app.js changed')
   await project.press('Resume')
-  await shows(page.getByRole('alert'), 'Choose what to do')
+  await shows(page.getByRole('alert'), 'The workspace has changed')
   await page.getByLabel('Go on with the old answers').check()
   await project.press('Resume')
   await project.status('completed')
@@ -105,12 +102,12 @@ scenario('switching model keeps what is finished, and continues the rest on the 
   await project.press('Switch and continue')
   await project.status('completed')
   assert.deepEqual(
-    [asked(project, 'quick'), asked(project, 'slow').at(-1), asked(project, 'Sum up')],
+    [project.model.asked('quick'), project.model.asked('slow').at(-1), project.model.asked('Sum up')],
     [['small'], 'large', ['large']],
   )
-  await project.tab('Timeline')
-  await shows(project.region('Tokens by model').getByRole('row'), /mock\/large\s*2\s*200\s*20/)
-  await shows(project.region('Tokens by phase').getByRole('row'), /Look\s*2\s*200\s*20/)
+  await project.tab('Cost')
+  await shows(project.region('Cost by model').getByRole('row'), /mock\/large\s*2\s*200\s*20/)
+  await shows(project.region('Cost by phase').getByRole('row'), /Look\s*2\s*200\s*20/)
 })
 
 scenario('an edited script and a call run again each make a fork that names its parent', async (project, page) => {
@@ -119,7 +116,7 @@ scenario('an edited script and a call run again each make a fork that names its 
   await project.show(first)
   await project.press('Resume…')
   await shows(project.region('Preview'), '3 calls reused, 0 to run')
-  await page.getByText('Script, args and caps').click()
+  await page.getByText('Script, args and failures').click()
   await page
     .getByLabel('Edited script')
     .setInputFiles(project.write('edited.js', SURVEY.replace("'Sum up ' +", "'Condense ' +")))
@@ -131,10 +128,10 @@ scenario('an edited script and a call run again each make a fork that names its 
   await project.call('quick', 'reused').click()
   await shows(page.getByRole('complementary'), `Paid for in${first}`)
   await project.press('Run again…')
-  await shows(project.region('Preview'), '--redo names it')
+  await shows(project.region('Preview'), 'it runs again, as asked')
   await project.press('Resume')
   await project.call('quick', 'done').waitFor()
-  assert.deepEqual([asked(project, 'quick').length, asked(project, 'slow').length], [2, 1])
+  assert.deepEqual([project.model.asked('quick').length, project.model.asked('slow').length], [2, 1])
   await page.getByRole('link', { name: 'Runs' }).click()
   await shows(page.getByRole('row'), `forked from ${first}`)
 })
@@ -154,7 +151,10 @@ scenario('an approval is answered, and an answer that does not fit its schema is
   // Esc would lose what has been written.
   await page.keyboard.press('Escape')
   await project.press('Answer')
-  await shows(page.getByRole('alert'), 'must be JSON that fits')
+  await shows(page.getByRole('alert'), 'Your answer must be JSON')
+  await page.getByLabel('Your answer').fill('{}')
+  await project.press('Answer')
+  await shows(page.getByRole('alert'), /The answer does not fit.*ship/s)
   await page.getByLabel('Your answer').fill('{"ship": true}')
   await project.press('Answer')
   await project.status('completed')
@@ -184,23 +184,25 @@ scenario('calls in doubt are reviewed: one is retried, and one failed', async (p
   assert.deepEqual(JSON.parse(await project.wfx(['status', 'latest', '--json'])).result, ['Edit one', null])
 })
 
-scenario('a run that continued as a fork links to it, and offers no answer form', async (project, page) => {
-  const run = await project.exec(`return await agent('Well?', { label: 'ask', agentType: 'human' })`, [], 4)
-  const fork = await project.exec('return 1')
-  await project.ui()
-  await page.route(`**/runs/${run}/details`, async (route) => {
-    const details = await (await route.fetch()).json()
-    await route.fulfill({ json: { ...details, continued_as: fork } })
-  })
-  await project.show(run)
-  await project.call('ask', 'waiting').click()
-  await shows(project.region('Prompt'), 'Well?')
-  assert.equal(await page.getByLabel('Your answer').count(), 0)
-  assert.equal(await page.getByRole('link', { name: 'Answer ask' }).count(), 0)
-  await page.getByRole('note').getByRole('link', { name: fork }).click()
-  await project.status('completed')
-  assert.equal(project.runId(), fork)
-})
+scenario(
+  'a run that continued as a fork links to it, and can be neither answered nor resumed',
+  async (project, page) => {
+    const run = await project.exec(`return await agent('Well?', { label: 'ask', agentType: 'human' })`, [], 4)
+    await project.view(run)
+    await project.status('suspended')
+    project.write('flow.js', `return await agent('Never mind')`)
+    const fork = JSON.parse(await project.wfx(['resume', run, '--script', 'flow.js', '--json'])).run_id
+    await shows(page.getByRole('note'), fork)
+    assert.equal(await page.getByRole('button', { name: /Resume|Switch/ }).count(), 0)
+    await project.call('ask', 'waiting').click()
+    await shows(project.region('Prompt'), 'Well?')
+    assert.equal(await page.getByLabel('Your answer').count(), 0)
+    assert.equal(await page.getByRole('link', { name: 'Answer ask' }).count(), 0)
+    await page.getByRole('note').getByRole('link', { name: fork }).click()
+    await project.status('completed')
+    assert.equal(project.runId(), fork)
+  },
+)
 
 scenario('a run that another process takes up is followed again', async (project) => {
   const run = await project.exec(`return await agent('Well?', { label: 'ask', agentType: 'human' })`, [], 4)
@@ -240,14 +242,10 @@ scenario('a tenant signs in, runs a file, outlasts a restart, and sees no run of
   const other = await project.wfx(['tenant', 'add', 'other'])
   const agent = `command:until [ "$WFX_LABEL" != slow ] || [ -e ${project.dir}/go ]; do sleep 0.1; done; cat "$WFX_CALL_FILE"`
   const server = await project.serve(agent)
-  const signIn = async (token) => {
-    await page.getByLabel('Token').fill(token)
-    await page.keyboard.press('Enter')
-  }
   await page.goto(project.address)
-  await signIn('wfx_wrong')
+  await project.signIn('wfx_wrong')
   await shows(page.getByRole('alert'), 'does not take that token')
-  await signIn(` ${acme} `)
+  await project.signIn(` ${acme} `)
   await shows(page.getByRole('banner'), 'acme')
 
   await project.press('New run')
@@ -270,7 +268,9 @@ scenario('a tenant signs in, runs a file, outlasts a restart, and sees no run of
   assert.equal(await page.getByRole('log').getByText('looking').count(), 1)
 
   await project.press('Sign out')
-  await signIn(other)
+  await project.signIn(other)
+  await shows(page.getByRole('main'), 'No runs yet')
+  await project.show(run)
   await shows(page.getByRole('alert'), 'there is no such run')
 
   await project.report(run, ['--server', project.address], { env: { WFX_TOKEN: acme } })

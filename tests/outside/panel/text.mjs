@@ -51,8 +51,10 @@ async function lookAtScript(project, page) {
   await stayText(call)
   await project.tab('Timeline')
   await stayText(project.region('Timeline'), 'label')
-  await stayText(project.region('Tokens by phase'), 'phase')
-  await stayText(project.region('Tokens by model'), 'model')
+  await project.tab('Cost')
+  await stayText(project.region('Cost by phase'), 'phase')
+  await stayText(project.region('Cost by model'), 'model')
+  await stayText(project.region('Cost by call'), 'label')
   await project.tab('Script')
   await shows(project.region('Args'), '<u id=args>')
   await stayText(project.region('flow.js'), 'source')
@@ -107,11 +109,51 @@ scenario('markup in a graph stays text', async (project, page) => {
   await stayText(page.getByRole('complementary'), 'nodeId', 'prompt')
 })
 
+scenario('Markdown is rendered, and its HTML, images and scripts stay text', async (project, page) => {
+  const text = `# Findings
+
+- **bold** and \`code\` ${marked('item')}
+- [the docs](https://example.com/docs), [a script](javascript:alert(1)) and [a file](src/a.js)
+
+![a chart](https://example.com/chart.png)
+
+<img src="https://example.com/raw.png"> ${CLOSERS}
+
+| File | Bugs |
+|---|---|
+| a.js | 2 |
+
+\`\`\`html
+${marked('fence')}
+\`\`\``
+  project.model.reply = () => ({ text })
+  const run = await project.exec(`return await agent('Review', { label: 'review' })`)
+  const look = async (place) => {
+    await place.getByRole('heading', { name: 'Findings' }).waitFor()
+    await place.getByRole('cell', { name: 'a.js' }).waitFor()
+    await shows(place.locator('strong'), 'bold')
+    await stayText(place, 'item', 'fence')
+    await shows(place, '<img src="https://example.com/raw.png">')
+    const links = await place.getByRole('link').evaluateAll((all) => all.map((link) => link.href))
+    assert.deepEqual(links, ['https://example.com/docs', 'https://example.com/chart.png'])
+    assert.equal(await page.locator('img').count(), 0)
+  }
+  for (const open of [() => project.view(run), () => project.report(run)]) {
+    await open()
+    await project.call('review', 'done').click()
+    await look(project.region('Answer'))
+    await project.tab('Result')
+    await look(project.region('Result'))
+    await project.region('Result').getByRole('button', { name: 'Source' }).click()
+    await shows(project.region('Result'), '# Findings')
+  }
+})
+
 scenario('the policy refuses markup made from a string, served and in a report', async (project, page) => {
   const write = () => page.evaluate(() => (document.body.innerHTML = '<u>'))
   await project.ui()
-  await assert.rejects(write, /TrustedHTML/)
+  await assert.rejects(write, /Trusted|CSP/)
   await project.report(await project.exec('return 1'))
-  await assert.rejects(write, /TrustedHTML/)
-  project.faults = project.faults.filter((fault) => !fault.includes('TrustedHTML'))
+  await assert.rejects(write, /Trusted|CSP/)
+  project.faults = project.faults.filter((fault) => !/Trusted/i.test(fault))
 })

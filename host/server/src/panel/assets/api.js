@@ -2,6 +2,7 @@
 
 import { redraw } from './dom.js'
 import { errorMessage, parseJson } from './format.js'
+import { ownWords } from './wording.js'
 
 /** The server sends something at least every 15 seconds, even on an idle stream, so this much silence is a failure. */
 const IDLE_TIMEOUT_MS = 40_000
@@ -13,7 +14,8 @@ const actions = new EventTarget()
 /** The server rejected the request, and sending it again would not help. */
 export class RejectedRequest extends Error {}
 
-export const session = { wasRejected: false, token: '' }
+/** `rejection` is the server's code for why it refused the last token. */
+export const session = { rejection: '', token: '' }
 
 /**
  * Uses the token in the URL if there is one, and otherwise the one that this tab stored. The token is removed from the
@@ -43,35 +45,47 @@ async function request(path, init) {
     throw new Error('The server cannot be reached.')
   })
   if (response.ok) return response
+  const body = await response.json().catch(() => ({}))
   if (response.status === 401 && token === session.token) {
-    session.wasRejected = true
+    session.rejection = body.code ?? 'token_unknown'
     setToken('')
   }
-  const body = await response.json().catch(() => ({}))
-  const message = body.error ?? `The server answered ${response.status}.`
+  const message = body.error ? ownWords(body.error) : `The server answered ${response.status}.`
   const isTemporary = response.status >= 500 || response.status === 429
   if (isTemporary) throw new Error(message)
   throw new RejectedRequest(message)
 }
 
 /** @param {string} path */
-export async function get(path) {
+export async function getText(path) {
   const response = await request(path, { signal: AbortSignal.timeout(IDLE_TIMEOUT_MS) })
-  return parseJson(await response.text())
+  return response.text()
+}
+
+/** @param {string} path */
+export const get = async (path) => parseJson(await getText(path))
+
+/**
+ * The JSON of a request to start or resume a run.
+ * @param {object} fields
+ * @param {string} [args]  JSON text. It is sent exactly as typed, because its spelling can end up in prompts.
+ */
+export function bodyWithArgs(fields, args) {
+  const members = [JSON.stringify(fields).slice(1, -1), args && `"args":${args}`]
+  return `{${members.filter(Boolean).join(',')}}`
 }
 
 /**
  * @param {string} path
- * @param {object} [fields]
- * @param {string} [args]  JSON text. It is sent exactly as typed, because its spelling can end up in prompts.
+ * @param {object | string} [body]  An object, or its JSON.
+ * @param {Record<string, string>} [headers]
  */
-export async function post(path, fields = {}, args) {
-  const members = []
-  const fieldsWithoutBraces = JSON.stringify(fields).slice(1, -1)
-  if (fieldsWithoutBraces) members.push(fieldsWithoutBraces)
-  if (args) members.push(`"args":${args}`)
-  const body = `{${members.join(',')}}`
-  const response = await request(path, { method: 'POST', headers: { 'content-type': 'application/json' }, body })
+export async function post(path, body = {}, headers = {}) {
+  const response = await request(path, {
+    method: 'POST',
+    headers: { 'content-type': 'application/json', ...headers },
+    body: typeof body === 'string' ? body : JSON.stringify(body),
+  })
   return parseJson(await response.text())
 }
 
@@ -79,16 +93,17 @@ export async function post(path, fields = {}, args) {
  * Sends a request that changes a run, and then wakes every `sleep`, so that the change shows at once.
  * @type {typeof post}
  */
-export async function postAction(path, fields, args) {
-  try {
-    return await post(path, fields, args)
-  } finally {
-    actions.dispatchEvent(new Event('finished'))
-  }
+export const postAction = (path, body, headers) => post(path, body, headers).finally(wakeSleepers)
+
+/** @param {string} id */
+export const deleteRun = (id) => request(`runs/${id}`, { method: 'DELETE' }).finally(wakeSleepers)
+
+export function wakeSleepers() {
+  actions.dispatchEvent(new Event('finished'))
 }
 
 /**
- * Waits between two polls of the server. It returns early when a `postAction` finishes.
+ * Waits between two polls of the server. It returns early on `wakeSleepers`.
  * @param {number} ms
  * @returns {Promise<void>}
  */
@@ -108,7 +123,7 @@ export function sleep(ms) {
  * @param {string} id
  * @param {number} lastLine  The last journal line that has already been read.
  * @param {AbortSignal} signal
- * @param {(entry: Entry, line: number) => void} onEntry
+ * @param {(entry: Entry, line?: number) => void} onEntry  A message of a transcript has no line.
  */
 export async function readEvents(id, lastLine, signal, onEntry) {
   const idle = new AbortController()
@@ -133,7 +148,8 @@ export async function readEvents(id, lastLine, signal, onEntry) {
         const fields = parseEvent(event)
         // The server ends every complete stream with the run's summary.
         if (fields.get('event') === 'summary') return
-        if (fields.has('id')) onEntry(JSON.parse(fields.get('data') ?? ''), Number(fields.get('id')))
+        const data = fields.get('data')
+        if (data) onEntry(JSON.parse(data), fields.has('id') ? Number(fields.get('id')) : undefined)
       }
     }
   } finally {
@@ -159,39 +175,37 @@ function parseEvent(event) {
  * Wraps `load` in a function that a view can call on every render. That function returns the latest result at once, and
  * loads again in the background when the version passed to it changes. Only one request is in flight at a time.
  * @template T
- * @param {() => Promise<T>} load
- * @returns {(version?: unknown) => Fetched<T>}
+ * @param {(version: string) => Promise<T>} load
+ * @returns {(version?: string) => Fetched<T>}
  */
 export function resource(load) {
-  const NOT_LOADED = Symbol()
   /** @type {Fetched<T>} */
   let latest = {}
-  /** @type {unknown} */
-  let loadedVersion = NOT_LOADED
+  /** @type {string | undefined} */
+  let loadedVersion
   let isBusy = false
 
-  const reload = async () => {
+  /** @param {string} version */
+  const reload = async (version) => {
     isBusy = true
+    loadedVersion = version
     const startedAt = performance.now()
     try {
-      latest = { value: await load() }
+      latest = { version, value: await load(version) }
     } catch (error) {
-      latest = { error: errorMessage(error) }
+      latest = { version, error: errorMessage(error) }
       // Forgetting the version makes a later render try again.
-      if (!(error instanceof RejectedRequest)) loadedVersion = NOT_LOADED
+      if (!(error instanceof RejectedRequest)) loadedVersion = undefined
     }
     redraw()
     // Waiting as long as the request took stops a version that changes quickly from keeping the server busy.
-    await sleep(latest.error ? RETRY_DELAY_MS : performance.now() - startedAt)
+    await sleep(loadedVersion === undefined ? RETRY_DELAY_MS : performance.now() - startedAt)
     isBusy = false
     redraw()
   }
 
-  return (version) => {
-    if (version !== loadedVersion && !isBusy) {
-      loadedVersion = version
-      reload()
-    }
+  return (version = '') => {
+    if (version !== loadedVersion && !isBusy) reload(version)
     return latest
   }
 }

@@ -1,17 +1,13 @@
-// The modal dialog, the form fields, and the state of a form that is being submitted.
+// The modal dialog, and the state of a form that is being filled in and submitted.
 
 import { h, redraw } from './dom.js'
 import { errorMessage } from './format.js'
-import { button, errorCallout, hint } from './widgets.js'
+import { button, errorCallout } from './widgets.js'
 
 /** @type {(() => Child) | undefined} */
 let dialogContent
-
-/** @param {() => Child} content */
-export function showDialog(content) {
-  dialogContent = content
-  redraw()
-}
+/** Each dialog gets an element of its own, so that nothing typed in one shows in the next. */
+let dialogsShown = 0
 
 export function closeDialog() {
   dialogContent = undefined
@@ -26,7 +22,14 @@ export function dialogView() {
   const onRender = (dialog) => {
     if (!dialog.open) dialog.showModal()
   }
-  return h('dialog', { 'aria-labelledby': 'dialog-title', onRender, on: { cancel: closeDialog } }, dialogContent())
+  // A file input fires `cancel` too, when its picker is dismissed.
+  /** @param {Event} event */
+  const cancel = (event) => event.target === event.currentTarget && closeDialog()
+  return h(
+    'dialog',
+    { key: dialogsShown, 'aria-labelledby': 'dialog-title', onRender, on: { cancel } },
+    dialogContent(),
+  )
 }
 
 /** Tracks a request that the user started: whether it is in progress, and its error if it failed. */
@@ -50,118 +53,103 @@ export class Action {
   }
 
   /**
-   * Returns a `submit` handler that runs `work` with the form's data.
+   * Returns a `submit` handler that checks the form's fields, and runs `work` with its data. The form needs `novalidate`.
    * @param {(form: FormData) => Promise<unknown>} work
    * @returns {(event: SubmitEvent & { target: HTMLFormElement }) => void}
    */
   submit(work) {
     return (event) => {
       event.preventDefault()
-      const form = new FormData(event.target, event.submitter)
-      this.run(() => work(form))
+      this.run(async () => {
+        if (!event.submitter?.hasAttribute('formnovalidate')) checkFields(event.target)
+        await work(new FormData(event.target, event.submitter))
+      })
     }
   }
 }
 
 /**
- * A form for the dialog. The dialog closes when `onSubmit` succeeds, and shows the error when it fails.
- * @param {object} spec
- * @param {string} spec.title
- * @param {string} spec.submitLabel
- * @param {Action} spec.action
- * @param {(form: FormData) => Promise<void>} spec.onSubmit
- * @param {(form: FormData) => void} spec.onChange
- * @param {Child[]} content
+ * @param {HTMLFormElement} form
+ * @returns {HTMLInputElement | null}
  */
-export function dialogForm({ title, submitLabel, action, onSubmit, onChange }, ...content) {
-  const submit = action.submit(async (form) => {
-    await onSubmit(form)
-    closeDialog()
-  })
-  /** @param {{ currentTarget: HTMLFormElement }} event */
-  const input = (event) => onChange(new FormData(event.currentTarget))
-  return h(
-    'form',
-    { on: { submit, input } },
-    h('h2', { id: 'dialog-title' }, title),
-    content,
-    errorCallout(action.error),
-    h(
-      'footer',
-      {},
-      button('Cancel', closeDialog),
-      h('button.primary', { 'aria-busy': String(action.isBusy) }, submitLabel),
-    ),
-  )
+const firstInvalidField = (form) => form.querySelector(':is(input, select, textarea):invalid')
+
+/**
+ * Brings the first invalid field into view and throws its error. The browser would do nothing if its section is folded.
+ * @param {HTMLFormElement} form
+ */
+function checkFields(form) {
+  const invalid = firstInvalidField(form)
+  if (!invalid) return
+  invalid.closest('details')?.setAttribute('open', '')
+  invalid.focus()
+  const label = invalid.closest('fieldset.choice')?.firstChild ?? invalid.closest('label')?.firstChild
+  throw new Error(`${label?.textContent}: ${invalid.validationMessage}`)
 }
 
-/**
- * @param {string} label
- * @param {VNode} control
- * @param {string} [note]
- */
-export const field = (label, control, note) => h('div.field', {}, h('label', {}, label, control), note && hint(note))
+/** A dialog that is a form. It closes when its request succeeds, and shows the error when that fails. */
+export class FormDialog {
+  /** What the fields hold now. */
+  data = new FormData()
+  /** A text that changes whenever `data` does. It is empty until the form has been rendered. */
+  version = ''
+  isValid = false
+  #action = new Action()
+  /** @type {(() => Child) | undefined} */ #content
 
-/** @param {string} label @param {string} name @param {boolean} [checked] */
-export const checkField = (label, name, checked) =>
-  h('label.check', {}, h('input', { type: 'checkbox', name, checked }), label)
-
-/** @param {string} label @param {string} name @param {string} placeholder */
-export const numberField = (label, name, placeholder) =>
-  field(label, h('input', { type: 'number', min: 1, name, placeholder }))
-
-/** @param {string} placeholder */
-export const costField = (placeholder) =>
-  field('Most dollars', h('input', { type: 'number', min: 0.01, step: 'any', name: 'max_cost', placeholder }))
-
-/** @param {string} label @param {boolean} required */
-export const fileField = (label, required) =>
-  field(label, h('input', { type: 'file', name: 'upload', accept: '.js,.mjs,.json', required }))
-
-/** @param {string} placeholder */
-export const argsField = (placeholder) =>
-  field('Args', h('textarea', { name: 'args', rows: 3, spellcheck: 'false', placeholder }))
-
-/**
- * A tenant picks from the models that it is allowed. The user of `wfx ui` can type any name.
- * @param {Caller | undefined} caller
- * @param {string} placeholder
- * @param {boolean} [required]
- */
-export function modelField(caller, placeholder, required) {
-  const props = { name: 'model', required }
-  if (!caller?.tenant) return field('Model', h('input', { ...props, placeholder, spellcheck: 'false' }))
-  const options = caller.models.map((model) => h('option', { value: model }, model))
-  return field('Model', h('select', props, h('option', { value: '' }, placeholder), options))
-}
-
-/**
- * Returns a field's trimmed text, or undefined if it is blank.
- * @param {FormData} form
- * @param {string} name
- */
-export const formText = (form, name) => String(form.get(name) ?? '').trim() || undefined
-
-/**
- * Reads the fields that the forms for starting and resuming a run share. A blank field is left undefined.
- * @param {FormData} form
- */
-export async function readRunOptions(form) {
-  const args = formText(form, 'args')
-  try {
-    if (args) JSON.parse(args)
-  } catch (error) {
-    throw new Error(`Args must be JSON, so plain text goes in double quotes. ${errorMessage(error)}`, { cause: error })
+  /** False once the user has closed it, which they can do while its request is under way. */
+  get isOpen() {
+    return dialogContent === this.#content
   }
-  /** @type {Record<string, unknown>} */
-  const fields = { model: formText(form, 'model') }
-  for (const name of ['concurrency', 'max_calls', 'budget', 'max_cost']) {
-    fields[name] = Number(form.get(name)) || undefined
+
+  /** @param {() => FormSpec} describe  This is called for each render. */
+  show(describe) {
+    this.#content = () => this.#view(describe())
+    dialogContent = this.#content
+    dialogsShown++
+    redraw()
   }
-  const upload = form.get('upload')
-  if (upload instanceof File && upload.name) {
-    fields.file = upload.name
-    fields.script = await upload.text()
+
+  /** @param {HTMLFormElement} form */
+  #read(form) {
+    const data = new FormData(form)
+    const isValid = !firstInvalidField(form)
+    const values = [...data].map(([name, it]) => [
+      name,
+      it instanceof File ? it.name && [it.name, it.lastModified] : it,
+    ])
+    const version = JSON.stringify([isValid, values])
+    if (version === this.version) return
+    Object.assign(this, { data, version, isValid })
+    redraw()
   }
-  return { fields, args }
+
+  /** @param {FormSpec} spec */
+  #view({ title, submitLabel, isDisabled, isDangerous, onSubmit, content }) {
+    const submit = this.#action.submit(async (form) => {
+      await onSubmit(form)
+      if (this.isOpen) closeDialog()
+    })
+    const input = () => {
+      this.#action.error = undefined
+      redraw()
+    }
+    const submitProps = {
+      class: isDangerous ? 'danger' : 'primary',
+      disabled: isDisabled,
+      'aria-busy': String(this.#action.isBusy),
+    }
+    return h(
+      'form',
+      { novalidate: true, on: { submit, input }, onRender: (form) => this.#read(form) },
+      h('h2', { id: 'dialog-title' }, title),
+      h('div.dialog-body', {}, content),
+      h(
+        'footer',
+        {},
+        errorCallout(this.#action.error),
+        h('div.buttons', {}, button('Cancel', closeDialog), h('button', submitProps, submitLabel)),
+      ),
+    )
+  }
 }

@@ -134,6 +134,31 @@ export function mount(root, view) {
   renderPage()
 }
 
+/** While this is set, long lists and texts show all that they have. */
+export let isPrinting = false
+
+/**
+ * The browser lays out the printed pages as soon as its event is over, so this renders at once.
+ * @param {boolean} printing
+ */
+export function setPrinting(printing) {
+  isPrinting = printing
+  renderPage()
+}
+
+const focused = new WeakSet()
+
+/**
+ * Moves the focus to an element when it appears, but not on later renders. Returns whether it did.
+ * @param {HTMLElement} element
+ */
+export function focusOnce(element) {
+  if (focused.has(element)) return false
+  focused.add(element)
+  element.focus({ preventScroll: true })
+  return true
+}
+
 /** Schedules a render before the next frame. Several calls within one frame cause one render. */
 export function redraw() {
   if (isRedrawScheduled) return

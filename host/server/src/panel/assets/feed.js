@@ -1,7 +1,7 @@
 // Supplies one run's data to the views, either from the server or from the JSON inside a report.
 // The server computes the run's state. Streamed records only fill the log and signal when to fetch that state again.
 
-import { RETRY_DELAY_MS, get, post, readEvents, resource, sleep } from './api.js'
+import { RETRY_DELAY_MS, get, getText, post, readEvents, resource, sleep } from './api.js'
 import { redraw } from './dom.js'
 import { logLine } from './log.js'
 
@@ -14,13 +14,13 @@ const MAX_REFRESH_MS = 10_000
  * A value that changes whenever the run does.
  * @param {Summary} [run]
  */
-const versionOf = (run) => `${run?.status} ${run?.updated_at}`
+export const versionOf = (run) => `${run?.status} ${run?.updated_at}`
 
 /**
  * @param {RunReport} report
  * @returns {Feed}
  */
-export function reportFeed({ details, calls, workflow, log, audit }) {
+export function reportFeed({ details, calls, workflow, log, audit, changes }) {
   return {
     id: details.run_id,
     isServed: false,
@@ -29,6 +29,16 @@ export function reportFeed({ details, calls, workflow, log, audit }) {
     call: (row) => ({ value: calls[row.seq] }),
     workflow: () => ({ value: workflow }),
     audit: () => ({ value: audit }),
+    auditAgain() {},
+    damage: () => ({}),
+    changes: () => ({ value: changes?.list }),
+    patch(call) {
+      const patch = call ? changes?.patch_by_call[call.seq] : changes?.patch
+      return typeof patch === 'string' ? { value: { patch } } : { error: 'This diff does not fit in a report.' }
+    },
+    findCalls: (text) => ({
+      value: calls.filter((call) => call.prompt.toLowerCase().includes(text)).map((call) => call.seq),
+    }),
     close() {},
   }
 }
@@ -45,10 +55,10 @@ export class LiveFeed {
   #closed = new AbortController()
   #lastLine = 0
   /**
-   * The last journal line about each call. An open call is fetched again when its line changes.
+   * How many records and messages there have been about each call. An open call is fetched again when that changes.
    * @type {Map<number | undefined, number>}
    */
-  #lastLineByCall = new Map()
+  #newsByCall = new Map()
   /** True when a record has arrived that `details` may not include. */
   #isStale = false
   /** The wait between two requests for details. It grows with the time that a request takes. */
@@ -56,6 +66,17 @@ export class LiveFeed {
   /** @type {{ seq: number, read: (version: string) => Fetched<CallDetails> } | undefined} */
   #openCall
   #audit = resource(async () => (await post(`runs/${this.id}/replay`)).audit)
+  #auditsAsked = 0
+  #damage = resource(() => get(`runs/${this.id}/damage`))
+  #changes = resource(() => get(`runs/${this.id}/changes`))
+  /**
+   * The patch of each call that has been opened, and of the whole run under the empty name.
+   * @type {Map<string, (version: string) => Fetched<{ patch: string }>>}
+   */
+  #patches = new Map()
+  #found = resource((version) =>
+    get(`runs/${this.id}/calls?${new URLSearchParams({ q: version.replace(/^\d+ /, '') })}`),
+  )
   workflow = resource(() => get(`runs/${this.id}/script`))
 
   /** @param {string} id */
@@ -67,16 +88,49 @@ export class LiveFeed {
   /** @param {CallRow} row */
   call(row) {
     if (this.#openCall?.seq !== row.seq) {
-      const path = `runs/${this.id}/calls/${encodeURIComponent(callReference(this, row))}`
+      const path = callPath(this, row)
       this.#openCall = { seq: row.seq, read: resource(() => get(path)) }
     }
-    return this.#openCall.read(`${row.state} ${this.#lastLineByCall.get(row.seq)}`)
+    return this.#openCall.read(`${row.state} ${this.#newsByCall.get(row.seq)}`)
   }
 
   audit() {
     // An audit replays the whole run, so it is not repeated for each new record of a running run.
-    if (this.details?.status === 'running') return this.#audit('running')
-    return this.#audit(versionOf(this.details))
+    const version = `${this.#auditsAsked} ${this.#versionAtRest()}`
+    const audit = this.#audit(version)
+    // An old verdict is never shown, since the files may have changed since.
+    return audit.version === version ? audit : {}
+  }
+
+  auditAgain() {
+    this.#auditsAsked++
+  }
+
+  damage() {
+    return this.details?.status === 'running' ? {} : this.#damage(`${this.#auditsAsked} ${this.#versionAtRest()}`)
+  }
+
+  changes() {
+    return this.#changes(versionOf(this.details))
+  }
+
+  /** @param {CallRow} [call] */
+  patch(call) {
+    const query = call ? `?${new URLSearchParams({ call: callReference(this, call) })}` : ''
+    const load =
+      this.#patches.get(query) ?? resource(async () => ({ patch: await getText(`runs/${this.id}/patch${query}`) }))
+    this.#patches.set(query, load)
+    return load(call ? `${call.state} ${call.tries}` : versionOf(this.details))
+  }
+
+  /** @param {string} text */
+  findCalls(text) {
+    const found = this.#found(`${this.details?.call_list.length} ${text}`)
+    return found.version?.replace(/^\d+ /, '') === text ? found : {}
+  }
+
+  #versionAtRest() {
+    return this.details?.status === 'running' ? 'running' : versionOf(this.details)
   }
 
   close() {
@@ -109,7 +163,8 @@ export class LiveFeed {
       if (this.#closed.signal.aborted) return
       // The list of runs is the cheapest thing to poll, because it leaves out the result.
       const { runs } = await get(`runs?prefix=${this.id}&limit=1`)
-      if (versionOf(runs[0]) !== versionOf(this.details)) return
+      const hasForked = runs[0]?.continued_as !== this.details?.continued_as
+      if (hasForked || versionOf(runs[0]) !== versionOf(this.details)) return
     }
   }
 
@@ -148,10 +203,10 @@ export class LiveFeed {
     }
   }
 
-  /** @param {Entry} entry @param {number} line */
+  /** @param {Entry} entry @param {number} [line] */
   #onEntry(entry, line) {
-    this.#lastLine = line
-    this.#lastLineByCall.set(entry.seq, line)
+    this.#lastLine = line ?? this.#lastLine
+    this.#newsByCall.set(entry.seq, (this.#newsByCall.get(entry.seq) ?? 0) + 1)
     const isNewer = entry.at > (this.details?.updated_at ?? 0)
     if (isNewer || this.details?.status === 'running') this.#isStale = true
 
@@ -161,6 +216,9 @@ export class LiveFeed {
     redraw()
   }
 }
+
+/** @param {Feed} feed @param {CallRow} call */
+export const callPath = (feed, call) => `runs/${feed.id}/calls/${encodeURIComponent(callReference(feed, call))}`
 
 /**
  * The text that identifies a call to the API. This is the call's number, unless a node of a JSON workflow has that

@@ -12,8 +12,9 @@ export const TONES = {
   completed: 'done',
   reused: 'reused',
   failed: 'failed',
-  rejected: 'failed',
+  rejected: 'rejected',
   waiting: 'waiting',
+  limited: 'waiting',
   needs_review: 'waiting',
   needs_grant: 'waiting',
   suspended: 'waiting',
@@ -29,7 +30,7 @@ export const TONES = {
 }
 
 /** @param {string} name */
-export const humanize = (name) => name.replaceAll('_', ' ')
+export const humanize = (name) => (name === 'limited' ? 'waiting for its provider' : name.replaceAll('_', ' '))
 /** @param {number} number */
 export const formatInteger = (number) => INTEGER.format(number)
 /** @param {number} number */
@@ -47,6 +48,37 @@ export function formatDollars(dollars) {
   if (dollars > 0 && dollars < 0.00005) return '<$0.0001'
   return `$${dollars.toFixed(dollars > 0 && dollars < 0.1 ? 4 : 2)}`
 }
+/** @param {{ low: number, high: number }} range */
+export function formatRange({ low, high }) {
+  return formatDollars(low) === formatDollars(high)
+    ? formatDollars(low)
+    : `${formatDollars(low)} to ${formatDollars(high)}`
+}
+/** @param {number} bytes */
+export function formatBytes(bytes) {
+  const power = Math.min(3, Math.floor(Math.log2(Math.max(1, bytes)) / 10))
+  return `${Number((bytes / 1024 ** power).toFixed(1))} ${['B', 'KiB', 'MiB', 'GiB'][power]}`
+}
+/**
+ * The part of some calls' usage that this run paid for.
+ * @param {{ usage: Usage, reused_usage?: Usage }} calls
+ */
+export function spentUsage({ usage, reused_usage }) {
+  const spent = { ...usage }
+  for (const [name, amount] of Object.entries(reused_usage ?? {})) {
+    const field = /** @type {keyof Usage} */ (name)
+    spent[field] = (spent[field] ?? 0) - amount
+  }
+  return spent
+}
+/**
+ * Such as `$0.12, and $0.40 reused`.
+ * @param {{ usage: Usage, reused_usage?: Usage }} calls
+ */
+export function formatSpending(calls) {
+  const spent = formatCost(spentUsage(calls))
+  return calls.reused_usage ? `${spent}, and ${formatCost(calls.reused_usage)} reused` : spent
+}
 /** @param {Usage} usage */
 export function formatCost(usage) {
   const isKnown = (usage.priced_tokens ?? 0) >= totalTokens(usage) && !usage.unmetered_attempts
@@ -61,6 +93,16 @@ export const formatDateTime = (at) =>
   new Date(at).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'short' })
 /** @param {number} at */
 export const formatTime = (at) => new Date(at).toTimeString().slice(0, 8)
+/**
+ * A time that has yet to come, with how far off it is.
+ * @param {number} at
+ * @param {number} now
+ */
+export function formatUntil(at, now) {
+  const isToday = new Date(at).toDateString() === new Date(now).toDateString()
+  const time = isToday ? formatTime(at) : formatDateTime(at)
+  return at > now ? `${time}, in ${formatDuration(Math.ceil((at - now) / 1000) * 1000)}` : time
+}
 /** @param {Status} status */
 export const isFinished = (status) => ['completed', 'degraded', 'failed'].includes(status)
 
@@ -88,33 +130,67 @@ export function currentTime(run, isServed) {
 }
 
 /**
- * The start and end time of each of a call's attempts.
+ * How long a run has been at work, without its pauses.
+ * @param {Summary} run
+ * @param {number} now
+ */
+export const runTime = (run, now) => now - run.started_at - (run.paused_ms ?? 0)
+
+/**
+ * The start and end of each stretch in which a call was at work: its attempts, without their waits for the provider.
  * @param {CallRow} call
  * @param {number} now
- * @returns {[number, number][]}
  */
-export function attemptSpans(call, now) {
-  return call.spans.map(([start, end]) => {
-    if (end !== null) return [start, Math.max(start, end)]
-    if (call.state === 'running') return [start, Math.max(start, now)]
-    // The attempt's process died, so its end is unknown.
-    return [start, start]
-  })
+export function workSpans(call, now) {
+  /** @type {[number, number][]} */
+  const spans = []
+  for (const [start, recordedEnd] of call.spans) {
+    // If the attempt's process has died, its end is unknown.
+    const end = Math.max(start, recordedEnd ?? (call.state === 'running' ? now : start))
+    let from = start
+    for (const wait of call.waits ?? []) {
+      if (wait.from < start || wait.from >= end) continue
+      spans.push([from, Math.max(from, wait.from)])
+      from = Math.min(wait.to, end)
+    }
+    if (from === start || from < end) spans.push([from, end])
+  }
+  return spans
 }
 
 /**
- * The total duration of a call's attempts, in milliseconds.
+ * How long a call has been at work, in milliseconds.
  * @param {CallRow} call
  * @param {number} now
  */
 export function runningTime(call, now) {
-  return attemptSpans(call, now).reduce((sum, [start, end]) => sum + end - start, 0)
+  return workSpans(call, now).reduce((sum, [start, end]) => sum + end - start, 0)
 }
+
+/**
+ * The time until which a running call waits for its provider, if it does.
+ * @param {CallRow} call
+ * @param {number} now
+ */
+export function limitedUntil(call, now) {
+  const until = call.waits?.at(-1)?.to ?? 0
+  return call.state === 'running' && until > now ? until : undefined
+}
+
+/**
+ * The state to show for a call at this moment.
+ * @param {CallRow} call
+ * @param {number} now
+ * @returns {CallState}
+ */
+export const stateNow = (call, now) => (limitedUntil(call, now) ? 'limited' : call.state)
 
 /** @param {CallRow} call @param {number} now */
 export function durationOrState(call, now) {
-  if (call.state === 'done' || call.state === 'running') return formatDuration(runningTime(call, now))
-  return humanize(call.state)
+  const until = limitedUntil(call, now)
+  if (until) return `waits ${formatDuration(until - now)}`
+  const hasWorked = (call.state === 'done' || call.state === 'running') && call.spans.length > 0
+  return hasWorked ? formatDuration(runningTime(call, now)) : humanize(call.state)
 }
 
 /**

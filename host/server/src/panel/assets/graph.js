@@ -1,10 +1,10 @@
 // Draws a JSON workflow's graph, with a colour for each shared agent.
 
 import { h, memoize } from './dom.js'
-import { TONES, durationOrState, humanize } from './format.js'
+import { TONES, durationOrState, humanize, stateNow } from './format.js'
 import { NODE, layOut } from './layout.js'
-import { callLinkProps } from './route.js'
-import { card, hint, icon } from './widgets.js'
+import { nodeLinkProps } from './route.js'
+import { card, hint, icon, shortName } from './widgets.js'
 
 const HUES = [305, 195, 50, 350, 275, 110, 235, 160]
 const layoutOf = memoize(layOut)
@@ -74,13 +74,12 @@ export function graphView(nodes, calls, now) {
       height: `${NODE.height}px`,
     }
     const agentAndRole = [node.agent_title ?? node.agent, node.role].filter(Boolean).join(' · ')
-    const classes = [TONES[node.state], node.agent === null ? '' : 'shared'].join(' ')
-    // A node has no call to link to until the run reaches it.
-    const link = node.seq === null ? {} : callLinkProps(node.seq)
+    const state = node.seq === null ? node.state : stateNow(calls[node.seq], now)
+    const classes = [TONES[state], node.agent === null ? '' : 'shared'].join(' ')
     return h(
       'a.node',
-      { ...link, class: classes, style, title: node.title ?? node.id },
-      h('div', {}, icon(node.state), h('b.name', {}, node.title ?? node.id)),
+      { ...nodeLinkProps(node), class: classes, style, title: node.name },
+      h('div', {}, icon(state), shortName(node.name)),
       h(
         'div',
         {},

@@ -1,6 +1,6 @@
 // Lays out a graph in columns from left to right, and routes its edges around the nodes.
 
-export const NODE = { width: 196, height: 64 }
+export const NODE = { width: 228, height: 64 }
 const GAP = { x: 44, y: 16 }
 /** The height reserved for an edge in each column that it passes through. */
 const WAYPOINT_HEIGHT = 4

@@ -1,7 +1,7 @@
 // A virtual list of links. Only the rows near the viewport are in the document, so the list can have any length.
 // The whole list is one stop for the Tab key, and the arrow keys move within it.
 
-import { h, patch } from './dom.js'
+import { h, isPrinting, patch } from './dom.js'
 
 const ROW_HEIGHT = 32
 /** This many extra rows are rendered above and below the visible ones. */
@@ -21,6 +21,13 @@ const activeRows = new WeakMap()
  * @param {(item: T) => VNode} rowView
  */
 export function virtualList(label, items, visibleRows, rowView) {
+  if (isPrinting) {
+    return h(
+      'ul.printed-list',
+      { 'aria-label': label },
+      items.map((item) => h('li', {}, rowView(item))),
+    )
+  }
   /**
    * The rows of the last render, by index. Scrolling reuses them, and builds only the rows that come into view.
    * @type {Map<number, VNode>}
@@ -71,19 +78,9 @@ export function virtualList(label, items, visibleRows, rowView) {
   /** @param {KeyboardEvent & { currentTarget: HTMLElement }} event */
   const keydown = (event) => {
     const list = event.currentTarget
-    /** @type {Record<string, number | undefined>} */
-    const steps = {
-      ArrowDown: 1,
-      ArrowUp: -1,
-      PageDown: visibleRows,
-      PageUp: -visibleRows,
-      End: Infinity,
-      Home: -Infinity,
-    }
-    const step = steps[event.key]
-    if (!step) return
-    event.preventDefault()
-    activeRows.set(list, Math.max(0, Math.min(items.length - 1, activeIndex(list) + step)))
+    const index = indexAfterKey(event, activeIndex(list), items.length, visibleRows)
+    if (index === undefined) return
+    activeRows.set(list, index)
     renderRows(list, list.scrollTop)
     const target = /** @type {HTMLElement} */ (list.querySelector('[tabindex="0"]'))
     target.focus({ preventScroll: true })
@@ -100,4 +97,20 @@ export function virtualList(label, items, visibleRows, rowView) {
   // The extra half row shows the user that the list continues.
   const style = { '--row': `${ROW_HEIGHT}px`, 'max-height': `${(visibleRows + 0.5) * ROW_HEIGHT}px` }
   return h('div.list', { style, onRender, on: { keydown, scroll: (event) => onRender(event.currentTarget) } })
+}
+
+/**
+ * The row that a key moves to. A key that moves nowhere gives undefined, and is left to the browser.
+ * @param {KeyboardEvent} event
+ * @param {number} index
+ * @param {number} count
+ * @param {number} pageRows
+ */
+export function indexAfterKey(event, index, count, pageRows) {
+  /** @type {Record<string, number | undefined>} */
+  const steps = { ArrowDown: 1, ArrowUp: -1, PageDown: pageRows, PageUp: -pageRows, End: Infinity, Home: -Infinity }
+  const step = steps[event.key]
+  if (!step) return undefined
+  event.preventDefault()
+  return Math.max(0, Math.min(count - 1, index + step))
 }

@@ -2,8 +2,10 @@
 
 import { h } from './dom.js'
 import { formatTime } from './format.js'
+import { linkedText } from './links.js'
 import { callLinkProps } from './route.js'
 import { card, emptyMessage, longText, showMoreLimit } from './widgets.js'
+import { ownWords } from './wording.js'
 
 /** @param {Entry} entry */
 const withPosition = ({ message, position }) => (position ? `${message} (${position.file}:${position.line})` : message)
@@ -16,12 +18,16 @@ const LOG_FORMATS = {
   opened: (entry) => ['start', entry.description],
   phase: (entry) => ['phase', entry.text],
   log: (entry) => ['log', entry.text],
-  notice: (entry) => ['notice', entry.text],
+  notice: (entry) => ['notice', ownWords(entry.text ?? '')],
   warning: (entry) => ['warning', withPosition(entry)],
   slot_failed: (entry) => ['error', `a slot threw: ${withPosition(entry)}`],
-  faulted: ({ fault }) => [fault?.kind === 'interrupted' ? 'notice' : 'error', fault?.message],
+  faulted: ({ fault }) => {
+    const advises = fault?.kind === 'unavailable' || fault?.kind === 'needs_grant'
+    return [fault?.kind === 'interrupted' ? 'notice' : 'error', advises ? ownWords(fault.message) : fault?.message]
+  },
   decided: ({ decision }) => ['answer', typeof decision === 'string' ? `told to ${decision}` : 'answered'],
-  paused: (entry) => ['pause', entry.message],
+  waiting: ({ message, until }) => ['wait', `${message}, until ${formatTime(until ?? 0)}`],
+  paused: (entry) => ['pause', ownWords(entry.message ?? '')],
   ended: (entry) => ['end', entry.status],
 }
 
@@ -38,28 +44,33 @@ export function logLine(entry) {
 
 /**
  * @param {LogLine[]} log
- * @param {CallRow[]} calls
+ * @param {Details} run
  */
-export function logView(log, calls) {
+export function logView(log, run) {
   if (log.length === 0) return card('Log', null, emptyMessage('Nothing yet.'))
   const [shown, more] = showMoreLimit('log', log.length, 100)
   const first = Math.max(0, log.length - shown)
-  const lines = log.slice(first).map((line, offset) => lineView(line, first + offset, calls))
+  const lines = log.slice(first).map((line, offset) => lineView(line, first + offset, run))
   return card('Log', null, h('div.log', { tabindex: 0, role: 'log' }, h('div', {}, more, h('ol', {}, lines))))
 }
 
 /**
  * @param {LogLine} line
  * @param {number} index
- * @param {CallRow[]} calls
+ * @param {Details} run
  */
-function lineView({ at, kind, text, seq }, index, calls) {
-  const link = seq !== undefined && [h('a', callLinkProps(seq), calls[seq]?.title || `call ${seq}`), ': ']
+function lineView({ at, kind, text, seq }, index, run) {
+  const link = seq !== undefined && [h('a', callLinkProps(seq), run.call_list[seq]?.title || `call ${seq}`), ': ']
   return h(
     'li',
     { key: index, 'data-kind': kind },
     h('time', {}, formatTime(at)),
     h('b', {}, kind),
-    h('div', {}, link, longText(`log ${index}`, text)),
+    h(
+      'div',
+      {},
+      link,
+      text.startsWith('node ') ? linkedText(`log ${index}`, text, run) : longText(`log ${index}`, text),
+    ),
   )
 }

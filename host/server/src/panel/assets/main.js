@@ -1,28 +1,49 @@
 // Starts the panel, and chooses the page to show from the URL.
 
 import { RejectedRequest, get, resource, restoreToken, session, setToken } from './api.js'
-import { closeCall } from './call.js'
-import { closeDialog, dialogView, field, formText } from './dialog.js'
-import { h, mount, redraw } from './dom.js'
+import { closePane } from './call.js'
+import { closeDialog, dialogView } from './dialog.js'
+import { h, mount, redraw, setPrinting } from './dom.js'
 import { LiveFeed, reportFeed } from './feed.js'
 import { parseJson } from './format.js'
-import { currentRoute, linkTo } from './route.js'
+import { addressProblem, currentRoute, linkTo, replaceRoute } from './route.js'
+import { RunList } from './run-list.js'
 import { runView } from './run.js'
-import { RunList, runsView } from './runs.js'
+import { forgetPlaces, runsView } from './runs.js'
+import { signInView } from './sign-in.js'
 import { openStartDialog } from './start.js'
-import { button, emptyMessage, errorCallout, hint, resetShowMore } from './widgets.js'
+import { showToast, toastView } from './toast.js'
+import { button, emptyMessage, hint, resetShowMore, shortName } from './widgets.js'
+
+/** The caller's quotas and models are fetched again after this long. */
+const CALLER_MAX_AGE_MS = 3000
 
 const reportJson = document.getElementById('report')?.textContent
 /** This is set only when the page is a report. */
 const report = reportJson ? reportFeed(parseJson(reportJson)) : undefined
 
 /**
- * The run or list that is being kept current, and the token and route that it was opened for.
+ * The run or list that is being kept current, and the token and run that it was opened for.
  * @type {{ key: string, source?: LiveFeed | RunList }}
  */
 let subscription = { key: '' }
-/** @type {(token: string) => Fetched<Caller>} */
-const loadCaller = resource(() => get('me'))
+/**
+ * What belongs to one token, and must not be shown under another. `list` is the address of the last list on show.
+ * @type {{ token: string, loadCaller: (version: string) => Fetched<Caller>, caller?: Caller, list: Route } | undefined}
+ */
+let account
+
+function currentAccount() {
+  if (account?.token !== session.token) {
+    account = { token: session.token, loadCaller: resource(() => get('me')), list: {} }
+    forgetPlaces()
+    showToast(null)
+  }
+  if (session.token) {
+    account.caller = account.loadCaller(String(Math.floor(Date.now() / CALLER_MAX_AGE_MS))).value ?? account.caller
+  }
+  return account
+}
 
 /**
  * Returns the data source for a route, or undefined if nobody is signed in. When the token or the page has changed,
@@ -30,7 +51,7 @@ const loadCaller = resource(() => get('me'))
  * @param {Route} route
  */
 function subscribe(route) {
-  const key = `${session.token} ${route.run} ${route.before}`
+  const key = `${session.token} ${route.run}`
   if (key !== subscription.key) {
     subscription.source?.close()
     subscription = { key, source: openSource(route) }
@@ -38,14 +59,19 @@ function subscribe(route) {
     resetShowMore()
     scrollTo(0, 0)
   }
+  if (subscription.source instanceof RunList) subscription.source.follow(route)
   return subscription.source
 }
 
 /** @param {Route} route */
-function openSource({ run, before }) {
+function openSource(route) {
   if (!session.token) return undefined
-  if (run) return new LiveFeed(run)
-  return new RunList(before)
+  return route.run ? new LiveFeed(route.run) : new RunList(route)
+}
+
+function signOut() {
+  replaceRoute({})
+  setToken('')
 }
 
 /** @param {Feed | RunList} [source] */
@@ -57,7 +83,9 @@ function pageTitle(source) {
 function appView() {
   const route = currentRoute()
   const source = report ?? subscribe(route)
-  const caller = source && !report ? loadCaller(session.token).value : undefined
+  const signedIn = report ? undefined : currentAccount()
+  const caller = signedIn?.caller
+  if (signedIn && !route.run) signedIn.list = route
   document.title = pageTitle(source)
   const logo = h(
     'svg',
@@ -69,17 +97,21 @@ function appView() {
       'header.top-bar',
       {},
       h('a.logo', { href: linkTo({}) }, logo, 'wfx'),
-      report ? hint('Report') : source && h('a', { href: linkTo({}) }, 'Runs'),
+      report ? hint('Report') : source && h('a', { href: linkTo(signedIn?.list ?? {}) }, 'Runs'),
       caller &&
         h(
           'div.buttons',
           {},
-          caller.tenant && [hint(caller.tenant.name), button('Sign out', () => setToken(''))],
+          caller.tenant && [
+            h('span.hint.tenant', { title: caller.tenant.name }, shortName(caller.tenant.name)),
+            button('Sign out', signOut),
+          ],
           button('New run', () => openStartDialog(caller), { class: !route.run && 'primary' }),
         ),
     ),
     source ? pageView(source, route, caller) : signInView(),
     dialogView(),
+    toastView(),
   ]
 }
 
@@ -89,70 +121,54 @@ function appView() {
  * @param {Caller} [caller]
  */
 function pageView(source, route, caller) {
+  const problem = addressProblem()
+  if (problem) return noticeView('This address is not right', problem, homeLink())
   /** @type {Child} */
   let view = h('main', {}, emptyMessage('Loading…'))
   if (source instanceof RunList) {
-    if (source.page) view = runsView(source.page, source.before)
+    if (source.page) view = runsView(source, source.page, route, caller)
   } else if (source.details) {
     view = runView(source, source.details, route, caller)
   }
   // After an error the page may be out of date. It is only hidden, because it may hold a half-written answer.
-  return [source.error && errorView(source.error), h('div.page', { hidden: Boolean(source.error) }, view)]
+  return [source.error && errorView(source.error, caller), h('div.page', { hidden: Boolean(source.error) }, view)]
 }
 
-/** @param {Error} error */
-function errorView(error) {
-  const isRejected = error instanceof RejectedRequest
+const homeLink = () => h('a.button', { href: linkTo({}) }, report ? 'Show the report' : 'Show all runs')
+
+/** @param {Error} error @param {Caller} [caller] */
+function errorView(error, caller) {
+  if (error instanceof RejectedRequest) return noticeView('This cannot be shown', error.message, homeLink())
+  // Until the server has said whose the token is, the header has no button to sign out with.
+  const wayBack = !caller && button('Use another token', signOut)
+  return noticeView('Connection lost', error.message, [hint('Trying again…'), wayBack])
+}
+
+/** @param {string} title @param {string} message @param {Child} next */
+function noticeView(title, message, next) {
   return h(
     'main.notice',
     {},
-    h(
-      'div.card.placeholder',
-      { role: 'alert' },
-      h('h1', {}, isRejected ? 'This cannot be shown' : 'Connection lost'),
-      h('p', {}, error.message),
-      !isRejected && hint('Trying again…'),
-    ),
-  )
-}
-
-function signInView() {
-  /** @param {SubmitEvent & { target: HTMLFormElement }} event */
-  const submit = (event) => {
-    event.preventDefault()
-    session.wasRejected = false
-    setToken(formText(new FormData(event.target), 'token') ?? '')
-  }
-  return h(
-    'main.notice',
-    { key: 'sign in' },
-    h(
-      'form.card',
-      { on: { submit } },
-      h('h1', {}, 'Sign in'),
-      field(
-        'Token',
-        h('input', { type: 'password', name: 'token', required: true, autofocus: true, autocomplete: 'off' }),
-        'Paste your tenant’s token. This tab keeps it until it closes. For wfx ui, open the whole address that it printed.',
-      ),
-      session.wasRejected && errorCallout('The server does not take that token.'),
-      h('button.primary', {}, 'Sign in'),
-    ),
+    h('div.card.placeholder', { role: 'alert' }, h('h1', {}, title), h('p', {}, message), next),
   )
 }
 
 if (!report) restoreToken()
+// The list restores its own place, once it has been loaded.
+history.scrollRestoration = 'manual'
 addEventListener('hashchange', () => {
   if (!report) restoreToken()
   redraw()
 })
 addEventListener('keydown', (event) => {
-  if (event.key !== 'Escape' || currentRoute().call === undefined) return
-  // An open dialog handles Escape itself, and closing the call would discard an answer that is being typed.
-  const isTyping = event.target instanceof HTMLTextAreaElement && event.target.value !== ''
-  if (isTyping || document.querySelector('dialog')) return
-  closeCall()
+  if (event.key !== 'Escape' || !document.querySelector('aside')) return
+  // An open dialog handles Escape itself, and closing the call would discard an answer that is being written.
+  const isAnswering = event.target instanceof Element && event.target.closest('form')
+  if (isAnswering || document.querySelector('dialog')) return
+  closePane()
 })
+addEventListener('beforeprint', () => setPrinting(true))
+addEventListener('afterprint', () => setPrinting(false))
 // The elapsed times of a running run advance even when no data arrives.
 setInterval(() => {
   const { source } = subscription

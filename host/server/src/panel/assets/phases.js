@@ -1,12 +1,24 @@
 // Shows a run's phases as a row of cards. Each card lists that phase's calls, which the user can filter.
 
 import { h, memoize, redraw } from './dom.js'
-import { TONES, durationOrState, formatCompact, formatInteger, formatUsage, pluralize, totalTokens } from './format.js'
+import {
+  TONES,
+  durationOrState,
+  formatCompact,
+  formatCost,
+  formatInteger,
+  formatSpending,
+  formatUsage,
+  pluralize,
+  stateNow,
+  totalTokens,
+} from './format.js'
+import { callName } from './links.js'
 import { virtualList } from './list.js'
 import { callLinkProps } from './route.js'
-import { button, countTones, emptyMessage, hint, icon, showMoreLimit, toneBar } from './widgets.js'
+import { chip, countTones, emptyMessage, hint, icon, showMoreLimit, toneBar } from './widgets.js'
 
-/** @type {(feed: Feed) => { text: string, tone?: string }} */
+/** `kind` is a tone, or `step`. @type {(feed: Feed) => { text: string, kind?: string }} */
 const filterOf = memoize(() => ({ text: '' }))
 
 const phasesOf = memoize((/** @type {Details} */ run) => {
@@ -18,6 +30,21 @@ const phasesOf = memoize((/** @type {Details} */ run) => {
 })
 
 export const toneCounts = memoize((/** @type {Details} */ run) => countTones(run.call_list))
+const stepCount = memoize((/** @type {Details} */ run) => run.call_list.filter((call) => call.tool).length)
+
+/** @param {ReturnType<typeof countTones>} tones */
+export const finishedCount = (tones) => tones.done + tones.reused + tones.failed + tones.rejected
+
+/**
+ * What a call cost if that is known, and otherwise its tokens.
+ * @param {Usage} usage
+ */
+function costOrTokens(usage) {
+  if (totalTokens(usage) === 0) return null
+  return hint(
+    usage.nanodollars && formatCost(usage) !== 'unknown' ? formatCost(usage) : formatCompact(totalTokens(usage)),
+  )
+}
 
 /**
  * @param {Feed} feed
@@ -26,44 +53,43 @@ export const toneCounts = memoize((/** @type {Details} */ run) => countTones(run
  */
 export function phasesView(feed, run, now) {
   const filter = filterOf(feed)
-  /** @param {Partial<typeof filter>} change */
-  const updateFilter = (change) => {
-    Object.assign(filter, change)
-    redraw()
-  }
-  const text = filter.text.toLowerCase()
+  const text = filter.text.trim().toLowerCase()
+  const inPrompts = text ? feed.findCalls(text) : { value: [] }
+  const found = new Set(inPrompts.value)
   /** @param {CallRow} call */
-  const matches = (call) =>
-    (!filter.tone || TONES[call.state] === filter.tone) && call.title.toLowerCase().includes(text)
+  const matches = (call) => {
+    const isOfKind = !filter.kind || (filter.kind === 'step' ? call.tool !== null : TONES[call.state] === filter.kind)
+    const hasNumber = text.replace(/^(call |#)/, '') === String(call.seq)
+    return isOfKind && (hasNumber || found.has(call.seq) || call.title.toLowerCase().includes(text))
+  }
   const allPhases = phasesOf(run).map((phase, key) => ({ ...phase, key }))
   let phases = allPhases
-  if (text || filter.tone) {
+  if (text || filter.kind) {
     phases = allPhases
       .map((phase) => ({ ...phase, calls: phase.calls.filter(matches) }))
       .filter((phase) => phase.calls.length > 0)
   }
   const [shown, more] = showMoreLimit('phases', phases.length, 24)
 
-  const chips = Object.entries(toneCounts(run))
-    .filter(([tone, number]) => number > 0 || tone === filter.tone)
-    .map(([tone, number]) => {
-      const isSelected = filter.tone === tone
-      const props = { key: tone, class: `chip ${tone}`, 'aria-pressed': String(isSelected) }
-      return button(
-        `${formatInteger(number)} ${tone === 'ended' ? 'cut short' : tone}`,
-        () => updateFilter({ tone: isSelected ? undefined : tone }),
-        props,
-      )
+  const chips = Object.entries({ ...toneCounts(run), step: stepCount(run) })
+    .filter(([kind, number]) => number > 0 || kind === filter.kind)
+    .map(([kind, number]) => {
+      const isSelected = filter.kind === kind
+      let label = `${formatInteger(number)} ${kind === 'ended' ? 'cut short' : kind}`
+      if (kind === 'step') label = `${pluralize(number, 'step')} with no model`
+      return chip(label, isSelected, () => (filter.kind = isSelected ? undefined : kind), { key: kind, class: kind })
     })
-  const search = { type: 'search', placeholder: 'Find a call', 'aria-label': 'Find a call', value: filter.text }
+  /** @param {{ target: HTMLInputElement }} event */
+  const input = (event) => {
+    filter.text = event.target.value
+    redraw()
+  }
+  const search = { type: 'search', placeholder: 'Find by number, title or prompt', 'aria-label': 'Find a call' }
+  let nothing = inPrompts.error ?? (inPrompts.value ? 'No call matches.' : 'Searching the prompts…')
+  if (allPhases.length === 0) nothing = 'This run has made no calls.'
   return [
-    h(
-      'div.toolbar',
-      {},
-      h('div.buttons', {}, chips),
-      h('input', { ...search, on: { input: (event) => updateFilter({ text: event.target.value }) } }),
-    ),
-    phases.length === 0 && emptyMessage(allPhases.length === 0 ? 'This run has made no calls.' : 'No call matches.'),
+    h('div.toolbar', {}, h('div.buttons', {}, chips), h('input', { ...search, value: filter.text, on: { input } })),
+    phases.length === 0 && emptyMessage(nothing),
     h(
       'div.phases',
       {},
@@ -80,15 +106,15 @@ export function phasesView(feed, run, now) {
 function phaseCard({ key, totals, calls, tones }, now) {
   const { usage } = totals
   const name = totals.name ?? 'Calls'
-  const finished = tones.done + tones.reused + tones.failed
+  const finished = finishedCount(tones)
   /** @param {CallRow} call */
   const row = (call) =>
     h(
       'a.row',
-      { ...callLinkProps(call.seq), class: TONES[call.state], title: call.title },
-      icon(call.state),
-      h('span.name', {}, call.title || `call ${call.seq}`),
-      totalTokens(call.usage) > 0 && hint(formatCompact(totalTokens(call.usage))),
+      { ...callLinkProps(call.seq), class: TONES[stateNow(call, now)], title: call.title },
+      icon(stateNow(call, now)),
+      callName(call),
+      costOrTokens(call.usage),
       h('span.note', {}, durationOrState(call, now)),
     )
   let stateClass = ''
@@ -110,6 +136,7 @@ function phaseCard({ key, totals, calls, tones }, now) {
         'footer.hint',
         { title: formatUsage(usage) },
         `${formatCompact(totalTokens(usage))} tokens · ${pluralize(usage.tool_calls ?? 0, 'tool call')}`,
+        Boolean(usage.nanodollars) && ` · ${formatSpending(totals)}`,
       ),
   )
 }

@@ -1,25 +1,36 @@
 // The dialog that resumes a run, on the same model or another. It previews what would be reused and what would run.
 
-import { post, postAction, resource } from './api.js'
+import { bodyWithArgs, get, postAction } from './api.js'
+import { FormDialog } from './dialog.js'
+import { h, redraw } from './dom.js'
+import { callReference, versionOf } from './feed.js'
+import { checkField } from './fields.js'
+import { isFinished } from './format.js'
+import { runLink } from './links.js'
+import { isStuck, previewView } from './preview.js'
+import { navigate } from './route.js'
 import {
-  Action,
-  argsField,
-  checkField,
-  costField,
-  dialogForm,
+  answerToForm,
+  capFields,
+  countField,
   fileField,
   modelField,
-  numberField,
   readRunOptions,
-  showDialog,
-} from './dialog.js'
-import { h, redraw } from './dom.js'
-import { callReference } from './feed.js'
-import { formatInteger, pluralize } from './format.js'
-import { navigate } from './route.js'
-import { hint, icon, showMoreLimit, whenFetched } from './widgets.js'
+  staleChoice,
+} from './run-options.js'
+import { readSchemaFields, schemaFields } from './schema-form.js'
+import { showToast } from './toast.js'
+import { hint, whenFetched } from './widgets.js'
+import { ownWords } from './wording.js'
 
-const FLAGS = ['keep_failures', 'retry_interrupted', 'refresh', 'keep_stale']
+const FLAGS = ['reread', 'keep_failures', 'retry_interrupted']
+const ARGS = {
+  schema: { description: 'Leave this empty to keep them.' },
+  name: 'args',
+  label: 'Args',
+  isRequired: false,
+}
+const HAS_ENDED = 'The run has ended, so no call is left for another model.'
 
 /**
  * @param {Feed} feed
@@ -27,119 +38,99 @@ const FLAGS = ['keep_failures', 'retry_interrupted', 'refresh', 'keep_stale']
  * @param {{ switchModel?: boolean, redo?: CallRow }} [options]
  */
 export function openResumeDialog(feed, caller, { switchModel = false, redo } = {}) {
-  let form = new FormData()
-  const action = new Action()
+  const dialog = new FormDialog()
+  // A preview that takes the user's choice into account no longer reports the problem, so these are kept.
+  /** @type {string | undefined} */ let question
+  /** @type {string[] | undefined} */ let edited
+  /** The caps that would let the run go on. @type {Needs} */
+  const roomyCaps = {}
 
-  /**
-   * The preview and the resume take the same body.
-   * @param {typeof post} method
-   * @param {string} route
-   * @param {FormData} form
-   */
-  const sendForm = async (method, route, form) => {
-    const { fields, args } = await readRunOptions(form)
-    const flags = Object.fromEntries(FLAGS.map((name) => [name, form.has(name)]))
-    return method(
-      `runs/${feed.id}/${route}`,
-      { ...fields, ...flags, redo: redo ? [callReference(feed, redo)] : [] },
-      args,
-    )
+  /** @param {FormData} form */
+  const bodyOf = async (form) => {
+    const flags = Object.fromEntries(FLAGS.filter((name) => form.has(name)).map((name) => [name, true]))
+    const fields = { ...(await readRunOptions(form)), ...flags, redo: redo ? [callReference(feed, redo)] : [] }
+    return bodyWithArgs(fields, readSchemaFields(ARGS, form))
   }
-  const loadPreview = resource(async () => {
-    const previewedForm = form
-    return { previewedForm, preview: await sendForm(post, 'preview', previewedForm) }
-  })
+  /** @type {ReturnType<typeof answerToForm<ResumePreview>>} */
+  const loadPreview = answerToForm(`runs/${feed.id}/preview`, dialog, bodyOf)
+  /** @type {ReturnType<typeof answerToForm<Estimate>>} */
+  const loadEstimate = answerToForm(`runs/${feed.id}/estimate`, dialog, bodyOf)
+
   /** @param {FormData} form */
   const onSubmit = async (form) => {
-    const run = await sendForm(postAction, 'resume', form)
-    if (run.reason === 'workspace_changed') throw new Error('The workspace has changed. Choose what to do about it.')
-    navigate({ run: run.run_id })
-  }
-  /** @param {FormData} changed */
-  const onChange = (changed) => {
-    form = changed
-    redraw()
+    if (switchModel && isFinished((await get(`runs/${feed.id}`)).status)) throw new Error(HAS_ENDED)
+    /** @type {Summary} */
+    const run = await postAction(`runs/${feed.id}/resume`, await bodyOf(form))
+    if (run.reason === 'workspace_changed') {
+      question = ownWords(run.pause?.message ?? '')
+      throw new Error('The workspace has changed. Choose what to do about it.')
+    }
+    if (dialog.isOpen) navigate({ run: run.run_id })
+    else showToast([`It was too late to cancel: ${run.name} went on as run `, runLink(run.run_id), '.'])
   }
 
-  let title = 'Resume'
-  if (switchModel) title = 'Switch model'
-  else if (redo) title = `Run ${redo.title} again`
+  /** @param {ResumePreview} preview @param {Details} run */
+  const noteProblems = (preview, run) => {
+    if (preview.question) question = ownWords(preview.question)
+    edited = preview.edited ?? edited
+    // The run's own pause has only the caps that this caller may ask for.
+    const { needs } = (run.pause?.reason === preview.pause?.reason ? run.pause : preview.pause) ?? {}
+    for (const cap of /** @type {const} */ (['max_cost', 'max_calls', 'budget'])) {
+      if (!needs?.[cap] || roomyCaps[cap]) continue
+      roomyCaps[cap] = needs[cap]
+      redraw()
+    }
+  }
 
-  showDialog(() => {
-    const run = feed.details
-    const fetched = loadPreview(form)
-    const isPreviewStale = !fetched.error && fetched.value?.previewedForm !== form
-    let modelPlaceholder = run?.model ?? 'As before'
-    if (switchModel) modelPlaceholder = `Now: ${run?.model ?? 'the default'}`
-    const question = fetched.value?.preview.question
-    const offersChoice = question || form.has('refresh') || form.has('keep_stale')
-    return dialogForm(
-      { title, submitLabel: switchModel ? 'Switch and continue' : 'Resume', action, onSubmit, onChange },
+  dialog.show(() => {
+    const run = /** @type {Details} */ (feed.details)
+    const hasEnded = switchModel && isFinished(run.status)
+    const fetched = loadPreview(versionOf(run))
+    const preview = fetched.isCurrent ? fetched.value : undefined
+    if (preview) noteProblems(preview, run)
+    const estimate = preview && !preview.finishes && !preview.pause ? loadEstimate(run.status).value : undefined
+    const namesModels = switchModel || Boolean(dialog.data.get('model'))
+    const isAtCap = Object.keys(roomyCaps).length > 0
+
+    let title = switchModel ? 'Switch model' : 'Resume'
+    if (redo) title = `Run ${redo.title} again`
+    const modelPlaceholder = switchModel ? `Now: ${run.model ?? 'the default'}` : (run.model ?? 'As before')
+    const content = [
       switchModel && hint('The run stops, keeps its finished calls, and goes on with the new model.'),
       h(
         'div.fields',
         {},
         modelField(caller, modelPlaceholder, switchModel),
-        numberField('Concurrency', 'concurrency', String(run?.concurrency)),
+        countField('Concurrency', 'concurrency', { placeholder: String(run.concurrency) }),
+      ),
+      edited &&
+        h('div.callout.reused', {}, checkField(`Use the edits made to ${edited.join(', ')} since the run`, 'reread')),
+      h(
+        'details',
+        { open: isAtCap },
+        h('summary', {}, 'Caps'),
+        isAtCap && h('p.hint', {}, 'The run is at its cap, so a higher one is filled in.'),
+        capFields('As before', roomyCaps),
       ),
       h(
         'details',
         {},
-        h('summary', {}, 'Script, args and caps'),
+        h('summary', {}, 'Script, args and failures'),
         fileField('Edited script', false),
-        argsField('As before'),
-        h(
-          'div.fields',
-          {},
-          numberField('Budget in output tokens', 'budget', 'As before'),
-          numberField('Most calls', 'max_calls', 'As before'),
-          costField('As before'),
-        ),
+        !run.nodes && schemaFields(ARGS),
         checkField('Keep failures as null', 'keep_failures'),
         checkField('Retry calls that were interrupted and may have changed something', 'retry_interrupted'),
       ),
-      h(
-        'div',
-        {},
-        offersChoice && [
-          hint(question ?? 'The workspace has changed.'),
-          checkField('Run again all that is not known to hold', 'refresh'),
-          checkField('Go on with the old answers', 'keep_stale'),
-        ],
-      ),
+      question && staleChoice(question),
       h(
         'section.preview',
-        { 'aria-label': 'Preview', 'aria-busy': String(isPreviewStale) },
-        whenFetched(fetched, ({ preview }) => previewView(preview)),
+        { 'aria-label': 'Preview', 'aria-busy': String(!fetched.isCurrent) },
+        hasEnded
+          ? h('h3', {}, HAS_ENDED)
+          : whenFetched(fetched, (value) => previewView(value, { run, caller, estimate, namesModels })),
       ),
-    )
+    ]
+    const isDisabled = hasEnded || Boolean(preview && isStuck(preview))
+    return { title, submitLabel: switchModel ? 'Switch and continue' : 'Resume', isDisabled, onSubmit, content }
   })
-}
-
-/** @param {ResumePreview} preview */
-function previewView({ forks, finishes, calls, left_out, notices }) {
-  const toRun = calls.filter((call) => !call.reused)
-  const ordered = [...toRun, ...calls.filter((call) => call.reused)]
-  const [shown, more] = showMoreLimit('preview', ordered.length, 50)
-  const mayHaveWritten = left_out.filter((call) => call.changed_files).map((call) => call.title)
-  const notes = [forks ? 'This makes a new run, forked from this one.' : 'This continues the same run.']
-  if (!finishes) notes.push('The script may make more calls after these.')
-  if (mayHaveWritten.length > 0) {
-    notes.push(`Files are not rolled back, and these calls may have changed some: ${mayHaveWritten.join(', ')}.`)
-  }
-  return [
-    h('h3', {}, `${pluralize(calls.length - toRun.length, 'call')} reused, ${formatInteger(toRun.length)} to run`),
-    h('p.hint', {}, notes.join(' ')),
-    notices.map((notice) => h('p.hint', {}, notice)),
-    h(
-      'ul',
-      { tabindex: 0, 'aria-label': 'Calls' },
-      ordered
-        .slice(0, shown)
-        .map((call) =>
-          h('li.row', {}, icon(call.reused ? 'reused' : 'queued'), h('span.name', {}, call.title), hint(call.why)),
-        ),
-      more && h('li', {}, more),
-    ),
-  ]
 }

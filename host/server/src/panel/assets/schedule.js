@@ -1,12 +1,12 @@
-// Computes the timeline's figures from the times of a run's calls: how many ran at once, the slowest path, and a time
-// axis on which long pauses are shortened.
+// Computes the timeline's figures from the times of a run's calls: how many ran at once, and a time axis on which
+// long stretches with no work are shortened.
 
-import { attemptSpans } from './format.js'
+import { workSpans } from './format.js'
 
 /** A long pause is drawn as this fraction of the time during which calls were running. */
 const SHORTENED_PAUSE_FRACTION = 0.05
 /** A pause up to this long is always drawn to scale. */
-const BRIEF_PAUSE_MS = 2000
+const BRIEF_PAUSE_MS = 10_000
 
 /**
  * A period in which the number of running calls is constant. It lasts until the next step starts.
@@ -19,12 +19,13 @@ const BRIEF_PAUSE_MS = 2000
 
 /**
  * @param {CallRow[]} calls
+ * @param {number} start  When the run began.
  * @param {number} now
  */
-export function scheduleOf(calls, now) {
-  const ran = calls.filter((call) => call.state !== 'reused' && call.spans.length > 0)
-  const spans = ran.flatMap((call) => attemptSpans(call, now))
-  const { steps, peak, busyMs } = concurrencySteps(spans)
+export function scheduleOf(calls, start, now) {
+  const ran = calls.filter((call) => call.spans.length > 0 || call.asks_person)
+  const spans = ran.flatMap((call) => workSpans(call, now))
+  const { steps, peak, busyMs } = concurrencySteps([[start, start], ...spans, [now, now]])
   positionSteps(steps, busyMs)
   const totalMs = spans.reduce((sum, [from, to]) => sum + to - from, 0)
   return {
@@ -32,7 +33,6 @@ export function scheduleOf(calls, now) {
     steps,
     peak,
     mean: busyMs > 0 ? totalMs / busyMs : 0,
-    slowest: slowestPath(ran, now),
     /**
      * Converts a time to a position on the axis, from 0 to 1.
      * @param {number} at
@@ -85,29 +85,6 @@ function positionSteps(steps, busyMs) {
   }
   if (axisLength === 0) return
   for (const step of steps) step.x /= axisLength
-}
-
-/**
- * Estimates the critical path from the times alone, because a script does not declare which call depends on which.
- * It starts at the call that ended last, and steps back each time to the last call that ended before the current one
- * started. That is probably the call that supplied its prompt or freed its slot.
- * @param {CallRow[]} calls
- * @param {number} now
- */
-function slowestPath(calls, now) {
-  const timed = calls.map((call) => {
-    const spans = attemptSpans(call, now)
-    return { call, from: spans[0][0], to: spans[spans.length - 1][1] }
-  })
-  /** @type {Set<CallRow>} */
-  const path = new Set()
-  let pathStart = Infinity
-  for (const { call, from, to } of timed.sort((a, b) => b.to - a.to || a.from - b.from)) {
-    if (to > pathStart) continue
-    path.add(call)
-    pathStart = from
-  }
-  return path
 }
 
 /**

@@ -1,8 +1,12 @@
 // The tabs that show a run's script, its result and its audit.
 
-import { h, memoize } from './dom.js'
+import { h, memoize, redraw } from './dom.js'
 import { formatValue, isFinished } from './format.js'
-import { card, definitionList, downloadButton, emptyMessage, icon, longText, showMoreLimit } from './widgets.js'
+import { proseView } from './markdown.js'
+import { button, card, definitionList, downloadButton, emptyMessage, icon, longText, showMoreLimit } from './widgets.js'
+
+export const UNPROVED =
+  'Either the run is unfinished, or its ending was cut off. Anyone could have written or removed the records after its last signature, so its answers and figures are not proved.'
 
 /** @param {string} title @param {string} file @param {string} text */
 const textCard = (title, file, text) =>
@@ -40,7 +44,10 @@ export function resultView(run) {
   if (run.status === 'failed' && run.result === null) {
     return card('Result', null, emptyMessage('The run failed, and has no result.'))
   }
-  return textCard('Result', typeof run.result === 'string' ? 'result.txt' : 'result.json', resultText(run))
+  if (typeof run.result !== 'string') return textCard('Result', 'result.json', resultText(run))
+  const { toggle, content } = proseView('Result', run.result)
+  const buttons = h('div.buttons', {}, toggle, downloadButton(toggle ? 'result.md' : 'result.txt', run.result))
+  return card('Result', buttons, h('div.text', {}, content))
 }
 
 /**
@@ -51,7 +58,7 @@ export function resultView(run) {
 export function auditVerdict({ holds, finding }) {
   if (finding) return ['failed', 'The audit does not hold']
   if (holds) return ['done', 'The audit holds']
-  return ['waiting', 'The run is unfinished, and holds as far as it goes']
+  return ['waiting', 'Not proved: the run has no signed ending']
 }
 
 /**
@@ -61,12 +68,17 @@ export function auditVerdict({ holds, finding }) {
 export function auditView(audit, feed) {
   const { finding, signers, notes } = audit
   const [state, verdict] = auditVerdict(audit)
+  const auditAgain = () => {
+    feed.auditAgain()
+    redraw()
+  }
   /** @param {string} name @param {unknown} value @returns {[string, Child]} */
   const textRow = (name, value) => [name, value != null && longText(name, formatValue(value))]
   return h(
     'section.card.audit',
     { 'aria-label': 'Audit' },
     h('h2', {}, icon(state), verdict),
+    state === 'waiting' && h('p', {}, UNPROVED),
     h(
       'p.hint',
       {},
@@ -81,5 +93,6 @@ export function auditView(audit, feed) {
       ['Signed by', signers.length > 0 && signers.map((signer) => h('div', {}, h('code', {}, signer)))],
       ['Notes', notes.length > 0 && notes.map((note) => h('div', {}, note))],
     ]),
+    feed.isServed && h('div.buttons', {}, button('Audit again', auditAgain)),
   )
 }

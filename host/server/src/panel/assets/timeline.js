@@ -1,13 +1,16 @@
 // Draws each call as a bar on a time axis, below a chart of how many calls ran at once.
 
-import { h, memoize, redraw } from './dom.js'
-import { TONES, attemptSpans, formatDuration, formatInteger, pluralize, runningTime } from './format.js'
+import { h, memoize } from './dom.js'
+import { TONES, formatDuration, formatInteger, pluralize, runningTime, stateNow, workSpans } from './format.js'
+import { callName } from './links.js'
 import { virtualList } from './list.js'
 import { callLinkProps } from './route.js'
 import { scheduleOf } from './schedule.js'
-import { button, card, emptyMessage, hint, icon } from './widgets.js'
+import { card, chip, emptyMessage, hint, icon } from './widgets.js'
 
 const CHART_COLUMNS = 600
+/** A shorter wait on the slowest path is not mentioned. */
+const BRIEF_WAIT_MS = 50
 /** @param {number} fraction */
 const percent = (fraction) => `${(100 * fraction).toFixed(3)}%`
 
@@ -28,7 +31,7 @@ const timelineState = memoize(() => ({ slowestOnly: false }))
 function cachedSchedule(state, run, now) {
   const { cached } = state
   if (cached && cached.run === run && now - cached.now <= SCHEDULE_MAX_AGE_MS) return cached.schedule
-  const schedule = scheduleOf(run.call_list, now)
+  const schedule = scheduleOf(run.call_list, run.started_at, now)
   state.cached = { run, now, schedule }
   return schedule
 }
@@ -41,54 +44,62 @@ function cachedSchedule(state, run, now) {
 export function timelineView(feed, run, now) {
   const state = timelineState(feed)
   const schedule = cachedSchedule(state, run, now)
-  const { ran, steps, peak, mean, slowest, positionOf, timeAt } = schedule
+  const { ran, steps, peak, mean, positionOf, timeAt } = schedule
   const notShown = run.call_list.length - ran.length
   if (ran.length === 0) return card('Timeline', null, emptyMessage('No call has run here.'))
 
   /** @param {string} tag @param {number} from @param {number} to */
   const bar = (tag, from, to) =>
     h(tag, { style: { left: percent(positionOf(from)), width: percent(positionOf(to) - positionOf(from)) } })
+  const path = run.slowest_path
+  const slowest = new Set(path?.calls)
   /** @param {CallRow} call */
-  const row = (call) =>
-    h(
+  const row = (call) => {
+    const [start, end] = [call.issued_at, call.ended_at ?? now]
+    const isAPersons = call.spans.length === 0
+    return h(
       'a.lane',
       {
         ...callLinkProps(call.seq),
-        class: `${TONES[call.state]} ${slowest.has(call) ? 'slowest' : ''}`,
+        class: [TONES[call.state], slowest.has(call.seq) ? 'slowest' : '', call.tool ? 'step' : ''].join(' '),
         title: call.title,
       },
-      h('span.label', {}, icon(call.state), h('span.name', {}, call.title || `call ${call.seq}`)),
+      h('span.label', {}, icon(stateNow(call, now)), callName(call)),
       h(
         'span.track',
         {},
-        bar('i.queue-time', call.issued_at, call.spans[0][0]),
-        attemptSpans(call, now).map(([from, to]) => bar('i.run-time', from, to)),
+        isAPersons ? bar('i.wait-time', start, end) : bar('i.queue-time', start, call.spans[call.spans.length - 1][0]),
+        call.waits?.map(({ from, to }) => bar('i.wait-time', from, Math.min(to, now))),
+        workSpans(call, now).map(([from, to]) => bar('i.run-time', from, to)),
       ),
-      h('span.note', {}, formatDuration(runningTime(call, now))),
+      h('span.note', {}, formatDuration(isAPersons ? end - start : runningTime(call, now))),
     )
-  const pauses = []
+  }
+  const hatched = run.pauses.map(({ from, to }) => [from, to])
   for (const [index, step] of steps.entries()) {
-    if (step.isShortened) pauses.push([step.at, steps[index + 1].at])
+    if (step.isShortened) hatched.push([step.at, steps[index + 1].at])
   }
   const ticks = [0, 0.25, 0.5, 0.75, 1].map((x) =>
     h('span', { style: { left: percent(x) } }, formatDuration(timeAt(x) - run.started_at)),
   )
-  const slowestMs = [...slowest].reduce((sum, call) => sum + runningTime(call, now), 0)
-  const toggleSlowestOnly = () => {
-    state.slowestOnly = !state.slowestOnly
-    redraw()
-  }
-  const notes = ['Solid bars are the slowest path. A thin line is time in the queue.']
-  if (pauses.length > 0) notes.push('Hatching is a pause, drawn shorter than it was.')
+  const notes = [
+    path
+      ? 'Solid bars are the slowest path: the calls that the ending waited for.'
+      : 'The slowest path is known once the run has ended.',
+    'A thin line is a wait for a slot, and a dotted bar a wait for the provider or a person.',
+  ]
+  if (hatched.length > 0) notes.push('Hatching is a pause. A long one is drawn shorter than it was.')
   if (notShown > 0) notes.push(`Not shown: ${pluralize(notShown, 'call')} reused or not started.`)
+  const isFiltered = state.slowestOnly && path !== null
 
   return card(
     'Timeline',
-    button(`Slowest path: ${pluralize(slowest.size, 'call')}, ${formatDuration(slowestMs)}`, toggleSlowestOnly, {
-      key: 'path',
-      class: 'chip path',
-      'aria-pressed': String(state.slowestOnly),
-    }),
+    path &&
+      chip(`Slowest path: ${pluralize(slowest.size, 'call')}`, isFiltered, () => (state.slowestOnly = !isFiltered), {
+        key: 'path',
+        class: 'path',
+      }),
+    path && pathView(path),
     h(
       'div.timeline',
       {},
@@ -103,15 +114,32 @@ export function timelineView(feed, run, now) {
             'span.track',
             {},
             concurrencyChart(schedule),
-            pauses.slice(0, 50).map(([from, to]) => bar('i.pause', from, to)),
+            hatched.slice(0, 50).map(([from, to]) => bar('i.pause', from, to)),
           ),
         ),
         h('div.lane.axis', {}, h('span', {}), h('span.track.hint', {}, ticks)),
       ),
-      virtualList('Calls in time', state.slowestOnly ? ran.filter((call) => slowest.has(call)) : ran, 14, row),
+      virtualList('Calls in time', isFiltered ? ran.filter((call) => slowest.has(call.seq)) : ran, 14, row),
     ),
     h('footer.hint', {}, notes.join(' ')),
   )
+}
+
+/**
+ * Says where the time on the slowest path went.
+ * @param {SlowestPath} path
+ */
+function pathView(path) {
+  /** @type {[string, number][]} */
+  const waits = [
+    ['waiting for a slot', path.slot_ms],
+    ['waiting for the provider', path.provider_ms],
+    ['waiting for a person', path.person_ms],
+    ['in timers', path.timer_ms],
+    ['paused', path.paused_ms],
+  ]
+  const parts = waits.filter(([, ms]) => ms >= BRIEF_WAIT_MS).map(([what, ms]) => `, ${formatDuration(ms)} ${what}`)
+  return h('p.path-times', {}, `On the slowest path: ${formatDuration(path.work_ms)} of work${parts.join('')}.`)
 }
 
 /**

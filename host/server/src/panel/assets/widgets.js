@@ -1,6 +1,6 @@
 // Small components that several views share.
 
-import { h, redraw } from './dom.js'
+import { h, isPrinting, redraw } from './dom.js'
 import { TONES, formatInteger, humanize } from './format.js'
 
 const RING = 'M8 1.75a6.25 6.25 0 1 0 0 12.5 6.25 6.25 0 0 0 0-12.5'
@@ -13,6 +13,7 @@ const ICON_PATHS = {
   done: `${RING}M5.3 8.2l1.9 1.9 3.5-4`,
   reused: 'M2.2 8a5.8 5.8 0 1 0 2-4.4L2.5 5.2M2.3 2.2v3.2h3.2',
   failed: `${RING}M5.8 5.8l4.4 4.4M10.2 5.8l-4.4 4.4`,
+  rejected: `${RING}M3.6 12.4l8.8-8.8`,
   waiting: `${RING}M8 4.8v3.7M8 11v.1`,
   running: 'M8 1.75A6.25 6.25 0 1 1 1.75 8',
   queued: RING,
@@ -53,6 +54,19 @@ export const hint = (text) => h('span.hint', {}, text)
 /** @param {string} text */
 export const emptyMessage = (text) => h('p.empty', {}, text)
 
+/**
+ * A name on one line. If it does not fit it loses its middle, since long names often differ only in how they end.
+ * @param {string} name
+ */
+export function shortName(name) {
+  const characters = [...name]
+  const part = characters.lastIndexOf('·')
+  const ending = part > 0 && characters.length - part < 16 ? part : Math.max(0, characters.length - 8)
+  const [start, end] = [characters.slice(0, ending), characters.slice(ending)].map((piece) => piece.join(''))
+  if (characters.length <= 12) return h('span.name', {}, name)
+  return h('span.name.shortened', {}, h('span', {}, start), h('span', {}, end))
+}
+
 /** @param {string} [message] */
 export function errorCallout(message) {
   if (!message) return null
@@ -71,6 +85,21 @@ export function whenFetched({ value, error }, view) {
   return emptyMessage('Loading…')
 }
 
+/**
+ * A button that is either on or off.
+ * @param {string} label
+ * @param {boolean} isOn
+ * @param {() => void} onClick
+ * @param {Props} [props]
+ */
+export function chip(label, isOn, onClick, props) {
+  const toggle = () => {
+    onClick()
+    redraw()
+  }
+  return button(label, toggle, { ...props, class: `chip ${props?.class ?? ''}`, 'aria-pressed': String(isOn) })
+}
+
 /** @param {[string, Child][]} pairs  Pairs with no value are left out. */
 export function definitionList(pairs) {
   return h(
@@ -85,7 +114,7 @@ export function definitionList(pairs) {
  * @param {{ state: CallState }[]} calls
  */
 export function countTones(calls) {
-  const counts = { done: 0, reused: 0, failed: 0, waiting: 0, running: 0, ended: 0, queued: 0 }
+  const counts = { done: 0, reused: 0, failed: 0, rejected: 0, waiting: 0, running: 0, ended: 0, queued: 0 }
   for (const call of calls) counts[TONES[call.state]]++
   return counts
 }
@@ -112,7 +141,7 @@ export const resetShowMore = () => raisedLimits.clear()
  * @returns {[number, Child]}
  */
 export function showMoreLimit(name, total, initialLimit) {
-  const limit = raisedLimits.get(name) ?? initialLimit
+  const limit = isPrinting ? total : (raisedLimits.get(name) ?? initialLimit)
   if (total <= limit) return [limit, null]
   const raise = () => {
     raisedLimits.set(name, limit * 4)
