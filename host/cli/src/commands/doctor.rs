@@ -45,7 +45,7 @@ async fn check_all(engine: &Engine) -> anyhow::Result<Vec<Check>> {
 }
 
 async fn check_sandbox(engine: &Engine) -> Check {
-    let script = Script { file: "doctor.js".into(), source: "return 1".into() };
+    let script = Script::new("doctor.js", "return 1");
     let problem = match engine.check(&script).await {
         Ok(checked) => checked.errors.first().map(|error| error.message.clone()),
         Err(error) => Some(error.to_string()),
