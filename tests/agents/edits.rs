@@ -235,7 +235,7 @@ fn a_key_in_a_command_is_in_neither_the_journal_nor_the_report() {
     for (spelled, key) in [("API_KEY={} cat", "made-up-1"), ("cat # --token={}", "made-up-2"), ("cat # {}", KEY)] {
         let (project, agent) = (Project::new(), format!("command:{}", spelled.replace("{}", key)));
         let output = project.exec("await agent('a'); return await agent('b')", &agent, &["--max-calls", "1"]).exits(4);
-        project.wfx(&["report", "latest", "-o", "report.html"]).exits(0);
+        project.wfx(&["report", "latest", "-o", "report.html"]).exits(4);
         let journal = project.read(project.runs()[0].join("journal.jsonl"));
         assert!(
             [journal, project.read("report.html"), output.stderr].iter().all(|it| !it.is_empty() && !it.contains(key))

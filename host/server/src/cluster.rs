@@ -19,7 +19,7 @@ use crate::account::Account;
 use crate::caller::Caller;
 use crate::files::make_workspace;
 use crate::problem::Problem;
-use crate::quota::Quotas;
+use crate::quota_use::Quotas;
 use crate::scheduler::{Allowance, Capacity, TenantScheduler};
 use crate::tenant::Tenant;
 use crate::terms::TenantConfig;

@@ -20,6 +20,7 @@ mod metrics;
 pub mod panel;
 mod problem;
 mod quota;
+mod quota_use;
 mod recovery;
 mod routes;
 mod scheduler;

@@ -17,7 +17,8 @@ use wfx_engine::{Permit, Scheduler};
 use wfx_share::Share;
 
 use crate::fair_pool::{FairPool, Holder};
-use crate::quota::{Quota, Quotas};
+use crate::quota::Quota;
+use crate::quota_use::Quotas;
 
 /// How long a request waits for a script's first turn before the run is accepted without one.
 const FIRST_TURN_TIMEOUT: Duration = Duration::from_millis(50);

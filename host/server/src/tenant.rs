@@ -6,7 +6,8 @@ use wfx_engine::store::database::TenantRuns;
 
 use crate::account::Ticket;
 use crate::problem::Problem;
-use crate::quota::{Quota, Quotas};
+use crate::quota::Quota;
+use crate::quota_use::Quotas;
 use crate::scheduler::TenantScheduler;
 
 /// A new run is refused unless the tenant's memory has room for this much.

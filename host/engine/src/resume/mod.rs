@@ -250,8 +250,9 @@ impl Engine {
         let Some(path) = source.path.as_deref().filter(|path| path.is_file()) else { return (source, Vec::new()) };
         let mut changed = self.changed_imports(&source);
         // The script of a JSON workflow is wfx's own, and differs between releases.
-        let is_same =
-            |now: Source| now.graph == source.graph && (now.graph.is_some() || now.script.source == source.script.source);
+        let is_same = |now: Source| {
+            now.graph == source.graph && (now.graph.is_some() || now.script.source == source.script.source)
+        };
         if !Source::from_file(path, &self.settings.limits).is_ok_and(is_same) {
             changed.push(source.script.file.clone());
         }

@@ -1,12 +1,14 @@
-//! Tenants and their tokens.
+//! Tenants, their tokens and what they have used.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use wfx_core::Hash;
 
 use super::connection::Database;
 use super::lease::Lease;
 use super::sql::Cell;
+use super::usage::{Meter, TenantUsage};
 use crate::Error;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,9 +75,35 @@ impl Database {
                    WHERE tenant = $1 AND revoked = 0 AND substr(hash, 1, length($2)) = $2 RETURNING hash";
         Ok(self.rows::<1>(sql, [tenant.into(), prefix.into()]).await?.len())
     }
+
+    pub async fn usage(&self, tenant: &str) -> Result<TenantUsage, Error> {
+        Ok(self.usage_without("no server", tenant).await?.1)
+    }
+
+    /// The day, and the tenant's use on all servers but one.
+    async fn usage_without(&self, server: &str, tenant: &str) -> Result<(i64, TenantUsage), Error> {
+        let sql = "SELECT max(now) / 86400000, CAST(sum(bytes) AS BIGINT),
+                     CAST(sum(CASE day WHEN now / 86400000 THEN tokens END) AS BIGINT),
+                     CAST(sum(CASE day WHEN now / 86400000 THEN nanodollars END) AS BIGINT)
+                   FROM clock LEFT JOIN usage ON tenant = $1 AND server <> $2";
+        let sums = self.row(sql, [tenant.into(), server.into()]).await?;
+        let [day, bytes, tokens_today, nanodollars_today] = sums.map_or([0; 4], |sums| sums.map(|sum| sum.int()));
+        Ok((day, TenantUsage { tokens_today, nanodollars_today, bytes }))
+    }
 }
 
 impl Lease {
+    pub fn meter(&self, tenant: &str) -> Arc<Meter> {
+        self.meters.lock().entry(tenant.to_owned()).or_default().clone()
+    }
+
+    /// Brings the tenant's meter up to date with the other servers, and with the day.
+    pub async fn refresh_meter(&self, tenant: &str) -> Result<(), Error> {
+        let (day, elsewhere) = self.database.usage_without(&self.owner, tenant).await?;
+        self.meter(tenant).refresh(day, elsewhere);
+        Ok(())
+    }
+
     /// For each tenant, how many of its runs other servers hold or the queue does.
     pub async fn active_elsewhere(&self) -> Result<HashMap<String, i64>, Error> {
         let sql =

@@ -1,14 +1,9 @@
 //! What each tenant has used. An append adds its use in its own transaction, so no crash loses a charge.
 
-use std::sync::Arc;
-
 use parking_lot::Mutex;
 use wfx_core::Usage;
 
-use super::connection::Database;
-use super::lease::Lease;
 use super::sql::Cell;
-use crate::Error;
 
 /// One charge is a million dollars at most, so that no reported cost can overflow a total.
 const MOST_NANODOLLARS: u64 = 1_000_000_000_000_000;
@@ -76,40 +71,13 @@ impl Meter {
         let mut counts = self.0.lock();
         counts.here = counts.here.plus(more);
     }
-}
 
-impl Database {
-    pub async fn usage(&self, tenant: &str) -> Result<TenantUsage, Error> {
-        Ok(self.usage_without("no server", tenant).await?.1)
-    }
-
-    /// The day, and the tenant's use on all servers but one.
-    async fn usage_without(&self, server: &str, tenant: &str) -> Result<(i64, TenantUsage), Error> {
-        let sql = "SELECT max(now) / 86400000, CAST(sum(bytes) AS BIGINT),
-                     CAST(sum(CASE day WHEN now / 86400000 THEN tokens END) AS BIGINT),
-                     CAST(sum(CASE day WHEN now / 86400000 THEN nanodollars END) AS BIGINT)
-                   FROM clock LEFT JOIN usage ON tenant = $1 AND server <> $2";
-        let sums = self.row(sql, [tenant.into(), server.into()]).await?;
-        let [day, bytes, tokens_today, nanodollars_today] = sums.map_or([0; 4], |sums| sums.map(|sum| sum.int()));
-        Ok((day, TenantUsage { tokens_today, nanodollars_today, bytes }))
-    }
-}
-
-impl Lease {
-    pub fn meter(&self, tenant: &str) -> Arc<Meter> {
-        self.meters.lock().entry(tenant.to_owned()).or_default().clone()
-    }
-
-    /// Brings the tenant's meter up to date with the other servers, and with the day.
-    pub async fn refresh_meter(&self, tenant: &str) -> Result<(), Error> {
-        let (day, elsewhere) = self.database.usage_without(&self.owner, tenant).await?;
-        let meter = self.meter(tenant);
-        let mut counts = meter.0.lock();
+    pub(super) fn refresh(&self, day: i64, elsewhere: TenantUsage) {
+        let mut counts = self.0.lock();
         if day != counts.day {
             counts.day = day;
             counts.here = TenantUsage::of_bytes(counts.here.bytes);
         }
         counts.elsewhere = elsewhere;
-        Ok(())
     }
 }
