@@ -144,16 +144,16 @@ fn any_server_follows_counts_stops_and_resumes_anothers_run() {
     let run = here.start("return await agent('hold')");
     let stream = there.follow(&run);
     site.wait_until_asked("hold", 1);
-    let refusal = || there.post(&format!("{run}/resume"), json!({})).status;
+    let resume = || there.post(&format!("{run}/resume"), json!({})).status;
+    assert_eq!(resume(), 409);
     wait_for("the run to count on the other server", || {
-        assert!(matches!(refusal(), 409 | 429));
-        refusal() == 429
+        there.post("/v1/runs?wait=true", json!({"script": "return 1"})).status == 429
     });
 
     assert_eq!(there.post(&format!("{run}/stop"), json!({})).ok()["status"], "stopped");
     assert_eq!(stream.last().unwrap().data["status"], "stopped");
     site.release("hold");
-    wait_for("its place in the quota", || refusal() == 200);
+    wait_for("its place in the quota", || resume() == 200);
     assert_eq!(result_of(here.at_rest(&run)), "re: hold");
 }
 
