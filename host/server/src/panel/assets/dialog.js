@@ -94,6 +94,8 @@ export class FormDialog {
   /** A text that changes whenever `data` does. It is empty until the form has been rendered. */
   version = ''
   isValid = false
+  /** Whether a field holds a value that it does not take. A required field that is still empty does not count. */
+  hasWrongValue = false
   #action = new Action()
   /** @type {(() => Child) | undefined} */ #content
 
@@ -114,18 +116,20 @@ export class FormDialog {
   #read(form) {
     const data = new FormData(form)
     const isValid = !firstInvalidField(form)
+    const inputs = [...form.querySelectorAll('input')]
+    const hasWrongValue = inputs.some(({ validity }) => !validity.valid && !validity.valueMissing)
     const values = [...data].map(([name, it]) => [
       name,
       it instanceof File ? it.name && [it.name, it.lastModified] : it,
     ])
     const version = JSON.stringify([isValid, values])
     if (version === this.version) return
-    Object.assign(this, { data, version, isValid })
+    Object.assign(this, { data, version, isValid, hasWrongValue })
     redraw()
   }
 
   /** @param {FormSpec} spec */
-  #view({ title, submitLabel, isDisabled, isDangerous, onSubmit, content }) {
+  #view({ title, submitLabel, isDisabled, isDangerous, onSubmit, content, footer }) {
     const submit = this.#action.submit(async (form) => {
       await onSubmit(form)
       if (this.isOpen) closeDialog()
@@ -147,6 +151,7 @@ export class FormDialog {
       h(
         'footer',
         {},
+        footer,
         errorCallout(this.#action.error),
         h('div.buttons', {}, button('Cancel', closeDialog), h('button', submitProps, submitLabel)),
       ),

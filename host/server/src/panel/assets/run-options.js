@@ -122,7 +122,7 @@ export function answerToForm(route, dialog, bodyOf) {
       formVersion = dialog.version
       setTimeout(redraw, TYPING_DELAY_MS + 1)
     }
-    if (formVersion && performance.now() >= stillFrom) latest = load(formVersion + runVersion)
+    if (formVersion && !dialog.hasWrongValue && performance.now() >= stillFrom) latest = load(formVersion + runVersion)
     return { ...latest, isCurrent: Boolean(latest.version?.startsWith(formVersion)) }
   }
 }

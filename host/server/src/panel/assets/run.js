@@ -96,7 +96,7 @@ function headingView(feed, run, caller) {
       run.kept_stale && h('span.badge.waiting', {}, 'keeps stale answers'),
     ),
     h('div.buttons', {}, feed.isServed ? runActions(feed, run, caller) : verdictLink(feed)),
-    run.description && h('p', {}, run.description),
+    run.description && run.description !== run.name && h('p', {}, run.description),
     h(
       'p.hint',
       {},

@@ -113,7 +113,6 @@ export function openStartDialog(caller) {
       field('Earlier answers', select({ name: 'reuse' }, REUSE_OPTIONS)),
       h('details', {}, h('summary', {}, 'Caps'), capFields('Default')),
       question && staleChoice(question),
-      dialog.isValid && form.has('source') && forecastView(loadEstimate()),
     ]
     return {
       title: 'New run',
@@ -121,6 +120,7 @@ export function openStartDialog(caller) {
       isDisabled: !isReady,
       onSubmit,
       content: content || emptyMessage('Looking for saved workflows…'),
+      footer: dialog.isValid && form.has('source') && forecastView(loadEstimate()),
     }
   })
 }

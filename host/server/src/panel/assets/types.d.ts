@@ -381,6 +381,8 @@ interface FormSpec {
   isDangerous?: boolean
   onSubmit(form: FormData): Promise<void>
   content: Child
+  /** It stays in view above the buttons, however long the form is. */
+  footer?: Child
 }
 
 interface MarkdownToken {

@@ -555,6 +555,8 @@ var FormDialog = class {
   /** A text that changes whenever `data` does. It is empty until the form has been rendered. */
   version = "";
   isValid = false;
+  /** Whether a field holds a value that it does not take. A required field that is still empty does not count. */
+  hasWrongValue = false;
   #action = new Action();
   /** @type {(() => Child) | undefined} */
   #content;
@@ -573,17 +575,19 @@ var FormDialog = class {
   #read(form) {
     const data = new FormData(form);
     const isValid = !firstInvalidField(form);
+    const inputs = [...form.querySelectorAll("input")];
+    const hasWrongValue = inputs.some(({ validity }) => !validity.valid && !validity.valueMissing);
     const values = [...data].map(([name, it]) => [
       name,
       it instanceof File ? it.name && [it.name, it.lastModified] : it
     ]);
     const version = JSON.stringify([isValid, values]);
     if (version === this.version) return;
-    Object.assign(this, { data, version, isValid });
+    Object.assign(this, { data, version, isValid, hasWrongValue });
     redraw();
   }
   /** @param {FormSpec} spec */
-  #view({ title, submitLabel, isDisabled, isDangerous, onSubmit, content }) {
+  #view({ title, submitLabel, isDisabled, isDangerous, onSubmit, content, footer }) {
     const submit = this.#action.submit(async (form) => {
       await onSubmit(form);
       if (this.isOpen) closeDialog();
@@ -605,6 +609,7 @@ var FormDialog = class {
       h(
         "footer",
         {},
+        footer,
         errorCallout(this.#action.error),
         h("div.buttons", {}, button("Cancel", closeDialog), h("button", submitProps, submitLabel))
       )
@@ -6762,7 +6767,7 @@ function answerToForm(route, dialog, bodyOf) {
       formVersion = dialog.version;
       setTimeout(redraw, TYPING_DELAY_MS + 1);
     }
-    if (formVersion && performance.now() >= stillFrom) latest = load(formVersion + runVersion);
+    if (formVersion && !dialog.hasWrongValue && performance.now() >= stillFrom) latest = load(formVersion + runVersion);
     return { ...latest, isCurrent: Boolean(latest.version?.startsWith(formVersion)) };
   };
 }
@@ -8129,7 +8134,7 @@ function headingView(feed, run, caller) {
       run.kept_stale && h("span.badge.waiting", {}, "keeps stale answers")
     ),
     h("div.buttons", {}, feed.isServed ? runActions(feed, run, caller) : verdictLink(feed)),
-    run.description && h("p", {}, run.description),
+    run.description && run.description !== run.name && h("p", {}, run.description),
     h(
       "p.hint",
       {},
@@ -8509,15 +8514,15 @@ function openStartDialog(caller) {
       ),
       field("Earlier answers", select({ name: "reuse" }, REUSE_OPTIONS)),
       h("details", {}, h("summary", {}, "Caps"), capFields("Default")),
-      question && staleChoice(question),
-      dialog.isValid && form.has("source") && forecastView(loadEstimate())
+      question && staleChoice(question)
     ];
     return {
       title: "New run",
       submitLabel: "Start",
       isDisabled: !isReady,
       onSubmit,
-      content: content || emptyMessage("Looking for saved workflows…")
+      content: content || emptyMessage("Looking for saved workflows…"),
+      footer: dialog.isValid && form.has("source") && forecastView(loadEstimate())
     };
   });
 }
