@@ -89,9 +89,7 @@ impl Agents {
         let caveat = match self.run.backend_kind {
             BackendKind::Simulated => " (answers are simulated)",
             BackendKind::Unconfined => " (wfx cannot confine a command)",
-            BackendKind::Sandboxed if config.settings.shell.unconfined || config.grants.contains(&Grant::All) => {
-                " (the agent is not confined)"
-            }
+            BackendKind::Sandboxed if config.waives_confinement() => " (the agent is not confined)",
             _ if is_unconfined || config.grants.contains(&Grant::All) => " (the shell is not confined)",
             _ => "",
         };
@@ -107,7 +105,7 @@ impl Agents {
         secrets::scrubbed(line)
     }
 
-    /// `for_operator`, unless the run is a tenant's, who can use neither flags nor settings.
+    /// Returns `for_operator`, unless the run is a tenant's, who can use neither flags nor settings.
     pub fn advice(&self, for_operator: impl Into<String>) -> String {
         self.run.config.advice(for_operator)
     }
@@ -263,7 +261,7 @@ impl Agents {
             // Under `all`, Claude Code and Codex use their own tools.
             CallKind::Agent(_) => {
                 self.run.backend_kind.has_own_tools()
-                    || (spec.permissions.has(&Grant::All) && !self.backend().is("api"))
+                    || (spec.permissions.has(&Grant::All) && !self.backend().is(models::API))
             }
         }
     }

@@ -139,7 +139,9 @@ impl CallSpec {
             let has_servers = !run.servers.usable(permissions).is_empty();
             self.writes = has_servers || permissions.usable.iter().any(|&tool| permissions.has_side_effects(tool));
         }
-        if let Some(rule) = permissions.first_scoped_rule().filter(|_| run.backend_kind.has_own_tools()) {
+        if run.backend_kind.has_own_tools()
+            && let Some(rule) = permissions.first_scoped_rule()
+        {
             let advice = run.config.advice("choose another --agent");
             return Err(format!("wfx cannot enforce the rule `{}` on a command; {advice}", rule.text));
         }
@@ -179,12 +181,6 @@ impl CallSpec {
             CallKind::Agent(definition) => Some(definition),
             _ => None,
         }
-    }
-
-    /// The definition's prompt, then the call's role.
-    pub fn role(&self, options: &Options) -> String {
-        let parts = [self.definition().map(|definition| definition.prompt.as_str()), options.role.as_deref()];
-        parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
     }
 
     /// The tier or model that the call or its definition names.

@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::{Map, Value};
 use wfx_core::{Attempt, Hash, Json};
 
+use crate::wildcard::matches;
+
 const MAX_BYTES: u64 = 64 << 20;
 /// How many calls with no entry get a notice.
 const MOST_NOTICES: usize = 5;
@@ -101,13 +103,4 @@ fn directive(value: &Value) -> Option<(&str, &Value)> {
     let fields = value.as_object()?;
     let (name, inner) = fields.iter().next()?;
     (fields.len() == 1 && name.starts_with('$')).then_some((name, inner))
-}
-
-/// Whether `name` is `pattern` with any text in the place of each `*`. No other character is special, since labels hold
-/// paths and brackets.
-fn matches(pattern: &str, name: &str) -> bool {
-    let Some((head, rest)) = pattern.split_once('*') else { return false };
-    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let Some(between) = name.strip_prefix(head).and_then(|name| name.strip_suffix(tail)) else { return false };
-    middle.split('*').try_fold(between, |left, part| Some(left.split_once(part)?.1)).is_some()
 }

@@ -60,6 +60,11 @@ impl Config {
         if self.is_tenant { "only the server's operator can change that".into() } else { for_operator.into() }
     }
 
+    /// Whether the operator lets commands run unconfined, by the settings or by the grant `all`.
+    pub(crate) fn waives_confinement(&self) -> bool {
+        self.settings.shell.unconfined || self.grants.contains(&Grant::All)
+    }
+
     pub(crate) fn check(&self) -> Result<(), Error> {
         if self.grants.contains(&Grant::Github) && !Grant::Net.is_in(&self.grants) {
             return Err(Error::GithubWithoutNet(grant_list(&self.grants)));

@@ -20,13 +20,19 @@ pub fn client_for(url: &str) -> reqwest::ClientBuilder {
     if is_local(url) { client().no_proxy().tls_certs_only([]) } else { client() }
 }
 
-pub fn is_local(url: &str) -> bool {
+/// Whether the URL is plain HTTP to a port of this machine.
+pub(crate) fn is_local(url: &str) -> bool {
     ["http://127.0.0.1:", "http://localhost:", "http://[::1]:"].iter().any(|start| url.starts_with(start))
 }
 
-/// The same for a `host:port`.
-pub fn is_local_host(host: &str) -> bool {
+/// Whether a `host:port` is on this machine.
+pub(crate) fn is_local_host(host: &str) -> bool {
     is_local(&format!("http://{host}"))
+}
+
+/// The `host:port` that a URL leads to.
+pub(crate) fn host_and_port(url: &reqwest::Url) -> Option<String> {
+    Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?))
 }
 
 /// The innermost cause, which says what happened and, unlike the outer ones, holds no URL.

@@ -238,7 +238,7 @@ impl<'a> Job<'a> {
         self.add_usage(self.prices().usage(model, bill));
     }
 
-    /// The same for usage that already has its cost.
+    /// Counts usage that already has its cost, as [`Self::charge`] does.
     pub fn add_usage(&self, usage: Usage) {
         self.meter().add(usage);
         self.cost().usage += usage;

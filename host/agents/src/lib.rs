@@ -38,6 +38,7 @@ mod settings;
 mod step_preview;
 mod tools;
 mod variables;
+mod wildcard;
 mod workspace;
 
 pub use agents::Agents;

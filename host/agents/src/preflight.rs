@@ -58,7 +58,7 @@ impl Agents {
     async fn confinement_problem(&self, runs_commands: bool, missing: &Missing) -> Option<String> {
         let wants = |grant: Grant| grant.is_in(&self.run.config.grants) || missing.grants.contains(&grant);
         let has_shell = [Grant::Shell, Grant::Git, Grant::Github].into_iter().any(wants);
-        let is_waived = self.run.config.settings.shell.unconfined || Grant::All.is_in(&self.run.config.grants);
+        let is_waived = self.run.config.waives_confinement();
         // A command that answers calls is not confined, so only a script's own steps would be.
         let is_used = runs_commands || (has_shell && self.run.backend_kind == BackendKind::Confined);
         if !is_used || (is_waived && has_shell) {

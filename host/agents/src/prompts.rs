@@ -28,7 +28,8 @@ pub fn role(job: &Job) -> String {
     let names = job.spec.definition().into_iter().flat_map(|definition| &definition.skills);
     let skills = names.flat_map(|name| job.project.skills().find(name));
     let loaded = skills.map(|(name, skill)| format!("The skill {name} is loaded. {}", skill.text("")));
-    paragraphs(loaded.chain([job.spec.role(&job.attempt.options)]))
+    let prompt = job.spec.definition().map(|definition| definition.prompt.clone());
+    paragraphs(loaded.chain(prompt).chain(job.attempt.options.role.clone()))
 }
 
 fn skill_list(job: &Job) -> String {

@@ -18,7 +18,7 @@ use crate::{Error, Link, secrets};
 /// An embedding program that answers calls itself. Its reports are passed on as given.
 pub type Host = Arc<dyn Fn(Attempt, Link) -> BoxFuture<'static, AttemptResult> + Send + Sync>;
 
-/// An alias, since serde would take `&'static str` for text borrowed from its input.
+/// This is an alias because serde would take `&'static str` for text borrowed from its input.
 type Name = &'static str;
 
 #[derive(Clone, Default, Deserialize)]

@@ -12,17 +12,17 @@ use super::reset_time;
 use crate::job::Job;
 
 /// How long a model is left alone when its provider does not say.
-const REST: Duration = Duration::from_secs(60);
+const DEFAULT_COOLDOWN: Duration = Duration::from_secs(60);
 /// This many failures of one request mean that its model is down.
 const FAILURES_OF_AN_OUTAGE: u32 = 3;
 /// A rate limit counts as an outage only when it persists, since wfx meets a few while it learns the limit.
 const REFUSALS_OF_AN_OUTAGE: u32 = 8;
 
 /// The models that this process leaves alone, by back end and name.
-static RESTING: Mutex<BTreeMap<String, Rest>> = Mutex::new(BTreeMap::new());
+static COOLDOWNS: Mutex<BTreeMap<String, Cooldown>> = Mutex::new(BTreeMap::new());
 
 #[derive(Clone, Copy)]
-struct Rest {
+struct Cooldown {
     until: u64,
     /// When the provider said that the model is back.
     resumes_at: Option<NonZeroU64>,
@@ -32,10 +32,10 @@ struct Rest {
 /// so work that both models fail comes to an end.
 pub struct Fallback {
     model: Option<String>,
-    /// The run's model, as a key of [`RESTING`].
+    /// The run's model, as a key of [`COOLDOWNS`].
     key: String,
     /// Set once the fallback has taken over.
-    rest: Option<Rest>,
+    cooldown: Option<Cooldown>,
     failures: u32,
 }
 
@@ -43,22 +43,22 @@ impl Fallback {
     /// `model` is the call's fallback, if it has one.
     pub fn new(job: &Job, model: Option<String>) -> Self {
         let key = format!("{} {}", job.config.backend, job.config.model.as_deref().unwrap_or_default());
-        let rest = RESTING.lock().get(&key).copied();
-        let rest = rest.filter(|rest| model.is_some() && rest.until > reset_time::after(Duration::ZERO));
-        Self { model, key, rest, failures: 0 }
+        let latest = COOLDOWNS.lock().get(&key).copied();
+        let cooldown = latest.filter(|cooldown| model.is_some() && cooldown.until > reset_time::after(Duration::ZERO));
+        Self { model, key, cooldown, failures: 0 }
     }
 
     /// The fallback model, if it has taken over.
     pub fn active(&self) -> Option<&str> {
-        self.rest.and(self.model.as_deref())
+        self.cooldown.and(self.model.as_deref())
     }
 
     /// Returns whether the fallback model takes over because of this error.
     pub fn takes_over(&mut self, job: &Job, error: &ProviderError) -> bool {
-        let (Some(model), None) = (&self.model, self.rest) else { return false };
+        let (Some(model), None) = (&self.model, self.cooldown) else { return false };
         self.failures += 1;
-        let patience = REST.min(Duration::from_millis(job.config.settings.timeouts.rate_limit_ms));
-        let is_long = error.retry_after.is_some_and(|wait| wait > patience);
+        let longest_wait = DEFAULT_COOLDOWN.min(Duration::from_millis(job.config.settings.timeouts.rate_limit_ms));
+        let is_long = error.retry_after.is_some_and(|wait| wait > longest_wait);
         let is_out = match error.kind {
             ErrorKind::NoQuota => true,
             ErrorKind::Outage | ErrorKind::Unreachable => is_long || self.failures >= FAILURES_OF_AN_OUTAGE,
@@ -67,9 +67,10 @@ impl Fallback {
         };
         if is_out {
             let resumes_at = error.resumes_at();
-            let rest = Rest { until: resumes_at.map_or_else(|| reset_time::after(REST), u64::from), resumes_at };
-            RESTING.lock().insert(self.key.clone(), rest);
-            self.rest = Some(rest);
+            let until = resumes_at.map_or_else(|| reset_time::after(DEFAULT_COOLDOWN), u64::from);
+            let cooldown = Cooldown { until, resumes_at };
+            COOLDOWNS.lock().insert(self.key.clone(), cooldown);
+            self.cooldown = Some(cooldown);
             job.notice(format!("{model} answers while the run's model is out of quota or down"));
         }
         is_out
@@ -78,7 +79,8 @@ impl Fallback {
     /// When both models are out, the run can go on as soon as either is back.
     pub fn with_earliest_time(&self, mut fault: Fault) -> Fault {
         if fault.kind == FaultKind::Unavailable {
-            fault.resumes_at = fault.resumes_at.into_iter().chain(self.rest.and_then(|rest| rest.resumes_at)).min();
+            let of_runs_model = self.cooldown.and_then(|cooldown| cooldown.resumes_at);
+            fault.resumes_at = fault.resumes_at.into_iter().chain(of_runs_model).min();
         }
         fault
     }

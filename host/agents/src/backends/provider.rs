@@ -54,11 +54,14 @@ impl Provider {
     pub fn url(&self, path: &str) -> String {
         let (base, own_query) = self.base_url.trim().split_once('?').unwrap_or((self.base_url.trim(), ""));
         let base = base.trim_end_matches('/');
-        let scheme = match base.contains("://") {
-            true => "",
-            // A key leaves this machine in the clear only if the operator writes `http://`.
-            false if (self.key_env.is_some() || !self.headers.is_empty()) && !is_this_machine(base) => "https://",
-            false => "http://",
+        // A key leaves this machine in the clear only if the operator writes `http://`.
+        let needs_tls = (self.key_env.is_some() || !self.headers.is_empty()) && !is_this_machine(base);
+        let scheme = if base.contains("://") {
+            ""
+        } else if needs_tls {
+            "https://"
+        } else {
+            "http://"
         };
         let rest = match self.format {
             Format::Anthropic if !base.ends_with("/v1") => "/v1",

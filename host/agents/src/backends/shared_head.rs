@@ -189,7 +189,8 @@ fn hinted_length(call: &Issued) -> Option<usize> {
 
 fn common_length(a: &str, b: &str) -> usize {
     const BLOCK: usize = 256;
-    let (a, b) = (a.as_bytes(), b.as_bytes());
+    let a = a.as_bytes();
+    let b = b.as_bytes();
     let same = a.chunks_exact(BLOCK).zip(b.chunks_exact(BLOCK)).take_while(|(a, b)| a == b).count() * BLOCK;
     same + a[same..].iter().zip(&b[same..]).take_while(|(a, b)| a == b).count()
 }

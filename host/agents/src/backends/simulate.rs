@@ -242,9 +242,10 @@ impl<'a> Generator<'a> {
         let step = parts.largest("multipleOf").unwrap_or(if whole { 1.0 } else { 0.01 });
         let first = (low / step).ceil() + f64::from(above == Some((low / step).ceil() * step));
         let last = (high / step).floor() - f64::from(below == Some((high / step).floor() * step));
-        let number = match first <= last || whole || parts.get("multipleOf").is_some() {
-            true => (first + (self.rng.f64() * (last - first + 1.0).max(0.0)).floor()) / step.recip(),
-            false => low.midpoint(high),
+        let number = if first <= last || whole || parts.get("multipleOf").is_some() {
+            (first + (self.rng.f64() * (last - first + 1.0).max(0.0)).floor()) / step.recip()
+        } else {
+            low.midpoint(high)
         };
         let near_whole = (number - number.round()).abs() < 1e-9 && number.abs() < 9e15;
         if near_whole { json!(number.round() as i64) } else { json!(number) }

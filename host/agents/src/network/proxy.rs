@@ -132,10 +132,9 @@ impl Request {
     fn parse(head: &str) -> Option<Self> {
         let mut lines = head.lines().filter(|line| !line.is_empty());
         let [method, target, version] = lines.next()?.split(' ').collect::<Vec<_>>()[..] else { return None };
-        let name_of = |url: &Url| Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?));
         if method == "CONNECT" {
             let url = Url::parse(&format!("https://{target}")).ok()?;
-            return Some(Self { name: name_of(&url)?, scheme: "https", head: None });
+            return Some(Self { name: http::host_and_port(&url)?, scheme: "https", head: None });
         }
         let url = Url::parse(target).ok().filter(|url| url.scheme() == "http")?;
         let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
@@ -148,7 +147,7 @@ impl Request {
         }
         // The client's next request may be for another host.
         head += "Connection: close\r\n\r\n";
-        Some(Self { name: name_of(&url)?, scheme: "http", head: Some(head) })
+        Some(Self { name: http::host_and_port(&url)?, scheme: "http", head: Some(head) })
     }
 }
 

@@ -295,7 +295,7 @@ fn check_each_command(line: &CommandLine, rules: &[&Rule]) -> Result<(), Refusal
     Ok(())
 }
 
-fn forbidden_by(rule: &Rule) -> Refusal {
+pub fn forbidden_by(rule: &Rule) -> Refusal {
     Refusal::Forbidden(format!("the rule `{}` forbids it", rule.text))
 }
 

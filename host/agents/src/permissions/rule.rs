@@ -6,6 +6,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use super::Tool;
 use crate::paths::resolve_links;
+use crate::wildcard::matches;
 
 #[derive(Clone, Debug)]
 pub struct Rule {
@@ -181,20 +182,6 @@ fn globs(pattern: &str, base_paths: BasePaths) -> Result<GlobSet, globset::Error
         }
     }
     set.build()
-}
-
-/// Whether `text` matches a pattern in which `*` stands for any text.
-pub fn matches(pattern: &str, text: &str) -> bool {
-    let Some((first, others)) = pattern.split_once('*') else { return pattern == text };
-    let (middle, last) = others.rsplit_once('*').unwrap_or(("", others));
-    let Some(mut rest) = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last)) else { return false };
-    for piece in middle.split('*') {
-        match rest.split_once(piece) {
-            Some((_, after)) => rest = after,
-            None => return false,
-        }
-    }
-    true
 }
 
 #[cfg(test)]

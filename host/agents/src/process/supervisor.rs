@@ -167,7 +167,8 @@ fn run(launch: Launch, requests: &mut Requests, stopped: &mut bool) -> io::Resul
     Ok(ExitReport { clean: kill_leftovers(leader) && cfg!(target_os = "linux"), code: code? })
 }
 
-/// Passes input on until the command exits. If it must be ended first, says whether wfx asked for that or has died.
+/// Passes input on until the command exits, and then returns `None`. If the command must be ended first, it returns
+/// `Some(true)` where wfx asked for that, and `Some(false)` where wfx has died.
 fn forward_input(requests: &mut Requests, exited: BorrowedFd, mut input: Option<mpsc::Sender<String>>) -> Option<bool> {
     loop {
         if requests.buffer().is_empty() {

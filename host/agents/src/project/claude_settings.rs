@@ -77,7 +77,7 @@ pub fn read_json<T: DeserializeOwned + Default>(path: &Path) -> Result<T, Error>
 }
 
 impl ClaudeSettings {
-    /// `projects` are the folders whose `.claude` counts, and `anchors` those that relative paths may be meant from.
+    /// `projects` are the folders whose `.claude` counts, and `base_paths` those that relative paths may start from.
     /// A file that cannot be read is an error, since it may hold a restriction.
     pub fn load(home: Option<&Path>, projects: &[PathBuf], base_paths: &[PathBuf]) -> Result<Self, Error> {
         let user = home.map(|home| user_folder(home).join("settings.json"));

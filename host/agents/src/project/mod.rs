@@ -148,6 +148,12 @@ impl Project {
         self.permission_files.iter().any(|file| is_within(path, file))
     }
 
+    /// The first of the user's deny rules that names this path for Read.
+    pub fn rule_against_reading(&self, path: &Path) -> Option<&Rule> {
+        let mut on_reading = self.denials.iter().filter(|rule| rule.subject == Subject::Tool(Tool::Read));
+        on_reading.find(|rule| !rule.is_whole() && rule.covers_path(path))
+    }
+
     fn user_folder(&self) -> Option<PathBuf> {
         self.home.as_deref().map(claude_settings::user_folder)
     }
@@ -180,9 +186,7 @@ impl Project {
         if !self.shows_secrets && (is_named_secret || withheld::holds_secrets(&path)) {
             return Err(withheld::EXPLANATION.into());
         }
-        let forbids =
-            |rule: &&Rule| rule.subject == Subject::Tool(Tool::Read) && !rule.is_whole() && rule.covers_path(&path);
-        if let Some(rule) = self.denials.iter().find(forbids) {
+        if let Some(rule) = self.rule_against_reading(&path) {
             return Err(format!("the rule `{}` forbids reading it", rule.text));
         }
         let bytes = disk::read(&path, MAX_MARKDOWN).map_err(|error| error.to_string())?;

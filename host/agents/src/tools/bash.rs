@@ -15,7 +15,7 @@ use super::spec::object_schema;
 use crate::fault::unavailable;
 use crate::job::Job;
 use crate::paths::normalize;
-use crate::permissions::{Tool, paths_asked_of_git};
+use crate::permissions::{Tool, forbidden_by, paths_asked_of_git};
 use crate::process::{Excerpt, Exit};
 use crate::workspace::confine::{Mechanism, ONLY_READS, Shell, check_tenant_shell};
 use crate::workspace::withheld;
@@ -82,13 +82,13 @@ async fn bash(job: &Job<'_>, arguments: BashArguments) -> Result<Output, Failure
         confinement(job, &grants).await?
     };
     observe::record_command(job, &arguments.command, &grants, mechanism.is_some());
-    let _turn = job.shell_lock.lock().await;
+    let _lock = job.shell_lock.lock().await;
     let shell = Shell::new(job, mechanism, &grants).await?;
     let may_change = [Grant::Write, Grant::Git, Grant::Github].iter().any(|grant| grant.is_in(&grants));
-    job.cost().wrote |= may_change || mechanism.is_none();
+    let can_write = may_change || mechanism.is_none();
+    job.cost().wrote |= can_write;
 
     let running = Box::pin(run(job, &shell, &arguments));
-    let can_write = may_change || mechanism.is_none();
     let (exit, mut output) = if can_write { recorded(job, running).await? } else { running.await? };
     output += &shell.unstage_new_repositories().await?;
     if exit.code != 0 && may_change && mechanism.is_some_and(Mechanism::only_reads) {
@@ -118,9 +118,7 @@ fn check_history(job: &Job, command: &str) -> Result<(), Failure> {
             if let Some(rule) =
                 permissions.path_denials(Tool::Read).find(|it| it.covers_path(&bounds.in_checkout(&path)))
             {
-                return Err(
-                    ToolError::new(ToolError::DENIED, format!("{named}: the rule `{}` forbids it", rule.text)).into()
-                );
+                return Err(Failure::from(forbidden_by(rule)).about(&named));
             }
             if !permissions.has(&Grant::Secrets) && withheld::holds_secrets(&path) {
                 let why = format!("{named}: {}", withheld::EXPLANATION);
@@ -139,7 +137,7 @@ async fn confinement(job: &Job<'_>, grants: &Grants) -> Result<Option<&'static M
         check_tenant_shell().await.map_err(refuse)?;
         return Ok(Some(Mechanism::find().await.map_err(unavailable)?));
     }
-    let is_waived = job.config.settings.shell.unconfined || Grant::All.is_in(&job.config.grants);
+    let is_waived = job.config.waives_confinement();
     let is_granted = job.spec.permissions.has_side_effects(Tool::Bash);
     if is_waived && Grant::Shell.is_in(grants) {
         return Ok(None);

@@ -70,7 +70,7 @@ struct WriteArguments {
 }
 
 fn write(access: &FileAccess, WriteArguments { file_path, content }: WriteArguments) -> Result<Output, Failure> {
-    let _turn = EDIT_LOCK.lock();
+    let _lock = EDIT_LOCK.lock();
     let path = access.locate(Tool::Write, &file_path)?;
     overwrite(access, &path, &content).map_err(|error| Failure::from(error).about(&file_path))?;
     Ok(format!("Wrote {} bytes to {file_path}.", content.len()).into())
@@ -111,7 +111,7 @@ struct EditArguments {
 }
 
 fn edit(access: &FileAccess, arguments: EditArguments) -> Result<Output, Failure> {
-    let _turn = EDIT_LOCK.lock();
+    let _lock = EDIT_LOCK.lock();
     let path = access.locate(Tool::Edit, &arguments.file_path)?;
     let count =
         replace_text(access, &path, &arguments).map_err(|error| Failure::from(error).about(&arguments.file_path))?;

@@ -9,8 +9,7 @@ use reqwest::header::{CONTENT_TYPE, LOCATION};
 use reqwest::{Response, Url};
 use serde::Deserialize;
 use serde_json::Value;
-use wfx_core::Json;
-use wfx_core::ToolError;
+use wfx_core::{Json, ToolError};
 
 use super::BuiltIn;
 use super::arguments::parse;

@@ -8,8 +8,7 @@ use base64::Engine;
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::Value;
-use wfx_core::Json;
-use wfx_core::Media;
+use wfx_core::{Json, Media};
 
 use super::BuiltIn;
 use super::file_access::{FileAccess, on_files};

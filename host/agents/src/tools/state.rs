@@ -1,4 +1,5 @@
-//! What an attempt's tools remember: what they have read, which files the agent has seen, and which of its calls keep failing.
+//! What an attempt's tools remember: what they have read, which files the agent has seen, and which of its calls keep
+//! failing.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -40,8 +41,8 @@ impl ToolState {
     /// Records that the lines from `first` were shown, up to `next` or else to the end.
     pub fn saw_lines(&mut self, path: &Path, content: &[u8], first: usize, next: Option<usize>) {
         let version = hash(content);
-        let earlier = self.files.get(path).filter(|sight| sight.version == version);
-        let unseen_from = match earlier.map_or(Some(1), |sight| sight.unseen_from) {
+        let earlier = self.files.get(path).filter(|seen| seen.version == version);
+        let unseen_from = match earlier.map_or(Some(1), |seen| seen.unseen_from) {
             Some(unseen) if first <= unseen => next.map(|next| next.max(unseen)),
             unchanged => unchanged,
         };
@@ -56,7 +57,7 @@ impl ToolState {
     pub fn check_seen(&self, path: &Path, content: &[u8]) -> Result<(), String> {
         match self.files.get(path) {
             None => Err("it exists, and you have not read it; read it first".into()),
-            Some(sight) if sight.version != hash(content) => {
+            Some(seen) if seen.version != hash(content) => {
                 Err("it has changed since you read it; read it again, and keep that change".into())
             }
             Some(SeenFile { unseen_from: Some(line), .. }) => {

@@ -3,8 +3,7 @@
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use wfx_core::Json;
-use wfx_core::{Fault, FaultKind, ToolError};
+use wfx_core::{Fault, FaultKind, Json, ToolError};
 
 use super::BuiltIn;
 use super::arguments::parse;

@@ -107,7 +107,7 @@ impl Workspace {
         self.run_blocking(move |this| {
             let steps = history.steps().into_iter().rev().map(|step| Step { file: step.file.reversed(), ..step });
             // A worktree's change may have arrived through `git merge`, so it is taken back wherever it fits.
-            let applied = transaction::applied_paths(&this.store, &history.run)?;
+            let applied = transaction::changed_paths(&this.store, &history.run, OperationKind::Apply)?;
             let is_optional = |step: &Step| step.waits_in.is_some() && !applied.contains(&step.file.path);
             carry_out(this, &history.run, OperationKind::Undo, &steps.collect::<Vec<_>>(), is_optional, dry_run)
         })
@@ -121,8 +121,8 @@ impl Workspace {
 
     /// The files that an `undo` of the run has changed.
     pub async fn undone_paths(&self, run: RunId) -> io::Result<HashSet<String>> {
-        let undone = self.operations(run).await?.into_iter().filter(|operation| operation.kind == OperationKind::Undo);
-        Ok(undone.flat_map(|operation| operation.change.files).map(|file| file.path.to_string()).collect())
+        let undone = self.run_blocking(move |this| transaction::changed_paths(&this.store, &run, OperationKind::Undo));
+        Ok(undone.await?.iter().map(FilePath::to_string).collect())
     }
 
     /// Takes an operation back, as `undo` does a call. That is an operation too.

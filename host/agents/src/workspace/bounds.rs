@@ -8,7 +8,7 @@ use wfx_core::Grant;
 use super::withheld;
 use super::worktree::dependencies::is_dependency;
 use crate::paths::{normalize, resolve_links};
-use crate::permissions::{Permissions, Refusal, Tool};
+use crate::permissions::{Permissions, Refusal, Tool, forbidden_by};
 use crate::project::Project;
 
 #[derive(Clone)]
@@ -31,7 +31,7 @@ impl Bounds {
                 self.require_secrets()?;
             }
             if let Some(rule) = self.permissions.path_denials(tool).find(|rule| rule.covers_path(&named)) {
-                return Err(Refusal::Forbidden(format!("the rule `{}` forbids it", rule.text)));
+                return Err(forbidden_by(rule));
             }
         }
         Ok(path)

@@ -7,6 +7,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
+use std::time::UNIX_EPOCH;
 
 use cap_std::fs::Dir;
 use rustix::fs::{CWD, Mode, OFlags};
@@ -16,6 +17,8 @@ use rustix::fs::{CWD, Mode, OFlags};
 const PASS_THROUGH: OFlags = OFlags::DIRECTORY.union(OFlags::PATH);
 #[cfg(not(target_os = "linux"))]
 const PASS_THROUGH: OFlags = OFlags::DIRECTORY;
+
+const SETTLING_SECONDS: i64 = 2;
 
 pub fn open_folder(path: &Path, create: bool) -> io::Result<Dir> {
     let mut folder = open_at(CWD, "/".as_ref(), PASS_THROUGH)?;
@@ -61,6 +64,12 @@ pub fn read_in(folder: &Dir, name: &OsStr, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(size as usize + 1);
     file.take(limit).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+/// Whether a time of change, in seconds since 1970, is old enough to rely on. A file or folder that changed more
+/// recently could change again within the same tick of the clock.
+pub fn has_settled(ctime: i64) -> bool {
+    UNIX_EPOCH.elapsed().is_ok_and(|now| ctime < now.as_secs() as i64 - SETTLING_SECONDS)
 }
 
 fn is_folder() -> io::Error {

@@ -5,18 +5,14 @@ use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use wfx_core::Grant;
 
-use super::{Bounds, withheld};
+use super::{Bounds, disk, withheld};
 use crate::paths::resolve_links;
 use crate::permissions::Tool;
-
-/// The time of a folder that changed this recently is not trusted, because it could change again within the same tick.
-const SETTLING_SECONDS: i64 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Finding {
@@ -67,8 +63,7 @@ impl Scanner {
 
 fn stamp(folder: &Path) -> Option<(u64, i64, i64)> {
     let found = folder.symlink_metadata().ok()?;
-    let now = UNIX_EPOCH.elapsed().ok()?.as_secs() as i64;
-    (found.ctime() < now - SETTLING_SECONDS).then(|| (found.ino(), found.ctime(), found.ctime_nsec()))
+    disk::has_settled(found.ctime()).then(|| (found.ino(), found.ctime(), found.ctime_nsec()))
 }
 
 fn list(bounds: &Bounds, folder: &Path) -> Listing {
@@ -77,7 +72,8 @@ fn list(bounds: &Bounds, folder: &Path) -> Listing {
     let withholds = !permissions.has(&Grant::Secrets);
     let mut listing = Listing::default();
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let (path, Ok(kind)) = (entry.path(), entry.file_type()) else { continue };
+        let Ok(kind) = entry.file_type() else { continue };
+        let path = entry.path();
         let is_ruled_out = |tool, path: &Path| {
             has_rules && permissions.path_denials(tool).any(|rule| rule.covers_path(&bounds.in_checkout(path)))
         };

@@ -124,7 +124,9 @@ async fn execute_together(job: &Job<'_>, calls: &[ToolCall], history: &mut Histo
     while let Some((call_id, result)) = running.next().await {
         let (result, fault) = match result {
             Ok(result) => (result, None),
-            Err(fault) => (error("the run was paused for the operator. Check which tools you have now."), Some(fault)),
+            Err(fault) => {
+                (not_done("the run was paused for the operator. Check which tools you have now."), Some(fault))
+            }
         };
         let ToolReply { text: output, media, failed } = result;
         let usage = Usage { tool_calls: 1, ..Usage::default() };
@@ -144,12 +146,12 @@ async fn execute(job: &Job<'_>, call: &ToolCall) -> Result<ToolReply, Fault> {
             Err(job.ask_for(text("grant"), text("reason")))
         }
         OUTPUT_TOOL if job.spec.schema.is_some() => {
-            Ok(error(&format!("call {OUTPUT_TOOL} alone, after you have seen the results of the other tools")))
+            Ok(not_done(&format!("call {OUTPUT_TOOL} alone, after you have seen the results of the other tools")))
         }
         name => tools::call_for_agent(job, name, &call.arguments).await,
     }
 }
 
-fn error(why: &str) -> ToolReply {
+fn not_done(why: &str) -> ToolReply {
     ToolReply { text: format!("Not done: {why}"), media: Vec::new(), failed: true }
 }

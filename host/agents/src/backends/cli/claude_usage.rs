@@ -22,7 +22,7 @@ pub struct Tally {
     before: Option<Totals>,
 }
 
-/// By model.
+/// The total of each model, by its `provider/model`.
 type Totals = BTreeMap<String, Total>;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

@@ -85,7 +85,7 @@ async fn answer(job: &Job<'_>) -> Result<String, Fault> {
         let launch = Launch { input: prompt.clone(), ..command(&driver, &bridge, &socket)?.into() };
         let resumed = driver.saved.as_ref().filter(|saved| saved.own).map(|saved| saved.id.as_str());
         let rollout = Arc::new(Mutex::new(Rollout::new(codex_home(job), resumed, earlier_model(job))));
-        let _last_look = LastLook { job, rollout: &rollout };
+        let _charge_on_drop = ChargeOnDrop { job, rollout: &rollout };
         let mut events = Stream { rollout: rollout.clone(), ..Stream::default() };
         let ended = tokio::select! {
             biased;
@@ -109,12 +109,12 @@ async fn answer(job: &Job<'_>) -> Result<String, Fault> {
 }
 
 /// Charges for a launch's last requests, however it ends.
-struct LastLook<'a> {
+struct ChargeOnDrop<'a> {
     job: &'a Job<'a>,
     rollout: &'a Mutex<Rollout>,
 }
 
-impl Drop for LastLook<'_> {
+impl Drop for ChargeOnDrop<'_> {
     fn drop(&mut self) {
         self.rollout.lock().charge(self.job);
     }

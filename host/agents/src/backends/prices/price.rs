@@ -10,7 +10,7 @@ use wfx_core::Usage;
 pub struct Price {
     pub input: f64,
     pub output: f64,
-    /// The rate of `input` by default, as is `cache_write`.
+    /// This and `cache_write` default to the rate of `input`.
     pub cache_read: Option<f64>,
     pub cache_write: Option<f64>,
     /// In dollars a thousand searches.

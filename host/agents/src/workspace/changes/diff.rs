@@ -16,7 +16,7 @@ use crate::workspace::state::{self, Folder};
 
 /// A file's times come from a clock that can be this far behind the one that wfx reads.
 const CLOCK_LAG: Duration = Duration::from_millis(12);
-/// The same on a file system that keeps only whole seconds.
+/// They can be this far behind on a file system that keeps only whole seconds.
 const COARSE_CLOCK_LAG: Duration = Duration::from_secs(2);
 
 /// A state whose contents can all be had again: from a commit, or else from the store.
@@ -75,7 +75,7 @@ impl Snapshot {
 
     /// Drops the changes that no command made: those to wfx's own output, and files that only seem new because git has
     /// stopped ignoring them. Undoing either would destroy something of the user's.
-    pub fn drop_bystanders(&self, changes: &mut Vec<FileChange>, folder: &Folder) {
+    pub fn drop_unrelated(&self, changes: &mut Vec<FileChange>, folder: &Folder) {
         let streams = [metadata_of(io::stdout()), metadata_of(io::stderr())];
         let deleted: Vec<_> = changes.iter().filter(|it| it.after.is_none()).map(|it| it.before).collect();
         let rules_changed = changes.iter().any(|change| change.path.as_path().ends_with(".gitignore"));

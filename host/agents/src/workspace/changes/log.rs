@@ -117,7 +117,7 @@ fn changes_since(folder: &Folder, store: &Store, state: &Hash, at: u64) -> io::R
     let old = Snapshot::of(serde_json::from_slice(&store.get(state)?)?, at);
     let new = Snapshot::take(folder, store)?;
     let mut files = old.changes_to(&new, folder, store)?;
-    old.drop_bystanders(&mut files, folder);
+    old.drop_unrelated(&mut files, folder);
     for file in &mut files {
         file.author = Author::Unknown;
     }

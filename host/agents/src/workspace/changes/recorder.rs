@@ -47,11 +47,7 @@ impl Recorder {
         }
         self.begin_use();
         match log::recover(&self.timeline.folder, store, call, earlier.attempt) {
-            Ok(cost) => {
-                let change = cost.change.map(|change| *change).unwrap_or_default();
-                self.record.note(Event::Observed(change.clone()));
-                self.record.change.lock().extend(change);
-            }
+            Ok(cost) => self.record.add(cost.change.map(|change| *change).unwrap_or_default()),
             Err(error) => self.record.fail(&error),
         }
     }
@@ -93,9 +89,7 @@ impl Recorder {
     }
 
     pub fn note_merge(&self, worktree: &str) {
-        let change = Change { merged: Some(worktree.to_owned()), ..Change::default() };
-        self.record.note(Event::Observed(change.clone()));
-        self.record.change.lock().extend(change);
+        self.record.add(Change { merged: Some(worktree.to_owned()), ..Change::default() });
     }
 
     /// Whether `finish` has anything to do.

@@ -78,7 +78,7 @@ impl Timeline {
             *count += 1;
             return;
         }
-        if let Err(error) = self.cut(&mut commands, asked) {
+        if let Err(error) = self.take_snapshot(&mut commands, asked) {
             record.fail(&error);
         }
         commands.running.push((record.clone(), 1));
@@ -95,7 +95,7 @@ impl Timeline {
             return;
         }
         // A failure is noted in the record of each running attempt, this one among them.
-        let _ = self.cut(&mut commands, asked);
+        let _ = self.take_snapshot(&mut commands, asked);
         commands.running.remove(place);
         record.note(Event::Observed(Change::default()));
         if commands.running.is_empty() {
@@ -107,7 +107,7 @@ impl Timeline {
     pub(super) fn editor<'a>(&'a self, record: &'a Record) -> Editor<'a> {
         let mut commands = self.commands.lock();
         if !commands.running.is_empty() {
-            let _ = self.cut(&mut commands, timestamp());
+            let _ = self.take_snapshot(&mut commands, timestamp());
             self.log_watching(&mut commands);
         }
         Editor { timeline: self, record, commands }
@@ -115,7 +115,7 @@ impl Timeline {
 
     /// Takes a snapshot, and gives what changed since the last to the running commands. A snapshot that was begun
     /// after `asked` serves as well, so commands that start together wait for few of them.
-    fn cut(&self, commands: &mut Commands, asked: u64) -> io::Result<()> {
+    fn take_snapshot(&self, commands: &mut Commands, asked: u64) -> io::Result<()> {
         if commands.last.as_ref().is_some_and(|last| last.at > asked) {
             return Ok(());
         }
@@ -129,7 +129,7 @@ impl Timeline {
 
     fn share_out(&self, old: &Snapshot, new: &Snapshot, running: &[(Arc<Record>, usize)]) -> io::Result<()> {
         let mut files = old.changes_to(new, &self.folder, &self.store)?;
-        old.drop_bystanders(&mut files, &self.folder);
+        old.drop_unrelated(&mut files, &self.folder);
         for file in &mut files {
             file.at = new.at;
             file.author = if running.len() > 1 { Author::Shared } else { Author::Call };
@@ -138,8 +138,7 @@ impl Timeline {
         let change = Change { files, head, ..Change::default() };
         if !change.is_empty() {
             for (record, _) in running {
-                record.note(Event::Observed(change.clone()));
-                record.change.lock().extend(change.clone());
+                record.add(change.clone());
             }
         }
         Ok(())
@@ -185,6 +184,12 @@ impl Record {
     /// Writes to the log. Only recovery from a kill needs it, so a failure does not stop the attempt.
     pub fn note(&self, event: Event) {
         let _ = self.log.append(event);
+    }
+
+    /// Logs a change that has been made, and adds it to the attempt's.
+    pub fn add(&self, change: Change) {
+        self.note(Event::Observed(change.clone()));
+        self.change.lock().extend(change);
     }
 
     pub fn fail(&self, error: &io::Error) {

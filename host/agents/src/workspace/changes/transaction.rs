@@ -140,10 +140,10 @@ pub fn operations(store: &Store, run: &RunId) -> io::Result<Vec<Operation>> {
     names.filter_map(|name| store.load(OPERATIONS, &name).transpose()).collect()
 }
 
-/// The files that an `apply` of the run has changed.
-pub fn applied_paths(store: &Store, run: &RunId) -> io::Result<HashSet<FilePath>> {
-    let applied = operations(store, run)?.into_iter().filter(|operation| operation.kind == OperationKind::Apply);
-    Ok(applied.flat_map(|operation| operation.change.files).map(|file| file.path).collect())
+/// The files that the run's operations of this kind have changed.
+pub fn changed_paths(store: &Store, run: &RunId, kind: OperationKind) -> io::Result<HashSet<FilePath>> {
+    let of_kind = operations(store, run)?.into_iter().filter(|operation| operation.kind == kind);
+    Ok(of_kind.flat_map(|operation| operation.change.files).map(|file| file.path).collect())
 }
 
 /// Removes the operations of all other runs, and returns the contents that those of `kept` and unfinished ones need.

@@ -53,13 +53,8 @@ impl<'a> AgentSandbox<'a> {
         let settings = &job.config.settings.acp;
         let Shell { policy, environment, .. } = &mut self.shell;
         // An agent reads without asking, so a call that may not read is shown an empty folder.
-        if !job
-            .spec
-            .permissions
-            .usable
-            .iter()
-            .any(|tool| tool.reads_files() || tool.edits_files() || *tool == Tool::Bash)
-        {
+        let uses_files = |tool: &Tool| tool.reads_files() || tool.edits_files() || *tool == Tool::Bash;
+        if !job.spec.permissions.usable.iter().any(uses_files) {
             let own = job.project.added.iter().chain([&job.project.levels[0], &bounds.dir]);
             policy.paths.retain(|path, _| !own.clone().any(|folder| path.starts_with(folder)));
             policy.set(job.dir, Access::Hidden);
@@ -152,9 +147,8 @@ fn grants(job: &Job) -> Grants {
 
 /// The hosts of the settings, and those of the providers that are not on this machine.
 fn model_hosts(job: &Job) -> Vec<String> {
-    let host_of = |url: Url| Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?));
     let urls = job.services.providers.0.values().flat_map(|provider| Url::parse(&provider.base_url));
-    let remote = urls.filter_map(host_of).filter(|host| !http::is_local_host(host));
+    let remote = urls.filter_map(|url| http::host_and_port(&url)).filter(|host| !http::is_local_host(host));
     remote.chain(job.config.settings.acp.hosts.iter().cloned()).collect()
 }
 

@@ -20,6 +20,7 @@ use crate::job::Job;
 use crate::network::AddressRule;
 use crate::paths::resolve_links;
 use crate::process::{Exit, Launch};
+use crate::workspace::git::entries;
 use crate::workspace::scan::Finding;
 use crate::workspace::{GitGuard, Repository};
 
@@ -343,8 +344,4 @@ impl<'a> Shell<'a> {
         }
         Ok(report)
     }
-}
-
-fn entries(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
-    listing.split(|&byte| byte == 0).filter(|entry| !entry.is_empty())
 }

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
 
 use cap_std::fs::{Dir, Metadata, MetadataExt};
 use parking_lot::Mutex;
@@ -17,9 +16,6 @@ use crate::workspace::{Repository, disk};
 
 /// Where Claude Code and wfx keep their worktrees.
 pub const TREES_FOLDER: &str = ".claude/worktrees";
-
-/// The times of a file that changed this recently are not trusted, because it could change again within the same tick.
-const SETTLING_SECONDS: i64 = 2;
 
 /// A workspace, or a worktree.
 pub struct Folder {
@@ -79,9 +75,8 @@ impl Folder {
             return Ok(Some(*version));
         }
         let version = self.read(path)?.map(|(version, _)| version);
-        let now = UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs() as i64);
         if let Some(version) = version
-            && metadata.ctime() < now - SETTLING_SECONDS
+            && disk::has_settled(metadata.ctime())
         {
             self.hashed.lock().insert(path.clone(), (stamp(&metadata), version));
         }

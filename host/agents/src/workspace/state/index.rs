@@ -65,6 +65,10 @@ impl Index {
         self.entries.binary_search_by(|entry| entry.path.cmp(path)).ok().map(|place| &self.entries[place])
     }
 
+    pub fn has_submodule(&self, path: &FilePath) -> bool {
+        self.get(path).is_some_and(Entry::is_submodule)
+    }
+
     /// Whether the file is known to be unchanged without reading it. One that was changed in the same tick as the index
     /// was written could have changed again since.
     pub fn vouches_for(&self, entry: &Entry, found: &Metadata) -> bool {

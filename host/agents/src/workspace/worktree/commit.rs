@@ -22,11 +22,10 @@ impl Staging {
     /// What `state` has besides its commit. Files with secrets are left out, since any agent can read a commit, and so
     /// are very large files and those of repositories inside this one.
     pub fn of(git: &Git, state: &WorkspaceState, index: &Index) -> Self {
-        let is_submodule = |path: &FilePath| index.get(path).is_some_and(|entry| entry.is_submodule());
         let is_repository = |path: &FilePath| *path != FilePath::default() && state.commits.contains_key(path);
         let mut staging = Self::default();
         for (path, version) in &state.files {
-            if path.folders().any(|above| is_submodule(&above) || is_repository(&above)) {
+            if path.folders().any(|above| index.has_submodule(&above) || is_repository(&above)) {
                 continue;
             }
             match version {

@@ -9,7 +9,6 @@ use super::checkout::{check_out, copy_uncommitted};
 use super::commit::{Staging, commit_tree};
 use super::runner::Runner;
 use super::tree::{Status, Tree};
-use crate::permissions::{Subject, Tool};
 use crate::project::Project;
 use crate::workspace::changes::transaction::Transaction;
 use crate::workspace::changes::{Recorder, Timeline};
@@ -83,7 +82,9 @@ fn own(runner: &Runner, project: &Project, workspace: &Timeline, attempt: &Attem
                 io::Error::other(format!("the workspace is not in a git repository with a commit: {error}"))
             })?)?;
             if attempt.options.worktree.is_some() {
-                (start, uncommitted) = commit_workspace(runner, project, workspace, &tree, start)?;
+                let (commit, in_submodules) = commit_workspace(runner, project, workspace, &tree, start)?;
+                start = commit;
+                uncommitted = in_submodules;
             }
             (start.clone(), start)
         }
@@ -109,13 +110,9 @@ fn commit_workspace(
     let (state, mut indexes) = state::note_with_indexes(&workspace.folder)?;
     let index = indexes.remove(&root).unwrap_or_default();
     let mut staging = Staging::of(&tree.checkout, &state, &index);
-    let denials: Vec<_> = project.denials.iter().filter(|rule| rule.subject == Subject::Tool(Tool::Read)).collect();
-    staging.present.retain(|path| {
-        !denials.iter().any(|rule| !rule.is_whole() && rule.covers_path(&workspace.folder.absolute(path)))
-    });
-    let is_submodule = |path: &FilePath| index.get(path).is_some_and(|entry| entry.is_submodule());
-    staging.present.extend(state.commits.keys().filter(|place| is_submodule(place)).cloned());
-    let in_submodules = state.files.keys().filter(|path| path.folders().any(|above| is_submodule(&above)));
+    staging.present.retain(|path| project.rule_against_reading(&workspace.folder.absolute(path)).is_none());
+    staging.present.extend(state.commits.keys().filter(|place| index.has_submodule(place)).cloned());
+    let in_submodules = state.files.keys().filter(|path| path.folders().any(|above| index.has_submodule(&above)));
     let in_submodules = in_submodules.cloned().collect();
     if staging.is_empty() {
         return Ok((head, in_submodules));

@@ -15,7 +15,7 @@ use rustix::process::{DumpableBehavior, Pid, Resource, Rlimit, getrlimit, setrli
 use rustix::thread::{CapabilitySet, CapabilitySets, CpuSet};
 use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
 
-use super::plan::Plan;
+use super::plan::SandboxPlan;
 use crate::process::supervisor::wait_for;
 use crate::workspace::confine::handover;
 use crate::workspace::confine::policy::Access;
@@ -29,7 +29,7 @@ const RESERVE_SPACE: [i32; 3] = [0x4030_5828, 0x4030_582a, 0x4030_5839];
 /// Returns the command's exit code. When this process ends, the kernel ends all the others in the sandbox.
 pub fn enter(plan: &OsStr, program: &OsStr, arguments: &[OsString]) -> Fallible<i32> {
     handover::close_own_program();
-    let plan: Plan = serde_json::from_slice(&fs::read(plan)?)?;
+    let plan: SandboxPlan = serde_json::from_slice(&fs::read(plan)?)?;
     mount_all(&plan).map_err(|error| format!("cannot mount the workspace: {error}"))?;
     // When the machine runs out of memory, commands go first.
     fs::write("/proc/self/oom_score_adj", "1000")?;
@@ -57,7 +57,7 @@ pub fn enter(plan: &OsStr, program: &OsStr, arguments: &[OsString]) -> Fallible<
 }
 
 #[allow(unsafe_code, reason = "the safe wrapper of unshare is deprecated")]
-fn mount_all(plan: &Plan) -> io::Result<()> {
+fn mount_all(plan: &SandboxPlan) -> io::Result<()> {
     // SAFETY: A new mount namespace changes nothing that the standard library relies on.
     unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::NEWNS) }?;
     let bind_path = |source: &str, target: &str, writable| {
@@ -114,7 +114,7 @@ fn bind(source: &OwnedFd, target: &OwnedFd, writable: bool) -> io::Result<()> {
     Ok(())
 }
 
-fn keep_to_cores(plan: &Plan) -> io::Result<()> {
+fn keep_to_cores(plan: &SandboxPlan) -> io::Result<()> {
     let allowed = rustix::thread::sched_getaffinity(None)?;
     let mut cores: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).collect();
     // No shell runs on the first core, so that the server always has one.

@@ -8,7 +8,7 @@ use crate::workspace::confine::policy::Access;
 
 /// The helper reads this from a file.
 #[derive(Serialize, Deserialize)]
-pub struct Plan {
+pub struct SandboxPlan {
     pub workspace: PathBuf,
     /// The workspace, and then the paths in it that have an access of their own.
     pub mounts: Vec<(PathBuf, Access)>,

@@ -12,7 +12,7 @@ use tokio::net::UnixListener;
 use tokio::sync::OnceCell;
 
 use super::limits::{ShellLimits, ShellUse};
-use super::plan::Plan;
+use super::plan::SandboxPlan;
 use super::processes::{Amounts, RunningCommand};
 use super::storage::Measurement;
 use crate::network::{AddressRule, Proxy};
@@ -56,7 +56,7 @@ impl Sandbox<'_> {
         let mut outer = Policy { paths: others.into_iter().collect(), network: false, ..policy.clone() };
         outer.set(&policy.dir, if is_written { Access::Write } else { Access::Read });
 
-        let plan = Plan {
+        let plan = SandboxPlan {
             workspace: policy.dir.clone(),
             mounts,
             empty_folder: self.files.join("empty"),
