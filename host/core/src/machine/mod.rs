@@ -1,21 +1,20 @@
 //! Carries a run forwards. The engine tells it what happened, and asks it what to do until it says to wait.
 
+mod dispatch;
 mod pausing;
 
-use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
+use std::collections::VecDeque;
 
+pub use self::dispatch::Dispatch;
+use self::dispatch::Queue;
 use crate::admission::{Admission, Admitted, AdmittedCall};
 use crate::quota_wait::QuotaWait;
 use crate::retry::{Action, next_action};
 use crate::{
-    Attempt, AttemptResult, Call, ChildRef, Cost, Decided, Decision, Fault, FaultKind, Faulted, Found, Hash, Held,
-    Ledger, Message, Missing, Mode, NotedWorkspace, Outcome, Reason, Record, Recorded, Seq, Stage, Started, TermsOf,
-    Timer, TimerId, Usage, Verdict, grant_list,
+    Attempt, AttemptResult, ChildRef, Cost, Decided, Decision, Fault, FaultKind, Faulted, Found, Hash, Held, Ledger,
+    Message, Missing, Mode, NotedWorkspace, Outcome, Reason, Record, Recorded, Seq, Stage, Started, TermsOf, Timer,
+    TimerId, Usage, Verdict, grant_list,
 };
-
-/// Calls of `tool()` take no agent's slot.
-const TOOLS_AT_ONCE: u32 = 32;
 
 /// What the engine is to do next.
 #[derive(Debug)]
@@ -38,14 +37,6 @@ pub enum Step {
     Drain,
     /// Store the batch and let the run go. It has ended, paused or been handed over.
     Done,
-}
-
-/// An attempt, and the calls whose messages it goes on from. The engine loads their transcripts.
-#[derive(Debug)]
-pub struct Dispatch {
-    attempt: Attempt,
-    /// The answered calls of its session, followed by the call itself unless it starts afresh.
-    pub history: Vec<Call>,
 }
 
 /// Whether the machine may start attempts. It only ever moves down this list.
@@ -72,20 +63,6 @@ enum Due {
 pub struct Abilities {
     pub looks_up_calls: bool,
     pub notes_workspace: bool,
-}
-
-/// The calls of one kind, `agent()` or `tool()`, that want an attempt or have one running.
-#[derive(Debug, Default)]
-struct Queue {
-    ready: BTreeMap<Ready, Mode>,
-    running: u32,
-}
-
-/// A call's place in a queue. Repeated attempts come first, since no cap on calls holds them back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Ready {
-    is_first_attempt: bool,
-    seq: Seq,
 }
 
 #[derive(Debug)]
@@ -116,33 +93,6 @@ pub struct Machine {
     /// All that calls have asked for and not been granted.
     missing: Missing,
     retry_interrupted: bool,
-}
-
-impl Dispatch {
-    pub fn seq(&self) -> Seq {
-        self.attempt.call.seq
-    }
-
-    /// The attempt with its messages. Load the transcripts of `history` first.
-    pub fn into_attempt(mut self) -> Attempt {
-        for call in &self.history {
-            let messages = call.messages().map(Arc::clone).collect();
-            if call.seq() == self.seq() {
-                self.attempt.own = messages;
-            } else {
-                self.attempt.earlier.push(messages);
-            }
-        }
-        self.attempt
-    }
-}
-
-impl Queue {
-    fn start(&mut self) -> (Seq, Mode) {
-        let (ready, mode) = self.ready.pop_first().expect("a call that is ready");
-        self.running += 1;
-        (ready.seq, mode)
-    }
 }
 
 impl Machine {
@@ -216,17 +166,6 @@ impl Machine {
             return Step::Start(self.dispatch(seq, mode));
         }
         self.wait_or_pause()
-    }
-
-    /// Whether an agent's attempt would start, given a slot.
-    pub fn wants_slot(&self) -> bool {
-        let is_ready = self.agents.ready.keys().next().is_some_and(|next| self.cap(next).is_none());
-        is_ready && self.may_start() && self.agents.running < self.ledger.state.setup.concurrency.min(self.width)
-    }
-
-    /// Runs no more than this many agents at once from now on.
-    pub fn set_width(&mut self, width: u32) {
-        self.width = width;
     }
 
     /// When to call [`Self::wake`], if the run sleeps until a quota is back.
@@ -349,28 +288,6 @@ impl Machine {
         self.admission.shrink();
     }
 
-    fn may_start(&self) -> bool {
-        self.halt.is_none() && self.handover == Handover::No && self.ledger.ending.is_none() && !self.quota.is_out()
-    }
-
-    fn may_start_tool(&self) -> bool {
-        let is_ready = self.tools.ready.keys().next().is_some_and(|next| !self.is_past_tool_cap(next));
-        is_ready && self.may_start() && self.tools.running < TOOLS_AT_ONCE
-    }
-
-    fn queue_of(&mut self, seq: Seq) -> &mut Queue {
-        if self.ledger.state.call(seq).is_tool() { &mut self.tools } else { &mut self.agents }
-    }
-
-    fn running(&self) -> u32 {
-        self.agents.running + self.tools.running + self.looking_up
-    }
-
-    fn enqueue(&mut self, seq: Seq, mode: Mode) {
-        let ready = Ready { is_first_attempt: self.ledger.state.call(seq).attempts.is_empty(), seq };
-        self.queue_of(seq).ready.insert(ready, mode);
-    }
-
     fn context(&self, seq: Seq) -> Hash {
         self.admission.get(seq).and_then(|admitted| admitted.context).unwrap_or_default()
     }
@@ -455,36 +372,6 @@ impl Machine {
             Handover::Finishing if is_any_ready => true,
             _ => self.obstacle().is_some() || self.quota.is_out(),
         }
-    }
-
-    /// The call's next attempt, without its messages.
-    fn next_attempt(&self, seq: Seq, mode: Mode) -> Attempt {
-        let state = &self.ledger.state;
-        let call = state.call(seq);
-        let options = &self.admission.get(seq).expect("an eligible call").options;
-        Attempt {
-            number: call.attempts.len() as u32 + 1,
-            mode,
-            worktree: self.admission.worktree(options).cloned(),
-            ..state.first_attempt(call, options.clone())
-        }
-    }
-
-    fn dispatch(&mut self, seq: Seq, mode: Mode) -> Box<Dispatch> {
-        let continues = mode != Mode::Start;
-        let attempt = self.next_attempt(seq, mode);
-        let state = &self.ledger.state;
-        let earlier = self.admission.earlier(&attempt.options);
-        let mut history: Vec<_> = earlier.iter().map(|&seq| state.call(seq).clone()).collect();
-        if continues {
-            history.push(state.call(seq).clone());
-        }
-        let writes = self.admission.get(seq).expect("an eligible call").terms.writes;
-        let why = self.ledger.reasons_to_run.remove(&seq);
-        let started =
-            Started { seq, attempt: attempt.number, context: self.context(seq), writes, continues, origin: None, why };
-        self.ledger.push(Record::Started(started));
-        Box::new(Dispatch { attempt, history })
     }
 
     /// The script has ended. This stops what is still running, records its cost, and ends the run.

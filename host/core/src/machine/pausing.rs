@@ -2,7 +2,8 @@
 //!
 //! These are steps of [`Machine`], so this file and its parent import each other in a circle.
 
-use super::{Handover, Machine, Ready, Step};
+use super::dispatch::Ready;
+use super::{Handover, Machine, Step};
 use crate::{Dollars, Needs, Paused, Reason, Record, Seq};
 
 /// A run that waits only for a person still waits for a timer this short, which is a pause between steps. A longer

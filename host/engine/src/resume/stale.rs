@@ -5,7 +5,8 @@
 use wfx_core::{Summary, calls_to_ask_about, doubts_that_matter};
 use wfx_store::Journal;
 
-use super::{Access, Resume, Walked, donor_of};
+use super::walk::donor_of;
+use super::{Access, Resume, Walked};
 use crate::outside::Assessment;
 use crate::start::RunSpec;
 use crate::{Error, Request};
