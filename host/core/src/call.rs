@@ -7,8 +7,8 @@ use serde::Serialize;
 use sha2::Sha256;
 
 use crate::{
-    CallId, Cost, Decision, Fault, Footprint, Hash, Issued, Json, Message, Observation, Period, Reason, RunId, Seq,
-    Settled, Transcript, TranscriptId, Trigger, Usage, Verdict, Worktree, is_default,
+    CallId, Cost, Decision, Fault, FaultKind, Footprint, Hash, Issued, Json, Message, Observation, Period, Reason,
+    RunId, Seq, Settled, Transcript, TranscriptId, Trigger, Usage, Verdict, Worktree, is_default,
 };
 
 #[derive(Clone, Debug)]
@@ -79,6 +79,11 @@ pub struct AttemptRecord {
 impl AttemptRecord {
     pub fn has_open_transcript(&self) -> bool {
         self.hasher.is_some()
+    }
+
+    /// Whether it was told to stop, or was closed after its process had died.
+    pub fn was_interrupted(&self) -> bool {
+        self.fault.as_ref().is_some_and(|fault| fault.kind == FaultKind::Interrupted)
     }
 
     /// The times of `waits` that passed before it ended.
@@ -161,6 +166,10 @@ impl Call {
     /// The attempts that this run made and paid for.
     pub fn own_attempts(&self) -> impl Iterator<Item = &AttemptRecord> {
         self.attempts.iter().filter(|attempt| !attempt.is_reused)
+    }
+
+    pub fn has_own_attempts(&self) -> bool {
+        self.own_attempts().next().is_some()
     }
 
     /// How long this run's finished attempts took, without their waits for the provider.

@@ -36,7 +36,7 @@ pub fn grant_list<'a>(grants: impl IntoIterator<Item = &'a Grant>) -> String {
 }
 
 /// Whether `name` can be an MCP server's. It becomes part of tool names and of commands that users paste.
-pub fn is_server_name(name: &str) -> bool {
+fn is_server_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
 }
 

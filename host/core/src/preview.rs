@@ -72,10 +72,9 @@ impl PlannedCall {
 impl Preview {
     /// Adds what a trial found. `trial` went on from the walk, with its look-ups and with made-up answers.
     pub fn add_trial(&mut self, trial: &State) {
-        let has_run = |call: &Call| call.own_attempts().next().is_some();
         let mut is_later = false;
         for call in &trial.calls {
-            let is_looked_up = call.answer().is_some() && !call.attempts.is_empty() && !has_run(call);
+            let is_looked_up = call.answer().is_some() && !call.attempts.is_empty() && !call.has_own_attempts();
             if let Some(planned) = self.calls.get_mut(call.seq().0 as usize) {
                 if is_looked_up && !planned.reused {
                     planned.reused = true;
@@ -85,7 +84,7 @@ impl Preview {
                 }
                 continue;
             }
-            is_later |= call.trigger.call.is_some_and(|seq| has_run(trial.call(seq)));
+            is_later |= call.trigger.call.is_some_and(|seq| trial.call(seq).has_own_attempts());
             let why: Cow<str> = match (&call.why_run, call.verdict()) {
                 _ if is_looked_up => LOOKED_UP.into(),
                 (Some(why), _) => why.to_string().into(),
@@ -100,7 +99,7 @@ impl Preview {
         let taken: HashSet<_> = trial.calls.iter().filter_map(|call| call.origin.as_ref()).collect();
         self.left_out.retain(|old| old.origin.as_ref().is_none_or(|origin| !taken.contains(origin)));
 
-        if trial.calls.iter().any(has_run) {
+        if trial.calls.iter().any(Call::has_own_attempts) {
             return;
         }
         self.pause = trial.paused.as_deref().cloned();

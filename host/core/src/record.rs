@@ -217,6 +217,11 @@ impl Header {
         Versions { format: self.format, runtime: self.runtime, engine: self.engine.clone() }
     }
 
+    /// Whether the run's script is the built-in one of a JSON workflow.
+    pub fn is_graph(&self) -> bool {
+        self.file.ends_with(".json")
+    }
+
     pub fn input(&self, source: String) -> Input {
         let script = Script { file: self.file.clone(), source, imports: self.imports.clone() };
         Input { script, args: self.args.clone(), budget: self.budget, dialect: self.dialect, limits: self.limits }
@@ -340,7 +345,7 @@ pub struct Settled {
     pub seq: Seq,
     pub key: Hash,
     pub result: Verdict,
-    /// Of the attempt that gave this answer.
+    /// What the attempt that gave this answer used and left behind.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cost: Cost,
     /// Where the call was paid for, if it is reused.

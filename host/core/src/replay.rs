@@ -40,7 +40,9 @@ impl Replay {
         if record.is_command() || record.is_outcome() || matches!(record, Record::Ended(_)) {
             let ended = || self.ending.as_ref().map(|ending| Record::Ended(self.state.ending(ending).into()));
             let replayed = self.expected.pop_front().or_else(ended);
-            if replayed.as_ref() != Some(record).filter(|record| !record.is_outcome()) {
+            // An outcome can only come when the script has nothing more to show.
+            let required = if record.is_outcome() { None } else { Some(record) };
+            if replayed.as_ref() != required {
                 return Err(Mismatch::Diverged {
                     line: self.state.records + 1,
                     recorded: record.clone().into(),

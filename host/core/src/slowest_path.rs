@@ -68,7 +68,7 @@ impl SlowestPath {
             self.paused_ms = self.paused_ms.saturating_add(paused);
             self.slot_ms = self.slot_ms.saturating_add(idle.saturating_sub(paused));
         }
-        if call.waited_for_person || call.own_attempts().next().is_some() {
+        if call.waited_for_person || call.has_own_attempts() {
             self.calls.push(call.seq());
         }
     }

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use crate::{
-    Call, Decision, Doubt, Entry, FaultKind, NotedWorkspace, Observation, ObservationKind, Preview, Record, Seq, Stage,
-    State, WorkspaceState,
+    Call, Decision, Doubt, Entry, NotedWorkspace, Observation, ObservationKind, Preview, Record, Seq, Stage, State,
+    WorkspaceState,
 };
 
 /// How the workspace differs from what the run left, apart from the files that are wfx's own.
@@ -39,7 +39,8 @@ pub struct Staleness<'a> {
     scrutiny: Scrutiny,
     /// The files that the run's calls are known to have changed.
     edited: BTreeSet<String>,
-    /// Whether any call could have changed files. What an earlier call read may then differ through the run's own doing.
+    /// Whether any call could have changed files. What an earlier call read may then differ through the run's own
+    /// doing.
     has_written: bool,
     /// The line at which the last attempt ended that is known to have changed a file.
     last_edit: u64,
@@ -47,14 +48,15 @@ pub struct Staleness<'a> {
     last_blind_write: u64,
 }
 
-/// Which searches and commands are made again although no file is known to have changed. Their results also depend on git's index and
-/// branches, on ignored files and on other folders.
+/// Which searches and commands are made again although no file is known to have changed. Their results also depend on
+/// git's index and branches, on ignored files and on other folders.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scrutiny {
-    /// None. The workflow's own files have changed, and git would show that.
+    /// None is made again. The workflow's own files have changed, and git would show that.
     NoCommands,
-    /// Searches too.
+    /// Searches are made again, and so are the commands that only read the repository.
     GitCommands,
+    /// Every search and every observed command is made again.
     AllCommands,
 }
 
@@ -93,8 +95,7 @@ pub fn workspace_as_left(entries: &[Entry], old: &State) -> Option<LeftWorkspace
             Record::Started(started) if started.origin.is_none() => {
                 live.insert(started.seq);
                 let attempt = &old.call(started.seq).attempts[started.attempt as usize - 1];
-                let was_cut_short = attempt.fault.as_ref().is_some_and(|fault| fault.kind == FaultKind::Interrupted);
-                was_writing |= attempt.writes && (attempt.ended_at.is_none() || was_cut_short);
+                was_writing |= attempt.writes && (attempt.ended_at.is_none() || attempt.was_interrupted());
             }
             Record::Settled(settled) if live.contains(&settled.seq) => changes.extend(settled.cost.change.as_deref()),
             Record::Faulted(faulted) if live.contains(&faulted.seq) => changes.extend(faulted.cost.change.as_deref()),

@@ -32,8 +32,8 @@ pub struct Walk<'a> {
     pub(crate) reuse: &'a Reuse,
     records: std::slice::Iter<'a, Entry>,
     pub(crate) admission: Admission,
-    /// New calls that are not bound yet, oldest first, by key. Only the oldest can be next: the others have its context,
-    /// or wait for it in its session.
+    /// New calls that are not bound yet, oldest first, by key. Only the oldest can be next: the others have its
+    /// context, or wait for it in its session.
     waiting: HashMap<Hash, VecDeque<Seq>>,
     /// How many of the new calls `waiting` has seen.
     seen: usize,
@@ -48,7 +48,8 @@ pub struct Walk<'a> {
     timers: HashMap<u32, u32>,
     /// New calls that are bound to a record which does not let a timer beat them.
     unbeatable: Vec<Seq>,
-    /// The keys whose waiting calls may lack a record. A timer looks at no others, or many timers would take quadratic time.
+    /// The keys whose waiting calls may lack a record. A timer looks at no others, or many timers would take quadratic
+    /// time.
     unchecked: BTreeSet<Hash>,
 }
 

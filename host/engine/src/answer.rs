@@ -24,7 +24,9 @@ impl Engine {
         let (writer, archive) = self.store.open(id).await?;
         let mut old = archive.decode()?;
         old.read_open_transcripts().await?;
-        if let Some(fork) = self.successor(id).await?.filter(|_| old.state.ended.is_none()) {
+        if let Some(fork) = self.successor(id).await?
+            && old.state.ended.is_none()
+        {
             let fork = self.latest_successor(fork.run).await?;
             return Err(Error::Refused(format!("run {id} went on as run {fork}, so answer the call in that one")));
         }
@@ -72,8 +74,8 @@ impl Engine {
 
     /// Refuses a run in which a person's answer may have been written by somebody who has no key of the run's.
     ///
-    /// Whoever goes on from a run signs all that it holds. The fold already refuses an unsigned record after a pause, but
-    /// a forger can cut the journal before the pause, or sign a decision with a key of their own.
+    /// Whoever goes on from a run signs all that it holds. The fold already refuses an unsigned record after a pause,
+    /// but a forger can cut the journal before the pause, or sign a decision with a key of their own.
     pub(crate) fn check_decisions(&self, journal: &Journal, executor: &dyn Executor) -> Result<(), Error> {
         let forged = |line: usize, problem: String| wfx_store::Error::from(Damage::Line { line: line as u64, problem });
         let mut opener = None;

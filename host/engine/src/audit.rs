@@ -229,9 +229,7 @@ fn difference(preview: &Preview, old: &State, new: &Ledger) -> Option<Finding> {
         let error = ended.error.as_ref().map(|error| error.message.clone().into());
         Json::of(&Ended { error, ..ended.clone() })
     };
-    let (recorded, replayed) = (
-        Some(without_position(old.ended.as_ref()?)),
-        new.ending().map(|ending| without_position(&new.state().ending(ending))),
-    );
+    let recorded = Some(without_position(old.ended.as_ref()?));
+    let replayed = new.ending().map(|ending| without_position(&new.state().ending(ending)));
     (recorded != replayed).then(|| Finding { message: "the script ends differently".into(), recorded, replayed })
 }

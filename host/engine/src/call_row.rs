@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use wfx_core::{
-    AttemptRecord, Call, Fault, FaultKind, Json, Period, Reason, Seq, Stage, State, Status, Usage, Verdict, is_default,
+    AttemptRecord, Call, Fault, Json, Period, Reason, Seq, Stage, State, Status, Usage, Verdict, is_default,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -69,7 +69,7 @@ impl std::fmt::Display for CallState {
 impl CallState {
     /// `status` is the run's.
     pub fn of(run: &State, call: &Call, status: Status) -> Self {
-        let cut = |fault: &Fault| fault.kind == FaultKind::Interrupted;
+        let was_interrupted = call.attempts.last().is_some_and(AttemptRecord::was_interrupted);
         match &call.stage {
             _ if run.fails_by_null(call) => Self::Failed,
             Stage::Settled(settled) => match settled.result {
@@ -85,7 +85,7 @@ impl CallState {
             Stage::Decided(_) => Self::Answered,
             Stage::Running if status == Status::Running => Self::Running,
             Stage::Running => Self::Interrupted,
-            Stage::Queued if status != Status::Running && last_fault(call).is_some_and(cut) => Self::Interrupted,
+            Stage::Queued if status != Status::Running && was_interrupted => Self::Interrupted,
             Stage::Queued => Self::Queued,
         }
     }

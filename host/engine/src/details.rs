@@ -206,7 +206,7 @@ impl Tally {
 
 /// Why a call was reused, or ran although the run looked for earlier answers.
 fn why(state: &State, call: &Call) -> Option<String> {
-    if call.own_attempts().next().is_none() {
+    if !call.has_own_attempts() {
         let is_reused = matches!(&call.stage, Stage::Settled(settled) if settled.origin.is_some());
         return match call.answer() {
             _ if !is_reused => None,

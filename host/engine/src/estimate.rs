@@ -6,12 +6,10 @@ use std::sync::Arc;
 use serde::Serialize;
 use wfx_agents::Agents;
 use wfx_core::{Call, Dollars, Options, RunId, State, Status};
-use wfx_sandbox::Sealed;
 
 use crate::graph::Graph;
-use crate::rehearse::FUEL;
 use crate::run::fan_out::guess;
-use crate::start::{RunSpec, loaded};
+use crate::start::RunSpec;
 use crate::trial::Trial;
 use crate::{Engine, Error, Request};
 
@@ -117,7 +115,7 @@ impl Engine {
     async fn trial(&self, request: &Request) -> Result<(State, Arc<Agents>), Error> {
         let adjust = |spec: &mut RunSpec| {
             spec.setup.max_cost = None;
-            spec.input.limits.run_fuel = spec.input.limits.run_fuel.min(FUEL);
+            spec.lower_fuel();
         };
         let (spec, guest, ledger) = match self.reused_run(request).await? {
             Some(id) => {
@@ -127,14 +125,12 @@ impl Engine {
             None => {
                 let mut spec = self.specify_start(request).await?.0;
                 adjust(&mut spec);
-                let (guest, first) = self.boot(&Sealed::current(), &spec.input).await?;
-                let mut ledger = self.begin(wfx_store::random_id(), &spec.input, spec.setup.clone(), None);
-                ledger.turn(loaded(first)?);
+                let (guest, ledger) = spec.begin_in_memory().await?;
                 (spec, guest, ledger)
             }
         };
         let agents = spec.agents.clone();
-        let trial = Trial { passes_holds: true, retry_interrupted: request.retry_interrupted };
+        let trial = Trial { passes_holds: true };
         Ok((Box::pin(trial.run(spec, ledger, guest)).await?, agents))
     }
 
@@ -227,7 +223,7 @@ fn paid<'a>(run: &'a State, agents: &Agents) -> Vec<&'a Call> {
     run.calls.iter().filter(|call| !call.is_tool() && Options::of(&call.issued).is_ok_and(is_for_a_model)).collect()
 }
 
-/// Those of them that have an answer from a real model, and say what it used.
+/// The paid calls that have an answer from a real model, and say what it used.
 fn answered<'a>(run: &'a State, agents: &Agents) -> Vec<&'a Call> {
     let mut calls = paid(run, agents);
     calls.retain(|call| !run.is_simulated() && call.answer().is_some() && call.usage().output_tokens > 0);

@@ -32,8 +32,8 @@ impl Guest {
     }
 }
 
-/// What to reserve before trying again, if `result` says that a sandbox outgrew its reservation. Each try waits its turn
-/// and repeats the work, so this leaves much room.
+/// What to reserve before trying again, if `result` says that a sandbox outgrew its reservation. Each try waits its
+/// turn and repeats the work, so this leaves much room.
 pub(crate) fn larger_reservation<T>(result: &Result<T, Error>, limits: &Limits) -> Option<u64> {
     match result {
         Err(Error::Sandbox(wfx_sandbox::Error::Outgrown(bytes))) => {

@@ -26,7 +26,7 @@ pub(crate) struct Children {
     loaded: HashMap<ChildRef, Script>,
     /// An older run's copies, for children that are no longer on disk.
     spare: HashMap<ChildRef, Script>,
-    /// Of the copies made so far: one in `loaded` for each reference, and one in a record for each load.
+    /// The size of the copies made so far: one in `loaded` for each reference, and one in a record for each load.
     bytes: u64,
 }
 
@@ -103,7 +103,8 @@ impl Engine {
         saved
     }
 
-    /// Looks from the workspace up to its repository's root and then in the home folder, by file name and then by `meta.name`.
+    /// Looks from the workspace up to its repository's root and then in the home folder, by file name and then by
+    /// `meta.name`.
     pub async fn saved_source(&self, name: &str) -> Result<Source, Error> {
         let mut names = Vec::new();
         for folder in self.saved_folders() {
@@ -125,7 +126,8 @@ impl Engine {
         Err(Error::NotFound(format!("there is no file or saved workflow named {name:?} ({known})")))
     }
 
-    /// Refuses a file that could not be used if it were saved in the workspace: a workflow, or a file for one to import.
+    /// Refuses a file that could not be used if it were saved in the workspace: a workflow, or a file for one to
+    /// import.
     pub async fn check_for_saving(&self, file: &str, text: &str) -> Result<(), Error> {
         let source = Source::from_reader(file, text.as_bytes(), &self.settings.limits)?;
         if self.outline(&source.script, false).await?.is_library {
@@ -160,7 +162,7 @@ impl Engine {
         let json = || Error::Refused("workflow() runs scripts, not JSON workflows".into());
         let source = match child {
             ChildRef::Name(name) => self.saved_source(name).await?,
-            // Unread, since an error would quote to the script a file that may be no workflow at all.
+            // The file is not read, since an error would quote it to the script, and it may be no workflow at all.
             ChildRef::Path(path) if path.to_lowercase().ends_with(".json") => return Err(json()),
             ChildRef::Path(path) => self.workspace_source(Path::new(path))?,
         };

@@ -24,7 +24,9 @@ const MOST_SINGLED_OUT: usize = 32;
 const MIXED_ROUNDS: u8 = 48;
 /// Out of 256, how many calls fail in the mixed rounds, which take these in turn.
 const FAILURE_RATES: [u8; 4] = [24, 64, 128, 224];
+/// Out of 256, how many answers of a mixed round have lists emptied, and how many of those lists are left as they are.
 const EMPTY_RATE: u8 = 80;
+const KEPT_LIST_RATE: u8 = 96;
 /// No round begins after this many calls in all.
 const MOST_CALLS: usize = 30_000;
 /// How many lists of one answer are emptied.
@@ -196,12 +198,13 @@ impl Executor for Unlucky {
 }
 
 impl Unlucky {
-    /// Empties the lists that the schema lets be empty. A mixed round leaves some, so that it reaches those inside them.
+    /// Empties the lists that the schema lets be empty. A mixed round leaves some, so that it reaches those inside
+    /// them.
     async fn empty_lists(&self, value: &mut Value, schema: Option<&Json>, dice: Hash) {
         let mut pointers = Vec::new();
         find_lists(value, String::new(), &mut pointers);
         for (pointer, roll) in pointers.iter().take(MOST_LISTS).zip(dice.0) {
-            if matches!(self.mishap, Mishap::Mixed(_)) && roll < 96 {
+            if matches!(self.mishap, Mishap::Mixed(_)) && roll < KEPT_LIST_RATE {
                 continue;
             }
             let mut emptied = value.clone();

@@ -1,4 +1,5 @@
-//! Notes a workspace's state, finds out what has changed since a run left it, and says which answers that puts in doubt.
+//! Notes a workspace's state, finds out what has changed since a run left it, and says which answers that puts in
+//! doubt.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

@@ -7,16 +7,13 @@ use futures_util::TryStreamExt;
 use serde::Serialize;
 use wfx_agents::{Agents, BackendChoice, Link};
 use wfx_core::{Attempt, AttemptResult, Grants, Meta, Missing, Options, Reason, Record, State, Terms};
-use wfx_sandbox::Sealed;
 
 use crate::policy::{OldRun, RunOptions};
 use crate::run::{Destination, Run};
-use crate::start::{RunSpec, loaded};
+use crate::start::RunSpec;
 use crate::subscription::{self, Publisher};
 use crate::{Details, Engine, Error, Event, Executor, Request, Source};
 
-/// Several times what a heavy script uses, and soon spent by an endless loop.
-pub(crate) const FUEL: u64 = 5_000_000_000;
 /// One mistake in a fan-out repeats in every slot.
 const MOST_PROBLEMS: usize = 5;
 
@@ -91,15 +88,13 @@ impl Engine {
         let options = RunOptions { backend: BackendChoice::SIMULATE, incremental: false, ..options };
         let mut spec = self.specify(source, &options)?;
         spec.executor = Arc::new(AllGranted(spec.agents.clone()));
-        spec.input.limits.run_fuel = spec.input.limits.run_fuel.min(FUEL);
+        spec.lower_fuel();
         Ok(spec)
     }
 
     /// Takes a new run to its end, and stores nothing.
     pub(crate) async fn run_in_memory(&self, spec: RunSpec, publisher: Option<Publisher>) -> Result<Box<Run>, Error> {
-        let (guest, first) = self.boot(&Sealed::current(), &spec.input).await?;
-        let mut ledger = self.begin(wfx_store::random_id(), &spec.input, spec.setup.clone(), None);
-        ledger.turn(loaded(first)?);
+        let (guest, ledger) = spec.begin_in_memory().await?;
         let mut run = Run::open(spec.prepared(ledger, Some(guest), Destination::Nowhere), publisher).await?;
         run.run_to_end().await?;
         Ok(run)
@@ -128,7 +123,7 @@ impl Rehearsal {
     }
 }
 
-/// As much of them as a model should have to read.
+/// The first few problems, each cut short, since a model may have to read them.
 fn briefly(problems: impl Iterator<Item = impl ToString>) -> Vec<String> {
     problems.take(MOST_PROBLEMS).map(|problem| format!("{:.2000}", problem.to_string())).collect()
 }

@@ -26,8 +26,8 @@ pub trait Runs: Send + Sync {
     /// Returns once nobody holds the run, and so once its agents have ended.
     async fn stop(&self, id: &RunId) -> Result<Summary, Error>;
 
-    /// Records a person's decision on a call, named by its label or number. A live run acts on it at once, and any other
-    /// when it is resumed.
+    /// Records a person's decision on a call, named by its label or number. A live run acts on it at once, and any
+    /// other when it is resumed.
     async fn answer(&self, id: &RunId, call: &str, answer: Answer) -> Result<Summary, Error>;
 
     /// The run's records from the first on, and then its summary.

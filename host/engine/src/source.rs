@@ -32,7 +32,7 @@ pub struct Source {
 impl Source {
     /// A script or a JSON workflow. Errors call it `file`.
     pub fn new(file: &str, text: String) -> Result<Self, Error> {
-        // As a failed generator leaves it. Running it would pass for success.
+        // A generator that fails leaves an empty file, and running that would pass for success.
         if text.trim_start_matches('\u{feff}').trim().is_empty() {
             return Err(Diagnostic::from(format!("{file} is empty")).into());
         }
@@ -118,7 +118,7 @@ impl Engine {
             return Err(Error::Refused("a JSON workflow takes no args".into()));
         }
         let hashed = |name: &String| {
-            let file = self.open_in_workspace(Path::new(name));
+            let file = open_within(&self.workspace, Path::new(name), "the workspace");
             let bytes = file.and_then(|(file, _)| read_bytes(file, self.settings.limits.text));
             let bytes = bytes.map_err(|error| unreadable(&format!("the input file {name}"), &error))?;
             Ok::<_, Error>(json!([name, Hash::of(bytes)]))
@@ -126,11 +126,6 @@ impl Engine {
         let mut args = json!(graph);
         args["inputs"] = graph.input_files.iter().map(hashed).collect::<Result<_, _>>()?;
         Ok(Some(Json::of(&args)))
-    }
-
-    /// A plain file in the workspace, and where in it the path leads.
-    pub(crate) fn open_in_workspace(&self, path: &Path) -> io::Result<(File, PathBuf)> {
-        open_within(&self.workspace, path, "the workspace")
     }
 
     /// Finds a script's errors and lints without running it.

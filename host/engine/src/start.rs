@@ -14,6 +14,9 @@ use crate::policy::RunOptions;
 use crate::run::{Destination, Prepared};
 use crate::{Engine, Error, Executor, Request, Requester, Source};
 
+/// The fuel of a run in memory. It is several times what a heavy script uses, and an endless loop soon spends it.
+const FUEL_IN_MEMORY: u64 = 5_000_000_000;
+
 /// All that a run is made from.
 pub(crate) struct RunSpec {
     pub engine: Engine,
@@ -28,6 +31,8 @@ pub(crate) struct RunSpec {
     pub observer: Option<Observer>,
     /// The pure calls of the runs that a resume goes on from.
     pub resumed: Resumed,
+    /// Whether the calls that are in doubt when the run is opened run again without review.
+    pub retry_interrupted: bool,
 }
 
 impl Engine {
@@ -103,6 +108,7 @@ impl Engine {
         Ok(RunSpec {
             observer: Observer::new(self, &agents, &setup, &self.import_paths(source)),
             resumed: Resumed::default(),
+            retry_interrupted: false,
             engine: self.clone(),
             executor: self.executor.clone().unwrap_or_else(|| agents.clone()),
             agents,
@@ -143,10 +149,22 @@ impl RunSpec {
         Ok(self.prepared(ledger, guest, destination))
     }
 
+    /// Holds the script to the fuel of a run in memory.
+    pub fn lower_fuel(&mut self) {
+        self.input.limits.run_fuel = self.input.limits.run_fuel.min(FUEL_IN_MEMORY);
+    }
+
+    /// Runs the first turn of a new run that will never be stored.
+    pub async fn begin_in_memory(&self) -> Result<(Guest, Ledger), Error> {
+        let (guest, first) = self.engine.boot(&Sealed::current(), &self.input).await?;
+        let mut ledger = self.engine.begin(wfx_store::random_id(), &self.input, self.setup.clone(), None);
+        ledger.turn(loaded(first)?);
+        Ok((guest, ledger))
+    }
+
     pub fn prepared(self, ledger: Ledger, guest: Option<Guest>, destination: Destination) -> Prepared {
         let lookup = Lookup::new(&self.engine, &self.agents, ledger.state(), self.resumed);
-        let Self { engine, executor, children, notices, observer, .. } = self;
-        let retry_interrupted = false;
+        let Self { engine, executor, children, notices, observer, retry_interrupted, .. } = self;
         Prepared {
             engine,
             ledger,

@@ -11,7 +11,7 @@ use wfx_share::Share;
 
 use crate::guest::Guest;
 use crate::policy::RunOptions;
-use crate::run::{Destination, Prepared, Run};
+use crate::run::{Destination, Run};
 use crate::start::RunSpec;
 use crate::{Error, Executor, Permit, Policy, Request, Scheduler};
 
@@ -23,7 +23,6 @@ const LONGEST_TRIAL: Duration = Duration::from_secs(60);
 pub(crate) struct Trial {
     /// Whether to go on where the run would wait for a grant or a person.
     pub passes_holds: bool,
-    pub retry_interrupted: bool,
 }
 
 /// Simulated answers under the real back end's terms, so that a trial reuses just what the real run would.
@@ -34,8 +33,8 @@ struct StandIn {
     attempts: AtomicUsize,
 }
 
-/// Shares the cores and the memory as the real scheduler does. A trial takes no slot, is charged nothing and is never evicted, and its
-/// agents are its own, because a server would hand it a tenant's real ones.
+/// Shares the cores and the memory as the real scheduler does. A trial takes no slot, is charged nothing and is never
+/// evicted, and its agents are its own, because a server would hand it a tenant's real ones.
 struct TrialScheduler(Arc<dyn Scheduler>);
 
 #[async_trait]
@@ -89,8 +88,7 @@ impl Trial {
         spec.executor = Arc::new(StandIn { real, simulated, passes_holds: self.passes_holds, attempts: 0.into() });
         spec.observer = None;
 
-        let prepared = spec.prepared(ledger, Some(guest), Destination::Nowhere);
-        let mut run = Run::open(Prepared { retry_interrupted: self.retry_interrupted, ..prepared }, None).await?;
+        let mut run = Run::open(spec.prepared(ledger, Some(guest), Destination::Nowhere), None).await?;
         match tokio::time::timeout(LONGEST_TRIAL, run.run_to_end()).await {
             // A stored run would be replayed into a larger sandbox. A trial has no journal for that, and ends there.
             Ok(Ok(()) | Err(Error::Sandbox(wfx_sandbox::Error::Outgrown(_)))) | Err(_) => Ok(run.state().clone()),

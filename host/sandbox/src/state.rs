@@ -10,7 +10,7 @@ use crate::abort::Abort;
 use crate::footprint::Footprint;
 use crate::wit::{self, host};
 
-/// Of one turn. The script sees no difference if more are left out.
+/// The most notices that are kept from one turn. The script sees no difference if more are left out.
 const MOST_NOTICES: usize = 20;
 
 /// What the host knows of one guest.

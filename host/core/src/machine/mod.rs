@@ -341,7 +341,8 @@ impl Machine {
                 }
                 Due::Reused(seq, recorded) => {
                     let Recorded { answer, cost, origin } = *recorded;
-                    let (context, origin) = (self.context(seq), Some(origin));
+                    let context = self.context(seq);
+                    let origin = Some(origin);
                     let started = Started {
                         seq,
                         attempt: 1,

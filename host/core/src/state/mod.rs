@@ -120,7 +120,7 @@ impl State {
 
     /// Whether it runs the built-in script of a JSON workflow.
     pub fn is_graph(&self) -> bool {
-        self.header.file.ends_with(".json")
+        self.header.is_graph()
     }
 
     /// Whether the call's answer is `null` where that counts as a failure, as it does for a node of a JSON workflow.

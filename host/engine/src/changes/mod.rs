@@ -8,7 +8,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use wfx_agents::{Config, History, OperationKind, Workspace};
-use wfx_core::{Call, FaultKind, Grant, Record, RunId, Seq, State, workspace_as_left};
+use wfx_core::{Call, Grant, Record, RunId, Seq, State, workspace_as_left};
 use wfx_store::Journal;
 
 pub use self::report::{CallChanges, ChangedFile, Changes, Edited, FileProblem};
@@ -156,8 +156,7 @@ impl Engine {
         let mut killed = Vec::new();
         for call in &state.calls {
             for (index, attempt) in call.attempts.iter().enumerate() {
-                let was_cut_short = attempt.fault.as_ref().is_some_and(|fault| fault.kind == FaultKind::Interrupted);
-                let lacks_change = closed_too && was_cut_short && attempt.cost.change.is_none();
+                let lacks_change = closed_too && attempt.was_interrupted() && attempt.cost.change.is_none();
                 if attempt.writes && (attempt.ended_at.is_none() || lacks_change) {
                     killed.push((call.seq(), call.id(state.id()), index));
                 }
@@ -183,14 +182,19 @@ impl Engine {
 
     /// The workspace that a resume of the run would go on in.
     pub(crate) fn workspace_of(&self, run: &State) -> Result<Workspace, Error> {
+        Ok(self.workspace_at(self.folder_to_resume_in(run)?))
+    }
+
+    /// The folder that the run began in, if a resume may go back there, and otherwise this engine's workspace.
+    pub(crate) fn folder_to_resume_in<'a>(&'a self, run: &'a State) -> Result<&'a Path, Error> {
         if let Some(recorded) = run.setup.workspace.as_deref().map(Path::new)
             && self.uses_recorded_workspace
             && recorded.is_dir()
             && self.installation.is_own(run.opener)?
         {
-            return Ok(self.workspace_at(recorded));
+            return Ok(recorded);
         }
-        Ok(self.workspace())
+        Ok(&self.workspace)
     }
 
     fn workspace_at(&self, folder: &Path) -> Workspace {

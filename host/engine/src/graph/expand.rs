@@ -66,7 +66,8 @@ impl Expansion<'_> {
             return Err(text.error(&node.id, "a group needs at least one member, and has no agentId of its own", None));
         }
         let at_once = text.within("agentConcurrency", &node.agent_concurrency, 1..=MOST_AT_ONCE)?;
-        let (mut ids, mut names) = (Vec::<Placed<String>>::new(), Vec::new());
+        let mut ids: Vec<Placed<String>> = Vec::new();
+        let mut names = Vec::new();
         for member in members {
             let name = member.id.clone().ok_or_else(|| text.error(&member.agent_id, "a member needs an id", None))?;
             let ahead = at_once.and_then(|at_once| ids.len().checked_sub(at_once as usize));
@@ -103,7 +104,8 @@ impl Expansion<'_> {
                 let mut fixing = part_of(node, fix.clone(), id("fix", round - 1));
                 fixing.deps.push(id("review", round - 1));
                 reviewing.deps = vec![fixing.id.clone(), id("review", round - 1)];
-                (fixing.step, reviewing.step) = (after_review(round - 1), after_review(round - 1));
+                fixing.step = after_review(round - 1);
+                reviewing.step = after_review(round - 1);
                 self.push(fixing)?;
             }
             self.push(reviewing)?;

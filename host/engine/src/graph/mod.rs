@@ -38,7 +38,7 @@ impl Graph {
 
     /// The workflow that a run is of, if it is of one.
     pub fn of(header: &Header) -> Option<Self> {
-        if !header.file.ends_with(".json") {
+        if !header.is_graph() {
             return None;
         }
         header.args.as_ref()?.decode().ok()

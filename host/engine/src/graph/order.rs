@@ -31,7 +31,7 @@ pub(super) fn graph(mut file: File, text: &Text) -> Result<Graph, Vec<Diagnostic
     Ok(Graph { id: file.id.value, title, concurrency, input_files, nodes })
 }
 
-/// Those under `agents`. In a file that has no such table, groups declare their own.
+/// The ids of the agents under `agents`. In a file that has no such table, groups declare their own.
 fn declared_agents(file: &File) -> Vec<String> {
     let members = file.nodes.iter().flat_map(|node| node.agents.iter().flatten());
     match &file.agents {
@@ -44,7 +44,8 @@ fn check(file: &File, agents: &[String], text: &Text) -> Result<(), Vec<Diagnost
     let ids: Vec<_> = file.nodes.iter().map(|node| node.id.value.as_str()).collect();
     let agents: Vec<_> = agents.iter().map(String::as_str).collect();
     let roles: Vec<_> = file.roles.keys().map(String::as_str).collect();
-    let (schemas, mut errors) = (Schemas::default(), Vec::new());
+    let schemas = Schemas::default();
+    let mut errors = Vec::new();
     for (i, node) in file.nodes.iter().enumerate() {
         let id = ids[i];
         let at_id = |wrong: bool, message: String| wrong.then(|| text.error(&node.id, message, None));
@@ -59,10 +60,10 @@ fn check(file: &File, agents: &[String], text: &Text) -> Result<(), Vec<Diagnost
             unknown(&node.role, &roles, "role", text),
             tested.filter(undeclared).map(|name| text.error(name, "a condition tests one of the node's deps", None)),
             node.agent_concurrency.as_ref().map(|at| text.error(at, "agentConcurrency needs \"agents\"", None)),
-            node.provider
-                .as_ref()
-                .filter(|_| node.model.is_none())
-                .map(|provider| text.error(provider, "a provider needs a model", Some("add \"model\""))),
+            match (&node.provider, &node.model) {
+                (Some(provider), None) => Some(text.error(provider, "a provider needs a model", Some("add \"model\""))),
+                _ => None,
+            },
             node.schema
                 .as_ref()
                 .and_then(|schema| Some(text.error(schema, schemas.get(&Json::of(&schema.value)).err()?, None))),
@@ -94,7 +95,8 @@ fn sort<'a>(nodes: &'a [FileNode], text: &Text) -> Result<Vec<&'a FileNode>, Dia
     let index: HashMap<_, _> = nodes.iter().enumerate().map(|(i, node)| (&node.id.value, i)).collect();
     let needs: Vec<Vec<_>> =
         nodes.iter().map(|node| node.deps.iter().map(|dep| (dep, index[&dep.value])).collect()).collect();
-    let (mut placed, mut sorted) = (vec![false; nodes.len()], Vec::new());
+    let mut placed = vec![false; nodes.len()];
+    let mut sorted = Vec::new();
     while let Some(first) = placed.iter().position(|placed| !placed) {
         let waits_for = |i: usize| needs[i].iter().find(|&&(_, needed)| !placed[needed]);
         if let Some(next) = (first..nodes.len()).find(|&i| !placed[i] && waits_for(i).is_none()) {
@@ -102,7 +104,9 @@ fn sort<'a>(nodes: &'a [FileNode], text: &Text) -> Result<Vec<&'a FileNode>, Dia
             sorted.push(&nodes[next]);
             continue;
         }
-        let (mut path, mut at) = (Vec::new(), first);
+        // Every node that is left waits for another, so following those waits leads into a cycle.
+        let mut path = Vec::new();
+        let mut at = first;
         while let Some(&(dep, needed)) = waits_for(at) {
             path.push(at);
             if let Some(start) = path.iter().position(|&i| i == needed) {

@@ -1,6 +1,7 @@
 //! Lists a run's nodes, each with the name that people see and its state.
 //!
-//! A node has the state of its call. The script, `run.js`, decides what becomes of one that needs no call, and logs that.
+//! A node has the state of its call. The script, `run.js`, decides what becomes of one that needs no call, and logs
+//! that.
 
 use std::collections::HashMap;
 

@@ -8,12 +8,13 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use wfx_core::{Diagnostic, Position};
 
+// A value that knows where in the file it was written.
 #[derive(Clone, Default, Serialize, JsonSchema)]
 #[serde(transparent)]
 #[schemars(inline)]
 pub(super) struct Placed<T> {
     pub value: T,
-    /// Of the value's text, which lies inside a [`Text`].
+    /// The address in memory of the value's text, which lies inside a [`Text`]. That gives its offset in the file.
     #[serde(skip)]
     address: usize,
 }

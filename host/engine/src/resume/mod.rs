@@ -160,16 +160,8 @@ impl Engine {
         let named = self.take(id, access).await?;
         let old = &named.journal.state;
         let is_own = self.installation.is_own(old.opener)?;
-        let recorded_workspace = old.setup.workspace.as_ref().map(PathBuf::from);
-        let mut engine = self.clone();
-        if let Some(recorded) = &recorded_workspace
-            && is_own
-            && self.uses_recorded_workspace
-            && recorded.is_dir()
-        {
-            engine.workspace.clone_from(recorded);
-        }
-        let is_in_its_workspace = recorded_workspace.as_ref().is_none_or(|recorded| *recorded == engine.workspace);
+        let engine = Self { workspace: self.folder_to_resume_in(old)?.into(), ..self.clone() };
+        let is_in_its_workspace = old.setup.workspace.as_ref().is_none_or(|path| Path::new(path) == engine.workspace);
 
         let edited = match (self.source_of(request).await?, &old.setup.path) {
             (None, Some(path)) if request.reread && is_own => {
@@ -189,7 +181,8 @@ impl Engine {
         if let Some(graph) = &source.graph {
             graph.check_history(old).map_err(Error::Refused)?;
         }
-        let mut spec = RunSpec { children, ..engine.specify(&source, &options)? };
+        let mut spec =
+            RunSpec { children, retry_interrupted: request.retry_interrupted, ..engine.specify(&source, &options)? };
         spec.notices = Box::pin(engine.shortfalls(&source, &spec.agents)).await?;
         for file in &outdated {
             spec.notices
@@ -226,8 +219,8 @@ impl Engine {
         Ok(Resume { reuse, edited: outdated, ..Resume::new(spec, request, options.notes, named, lineage, latest) })
     }
 
-    /// Whether the run is in a runs folder that several workspaces share, and is about another one's files. The run of a
-    /// workspace that was moved or copied is not.
+    /// Whether the run is in a runs folder that several workspaces share, and is about another one's files. The run of
+    /// a workspace that was moved or copied is not.
     fn is_another_workspaces(&self, old: &State) -> bool {
         let has_own_runs_folder = self.runs_dir.as_ref().is_none_or(|runs| *runs == self.workspace.join(RUNS_DIR));
         let recorded = old.setup.workspace.as_deref().map(Path::new);
@@ -350,7 +343,6 @@ impl Resume {
         let writer = writer.expect("a run that goes on is held");
         let destination = Destination::Stored { writer, chain: old.chain, entries: old.entries };
         let prepared = self.spec.prepared(ledger, Some(guest), destination);
-        let prepared = Prepared { retry_interrupted: self.reuse.retry_interrupted, ..prepared };
         Ok(Opening { prepared, predecessor: None, reuse: None, notes: self.notes })
     }
 
@@ -378,7 +370,6 @@ impl Resume {
         let reuse = ResumePreview { forks: true, preview, notices, edited: self.edited, question: None };
         let destination = Destination::New(self.spec.input.script.source.clone());
         let prepared = self.spec.prepared(ledger, Some(guest), destination);
-        let prepared = Prepared { retry_interrupted: self.reuse.retry_interrupted, ..prepared };
         Ok(Opening { prepared, predecessor: Some(predecessor), reuse: Some(reuse), notes: self.notes })
     }
 

@@ -2,7 +2,7 @@
 //!
 //! These are steps of [`Resume`], so this file and its parent import each other in a circle.
 
-use wfx_core::{RunId, Summary};
+use wfx_core::RunId;
 
 use super::{Access, Resume, ResumePreview, Walked};
 use crate::guest::current_versions;
@@ -39,11 +39,11 @@ impl Resume {
             self.undo_if_asked(&ledger, true).await?;
             self.offer_old_answers(&preview);
         }
-        let Self { mut spec, reuse, edited, .. } = self;
+        let Self { mut spec, edited, .. } = self;
         let notices = std::mem::take(&mut spec.notices);
-        let trial = Trial { passes_holds: false, retry_interrupted: reuse.retry_interrupted };
+        let trial = Trial { passes_holds: false };
         preview.add_trial(&Box::pin(trial.run(spec, ledger, guest)).await?);
-        let question = question.and_then(|summary: Summary| summary.error);
+        let question = question.and_then(|summary| summary.error);
         Ok(ResumePreview { forks: !continues, preview, notices, edited, question })
     }
 }

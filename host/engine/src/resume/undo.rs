@@ -1,4 +1,4 @@
-//! `resume --undo`.
+//! Takes back the changes of the calls that a fork does not reuse, for `resume --undo`.
 
 use wfx_core::{Ending, Ledger};
 

@@ -74,13 +74,14 @@ impl RunSpec {
 impl Resume {
     /// Walks the run of the lineage that gives the script the most.
     ///
-    /// That is nearly always the latest. When an edit has been taken back it is the last run of this very script, or the
-    /// named one. Only those are tried, so that the twentieth fork takes as long as the first.
+    /// That is nearly always the latest. When an edit has been taken back it is the last run of this very script, or
+    /// the named one. Only those are tried, so that the twentieth fork takes as long as the first.
     pub(super) async fn best_walk(&mut self) -> Result<Walked, Error> {
         let named = &self.named.journal;
         // The numbers and labels of `redo` are those of the named run.
-        let Some(latest) = self.latest.as_ref().filter(|_| self.reuse.redo.is_empty()) else {
-            return self.spec.walk(named, &self.reuse).await;
+        let latest = match &self.latest {
+            Some(latest) if self.reuse.redo.is_empty() => latest,
+            _ => return self.spec.walk(named, &self.reuse).await,
         };
         let mut best = self.spec.walk(&latest.journal, &self.reuse).await?;
         let mut same_script = None;
@@ -99,7 +100,8 @@ impl Resume {
                 continue;
             }
             // A tenant may have room for one sandbox only, so the first walk is done again if it stays the best.
-            let (progress, donor) = (Progress::of(best.ledger.state()), donor_of(&best).clone());
+            let progress = Progress::of(best.ledger.state());
+            let donor = donor_of(&best).clone();
             drop(best);
             best = self.spec.walk(other, &self.reuse).await?;
             if !(Progress::of(best.ledger.state()).exceeds(&progress) || is_dead_end && best.preview.finishes) {
@@ -125,6 +127,7 @@ pub(super) fn is_abortive(preview: &Preview) -> bool {
         && (!preview.left_out.is_empty() || preview.calls.iter().any(|call| !call.reused && call.old_seq.is_some()))
 }
 
+/// The old run that the walk took its answers from.
 pub(super) fn donor_of(walked: &Walked) -> &RunId {
     walked.ledger.state().header.forked_from.as_ref().expect("a walk makes a fork")
 }

@@ -38,7 +38,7 @@ use crate::{Engine, Error, Executor, Permit};
 
 /// The longest that a record stays unflushed to share a flush: an answer with its turn, a message with its answer.
 const FLUSH_DELAY: Duration = Duration::from_millis(20);
-/// A sleeping run looks at the clock this often, since timers stand still while the machine itself sleeps.
+/// A sleeping run looks at the clock this often, since timers stand still while the computer is suspended.
 const LONGEST_NAP_MS: u64 = 60_000;
 const JOURNAL_FULL: &str = "the run's prompts and answers come to over 3 GiB, and wfx could not open a journal of over \
                             4 GiB; split the work into several runs";
@@ -103,7 +103,8 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    /// Takes the run as far as it goes without IO and stores it, so that one flush covers its start and its first calls.
+    /// Takes the run as far as it goes without IO and stores it, so that one flush covers its start and its first
+    /// calls.
     pub async fn open(prepared: Prepared, publisher: Option<Publisher>) -> Result<Box<Self>, Error> {
         let Prepared { engine, mut ledger, destination, lookup, observer, .. } = prepared;
         // If this process is killed, a resume compares the workspace with this state and the changes after it.

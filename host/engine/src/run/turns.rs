@@ -89,8 +89,8 @@ impl Run {
         }
     }
 
-    /// If no room is to be had, the run is suspended, which frees all that it holds. It still needs a sandbox until then,
-    /// to take the answers that were paid for.
+    /// If no room is to be had, the run is suspended, which frees all that it holds. It still needs a sandbox until
+    /// then, to take the answers that were paid for.
     async fn reserve_for_rebuild(&mut self) -> Arc<Reservation> {
         if let Some(overdraft) = &self.overdraft {
             return overdraft.clone();

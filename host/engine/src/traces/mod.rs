@@ -43,7 +43,7 @@ impl RunTrace {
     fn begin(tracing: &'static Tracing, engine: &Engine, state: &State, at: u64) -> Self {
         let mut attributes = vec![
             KeyValue::new("wfx.run.id", state.id().to_string()),
-            KeyValue::new("wfx.run.simulated", state.summary().simulated),
+            KeyValue::new("wfx.run.simulated", state.is_simulated()),
         ];
         if let Some(old) = &state.header.forked_from {
             attributes.push(KeyValue::new("wfx.run.forked_from", old.to_string()));
@@ -82,7 +82,7 @@ impl RunTrace {
                 }
                 Record::Paused(paused) => {
                     self.span.set_attribute(KeyValue::new("wfx.run.reason", Json::of(&paused.reason).to_text()));
-                    self.end(state.summary().status, *at);
+                    self.end(state.status(), *at);
                 }
                 Record::Ended(ended) => {
                     self.describe_failure(ended);
