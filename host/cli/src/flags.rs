@@ -19,7 +19,7 @@ pub struct RunFlags {
     pub agents: AgentFlags,
     /// Whose conventions the script follows [default: claude]
     #[arg(help_heading = "The script")]
-    #[arg(long, value_parser = PossibleValuesParser::new(["claude", "peri"]).map(|name| dialect(&name)))]
+    #[arg(long, value_parser = dialect_parser())]
     pub dialect: Option<Dialect>,
     #[command(flatten)]
     pub reuse: ReuseFlags,
@@ -191,6 +191,7 @@ pub fn grants(list: &str) -> Result<Grants, &'static str> {
     list.split(',').filter(|name| !matches!(name.trim(), "" | "none" | "read")).map(str::parse::<Grant>).collect()
 }
 
-fn dialect(name: &str) -> Dialect {
-    if name == "peri" { Dialect::Peri } else { Dialect::Claude }
+pub fn dialect_parser() -> impl TypedValueParser<Value = Dialect> {
+    PossibleValuesParser::new(["claude", "peri"])
+        .map(|name| if name == "peri" { Dialect::Peri } else { Dialect::Claude })
 }

@@ -45,7 +45,8 @@ pub struct Outbox(mpsc::UnboundedSender<String>);
 pub fn open(gone: CancellationToken) -> (Inbox, Outbox, JoinHandle<()>) {
     let (outbox, mut queued) = mpsc::unbounded_channel::<String>();
     let written = tokio::spawn(async move {
-        let (mut stdout, mut frames) = (tokio::io::stdout(), Vec::new());
+        let mut stdout = tokio::io::stdout();
+        let mut frames = Vec::new();
         while queued.recv_many(&mut frames, usize::MAX).await > 0 {
             let lines = std::mem::take(&mut frames).join("\n") + "\n";
             if stdout.write_all(lines.as_bytes()).await.and(stdout.flush().await).is_err() {

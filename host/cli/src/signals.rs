@@ -8,9 +8,9 @@ use crate::output::exit::Exit;
 
 /// The first Ctrl-C or SIGTERM stops the run in good order. A second does not wait.
 pub fn stop_on_signal() -> anyhow::Result<CancellationToken> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    // With a handler, passing a file size limit is an error that can be reported, like a full disk.
-    drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    survive_file_size_limit()?;
     let stop = CancellationToken::new();
     let token = stop.clone();
     tokio::spawn(async move {
@@ -21,4 +21,9 @@ pub fn stop_on_signal() -> anyhow::Result<CancellationToken> {
         std::process::exit(Exit::Stopped as i32);
     });
     Ok(stop)
+}
+
+/// Makes a write past the limit on file size fail as on a full disk. Without a handler it would end the process.
+pub fn survive_file_size_limit() -> std::io::Result<()> {
+    signal(SignalKind::from_raw(Signal::XFSZ.as_raw())).map(drop)
 }

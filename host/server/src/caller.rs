@@ -8,6 +8,7 @@ use wfx_engine::Engine;
 use crate::account::Account;
 use crate::advice::advise;
 use crate::problem::Problem;
+use crate::quota::Quota;
 use crate::tenant::Tenant;
 
 /// The runs that a token opens. The engine's policy has the terms on which it may start more.
@@ -41,6 +42,14 @@ impl Caller {
     /// Fails as a 404 does, so that a request for no run is refused before its body is read.
     pub async fn check_exists(&self, id: &RunId) -> Result<(), Problem> {
         Ok(self.engine.store.is_live(id).await.map(drop)?)
+    }
+
+    /// Refuses a tenant whose storage is full.
+    pub fn admit_storing(&self) -> Result<(), Problem> {
+        match &self.tenant {
+            Some(tenant) if tenant.quotas.is_storage_full() => Err(Quota::Storage.into()),
+            _ => Ok(()),
+        }
     }
 
     /// The run's summary, with advice for this caller.

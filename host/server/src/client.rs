@@ -25,7 +25,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(20);
 const START_TRIES: u32 = 5;
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// How long a stream waits for a server that has no room or no store for it.
-const STREAM_PATIENCE: Duration = Duration::from_secs(60);
+const STREAM_RETRY_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Client {
@@ -245,7 +245,7 @@ impl EventReader {
             let response = request.header("last-event-id", self.lines).send().await.map_err(unreachable)?;
             match response.status() {
                 StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE
-                    if began.elapsed() < STREAM_PATIENCE =>
+                    if began.elapsed() < STREAM_RETRY_TIMEOUT =>
                 {
                     tokio::time::sleep(RETRY_DELAY).await;
                 }

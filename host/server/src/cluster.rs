@@ -62,7 +62,7 @@ pub(crate) struct Cluster {
     term: Mutex<Arc<Term>>,
     accounts: Mutex<HashMap<String, Arc<Account>>>,
     /// Unknown tokens are looked up one at a time, so that a flood of them does not crowd out the tenants.
-    strangers: Semaphore,
+    unknown_tokens: Semaphore,
 }
 
 /// What lasts for as long as one lease does.
@@ -70,11 +70,14 @@ pub(crate) struct Term {
     pub lease: Arc<Lease>,
     pub shutdown: Arc<Shutdown>,
     callers: Mutex<HashMap<String, (TenantRow, Arc<Caller>)>>,
-    tokens: Mutex<HashMap<Hash, Arc<Checked>>>,
+    tokens: Mutex<HashMap<Hash, Arc<tokio::sync::Mutex<TokenLookup>>>>,
 }
 
-/// When a token was last looked up, and whose it is. Its requests share one look-up.
-type Checked = tokio::sync::Mutex<(Instant, Result<Arc<Caller>, Problem>)>;
+/// The latest look-up of a token, which all its requests share.
+struct TokenLookup {
+    asked: Instant,
+    caller: Result<Arc<Caller>, Problem>,
+}
 
 impl Term {
     async fn begin(options: &Options, runs: TaskTracker) -> Result<Arc<Self>, store::Error> {
@@ -130,7 +133,7 @@ impl Cluster {
             term: Term::begin(&options, runs.clone()).await?.into(),
             runs,
             accounts: Mutex::default(),
-            strangers: Semaphore::new(1),
+            unknown_tokens: Semaphore::new(1),
             options,
         }))
     }
@@ -159,22 +162,23 @@ impl Cluster {
                 TokenOwner::Revoked => Err(Problem::revoked_token()),
                 TokenOwner::Nobody => Err(Problem::unknown_token()),
             };
-            Ok::<_, Error>((asked, caller))
+            Ok::<_, Error>(TokenLookup { asked, caller })
         };
         let known = term.tokens.lock().get(&token).cloned();
         let Some(known) = known else {
-            let _turn = self.strangers.acquire().await;
-            let (asked, caller) = look_up().await?;
+            let _turn = self.unknown_tokens.acquire().await;
+            let lookup = look_up().await?;
+            let caller = lookup.caller.clone();
             if caller.is_ok() {
-                term.tokens.lock().insert(token, Checked::new((asked, caller.clone())).into());
+                term.tokens.lock().insert(token, Arc::new(lookup.into()));
             }
             return caller;
         };
-        let mut checked = known.lock().await;
-        if checked.0.elapsed() >= TOKEN_CACHE_TIME {
-            *checked = look_up().await?;
+        let mut lookup = known.lock().await;
+        if lookup.asked.elapsed() >= TOKEN_CACHE_TIME {
+            *lookup = look_up().await?;
         }
-        checked.1.clone()
+        lookup.caller.clone()
     }
 
     pub async fn caller_named(&self, term: &Term, tenant: &str) -> Result<Arc<Caller>, Error> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::cluster::Cluster;
 use crate::cores::confine_busy;
-use crate::memory::release_free_memory;
+use crate::malloc::release_free_memory;
 use crate::recovery::MUCH_MEMORY;
 
 const PAUSE: Duration = Duration::from_millis(200);

@@ -31,7 +31,7 @@ const SMALL_RESPONSE: u64 = 64 * 1024;
 
 /// Serves until the app is closing and the requests in flight have been answered.
 pub(crate) async fn listen(listener: TcpListener, app: Arc<App>) {
-    let router = routes::router().layer(middleware::from_fn_with_state(app.clone(), around)).with_state(app.clone());
+    let router = routes::router().layer(middleware::from_fn_with_state(app.clone(), handle)).with_state(app.clone());
     accept(listener, router, STALL, &app.closing).await;
 }
 
@@ -63,7 +63,8 @@ async fn accept(listener: TcpListener, router: Router, stall: Duration, closing:
     _ = tokio::time::timeout(READ_TIMEOUT, connections.shutdown()).await;
 }
 
-async fn around(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
+/// Does what all requests have in common: the checks of origin and token, the response's headers, metrics and the log.
+async fn handle(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
     let began = Instant::now();
     let method = request.method().clone();
     let route = request.extensions().get::<MatchedPath>().cloned();

@@ -15,6 +15,7 @@ mod http;
 mod launch;
 mod local_starts;
 mod maintenance;
+mod malloc;
 mod memory;
 mod metrics;
 pub mod panel;
@@ -62,7 +63,7 @@ pub async fn serve(
 ) -> Result<(), wfx_engine::Error> {
     let grace = options.grace;
     let memory_mib = options.memory >> 20;
-    memory::map_large_blocks();
+    malloc::map_large_blocks();
     let cluster = Cluster::join(options).await?;
     let app = App::new(Access::Tenants(cluster.clone()), cluster.runs.clone(), closing);
     tracing::info!(address = listener.local_addr().ok().map(tracing::field::display), memory_mib, "listening");

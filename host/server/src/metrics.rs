@@ -24,9 +24,16 @@ pub(crate) struct Metrics {
 
 impl Metrics {
     pub fn new() -> Self {
-        let (requests, let_go, recovered, held, resident, memory) = Default::default();
-        let (registry, latency) = (Registry::with_prefix("wfx"), Histogram::new(exponential_buckets(0.001, 4.0, 9)));
-        let mut all = Self { registry, requests, latency, let_go, recovered, held, resident, memory };
+        let mut all = Self {
+            registry: Registry::with_prefix("wfx"),
+            requests: Family::default(),
+            latency: Histogram::new(exponential_buckets(0.001, 4.0, 9)),
+            let_go: Family::default(),
+            recovered: Counter::default(),
+            held: Gauge::default(),
+            resident: Gauge::default(),
+            memory: Gauge::default(),
+        };
         all.registry.register("http_requests", "Requests, by route and status", all.requests.clone());
         all.registry.register("http_request_seconds", "Time to a response's head", all.latency.clone());
         all.registry.register("runs", "Runs that ended, paused or were handed over, by status", all.let_go.clone());

@@ -36,9 +36,4 @@ impl Tenant {
         account.share.try_reserve(NEW_RUN_BYTES)?;
         Ok(ticket)
     }
-
-    /// Permission to store something other than a run.
-    pub fn admit_storing(&self) -> Result<(), Problem> {
-        if self.quotas.is_storage_full() { Err(Quota::Storage.into()) } else { Ok(()) }
-    }
 }

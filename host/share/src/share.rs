@@ -71,10 +71,15 @@ struct Tenant {
     threads: Arc<Semaphore>,
     /// Its runs' work waits here for room, in order.
     queue: Semaphore,
-    /// How many reservations its runs hold, and when the last of them ended.
-    work: Mutex<(usize, Instant)>,
+    work: Mutex<Work>,
     freed: Notify,
     wanted: Notify,
+}
+
+/// The reservations of a tenant's runs.
+struct Work {
+    under_way: usize,
+    last_ended: Instant,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -116,7 +121,7 @@ impl Memory {
             used,
             threads: Semaphore::new(threads).into(),
             queue: Semaphore::new(1),
-            work: Mutex::new((0, Instant::now())),
+            work: Mutex::new(Work { under_way: 0, last_ended: Instant::now() }),
             freed: Notify::new(),
             wanted: Notify::new(),
         })))
@@ -150,8 +155,8 @@ impl Tenant {
     }
 
     fn is_stuck(&self, waiting_since: Instant) -> bool {
-        let (under_way, last_ended) = *self.work.lock();
-        under_way == 0 && waiting_since.max(last_ended).elapsed() >= STUCK_AFTER
+        let work = self.work.lock();
+        work.under_way == 0 && waiting_since.max(work.last_ended).elapsed() >= STUCK_AFTER
     }
 }
 
@@ -191,7 +196,7 @@ impl Share {
         loop {
             let freed = tenant.freed.notified();
             if tenant.try_add(bytes, Purpose::Run).is_ok() {
-                tenant.work.lock().0 += 1;
+                tenant.work.lock().under_way += 1;
                 return Ok(self.reservation(bytes, Purpose::Run, None));
             }
             if tenant.is_stuck(arrived) && became_first.elapsed() >= SHORTEST_WAIT {
@@ -202,7 +207,7 @@ impl Share {
         }
     }
 
-    /// Room for a request, if there is any now.
+    /// Reserves room for a request without waiting. With 0 bytes it fails only if the tenant holds too much already.
     pub fn try_reserve(&self, bytes: u64) -> Result<Reservation, NoRoom> {
         if let Some(tenant) = &self.0 {
             tenant.try_add(bytes, Purpose::Request)?;
@@ -283,7 +288,8 @@ impl Drop for Reservation {
             && self.purpose == Purpose::Run
         {
             let mut work = tenant.work.lock();
-            *work = (work.0 - 1, Instant::now());
+            work.under_way -= 1;
+            work.last_ended = Instant::now();
         }
         self.shrink_to(0);
     }

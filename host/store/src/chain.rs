@@ -198,8 +198,11 @@ impl Chain {
             return false;
         };
         // Upper case would decode too, and a last line has no successor to notice the change.
-        let signature = hex::FromHex::from_hex(digits).ok().filter(|_| !digits.bytes().any(|b| b.is_ascii_uppercase()));
-        signature.is_some_and(|signature| verify(signer, self.statement(signed).as_bytes(), &signature))
+        if digits.bytes().any(|digit| digit.is_ascii_uppercase()) {
+            return false;
+        }
+        hex::FromHex::from_hex(digits)
+            .is_ok_and(|signature| verify(signer, self.statement(signed).as_bytes(), &signature))
     }
 
     /// What a signature covers: the run, the line's number, and the line so far, which names all before it.

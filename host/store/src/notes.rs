@@ -30,7 +30,7 @@ impl Notes {
 
     /// The latest time at which a run began or came to rest here.
     pub fn latest_time(&self) -> Option<u64> {
-        self.read(CLOCK)?.parse().ok().filter(|&time| time < LATEST_TIME)
+        self.read_text(CLOCK)?.parse().ok().filter(|&time| time < LATEST_TIME)
     }
 
     /// Runs are still ordered by the system's clock if this cannot be written.
@@ -42,7 +42,7 @@ impl Notes {
 
     /// The forks that were recorded as taking the run's place, oldest first.
     pub fn forks(&self, id: &RunId) -> Vec<Successor> {
-        Successor::parse_list(&self.read(&forks_file(id)).unwrap_or_default())
+        Successor::parse_list(&self.read_text(&forks_file(id)).unwrap_or_default())
     }
 
     pub fn add_fork(&self, id: &RunId, fork: &Successor) -> io::Result<()> {
@@ -54,10 +54,7 @@ impl Notes {
     }
 
     pub fn index(&self, name: Hash) -> Option<Vec<u8>> {
-        let mut bytes = Vec::new();
-        let file = open_plain(&self.dir().ok()?, &index_file(name), false).ok()?;
-        file.take(LARGEST_INDEX).read_to_end(&mut bytes).ok()?;
-        Some(bytes)
+        self.read(&index_file(name), LARGEST_INDEX)
     }
 
     /// It is not synced, since an index that a crash spoils is built again.
@@ -76,10 +73,14 @@ impl Notes {
         Dir::open_ambient_dir(&self.root, ambient_authority())?.open_dir(NOTES)
     }
 
-    fn read(&self, name: &str) -> Option<String> {
-        let mut text = String::new();
-        open_plain(&self.dir().ok()?, name, false).ok()?.take(1 << 20).read_to_string(&mut text).ok()?;
-        Some(text)
+    fn read(&self, name: &str, most_bytes: u64) -> Option<Vec<u8>> {
+        let mut bytes = Vec::new();
+        open_plain(&self.dir().ok()?, name, false).ok()?.take(most_bytes).read_to_end(&mut bytes).ok()?;
+        Some(bytes)
+    }
+
+    fn read_text(&self, name: &str) -> Option<String> {
+        String::from_utf8(self.read(name, 1 << 20)?).ok()
     }
 
     fn open_to_write(&self, name: &str, append: bool) -> io::Result<(Dir, File)> {

@@ -188,7 +188,8 @@ fn objections(rehearsal: &Rehearsal, draft: u32) -> Option<String> {
 
 /// The fenced block of an answer that holds the workflow, or all of an answer that has none.
 fn code_in(answer: &str) -> String {
-    let (mut blocks, mut lines) = (Vec::<String>::new(), answer.lines());
+    let mut blocks: Vec<String> = Vec::new();
+    let mut lines = answer.lines();
     while let Some(opening) = lines.find(|line| line.starts_with("```")) {
         let fence = &opening[..opening.len() - opening.trim_start_matches('`').len()];
         blocks.push(lines.by_ref().take_while(|line| line.trim_end() != fence).flat_map(|line| [line, "\n"]).collect());

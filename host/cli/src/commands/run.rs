@@ -5,8 +5,8 @@ use wfx_engine::Request;
 
 use crate::flags::{Output, RunFlags};
 use crate::location::{Location, NamedRun};
+use crate::output::estimate::print_estimate;
 use crate::output::exit::Exit;
-use crate::output::money::print_estimate;
 use crate::output::summary::print_preview;
 use crate::submit::{run_to_end, runs_for, show};
 

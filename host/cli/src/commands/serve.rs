@@ -111,7 +111,8 @@ pub async fn serve(location: &Location, args: Serve) -> anyhow::Result<Exit> {
     let most = getrlimit(Resource::Nofile).maximum;
     _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
 
-    let (data_dir, database) = (args.home.make_dir()?, args.home.open().await?);
+    let data_dir = args.home.make_dir()?;
+    let database = args.home.open().await?;
     let lock = args.home.store.is_none().then(|| File::create(data_dir.join("serve.lock"))).transpose()?;
     if lock.as_ref().is_some_and(|lock| lock.try_lock().is_err()) {
         bail!("another server is using {}; to run several, give them all --store postgres://…", data_dir.display());

@@ -211,9 +211,11 @@ async fn issue_token(database: &Database, tenant: &str) -> anyhow::Result<()> {
 }
 
 async fn list(database: &Database, data_dir: &Path, as_json: bool) -> anyhow::Result<()> {
-    let (mut objects, mut rows) = (Vec::new(), Vec::new());
+    let mut objects = Vec::new();
+    let mut rows = Vec::new();
     for TenantRow { name, config } in database.tenants().await? {
-        let (config, used): (TenantConfig, _) = (serde_json::from_str(&config)?, database.usage(&name).await?);
+        let config: TenantConfig = serde_json::from_str(&config)?;
+        let used = database.usage(&name).await?;
         let tokens: Vec<_> = database.tokens(&name).await?.iter().map(|hash| format!("{hash:.TOKEN_ID$}")).collect();
         let cost = Dollars::from_nanodollars(used.nanodollars_today.max(0) as u64);
         let storage = used.bytes.max(0) as u64 + measure_files(data_dir, &name);

@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use rustix::process::Signal;
 use tempfile::{NamedTempFile, TempPath};
-use tokio::signal::unix::{SignalKind, signal};
+
+use crate::signals::survive_file_size_limit;
 
 pub struct OutputFile {
     file: File,
@@ -18,8 +18,7 @@ pub struct OutputFile {
 
 impl OutputFile {
     pub fn create(path: &Path) -> anyhow::Result<Self> {
-        // With a handler, passing a limit on file size is an error like a full disk, and the draft is removed.
-        drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
+        survive_file_size_limit()?;
         let create = || {
             if path.exists() && !path.is_file() || path.starts_with("/dev") {
                 return Ok(Self { file: File::create(path)?, path: path.into(), draft: None });

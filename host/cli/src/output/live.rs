@@ -21,7 +21,10 @@ impl Live {
     pub fn open(writes_stdout: bool) -> Option<Self> {
         let shared = writes_stdout && std::io::stdout().is_terminal();
         let dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
-        (std::io::stderr().is_terminal() && !dumb && !shared).then_some(Self { drawn: 0, frame: 0 })
+        if !std::io::stderr().is_terminal() || dumb || shared {
+            return None;
+        }
+        Some(Self { drawn: 0, frame: 0 })
     }
 
     pub fn erase(&self) -> String {
@@ -34,7 +37,8 @@ impl Live {
         let room = usize::from(height).saturating_sub(2).max(3);
         let view = self.view(&Details::of(state, state.summary()), room, usize::from(width).saturating_sub(1));
         let screen = self.erase() + lines + &view.join("\n") + "\n";
-        (self.drawn, self.frame) = (view.len(), self.frame + 1);
+        self.drawn = view.len();
+        self.frame += 1;
         screen
     }
 

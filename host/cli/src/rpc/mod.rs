@@ -18,6 +18,7 @@ use wfx_engine::{Engine, Error, Event, Policy, Reach, Request, Runs};
 
 use self::relay::{Ask, Relay};
 use self::wire::{Done, MAX_FRAME, Start};
+use crate::flags::dialect_parser;
 use crate::frames::{self, Envelope, Inbox, Outbox, too_large};
 use crate::location::Location;
 use crate::output::exit::Exit;
@@ -29,8 +30,8 @@ pub struct Rpc {
     #[arg(long, value_name = "ID", default_value = concat!("wfx@", env!("CARGO_PKG_VERSION")))]
     build_id: String,
     /// Whose conventions the script follows
-    #[arg(long, value_parser = ["claude", "peri"], default_value = "peri")]
-    dialect: String,
+    #[arg(long, value_parser = dialect_parser(), default_value = "peri")]
+    dialect: Dialect,
     /// Calls in the run [default: 1000]
     #[arg(long, value_name = "N")]
     max_calls: Option<u32>,
@@ -75,7 +76,9 @@ impl Connection {
             match accept(location, &params) {
                 Ok((engine, start)) => {
                     let accepted = json!({ "ok": true, "protocolVersion": 1, "buildId": flags.build_id });
-                    id.inspect(|id| self.outbox.reply(id, &accepted));
+                    if let Some(id) = &id {
+                        self.outbox.reply(id, &accepted);
+                    }
                     return self.run(engine, start, &flags).await;
                 }
                 Err(error) => self.outbox.refuse(id.as_ref(), frames::INVALID_PARAMS, &format!("{error:#}")),
@@ -90,7 +93,7 @@ impl Connection {
         let request = Request {
             args: start.args,
             budget: start.budget_total,
-            dialect: Some(if flags.dialect == "peri" { Dialect::Peri } else { Dialect::Claude }),
+            dialect: Some(flags.dialect),
             concurrency: start.max_concurrency.map(Into::into),
             max_calls: flags.max_calls,
             fresh: true,
@@ -166,7 +169,9 @@ impl Connection {
                 }
                 "workflow/start" => return Incoming::Start { id, params: params.unwrap_or_else(Json::null) },
                 "workflow/kill" => {
-                    id.inspect(|id| outbox.reply(id, &json!({ "ok": true })));
+                    if let Some(id) = &id {
+                        outbox.reply(id, &json!({ "ok": true }));
+                    }
                     return Incoming::Kill;
                 }
                 _ if id.is_none() => {}

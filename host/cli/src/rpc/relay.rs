@@ -75,8 +75,9 @@ impl Relay {
                 Record::Warning(problem) | Record::SlotFailed(problem) => warn(&problem.to_string()),
                 Record::Issued(call) => {
                     let matches = |kept: &JournalEntry| kept.key.parse() == Ok(call.key);
-                    self.reused +=
-                        u32::from(call.seq.0 == self.reused && self.kept.get(&call.seq).is_some_and(matches));
+                    if call.seq.0 == self.reused && self.kept.get(&call.seq).is_some_and(matches) {
+                        self.reused += 1;
+                    }
                     self.calls.push(call.clone());
                 }
                 Record::Settled(settled) => self.settled(settled),

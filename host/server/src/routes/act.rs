@@ -50,10 +50,11 @@ pub(super) async fn start(
     body: Body,
 ) -> Result<Json<Summary>, Problem> {
     let (request, hash) = read_request(&auth, None, body).await?;
-    if let (Access::Local(local), Some(key)) = (&app.access, idempotency_key(&headers)?) {
+    let key = idempotency_key(&headers)?;
+    if let (Access::Local(local), Some(key)) = (&app.access, key) {
         return start_locally_once(&app, &auth, &local.starts, key, (request, hash), wait).await;
     }
-    let once = auth.tenant.as_ref().zip(idempotency_key(&headers)?);
+    let once = auth.tenant.as_ref().zip(key);
     let launch = async {
         let mut engine = auth.engine.clone();
         if let Some((tenant, key)) = once {
@@ -71,7 +72,7 @@ pub(super) async fn start(
         (Ok(launched), _) => respond(&app, &auth, launched, wait).await,
         (Err(problem), None) => Err(problem),
         (Err(problem), Some((tenant, key))) => {
-            let id = earlier(tenant, key, hash).await?.ok_or(problem)?;
+            let id = earlier_run(tenant, key, hash).await?.ok_or(problem)?;
             if wait { at_rest(&app, &auth, &id).await } else { auth.summary(&id).await.map(Json) }
         }
     }
@@ -147,7 +148,7 @@ pub(super) async fn stop(auth: Auth, Named(id): Named) -> Result<Json<Summary>, 
     responses((status = 200, body = SummaryShape)))]
 pub(super) async fn answer(auth: Auth, Named(id): Named, body: Body) -> Result<Json<Summary>, Problem> {
     auth.check_exists(&id).await?;
-    auth.tenant.as_ref().map(Tenant::admit_storing).transpose()?;
+    auth.admit_storing()?;
     let (call, answer) = match auth.read_json(body).await?.0 {
         AnswerRequest { call: Some(call), value: Some(value), retry: false, fail: false } => {
             (call, Answer::Value(value.to_text()))
@@ -178,7 +179,9 @@ pub(super) async fn delete(auth: Auth, Named(id): Named) -> Result<StatusCode, P
         engine.store.remove(&id).await?;
         Ok(summary.is_none_or(|summary| summary.has_changes))
     });
-    if let (true, Some(account)) = (has_changes.await?, auth.account()) {
+    if has_changes.await?
+        && let Some(account) = auth.account()
+    {
         account.files.may_have_garbage();
     }
     Ok(StatusCode::NO_CONTENT)
@@ -208,7 +211,7 @@ fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, Problem> {
     }
 }
 
-async fn earlier(tenant: &Tenant, key: &str, request: Hash) -> Result<Option<RunId>, Problem> {
+async fn earlier_run(tenant: &Tenant, key: &str, request: Hash) -> Result<Option<RunId>, Problem> {
     match tenant.runs.made_by(key).await? {
         Some((_, first)) if first != request => Err(key_used_with_another_body()),
         found => Ok(found.map(|(id, _)| id)),

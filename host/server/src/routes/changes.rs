@@ -7,7 +7,7 @@ use utoipa::IntoParams;
 use wfx_core::RunId;
 use wfx_engine::{Changes, Edit, EditRequest};
 
-use super::read::{JSON, encode, respond};
+use super::read::{json_response, respond};
 use crate::app::Auth;
 use crate::caller::Caller;
 use crate::extract::{Named, Params};
@@ -24,7 +24,7 @@ pub(super) struct OneCall {
 /// The files that each call changed, as `wfx changes --json` prints them
 #[utoipa::path(get, path = "/v1/runs/{id}/changes", params(RunPath, OneCall), responses((status = 200, body = Object)))]
 pub(super) async fn changes(auth: Auth, Named(id): Named, Params(query): Params<OneCall>) -> Result<Response, Problem> {
-    Ok(respond(JSON, encode(&read(&auth, id, query).await?)?))
+    json_response(&read(&auth, id, query).await?)
 }
 
 /// A run's changes as a patch that `git apply` takes
@@ -68,10 +68,10 @@ async fn read(caller: &Caller, id: RunId, query: OneCall) -> Result<Changes, Pro
 async fn carry_out(caller: &Caller, id: RunId, edit: Edit, body: Body) -> Result<Response, Problem> {
     caller.check_exists(&id).await?;
     let (request, _): (EditRequest, _) = caller.read_json(body).await?;
-    let edited = caller.run_blocking(|engine| async move { encode(&engine.edit(&id, edit, &request).await?) });
+    let edited = caller.run_blocking(|engine| async move { json_response(&engine.edit(&id, edit, &request).await?) });
     let edited = edited.await?;
     if let Some(account) = caller.account() {
         account.files.may_have_changed();
     }
-    Ok(respond(JSON, edited))
+    Ok(edited)
 }

@@ -7,7 +7,7 @@ use utoipa::IntoParams;
 use wfx_core::{Json, RunId, Status, Summary};
 use wfx_engine::Engine;
 
-use super::read::{JSON, encode, respond};
+use super::read::json_response;
 use crate::advice::advise;
 use crate::app::Auth;
 use crate::extract::Params;
@@ -40,8 +40,7 @@ pub(super) struct Search {
 /// List runs
 #[utoipa::path(get, path = "/v1/runs", operation_id = "list_runs", params(Search), responses((status = 200, body = PageShape)))]
 pub(super) async fn list(auth: Auth, Params(search): Params<Search>) -> Result<Response, Problem> {
-    let page = auth.run_blocking(|engine| async move { encode(&search.page(&engine).await?) });
-    Ok(respond(JSON, page.await?))
+    auth.run_blocking(|engine| async move { json_response(&search.page(&engine).await?) }).await
 }
 
 impl Search {

@@ -21,7 +21,6 @@ use crate::problem::Problem;
 use crate::wire::{Liveness, RunPath, SummaryShape, Workflow};
 
 const GZIP: &str = "application/gzip";
-pub(super) const JSON: &str = "application/json";
 /// A transcript is held as it is stored, as messages, and in the response.
 const COPIES_OF_TRANSCRIPT: u64 = 3;
 
@@ -50,7 +49,7 @@ pub(super) struct Audited {
 /// A run's summary
 #[utoipa::path(get, path = "/v1/runs/{id}", params(RunPath), responses((status = 200, body = SummaryShape)))]
 pub(super) async fn summary(auth: Auth, Named(id): Named) -> Result<Response, Problem> {
-    Ok(respond(JSON, encode(&auth.summary(&id).await?)?))
+    json_response(&auth.summary(&id).await?)
 }
 
 /// Whether a run is running, without reading it
@@ -62,26 +61,26 @@ pub(super) async fn live(auth: Auth, Named(id): Named) -> Result<Json<Liveness>,
 /// A run's phases, calls and nodes, as `wfx status --json` prints them
 #[utoipa::path(get, path = "/v1/runs/{id}/details", params(RunPath), responses((status = 200, body = SummaryShape)))]
 pub(super) async fn details(auth: Auth, Named(id): Named) -> Result<Response, Problem> {
-    let details = auth.run_blocking(|engine| async move {
+    auth.run_blocking(|engine| async move {
         let (journal, summary) = engine.read(&id).await?;
-        encode(&Details::of(&journal.state, advise(summary, &engine.policy)))
-    });
-    Ok(respond(JSON, details.await?))
+        json_response(&Details::of(&journal.state, advise(summary, &engine.policy)))
+    })
+    .await
 }
 
 /// One call's prompt, answer, attempts and transcript
 #[utoipa::path(get, path = "/v1/runs/{id}/calls/{call}", responses((status = 200, body = Object)),
     params(RunPath, ("call" = String, Path, description = "A label, or a number")))]
 pub(super) async fn call(auth: Auth, Named((id, call)): Named<(RunId, String)>) -> Result<Response, Problem> {
-    let details = auth.run_blocking(|engine| async move {
+    auth.run_blocking(|engine| async move {
         let (journal, summary) = engine.read(&id).await?;
         let call = find_call(&journal.state, &call)?;
         let transcripts: u64 = call.transcripts().map(|(_, transcript)| transcript.bytes).sum();
         let _memory = engine.scheduler.share().try_reserve(COPIES_OF_TRANSCRIPT * transcripts)?;
         let call = journal.load_call(call.seq()).await?;
-        encode(&CallDetails::of(&journal.state, &call, summary.status))
-    });
-    Ok(respond(JSON, details.await?))
+        json_response(&CallDetails::of(&journal.state, &call, summary.status))
+    })
+    .await
 }
 
 /// A piece of a transcript, as it is stored. It is empty at the end
@@ -102,8 +101,7 @@ pub(super) async fn transcript(
 /// A run's script and args. A JSON workflow's graph is the args of a built-in script
 #[utoipa::path(get, path = "/v1/runs/{id}/script", params(RunPath), responses((status = 200, body = Workflow)))]
 pub(super) async fn script(auth: Auth, Named(id): Named) -> Result<Response, Problem> {
-    let workflow = auth.run_blocking(|engine| async move { encode(&Workflow::of(&engine.journal(&id).await?)) });
-    Ok(respond(JSON, workflow.await?))
+    auth.run_blocking(|engine| async move { json_response(&Workflow::of(&engine.journal(&id).await?)) }).await
 }
 
 /// Audit a run
@@ -153,8 +151,9 @@ fn unbundled(error: Error) -> Problem {
     }
 }
 
-pub(super) fn encode(value: &impl Serialize) -> Result<Vec<u8>, Problem> {
-    serde_json::to_vec(value).map_err(Problem::internal)
+/// Encodes at once, which [`Json`] does not, so that a large value is encoded within `run_blocking`.
+pub(super) fn json_response(value: &impl Serialize) -> Result<Response, Problem> {
+    Ok(respond("application/json", serde_json::to_vec(value).map_err(Problem::internal)?))
 }
 
 pub(super) fn respond(content_type: &'static str, body: Vec<u8>) -> Response {

@@ -18,7 +18,6 @@ use crate::caller::Caller;
 use crate::extract::{Named, Params};
 use crate::problem::Problem;
 use crate::quota::Quota;
-use crate::tenant::Tenant;
 use crate::terms::is_name;
 
 const SAVED: &str = ".claude/workflows";
@@ -50,7 +49,7 @@ pub(super) async fn list(auth: Auth) -> Result<Json<Vec<Saved>>, Problem> {
     request_body(content = String, content_type = "text/plain"))]
 pub(super) async fn save(auth: Auth, Named(file): Named<String>, body: Body) -> Result<StatusCode, Problem> {
     let folder = folder(&auth, &file)?;
-    auth.tenant.as_ref().map(Tenant::admit_storing).transpose()?;
+    auth.admit_storing()?;
     let text = auth.read(body).await?;
     auth.engine.check_for_saving(&file, &text).await?;
     if !folder.exists(&file) && folder.entries().map_err(Problem::internal)?.count() >= MOST_SAVED {

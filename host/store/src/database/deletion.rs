@@ -54,7 +54,7 @@ impl Lease {
             let deletion = Deletion { sql, key: key.into(), tenant: tenant.into(), server: self.owner.to_string() };
             // This does not queue with large appends, since those wait when the disk is full.
             let sizes = self.database.free(deletion).await?;
-            self.meter(tenant).add(TenantUsage::of_bytes(-sizes.iter().sum::<i64>()));
+            self.meter(tenant).add(TenantUsage::of_deleting(&sizes));
             if sizes.len() < ROWS {
                 return Ok(());
             }

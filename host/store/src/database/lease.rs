@@ -49,6 +49,7 @@ pub(super) struct HeldRun {
     pub is_watched_elsewhere: bool,
 }
 
+/// Says whether an append was allowed, or why the database could not be written.
 type Reply = oneshot::Sender<Result<bool, String>>;
 
 impl Database {
@@ -122,7 +123,9 @@ impl Lease {
                 sleep(RETRY).await;
             }
         };
-        _ = tokio::runtime::Handle::try_current().map(|runtime| runtime.spawn(retry));
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(retry);
+        }
     }
 
     async fn renew(self: Arc<Self>) {
@@ -167,12 +170,15 @@ async fn commit(
             }
         };
         let Some(first) = first else { return };
-        let mut bytes = 0;
-        let more = std::iter::successors(Some(first), |(append, _)| {
+        let mut bytes = first.0.content.size();
+        let mut group = vec![first];
+        while bytes < LARGEST_GROUP
+            && let Ok((append, reply)) = queue.try_recv()
+        {
             bytes += append.content.size();
-            (bytes < LARGEST_GROUP).then(|| queue.try_recv().ok())?
-        });
-        let (appends, replies): (Vec<_>, Vec<_>) = more.unzip();
+            group.push((append, reply));
+        }
+        let (appends, replies): (Vec<_>, Vec<_>) = group.into_iter().unzip();
         let appends: Arc<[Append]> = appends.into();
         let deadline = Instant::now() + OUTAGE;
         let allowed = loop {

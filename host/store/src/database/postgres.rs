@@ -158,7 +158,7 @@ impl Postgres {
         let free = async move {
             let mut change = pool.begin().await?;
             let sizes: Vec<i64> = sqlx::query_scalar(sql).bind(key).fetch_all(&mut *change).await?;
-            let charge = TenantUsage::of_bytes(-sizes.iter().sum::<i64>()).charge_to(&tenant, &server);
+            let charge = TenantUsage::of_deleting(&sizes).charge_to(&tenant, &server);
             bind(sqlx::query(CHARGE), charge).execute(&mut *change).await?;
             change.commit().await?;
             Ok(sizes)
@@ -190,7 +190,7 @@ impl Postgres {
             appends.iter().map(field).collect()
         }
         if let [append] = appends
-            && let Some(query) = alone(owner, append)
+            && let Some(query) = short_query(owner, append)
             && !fetch(&self.writers, kept, query).await?.is_empty()
         {
             return Ok(vec![true]);
@@ -240,7 +240,8 @@ impl Postgres {
     }
 }
 
-fn alone(server: &str, append: &Append) -> Option<Query<'static, sqlx::Postgres, PgArguments>> {
+/// The query of `FIRST` or `NEXT`, if either can make this append.
+fn short_query(server: &str, append: &Append) -> Option<Query<'static, sqlx::Postgres, PgArguments>> {
     let Append { id, tenant, fence, stored, position, content, snapshot, idempotency, used, .. } = append;
     let Content { lines, blobs, messages, shared_transcripts } = content;
     if append.is_hidden || lines.is_empty() || !messages.is_empty() || !shared_transcripts.is_empty() {

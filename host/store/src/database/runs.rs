@@ -102,6 +102,7 @@ impl TenantRuns {
         self.rows(sql, [(*self.tenant).into(), id.into()]).await?.pop().ok_or_else(|| Error::NoRun(id.to_string()))
     }
 
+    /// Holds a run that is at rest, or the one that this store has a claim on.
     async fn take(&self, id: &RunId) -> Result<Hold, Error> {
         let sql = "SELECT active, fence, stop, stored FROM runs WHERE tenant = $1 AND id = $2";
         let [active, fence, stop, stored] = self.find(sql, id).await?.map(|cell| cell.int());

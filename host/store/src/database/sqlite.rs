@@ -100,7 +100,7 @@ impl Sqlite {
             let Deletion { sql, key, tenant, server } = &deletion;
             let change = writer.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let sizes: Vec<_> = query(&change, sql, &[key.as_str().into()])?.concat().iter().map(Cell::int).collect();
-            query(&change, CHARGE, &TenantUsage::of_bytes(-sizes.iter().sum::<i64>()).charge_to(tenant, server))?;
+            query(&change, CHARGE, &TenantUsage::of_deleting(&sizes).charge_to(tenant, server))?;
             change.commit().map(|()| sizes)
         })
         .await

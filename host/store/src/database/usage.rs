@@ -48,6 +48,11 @@ impl TenantUsage {
         Self { bytes, ..Self::default() }
     }
 
+    /// The negative use of deleting rows of these sizes.
+    pub(super) fn of_deleting(sizes: &[i64]) -> Self {
+        Self::of_bytes(-sizes.iter().sum::<i64>())
+    }
+
     pub(super) fn plus(self, more: Self) -> Self {
         Self {
             tokens_today: self.tokens_today.saturating_add(more.tokens_today),
