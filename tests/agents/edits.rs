@@ -260,3 +260,17 @@ fn a_mark_that_a_resume_replays_is_not_written_to_a_file() {
     wfx(&["resume", "latest"]).exits(0).says("stands for a credential");
     assert_eq!(project.read("copy"), "");
 }
+
+#[test]
+fn no_part_of_a_key_is_left_where_a_long_output_is_cut() {
+    let project = Project::new();
+    let half = "head -c $((HALF - 12)) /dev/zero | tr '\\0' .";
+    let command = format!("HALF=20000; {half}; echo $CI_TOKEN; seq 100000; printf $CI_TOKEN; {half}");
+    let model = Model::script([Reply::tool("Bash", json!({ "command": command })), Reply::text("done")]);
+    project.write("flow.js", "return await agent('Run it.')");
+    let mut exec = project.command(&["exec", "flow.js", "--agent", "api", "--model", "openai/mock", "--allow", "all"]);
+    Running::of(model.serve(&mut exec).env("CI_TOKEN", KEY)).finish().exits(0);
+    let sent = model.requests()[1].body.to_string();
+    assert!(sent.contains(".\\n[") && sent.contains(" bytes left out]\\n."), "the cuts fell elsewhere");
+    assert!(!sent.contains(&KEY[..12]) && !sent.contains(&KEY[KEY.len() - 12..]));
+}

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::real::assert_has;
 use super::{Rig, result};
+use crate::support::Project;
 use crate::support::model::Reply;
 use crate::support::{Output, Running};
 
@@ -93,4 +94,12 @@ fn the_command_to_go_on_names_the_file_that_defines_a_server() {
     let rig = needy();
     let output = paste(&rig, rig.exec("return await tool('mcp__db__query').catch((error) => error.message)", &[]));
     assert_has(result(output).as_str().unwrap(), "the MCP server `db` cannot be used: it exited with code 1");
+}
+
+#[test]
+fn a_merge_of_a_worktree_that_is_not_a_literal_only_needs_its_grant() {
+    let project = Project::new();
+    project.write("flow.js", "return await tool('Merge', { worktree: args.name })");
+    let output = project.wfx(&["check", "flow.js"]).exits(0).says("needs --allow write");
+    assert!(!output.stdout.contains("takes the name"), "{}", output.stdout);
 }

@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use super::real::{Real, assert_has, shell};
-use super::{commit, git, git_in};
+use super::{commit, git, git_in, result};
+use crate::support::Project;
 use crate::support::model::Reply;
 
 fn repository() -> Real {
@@ -180,4 +181,21 @@ fn a_secret_stays_withheld_when_its_folder_is_moved() {
     real.project.write("config/.env", "TOPSECRET");
     real.with("shell,write", ["mv config/.env a; ln config/.env b; mv config moved", "cat a b moved/.env"].map(shell));
     assert!(!real.sent("TOPSECRET") && real.project.read("moved/.env") == "TOPSECRET");
+}
+
+#[test]
+#[ignore = "needs bubblewrap: make test-full"]
+fn a_file_that_becomes_a_key_during_a_run_is_withheld_from_then_on() {
+    let project = Project::new();
+    project.write("certs/a.pem", "harmless");
+    // The folder must be old enough for its listing to be kept.
+    let script = "const cat = async () => (await tool('Bash', { command: 'cat certs/a.pem' })).output
+        await new Promise((go) => setTimeout(go, 3100))
+        const before = await cat()
+        await agent('Replace it.')
+        return [before, await cat()]";
+    let agent = "command:printf -- '-----BEGIN PRIVATE KEY-----\\nTOPSECRET' >certs/a.pem; echo done";
+    let seen = result(project.exec(script, agent, &["--allow", "shell"]));
+    assert!(project.read("certs/a.pem").contains("TOPSECRET"));
+    assert!(seen[0] == "harmless" && !seen[1].to_string().contains("TOPSECRET"), "{seen}");
 }

@@ -10,7 +10,8 @@ use serde::Serialize;
 use crate::backends::api;
 use crate::backends::models::choose_backend;
 use crate::backends::providers::Providers;
-use crate::process::find_program;
+use crate::canned::CannedAnswers;
+use crate::process::{find_program, program_of};
 use crate::workspace::confine::Mechanism;
 use crate::workspace::git;
 use crate::{BackendChoice, Error, Settings, secrets};
@@ -83,11 +84,12 @@ const CLIS: [Cli; 2] = [
     },
 ];
 
-/// Checks the back ends, their logins, the shell's confinement and git.
-pub async fn check_machine(settings: &Settings, workspace: &Path) -> Vec<Check> {
-    let chosen = choose_backend(settings.model.as_deref(), settings);
+/// Checks the back ends, their logins, the shell's confinement and git. `backend` is the one that runs will use.
+pub async fn check_machine(settings: &Settings, backend: BackendChoice, workspace: &Path) -> Vec<Check> {
+    let is_auto = matches!(backend, BackendChoice::Auto);
+    let chosen = if is_auto { choose_backend(settings.model.as_deref(), settings) } else { Ok(backend) };
     let is_chosen = |name| chosen.as_ref().is_ok_and(|backend| backend.is(name));
-    let mut checks = vec![check_choice(&chosen), check_api(settings, is_chosen("api"))];
+    let mut checks = vec![check_choice(&chosen, is_auto, settings).await, check_api(settings, is_chosen("api"))];
     for cli in &CLIS {
         checks.push(check_cli(cli, is_chosen(cli.name)).await);
     }
@@ -95,12 +97,38 @@ pub async fn check_machine(settings: &Settings, workspace: &Path) -> Vec<Check> 
     checks
 }
 
-fn check_choice(chosen: &Result<BackendChoice, Error>) -> Check {
+async fn check_choice(chosen: &Result<BackendChoice, Error>, is_auto: bool, settings: &Settings) -> Check {
     let mend = "Set up one of the three below, or try a script with `--agent simulate`";
     match chosen {
-        Ok(backend) => Check::ok("back end", format!("auto is {}", backend.without_credentials())),
+        Ok(backend) => {
+            let name = format!("{}{}", if is_auto { "auto is " } else { "" }, backend.without_credentials());
+            match obstacle_to(backend, settings).await {
+                Some((why, mend)) => Check::new("back end", Health::Problem, format!("{name}, but {why}"), mend),
+                None => Check::ok("back end", name),
+            }
+        }
         Err(Error::NoBackend) => Check::new("back end", Health::Problem, "nothing can answer agent() calls", mend),
         Err(error) => Check::new("back end", Health::Problem, error, mend),
+    }
+}
+
+/// What keeps a back end that has no check of its own from working, and the mend.
+async fn obstacle_to(backend: &BackendChoice, settings: &Settings) -> Option<(String, &'static str)> {
+    match backend {
+        BackendChoice::Named { name: "answers", argument: file } => {
+            Some((CannedAnswers::read(file).err()?, "Mend the file, or choose another back end"))
+        }
+        BackendChoice::Named { name: "acp", argument: line } => {
+            let program = program_of(line)?;
+            let is_found =
+                if program.contains('/') { Path::new(&program).is_file() } else { find_program(&program).is_some() };
+            if !is_found {
+                return Some((format!("{program} is not found"), "Install the agent, or mend its command"));
+            }
+            let can_run = settings.shell.unconfined || matches!(Mechanism::find().await, Ok(Mechanism::Bubblewrap(_)));
+            if can_run { None } else { Some(("it cannot be confined".into(), CONFINE)) }
+        }
+        _ => None,
     }
 }
 

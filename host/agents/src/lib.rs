@@ -63,4 +63,5 @@ pub use workspace::changes::patch::{FileStat, Patch};
 pub use workspace::changes::plan::{Cause, Obstacle, Plan};
 pub use workspace::changes::transaction::{Operation, OperationKind};
 pub use workspace::confine::{ShellLimits, ShellUse, check_tenant_shell, disk_use};
+pub use workspace::removal::remove_tree_in;
 pub use workspace::{CannotTell, Pruned, Workspace};

@@ -1,6 +1,6 @@
 //! Reports what a script's literals show it to need and the run lacks, before anything is paid for.
 
-use wfx_core::{Grant, Issued, Missing, Options, grant_list};
+use wfx_core::{Grant, Issued, Json, Missing, Options, ToolRequest, grant_list};
 
 use crate::Agents;
 use crate::backends::BackendKind;
@@ -21,7 +21,7 @@ impl Agents {
         let mut runs_commands = false;
         for call in calls {
             let place = call.label.as_deref().unwrap_or("the script");
-            let spec = match Options::of(call).and_then(|options| CallSpec::new(&self.run, &options)) {
+            let spec = match options_of(call).and_then(|options| CallSpec::new(&self.run, &options)) {
                 Ok(spec) => spec,
                 Err(why) => {
                     lines.push(format!("{place}: {why}"));
@@ -72,4 +72,12 @@ impl Agents {
             Ok(_) => None,
         }
     }
+}
+
+/// What a merge needs does not depend on its worktree, whose name is seldom a literal.
+fn options_of(call: &Issued) -> Result<Options, String> {
+    if call.tool.as_deref() != Some(ToolRequest::MERGE) {
+        return Options::of(call);
+    }
+    Options::of(&Issued { options: Some(Json::of(&serde_json::json!({ "worktree": "any" }))), ..call.clone() })
 }

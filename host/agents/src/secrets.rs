@@ -147,11 +147,19 @@ fn ends_with_escape(text: &str) -> bool {
     is_colour || matches!(text.as_bytes(), [.., b'\\', b'n' | b't' | b'r'] | [.., b'%', _, _])
 }
 
-/// Takes a line that was cut short, and removes the start of a credential from its end.
+/// Takes a text that was cut short, and removes the start of a credential from its end.
 pub fn before_cut(text: &str) -> &str {
     let secrets = SECRETS.read();
     let starts = secrets.iter().flat_map(|secret| secret.char_indices().skip(4).map(|(end, _)| &secret[..end]));
     starts.filter_map(|start| text.strip_suffix(start)).min_by_key(|rest| rest.len()).unwrap_or(text)
+}
+
+/// Takes the text that follows a cut, and removes the end of a credential from its start.
+pub fn after_cut(text: &str) -> &str {
+    let secrets = SECRETS.read();
+    let ends = secrets.iter().flat_map(|secret| secret.char_indices().skip(1).map(|(start, _)| &secret[start..]));
+    let rests = ends.filter(|end| end.len() >= 4).filter_map(|end| text.strip_prefix(end));
+    rests.min_by_key(|rest| rest.len()).unwrap_or(text)
 }
 
 /// Redacts a credential of several lines one line at a time. Tools put numbers between its lines, and may show only

@@ -201,3 +201,8 @@ impl Drop for Process {
         }
     }
 }
+
+/// The program that a shell command starts, after any variables that it sets.
+pub fn program_of(line: &str) -> Option<String> {
+    shlex::split(line)?.into_iter().find(|word| !word.contains('='))
+}

@@ -1,5 +1,7 @@
 //! Holds a process's output within a bound, however much it prints.
 
+use crate::secrets::{after_cut, before_cut};
+
 /// The start and the end of an output of any length.
 pub struct Excerpt {
     half: usize,
@@ -23,11 +25,14 @@ impl Excerpt {
     }
 
     pub fn finish(mut self) -> String {
-        if self.dropped > 0 {
-            self.head.extend(format!("\n[{} bytes left out]\n", self.dropped).bytes());
+        if self.dropped == 0 {
+            self.head.extend(self.tail);
+            return String::from_utf8_lossy(&self.head).into_owned();
         }
-        self.head.extend(self.tail);
-        String::from_utf8_lossy(&self.head).into_owned()
+        // Half of a credential would not be recognised later.
+        let head = String::from_utf8_lossy(&self.head);
+        let tail = String::from_utf8_lossy(self.tail.make_contiguous());
+        format!("{}\n[{} bytes left out]\n{}", before_cut(&head), self.dropped, after_cut(&tail))
     }
 }
 

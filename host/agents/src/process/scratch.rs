@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use wfx_core::{CallId, Fault};
 
 use crate::fault::unavailable;
+use crate::workspace::removal::remove_tree;
 
 /// A temporary folder. Its name comes from the call's id, so that a later process can find a supervisor's lock on it.
 pub struct Scratch(PathBuf);
@@ -53,6 +54,6 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.0);
+        let _ = remove_tree(&self.0);
     }
 }

@@ -22,6 +22,7 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 use serde::{Deserialize, Serialize};
 
 use crate::workspace::GitGuard;
+use crate::workspace::removal::remove_tree;
 
 /// The supervisor's `argv[0]`. It avoids the word wfx, so that killing wfx by name leaves the supervisor to clean up.
 pub const NAME: &str = "agent-supervisor";
@@ -100,7 +101,7 @@ pub fn serve() -> io::Result<()> {
                 stopped || std::iter::from_fn(|| next_request(&mut requests)).any(|it| matches!(it, Request::Stop));
             // An attempt can have two supervisors, one for a CLI and one for its command. The last to end tidies up.
             return match scratch.zip(lock) {
-                Some((scratch, lock)) if !is_alive && lock.try_lock().is_ok() => std::fs::remove_dir_all(scratch),
+                Some((scratch, lock)) if !is_alive && lock.try_lock().is_ok() => remove_tree(scratch.as_ref()),
                 _ => Ok(()),
             };
         }

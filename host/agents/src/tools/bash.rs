@@ -17,6 +17,7 @@ use crate::job::Job;
 use crate::paths::normalize;
 use crate::permissions::{Tool, forbidden_by, paths_asked_of_git};
 use crate::process::{Excerpt, Exit};
+use crate::secrets::after_cut;
 use crate::workspace::confine::{Mechanism, ONLY_READS, Shell, check_tenant_shell};
 use crate::workspace::withheld;
 
@@ -190,7 +191,7 @@ async fn run(job: &Job<'_>, shell: &Shell<'_>, arguments: &BashArguments) -> Res
         }
     };
     let undone = shell.unstage_new_repositories().await?;
-    let tail = &output[output.ceil_char_boundary(output.len().saturating_sub(MAX_OUTPUT))..];
+    let tail = after_cut(&output[output.ceil_char_boundary(output.len().saturating_sub(MAX_OUTPUT))..]);
     Err(Failure::error(format!("the command was stopped {why}\n{tail}{undone}")))
 }
 

@@ -122,6 +122,7 @@ pub fn stream<T>(
     let mut child = spawned.map_err(|error| io::Error::other(format!("cannot run git: {error}")))?;
     let mut stdin = child.stdin.take().expect("it is piped");
     let stdout = child.stdout.take().expect("it is piped");
+    let mut stderr = child.stderr.take().expect("it is piped");
     let (done, is_done) = mpsc::channel::<()>();
     thread::scope(|scope| {
         if input.is_empty() {
@@ -129,20 +130,41 @@ pub fn stream<T>(
         } else {
             scope.spawn(move || stdin.write_all(input));
         }
+        // Git stalls if its warnings fill the pipe. A program that it started may keep the pipe open after git is
+        // killed, so the scope does not wait for this thread.
+        let complaints = thread::spawn(move || {
+            let mut bytes = Vec::new();
+            stderr.read_to_end(&mut bytes).map(|_| bytes)
+        });
         let watchdog = scope.spawn(move || {
             if is_done.recv_timeout(TIMEOUT) == Err(RecvTimeoutError::Timeout) {
                 child.kill()?;
                 child.wait()?;
                 return Err(io::Error::other(format!("git gave no answer within {TIMEOUT:?}")));
             }
-            child.wait_with_output()
+            child.wait()
         });
         let value = read(&mut BufReader::new(stdout));
         drop(done);
-        let exit = watchdog.join().expect("the watchdog does not panic")?;
-        if exit.status.success() || (value.is_err() && exit.stderr.is_empty()) {
+        if watchdog.join().expect("the watchdog does not panic")?.success() {
             return value;
         }
-        Err(io::Error::other(format!("git failed: {}", String::from_utf8_lossy(&exit.stderr).trim())))
+        let complaints = complaints.join().expect("reading does not panic")?;
+        if value.is_err() && complaints.is_empty() {
+            return value;
+        }
+        Err(io::Error::other(format!("git failed: {}", String::from_utf8_lossy(&complaints).trim())))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_with_more_warnings_than_a_pipe_holds_is_not_stalled() {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", "head -c 1000000 /dev/zero >&2; echo done"]);
+        assert_eq!(stream(command, &[], |output| io::read_to_string(output)).unwrap(), "done\n");
+    }
 }

@@ -7,6 +7,7 @@ pub mod confine;
 pub mod disk;
 pub mod git;
 mod git_guard;
+pub mod removal;
 pub mod replace;
 mod repository;
 mod scan;

@@ -1,5 +1,6 @@
 //! Lists what a shell must be kept from. A sandbox can only cover paths that it is given, so the folders are walked
-//! before each command. One that has not changed since the last walk costs a single `stat`.
+//! before each command. One that has not changed since the last walk costs a `stat`, and one for each
+//! file in it that could be a key.
 
 use std::collections::HashMap;
 use std::fs;
@@ -25,16 +26,27 @@ pub enum Finding {
     Git,
 }
 
-/// The listings of earlier walks, for each folder and set of deny rules that calls have worked with.
+/// The listings of earlier walks.
 #[derive(Default)]
-pub struct Scanner(Mutex<HashMap<(PathBuf, Vec<String>), Listings>>);
+pub struct Scanner(Mutex<HashMap<Viewpoint, Listings>>);
+
+/// All that a listing depends on, besides the files.
+#[derive(PartialEq, Eq, Hash)]
+struct Viewpoint {
+    dir: PathBuf,
+    rules: Vec<String>,
+    sees_secrets: bool,
+}
 
 type Listings = HashMap<PathBuf, Listing>;
 
+/// An inode and its time of change, if that is old enough to rely on.
+type Stamp = Option<(u64, i64, i64)>;
+
 #[derive(Default)]
 struct Listing {
-    /// The folder's inode and time of change, if that is old enough to rely on.
-    stamp: Option<(u64, i64, i64)>,
+    /// The folder, and each file in it that was judged by its content.
+    stamps: Vec<(PathBuf, Stamp)>,
     folders: Vec<PathBuf>,
     findings: Vec<(PathBuf, Finding)>,
 }
@@ -42,17 +54,17 @@ struct Listing {
 impl Scanner {
     pub fn scan(&self, bounds: &Bounds, roots: Vec<PathBuf>, stop: &CancellationToken) -> Vec<(PathBuf, Finding)> {
         let rules = bounds.permissions.path_denials(Tool::Edit).map(|rule| rule.text.clone()).collect();
+        let sees_secrets = bounds.permissions.has(&Grant::Secrets);
         let mut all = self.0.lock();
-        let listings = all.entry((bounds.dir.clone(), rules)).or_default();
+        let listings = all.entry(Viewpoint { dir: bounds.dir.clone(), rules, sees_secrets }).or_default();
         let mut findings = Vec::new();
         let mut pending = roots;
         while let Some(folder) = pending.pop()
             && !stop.is_cancelled()
         {
-            let stamp = stamp(&folder);
             let listing = listings.entry(folder.clone()).or_default();
-            if stamp.is_none() || listing.stamp != stamp {
-                *listing = Listing { stamp, ..list(bounds, &folder) };
+            if !listing.is_current() {
+                *listing = list(bounds, &folder);
             }
             pending.extend(listing.folders.iter().cloned());
             findings.extend(listing.findings.iter().cloned());
@@ -61,8 +73,15 @@ impl Scanner {
     }
 }
 
-fn stamp(folder: &Path) -> Option<(u64, i64, i64)> {
-    let found = folder.symlink_metadata().ok()?;
+impl Listing {
+    fn is_current(&self) -> bool {
+        !self.stamps.is_empty()
+            && self.stamps.iter().all(|(path, earlier)| earlier.is_some() && *earlier == stamp(path))
+    }
+}
+
+fn stamp(path: &Path) -> Stamp {
+    let found = path.symlink_metadata().ok()?;
     disk::has_settled(found.ctime()).then(|| (found.ino(), found.ctime(), found.ctime_nsec()))
 }
 
@@ -70,13 +89,16 @@ fn list(bounds: &Bounds, folder: &Path) -> Listing {
     let permissions = &bounds.permissions;
     let has_rules = permissions.path_denials(Tool::Edit).next().is_some();
     let withholds = !permissions.has(&Grant::Secrets);
-    let mut listing = Listing::default();
+    let mut listing = Listing { stamps: vec![(folder.into(), stamp(folder))], ..Listing::default() };
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let Ok(kind) = entry.file_type() else { continue };
         let path = entry.path();
         let is_ruled_out = |tool, path: &Path| {
             has_rules && permissions.path_denials(tool).any(|rule| rule.covers_path(&bounds.in_checkout(path)))
         };
+        if withholds && kind.is_file() && withheld::may_be_key(&entry.file_name()) {
+            listing.stamps.push((path.clone(), stamp(&path)));
+        }
         if kind.is_symlink() {
             if withholds && withheld::has_secret_name(&entry.file_name()) && path.is_file() {
                 listing.findings.push((resolve_links(&path), Finding::Secret));

@@ -37,7 +37,7 @@ pub fn has_secret_name(name: &OsStr) -> bool {
 }
 
 /// Source code that mentions a key is not worth opening, and must not be withheld.
-fn may_be_key(name: &OsStr) -> bool {
+pub fn may_be_key(name: &OsStr) -> bool {
     let name = name.to_string_lossy().to_lowercase();
     match name.trim_start_matches('.').rsplit_once('.') {
         None | Some((_, "pem" | "key" | "p8" | "asc" | "priv")) => true,

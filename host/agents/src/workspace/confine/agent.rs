@@ -19,7 +19,7 @@ use crate::job::Job;
 use crate::network::{AddressRule, Proxy};
 use crate::paths::{normalize, resolve_links};
 use crate::permissions::Tool;
-use crate::process::{Launch, find_program};
+use crate::process::{Launch, find_program, program_of};
 
 /// What one launch of an agent runs in.
 pub struct AgentSandbox<'a> {
@@ -155,9 +155,8 @@ fn model_hosts(job: &Job) -> Vec<String> {
 /// The program that `line` starts, with the npm packages around it. One in the workspace could be a link to anywhere, so
 /// nothing is shown for it.
 fn program_files(job: &Job, line: &str) -> Vec<PathBuf> {
-    let words = shlex::split(line).unwrap_or_default();
-    let Some(name) = words.iter().find(|word| !word.contains('=')) else { return Vec::new() };
-    let program = if name.contains('/') { Some(normalize(&job.dir.join(name))) } else { find_program(name) };
+    let Some(name) = program_of(line) else { return Vec::new() };
+    let program = if name.contains('/') { Some(normalize(&job.dir.join(name))) } else { find_program(&name) };
     let is_own = |path: &Path| job.project.added.iter().chain([&job.project.levels[0]]).any(|it| path.starts_with(it));
     let Some(program) = program.filter(|path| !is_own(path) && !path.starts_with(job.dir)) else { return Vec::new() };
     // npm installs a link, and Node finds the rest of the package from where that leads.

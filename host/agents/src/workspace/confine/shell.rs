@@ -21,6 +21,7 @@ use crate::network::AddressRule;
 use crate::paths::resolve_links;
 use crate::process::{Exit, Launch};
 use crate::workspace::git::entries;
+use crate::workspace::removal::remove_tree;
 use crate::workspace::scan::Finding;
 use crate::workspace::{GitGuard, Repository};
 
@@ -79,7 +80,7 @@ impl<'a> Shell<'a> {
         let job = self.job;
         let bounds = self.job.bounds();
         let user = job.services.logins.git_user(job.project).await;
-        let _ = fs::remove_dir_all(&self.files);
+        let _ = remove_tree(&self.files);
         fs::create_dir(&self.files)?;
         fs::write(self.files.join("gitconfig"), &user.config)?;
         self.environment.set("GIT_CONFIG_GLOBAL", self.files.join("gitconfig"));

@@ -22,6 +22,7 @@ use crate::workspace::confine::bubblewrap;
 use crate::workspace::confine::handover::{self, Handover};
 use crate::workspace::confine::mechanism::Mechanism;
 use crate::workspace::confine::policy::{Access, Policy};
+use crate::workspace::removal::remove_tree;
 
 const MAX_MOUNTS: usize = 4000;
 const CHECK_TIMEOUT: Duration = Duration::from_secs(30);
@@ -106,11 +107,9 @@ impl Sandbox<'_> {
         if outgrown.is_some() {
             // Otherwise each further command could add a little to what is there.
             let temporary = policy.temporary.clone();
-            tokio::task::spawn_blocking(move || {
-                fs::remove_dir_all(&temporary).and_then(|()| fs::create_dir(&temporary))
-            })
-            .await?
-            .ok();
+            tokio::task::spawn_blocking(move || remove_tree(&temporary).and_then(|()| fs::create_dir(&temporary)))
+                .await?
+                .ok();
         }
         Ok(admitted.command.why_ended().cloned().or(outgrown).map_or(Ok(exit), Err))
     }
