@@ -111,3 +111,22 @@ fn saved_workflows_are_listed_with_their_args_and_without_their_libraries() {
     let shown = shown.says("--arg target (string): What to look at").says("--arg rounds (integer, default 3)");
     assert!(!shown.stdout.contains('\x1b'));
 }
+
+#[test]
+fn a_resume_with_one_arg_keeps_the_others_and_one_with_all_args_replaces_them() {
+    let project = Project::new();
+    project.exec(DECLARED, ECHO, &["--arg", "target=src", "--arg", "rounds=1"]).exits(0);
+    let resumed = |flags: &[&str]| project.resume(flags).exits(0).json()["result"].take();
+    assert_eq!(resumed(&["--arg", "rounds=2"]), json!({ "target": "src", "rounds": 2 }));
+    assert_eq!(resumed(&["--args", "{}", "--arg", "dry=true"]), json!({ "dry": true, "rounds": 3 }));
+}
+
+#[test]
+fn a_list_in_a_file_has_one_item_a_line_with_or_without_a_last_line_end() {
+    let project = Project::new();
+    for text in ["a, b", "a, b\n"] {
+        let run = project.write("list", text).exec(DECLARED, ECHO, &["--arg-file", "files=list"]).exits(0).json();
+        assert_eq!(run["result"]["files"], json!(["a, b"]));
+    }
+    project.exec(DECLARED, ECHO, &["--arg", r#"files=["a",]"#]).exits(2).says("is not JSON");
+}

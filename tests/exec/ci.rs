@@ -67,3 +67,12 @@ fn a_thrown_error_with_a_result_prints_it_and_fails() {
     let unwritable = project.exec("throw Object.assign(new Error('x'), { result: 1n })", ECHO, &[]).exits(1);
     assert_eq!(unwritable.says("cannot be written as JSON").json()["result"], json!(null));
 }
+
+#[test]
+fn a_resume_asks_for_the_settings_that_the_run_named() {
+    let project = Project::new();
+    project.write("job.toml", "max_calls = 1");
+    project.exec("await agent('a'); return agent('b')", ECHO, &["--settings", "job.toml"]).exits(4);
+    project.resume(&["--max-calls", "2"]).exits(2).says("job.toml; name them again with --settings");
+    assert_eq!(project.resume(&["--max-calls", "2", "--settings", "job.toml"]).exits(0).json()["result"], "b");
+}

@@ -86,3 +86,13 @@ fn outside_the_real_clis_say_whether_they_are_logged_in() {
     finds(&report, "claude", "ok", "logged in");
     finds(&report, "codex", "ok", "logged in");
 }
+
+#[test]
+fn the_back_end_that_runs_will_use_is_the_one_that_is_checked() {
+    let project = Project::new();
+    let report =
+        |agent| doctor(&project, &["--json"], &[("OPENAI_API_KEY", KEY), ("WFX_AGENT", agent)]).exits(1).json();
+    finds(&report("claude"), "claude", "problem", "not on PATH");
+    finds(&report("acp:A=1 absent --acp"), "back end", "problem", "absent is not found");
+    finds(&report("answers:absent.json"), "back end", "problem", "absent.json");
+}

@@ -115,3 +115,22 @@ fn a_childs_imports_are_its_own_and_see_its_args() {
     fs::remove_dir_all(project.dir().join("sub")).unwrap();
     project.wfx(&["replay", "--all"]).exits(0);
 }
+
+#[test]
+fn an_edited_import_is_named_by_a_preview_an_estimate_and_a_diff() {
+    let project = Project::new();
+    project
+        .write(".claude/workflows/child.js", "import { word } from './lib/word.js'\nreturn word")
+        .write(".claude/workflows/lib/word.js", "export const word = 'old'")
+        .write("own.js", "export const own = 'old'");
+    let script = "import { own } from './own.js'\nreturn [own, await workflow('child')]";
+    let first = project.exec(script, ECHO, &[]).exits(0).json();
+    project
+        .write(".claude/workflows/lib/word.js", "export const word = 'new'")
+        .write("own.js", "export const own = 'new'");
+    for flag in ["--dry-run", "--estimate"] {
+        project.wfx(&["resume", "latest", flag]).exits(0).says("lib/word.js has changed").says("own.js has changed");
+    }
+    project.exec(script, ECHO, &[]).exits(0);
+    project.wfx(&["diff", first["run_id"].as_str().unwrap(), "latest"]).says("export const own = 'new'");
+}

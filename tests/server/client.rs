@@ -24,6 +24,7 @@ pub fn the_run_commands_work_on_a_server(site: &Site) {
 
     spawn("wfx_wrong", &["list"]).finish().exits(2).says("WFX_TOKEN");
     wfx(&["exec", "flow.js", "--agent", "simulate"]).exits(2).says("operator");
+    assert_eq!(wfx(&["exec", "flow.js", "--arg", "say=hello", "--estimate", "--json"]).exits(0).json()["calls"], 1);
     let first = wfx(&["exec", "flow.js", "--arg", "say=hello", "--json"]).exits(4).json();
     let first = first["run_id"].as_str().unwrap();
     wfx(&["answer", "latest", "ask", "yes"]).exits(0);

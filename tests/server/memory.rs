@@ -1,6 +1,7 @@
 //! A tenant's work queues or is refused when its share of the server's memory is used up, and a neighbour goes on.
 #![cfg(target_os = "linux")]
 
+use std::fs;
 use std::io::Write;
 
 use serde_json::json;
@@ -99,4 +100,44 @@ fn a_run_that_queues_for_memory_can_be_stopped() {
     for run in runs.iter().rev() {
         assert_eq!(greedy.post(&format!("{run}/stop"), json!({})).ok()["status"], "stopped");
     }
+}
+
+#[test]
+fn a_takeover_waits_for_memory_and_is_not_blamed_for_that() {
+    let site = Site::embedded();
+    let token = site.tenant("large", &["--memory", "256"]);
+    let server = site.serve(&[]);
+    let run = server.caller(&token).start(
+        "for (let i = 0; i < 16; i++) await agent(i + 'x'.repeat(4e6), {agentType: 'unknown'}).catch(() => {})
+        return await agent('hold')",
+    );
+    site.wait_until_asked("hold", 1);
+    drop(server);
+
+    let server = site.serve(&["--memory", &MIB.to_string()]);
+    wait_for("the takeover to wait", || !server.said("waits for memory").is_empty());
+    // The queue is looked at again in this time, and must not have the run.
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    assert_eq!(server.said("waits for memory").len(), 1, "{}", server.log());
+    drop(server);
+
+    site.release("hold");
+    let server = site.serve(&[]);
+    assert_eq!(result_of(server.caller(&token).at_rest(&run)), "re: hold");
+}
+
+#[test]
+fn a_folder_of_any_depth_is_deleted_and_no_link_is_followed() {
+    let site = Site::embedded();
+    let (_server, alice) = site.serve_one(&["--allow", "write"]);
+    site.project.write("kept/file", "kept").write("data/tenants/alice/out/deep/file", "");
+    let out = site.project.dir().join("data/tenants/alice/out");
+    std::os::unix::fs::symlink(site.project.dir().join("kept"), out.join("deep/link")).unwrap();
+    for _ in 0..15_000 {
+        fs::create_dir(out.join("next")).unwrap();
+        fs::rename(out.join("deep"), out.join("next/deep")).unwrap();
+        fs::rename(out.join("next"), out.join("deep")).unwrap();
+    }
+    alice.send("DELETE", "/v1/files?path=out/deep", "").is(204, "");
+    assert_eq!((fs::read_dir(out).unwrap().count(), site.project.read("kept/file")), (0, "kept".into()));
 }

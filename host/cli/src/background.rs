@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 use wfx_core::{RunId, Summary};
-use wfx_engine::{Answer, Engine, Error, Policy, Request, ResumePreview, Runs, Submitted, Subscription};
+use wfx_engine::{Answer, Engine, Error, Estimate, Policy, Request, ResumePreview, Runs, Submitted, Subscription};
 
 use crate::location::Location;
 use crate::output::exit::Exit;
@@ -91,6 +91,10 @@ impl Runs for Background {
 
     async fn preview(&self, request: Request) -> Result<ResumePreview, Error> {
         self.engine.preview(request).await
+    }
+
+    async fn estimate(&self, request: Request) -> Result<Estimate, Error> {
+        self.engine.estimate(request).await
     }
 
     async fn stop(&self, id: &RunId) -> Result<Summary, Error> {

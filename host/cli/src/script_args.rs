@@ -50,6 +50,8 @@ impl ScriptArgs {
         if texts.is_empty() {
             return Ok(Request { args: whole, ..request });
         }
+        let keep_other_args = request.resume.is_some() && whole.is_none();
+        let file_args = self.arg_file.iter().map(|(key, _)| key.clone()).collect();
         let mut fields: IndexMap<String, Json> = match whole {
             Some(whole) => whole.decode().ok().context("--arg and --arg-file can be added only to a JSON object")?,
             None => IndexMap::new(),
@@ -60,7 +62,7 @@ impl ScriptArgs {
             fields.insert(key.clone(), Json::of(&text));
             text_args.push(key);
         }
-        Ok(Request { args: Some(Json::of(&fields)), text_args, ..request })
+        Ok(Request { args: Some(Json::of(&fields)), text_args, file_args, keep_other_args, ..request })
     }
 
     fn whole(&self, limits: &Limits) -> anyhow::Result<Option<Json>> {

@@ -244,6 +244,9 @@ pub struct Setup {
     /// Files that define MCP servers.
     #[serde(default, skip_serializing_if = "is_default")]
     pub mcp_configs: Vec<String>,
+    /// The file of settings, if the operator named one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub settings: Option<String>,
     /// The file that the script was read from.
     #[serde(default, skip_serializing_if = "is_default")]
     pub path: Option<String>,

@@ -31,7 +31,7 @@ impl Engine {
         {
             let _permit = self.scheduler.check().await;
             let schemas = Schemas::within(self.scheduler.share());
-            let fitted = Box::pin(fit_args(&schemas, &schema, options.args.take(), &request.text_args)).await;
+            let fitted = Box::pin(fit_args(&schemas, &schema, options.args.take(), request)).await;
             options.args = fitted.map_err(|problem| Diagnostic {
                 message: format!("{}: {}", script.file, problem.message),
                 ..problem
@@ -44,9 +44,7 @@ impl Engine {
     pub async fn check_args(&self, meta: &Meta, request: &Request) -> Result<(), Error> {
         let schemas = Schemas::within(self.scheduler.share());
         match (&meta.args, &request.args) {
-            (Some(schema), Some(args)) => {
-                _ = fit_args(&schemas, schema, Some(args.clone()), &request.text_args).await?
-            }
+            (Some(schema), Some(args)) => _ = fit_args(&schemas, schema, Some(args.clone()), request).await?,
             (Some(schema), None) => _ = compile(&schemas, schema).await?,
             (None, _) => {}
         }
@@ -54,13 +52,14 @@ impl Engine {
     }
 }
 
-/// The args as the run records them. Each field that `text_args` names takes the type that the schema gives it.
+/// The args as the run records them. Each of the request's `text_args` takes the type that the schema gives it.
 pub async fn fit_args(
     schemas: &Schemas,
     schema: &Json,
     given: Option<Json>,
-    text_args: &[String],
+    request: &Request,
 ) -> Result<Option<Json>, Diagnostic> {
+    let text_args = &request.text_args;
     let compiled = compile(schemas, schema).await?;
     let root = &compiled.value;
     let names: Vec<&str> =
@@ -72,7 +71,7 @@ pub async fn fit_args(
     if let (Some(text), Some(&first)) = (text, names.first())
         && !types_of(root, root).contains(&"string")
     {
-        args = Some(Json::of(&IndexMap::from([(first, typed(root, &root["properties"][first], &text))])));
+        args = Some(Json::of(&IndexMap::from([(first, typed(root, &root["properties"][first], &text, false)?)])));
     } else if let Some(mut fields) = args.as_ref().and_then(|args| args.decode::<IndexMap<String, Json>>().ok()) {
         if let Some(unknown) = fields.keys().find(|name| takes_only_declared(root) && !names.contains(&name.as_str())) {
             let help = nearest(unknown, &names).map(|name| format!("did you mean {name:?}?")).or(usage);
@@ -82,7 +81,8 @@ pub async fn fit_args(
             if let Some(field) = fields.get_mut(name)
                 && let Ok(text) = field.decode::<String>()
             {
-                *field = typed(root, &root["properties"][name], &text);
+                let is_from_file = request.file_args.contains(name);
+                *field = typed(root, &root["properties"][name], &text, is_from_file)?;
             }
         }
         if !text_args.is_empty() {
@@ -139,23 +139,26 @@ fn types_of<'a>(root: &'a Value, schema: &'a Value) -> Vec<&'a str> {
 }
 
 /// What a text stands for under a schema. Text that stands for nothing is left for the validator to refuse.
-fn typed(root: &Value, schema: &Value, text: &str) -> Json {
+fn typed(root: &Value, schema: &Value, text: &str, is_from_file: bool) -> Result<Json, String> {
     let types = types_of(root, schema);
     if types.is_empty() || types.contains(&"string") {
-        return Json::of(text);
+        return Ok(Json::of(text));
     }
     let parsed = Json::parse(text.trim());
     // A path may begin with a bracket too, but then it does not end with one.
     let is_json_list = text.trim_start().starts_with('[') && text.trim_end().ends_with(']');
-    if !types.contains(&"array") || is_json_list {
-        return parsed.unwrap_or_else(|_| Json::of(text));
+    if !types.contains(&"array") {
+        return Ok(parsed.unwrap_or_else(|_| Json::of(text)));
+    }
+    if is_json_list {
+        return parsed.map_err(|error| format!("the list {:?} is not JSON: {error}", cut(text.trim())));
     }
     let item_schema = &referent(root, schema)["items"];
     let is_nested = types_of(root, item_schema).contains(&"array");
-    let separators: &[char] = if text.contains(['\n', '\r']) { &['\n', '\r'] } else { &[','] };
+    let separators: &[char] = if is_from_file || text.contains(['\n', '\r']) { &['\n', '\r'] } else { &[','] };
     let items = text.split(separators).map(str::trim).filter(|item| !item.is_empty());
-    let items = items.map(|item| if is_nested { Json::of(item) } else { typed(root, item_schema, item) });
-    Json::of(&items.collect::<Vec<_>>())
+    let items = items.map(|item| if is_nested { Ok(Json::of(item)) } else { typed(root, item_schema, item, false) });
+    Ok(Json::of(&items.collect::<Result<Vec<_>, _>>()?))
 }
 
 /// Gives the value that the script will see, as `guest-runtime/prelude/args.js` makes it.

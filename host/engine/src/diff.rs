@@ -59,7 +59,7 @@ impl Diff {
             .chain(only_a.into_iter().map(|a| CallChange::new(Change::Removed, Some(a), None)))
             .chain(only_b.into_iter().map(|b| CallChange::new(Change::Added, None, Some(b))));
         Self {
-            same_script: a.header.script == b.header.script,
+            same_script: a.header.script == b.header.script && a.header.imports == b.header.imports,
             same_args: a.header.args == b.header.args,
             same_result: a_summary.result == b_summary.result && error(a) == error(b),
             same_calls: same.len(),

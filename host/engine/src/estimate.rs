@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use wfx_agents::Agents;
 use wfx_core::{Call, Dollars, Options, RunId, State, Status};
 
@@ -19,7 +19,7 @@ const GUESSED_SPREAD: f64 = 5.0;
 /// How many of the newest runs are searched for an earlier one of the workflow.
 const RUNS_SEARCHED: usize = 200;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Estimate {
     /// The calls of agents that would run.
     pub calls: u32,
@@ -36,25 +36,26 @@ pub struct Estimate {
     pub earlier_run: Option<RunId>,
     /// What the figures rest on, in sentences.
     pub basis: Vec<String>,
+    /// What the run would say before any call starts.
+    pub notices: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PhaseEstimate {
     pub title: Option<String>,
     pub calls: u32,
     pub cost: Option<Range>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Range {
     pub low: Dollars,
     pub high: Dollars,
 }
 
 impl Engine {
-    /// Runs no agent and stores nothing.
-    pub async fn estimate(&self, request: &Request) -> Result<Estimate, Error> {
-        let (trial, agents) = self.trial(request).await?;
+    pub(crate) async fn estimate_of(&self, request: &Request) -> Result<Estimate, Error> {
+        let (trial, agents, notices) = self.trial(request).await?;
         let earlier = match &request.resume {
             Some(id) => Some(self.journal(id).await?.state).filter(|run| !answered(run, &agents).is_empty()),
             None => None,
@@ -78,7 +79,7 @@ impl Engine {
             && reused.is_empty()
         {
             let same = Request { args: earlier.header.args.clone(), fresh: true, ..request.clone() };
-            control = self.trial(&same).await.ok().map(|(state, _)| state);
+            control = self.trial(&same).await.ok().map(|(state, ..)| state);
         }
         let measured = earlier.as_ref().map(|run| answered(run, &agents)).unwrap_or_default();
         let rehearsed = control.as_ref().map(|run| paid(run, &agents));
@@ -108,11 +109,12 @@ impl Engine {
             phases,
             earlier_run: earlier.map(|run| run.id().clone()),
             basis,
+            notices,
         })
     }
 
-    /// The run that the request would make if every new answer were simulated, and its real agents.
-    async fn trial(&self, request: &Request) -> Result<(State, Arc<Agents>), Error> {
+    /// The run that the request would make if every new answer were simulated, its real agents and its notices.
+    async fn trial(&self, request: &Request) -> Result<(State, Arc<Agents>, Vec<String>), Error> {
         let adjust = |spec: &mut RunSpec| {
             spec.setup.max_cost = None;
             spec.lower_fuel();
@@ -130,8 +132,9 @@ impl Engine {
             }
         };
         let agents = spec.agents.clone();
+        let notices = spec.notices.clone();
         let trial = Trial { passes_holds: true };
-        Ok((Box::pin(trial.run(spec, ledger, guest)).await?, agents))
+        Ok((Box::pin(trial.run(spec, ledger, guest)).await?, agents, notices))
     }
 
     /// The run that the request goes on from. A JSON workflow goes on from its latest run unless it is told not to.

@@ -82,9 +82,13 @@ impl Children {
     pub async fn changed(&self, engine: &Engine) -> Vec<String> {
         let mut changed = Vec::new();
         for (child, recorded) in &self.loaded {
-            if engine.child(child).await.is_ok_and(|script| script != *recorded) {
+            let Ok(now) = engine.child(child).await else { continue };
+            if now.source != recorded.source || now.file != recorded.file {
                 changed.push(recorded.file.clone());
             }
+            let imports =
+                recorded.imports.iter().filter(|&(file, text)| now.imports.get(file).is_some_and(|it| it != text));
+            changed.extend(imports.map(|(file, _)| file.clone()));
         }
         changed
     }

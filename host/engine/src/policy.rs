@@ -5,6 +5,7 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use wfx_agents::{Agents, BackendChoice, Config, Settings};
 use wfx_core::{Dialect, Dollars, Grants, Input, Json, Script, Setup, Signer, State};
@@ -196,7 +197,7 @@ impl Policy {
             grants: reach.grants.unwrap_or_default(),
             add_dirs: reach.add_dirs.unwrap_or_default(),
             mcp_configs: reach.mcp_configs.unwrap_or_default(),
-            args: request.args.clone().or(old_args),
+            args: args_after(request, old_args),
             dialect: if graph.is_some() { Dialect::Claude } else { dialect.unwrap_or_default() },
             concurrency,
             max_calls: max_calls.or(caps.max_calls).or(settings.max_calls).unwrap_or(DEFAULT_MAX_CALLS),
@@ -293,6 +294,17 @@ impl Policy {
             }
         }
     }
+}
+
+fn args_after(request: &Request, old_args: Option<Json>) -> Option<Json> {
+    let fields_of = |args: &Option<Json>| args.as_ref()?.decode::<IndexMap<String, Json>>().ok();
+    if request.keep_other_args
+        && let (Some(mut fields), Some(changed)) = (fields_of(&old_args), fields_of(&request.args))
+    {
+        fields.extend(changed);
+        return Some(Json::of(&fields));
+    }
+    request.args.clone().or(old_args)
 }
 
 fn check_fields(request: &Request) -> Result<(), Error> {

@@ -37,6 +37,12 @@ pub struct Request {
     /// The fields of `args` that were given as text, and take the type that the script declares for them.
     #[serde(skip_serializing_if = "is_default")]
     pub text_args: Vec<String>,
+    /// Those of `text_args` that came from a file, in which a list has one item a line.
+    #[serde(skip_serializing_if = "is_default")]
+    pub file_args: Vec<String>,
+    /// For a resume: keep those of the run's args that `args` does not name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keep_other_args: bool,
     #[schema(value_type = Option<String>, pattern = "^(claude|peri)$")]
     pub dialect: Option<Dialect>,
     /// One of the caller's models.

@@ -12,7 +12,7 @@ use wfx_store::Signal;
 
 use crate::run::Run;
 use crate::subscription::{self, Publisher};
-use crate::{Answer, Engine, Error, Event, Request, ResumePreview, Subscription};
+use crate::{Answer, Engine, Error, Estimate, Event, Request, ResumePreview, Subscription};
 
 #[async_trait]
 pub trait Runs: Send + Sync {
@@ -22,6 +22,9 @@ pub trait Runs: Send + Sync {
 
     /// Says what a resume would reuse and run, and changes nothing.
     async fn preview(&self, request: Request) -> Result<ResumePreview, Error>;
+
+    /// Says what a request would cost. No agent runs, and nothing is stored.
+    async fn estimate(&self, request: Request) -> Result<Estimate, Error>;
 
     /// Returns once nobody holds the run, and so once its agents have ended.
     async fn stop(&self, id: &RunId) -> Result<Summary, Error>;
@@ -58,6 +61,10 @@ impl Runs for Engine {
 
     async fn preview(&self, request: Request) -> Result<ResumePreview, Error> {
         self.preview_resume(&request).await
+    }
+
+    async fn estimate(&self, request: Request) -> Result<Estimate, Error> {
+        self.estimate_of(&request).await
     }
 
     async fn stop(&self, id: &RunId) -> Result<Summary, Error> {

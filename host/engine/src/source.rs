@@ -94,7 +94,10 @@ impl Engine {
             (None, None, None) => return Ok(None),
             (Some(script), None, path) if path.is_none() || requester == Requester::Operator => {
                 let file = request.file.as_deref().unwrap_or("script.js");
-                let is_name = (1..=255).contains(&file.len()) && !file.contains(|c: char| c == '/' || c.is_control());
+                let is_name = file.len() <= 255
+                    && file_name(file.as_ref()) == file
+                    && !file.is_empty()
+                    && !file.contains(char::is_control);
                 if !is_name && requester != Requester::Operator {
                     return Err(Error::Malformed("`file` is a file's name, with no folder".into()));
                 }

@@ -103,6 +103,7 @@ impl Engine {
             setup.description = setup.backend.clone();
         } else {
             setup.workspace = Some(self.workspace.display().to_string());
+            setup.settings = self.settings.named_file.as_ref().map(|path| path.display().to_string());
             setup.path = source.path.as_ref().map(|path| path.display().to_string());
         }
         Ok(RunSpec {

@@ -13,7 +13,8 @@ use wfx_engine::store::{
     Archive, Batch, Error, Signal, Store, Successor, TranscriptFiles, Transcripts, Watcher, Writer, random_id,
 };
 use wfx_engine::{
-    Answer, Changes, Edit, EditRequest, Edited, Event, Records, Request, ResumePreview, Runs, Submitted, Subscription,
+    Answer, Changes, Edit, EditRequest, Edited, Estimate, Event, Records, Request, ResumePreview, Runs, Submitted,
+    Subscription,
 };
 
 use crate::problem::{Code, ProblemBody};
@@ -85,13 +86,13 @@ impl Client {
     fn post_request(&self, action: &str, mut request: Request) -> RequestBuilder {
         // The path is of this machine, and means nothing to the server.
         request.path = None;
-        let route = request.resume.take().map_or("runs".into(), |id| format!("runs/{id}/{action}"));
+        let route = request.resume.take().map_or(action.into(), |id| format!("runs/{id}/{action}"));
         self.request(Method::POST, &route).json(&request)
     }
 
     /// Sends the request again if its reply is lost. Its key makes that one run all the same.
     async fn start(&self, request: Request) -> Result<Summary, Error> {
-        let start = self.post_request("", request).header("idempotency-key", random_id().as_str());
+        let start = self.post_request("runs", request).header("idempotency-key", random_id().as_str());
         let mut tries = 0;
         loop {
             tries += 1;
@@ -167,6 +168,10 @@ impl Runs for Client {
 
     async fn preview(&self, request: Request) -> Result<ResumePreview, wfx_engine::Error> {
         Ok(json(self.post_request("preview", request)).await?)
+    }
+
+    async fn estimate(&self, request: Request) -> Result<Estimate, wfx_engine::Error> {
+        Ok(json(self.post_request("estimate", request)).await?)
     }
 
     async fn stop(&self, id: &RunId) -> Result<Summary, wfx_engine::Error> {

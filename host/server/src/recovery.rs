@@ -132,11 +132,15 @@ impl Takeover {
         let store = Arc::new(runs.under(claim).once(&key, Hash::default()));
         let engine = Engine { store, ..self.caller.engine.clone() };
         let began = Instant::now();
+        let mut has_waited = false;
         let launched = loop {
             let request = Request { is_takeover: true, ..Request::resuming(id.clone()) };
             match self.app.launch(&engine, request, Some(quotas.account.ticket())).await {
                 Err(error) if error.is_no_room() && began.elapsed() < WAIT_FOR_MEMORY => {}
                 launched => break launched,
+            }
+            if !std::mem::replace(&mut has_waited, true) {
+                tracing::info!(run = %id, tenant = quotas.account.name, "waits for memory");
             }
             sleep(Duration::from_secs(1)).await;
         };
@@ -146,7 +150,10 @@ impl Takeover {
                 return Ok(lease.set_aside(claim, &format!("it was set aside, because {error}")).await.map(drop)?);
             }
             forked_or_failed => {
-                let Some((fork, _)) = runs.made_by(&key).await? else { return forked_or_failed.map(drop) };
+                let Some((fork, _)) = runs.made_by(&key).await? else {
+                    lease.unclaim(claim);
+                    return forked_or_failed.map(drop);
+                };
                 let why = format!("its limits, runtime or agents had changed, so it went on as run {fork}");
                 if lease.set_aside(claim, &why).await? {
                     runs.signal(&fork, Signal::Stop).await?;

@@ -60,7 +60,7 @@ pub struct TenantScheduler {
     reclaim: Reclaim,
     /// A check takes no place in the pool, so a tenant has one at a time.
     checks: Arc<Semaphore>,
-    agents: Mutex<HashMap<[Option<String>; 2], Agents>>,
+    agents: Mutex<HashMap<[Option<String>; 3], Agents>>,
 }
 
 /// Has whoever waits for the place of a sandbox ask an idle run to give its own up.
@@ -207,13 +207,14 @@ impl Scheduler for TenantScheduler {
         self.quotas.terms.cost.is_some()
     }
 
-    /// A tenant's runs differ only in their model and its fallback, so those with the same two share a back end.
+    /// A tenant's runs differ only in their model and its fallback, so those with the same two share a back end. A
+    /// rehearsal has a back end of its own.
     fn agents(&self, config: agents::Config) -> Result<Agents, agents::Error> {
-        let models = [config.model.clone(), config.fallback_model.clone()];
+        let choices = [Some(config.backend.to_string()), config.model.clone(), config.fallback_model.clone()];
         let mut made = self.agents.lock();
-        match made.get(&models) {
+        match made.get(&choices) {
             Some(first) => first.for_another_run(),
-            None => made.entry(models).or_insert(Agents::new(config)?).for_another_run(),
+            None => made.entry(choices).or_insert(Agents::new(config)?).for_another_run(),
         }
     }
 }

@@ -66,8 +66,12 @@ async fn round(cluster: &Cluster, webhooks: &mut HashMap<String, Webhook>) -> Re
         for announcement in database.claim_announcements(&row.name).await? {
             let caller = cluster.caller(&cluster.term(), row.clone()).await?;
             let Some(tenant) = &caller.tenant else { continue };
+            let memory = tenant.quotas.account.share.count(announcement.snapshot.len() as u64);
             let delivery = webhooks[&row.name].clone().deliver(announcement, tenant.runs.clone(), database.clone());
-            tenant.quotas.account.threads.handle.spawn(delivery);
+            tenant.quotas.account.threads.handle.spawn(async move {
+                delivery.await;
+                drop(memory);
+            });
         }
     }
     Ok(())

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use tokio::runtime::Builder;
 use wfx_core::{Json, Limits, Script};
 use wfx_engine::agents::{CannedAnswers, Dirs, Schemas, Settings};
-use wfx_engine::fit_args;
 use wfx_engine::sandbox::{Config, Runtime, Sealed};
+use wfx_engine::{Request, fit_args};
 
 fn block_on<T>(work: impl Future<Output = T>) -> T {
     static TOKIO: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| Builder::new_current_thread().build().unwrap());
@@ -33,9 +33,10 @@ pub fn script(input: &[u8]) {
 pub fn args(input: &[u8]) {
     let Ok((schema, args, text_args)) = serde_json::from_slice::<(Json, Json, Vec<String>)>(input) else { return };
     let schemas = Schemas::default();
-    if let Ok(fitted) = block_on(fit_args(&schemas, &schema, Some(args), &text_args)) {
+    let request = Request { text_args, ..Request::default() };
+    if let Ok(fitted) = block_on(fit_args(&schemas, &schema, Some(args), &request)) {
         assert_eq!(
-            block_on(fit_args(&schemas, &schema, fitted.clone(), &[])),
+            block_on(fit_args(&schemas, &schema, fitted.clone(), &Request::default())),
             Ok(fitted),
             "a resume would change the args"
         );

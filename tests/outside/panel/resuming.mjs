@@ -33,6 +33,17 @@ scenario(
   },
 )
 
+scenario('an edit to an imported file is offered, and used', async (project, page) => {
+  project.write('word.js', `export const word = 'old'`)
+  await project.view(await project.exec(`import { word } from './word.js'\nreturn await agent(word)`))
+  project.write('word.js', `export const word = 'new'`)
+  await project.press('Resume…')
+  await page.getByLabel('Use the edits made to word.js').check()
+  await shows(project.region('Preview'), '1 to run')
+  await project.press('Resume')
+  await project.call('new', 'done').waitFor()
+})
+
 scenario('a script that throws at once has its error in the preview', async (project, page) => {
   await project.view(await project.exec(`return await agent('one')`))
   await project.press('Resume…')

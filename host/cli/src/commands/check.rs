@@ -100,7 +100,7 @@ impl FileFindings<'_> {
             notes.extend(throws.iter().filter(|it| it.is_deliberate).map(as_note));
             if *reached_call_cap {
                 notes.push(
-                    "a rehearsal reached the cap on calls, so what follows was not tried; bound every loop".into(),
+                    "a rehearsal reached the cap on calls, so what follows was not tried; bound every loop, or give args that select less".into(),
                 );
             }
         }

@@ -1,5 +1,7 @@
 //! `diff`, and the line diffs that it shares with `replay`.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use std::time::Duration;
 
 use console::style;
@@ -26,6 +28,11 @@ pub async fn diff(location: &Location, a: &str, b: &str, json: bool) -> anyhow::
     let value = |json: &Option<Json>| json.as_ref().map(readable).unwrap_or_default();
     let mut text = heading("a", &diff.a) + &heading("b", &diff.b);
     text += &section("script", &a.source, &b.source);
+    let imports = [&a.state.header.imports, &b.state.header.imports];
+    for file in BTreeSet::from_iter(imports.into_iter().flat_map(BTreeMap::keys)) {
+        let [before, after] = imports.map(|imports| imports.get(file).map_or("", String::as_str));
+        text += &section(&safe_line(file), before, after);
+    }
     text += &section("args", &value(&a.state.header.args), &value(&b.state.header.args));
     text.extend(diff.changes.iter().map(describe));
     text += &section("result", &value(&diff.a.result), &value(&diff.b.result));

@@ -7,7 +7,7 @@ use console::style;
 use rustix::fs::{Access, access};
 use wfx_core::Script;
 use wfx_engine::Engine;
-use wfx_engine::agents::{Check, Dirs, Health, check_machine, without_login};
+use wfx_engine::agents::{BackendChoice, Check, Dirs, Health, check_machine, without_login};
 use wfx_engine::sandbox::{Unusable, check_cache, check_precompiled};
 
 use crate::location::Location;
@@ -18,10 +18,10 @@ use crate::traces::Collector;
 /// The width of the status and the name, under which a check's further lines are aligned.
 const MARGIN: usize = 19;
 
-pub async fn run(location: &Location, json: bool) -> anyhow::Result<Exit> {
+pub async fn run(location: &Location, backend: BackendChoice, json: bool) -> anyhow::Result<Exit> {
     anyhow::ensure!(location.server.is_none(), "`doctor` checks this machine, so it does not work with --server");
     let checks = match location.local() {
-        Ok(engine) => check_all(&engine).await?,
+        Ok(engine) => check_all(&engine, backend).await?,
         Err(error) => {
             let mend = "Mend that and run `wfx doctor` again, since the other checks depend on it";
             vec![Check::new("settings", Health::Problem, format!("{error:#}"), mend)]
@@ -35,10 +35,10 @@ pub async fn run(location: &Location, json: bool) -> anyhow::Result<Exit> {
     Ok(if checks.iter().any(|check| check.status == Health::Problem) { Exit::Failed } else { Exit::Ok })
 }
 
-async fn check_all(engine: &Engine) -> anyhow::Result<Vec<Check>> {
+async fn check_all(engine: &Engine, backend: BackendChoice) -> anyhow::Result<Vec<Check>> {
     let dirs = Dirs::of_user()?;
     let mut checks = vec![check_sandbox(engine).await, check_package()];
-    checks.extend(check_machine(&engine.settings, &engine.workspace).await);
+    checks.extend(check_machine(&engine.settings, backend, &engine.workspace).await);
     checks.extend(engine.runs_dir.as_deref().map(check_runs));
     checks.extend([check_key(engine, &dirs.data), check_cache_folder(&dirs.cache), check_traces()]);
     Ok(checks)

@@ -153,6 +153,9 @@ pub enum Command {
     },
     /// Check back ends, logins, confinement, git and folders, and say how to mend each
     Doctor {
+        /// The back end that runs will use
+        #[arg(long, env = "WFX_AGENT", value_name = "BACKEND", default_value = "auto", hide_env_values = true)]
+        agent: wfx_engine::agents::BackendChoice,
         /// Print one JSON array
         #[arg(long)]
         json: bool,
@@ -203,7 +206,7 @@ impl Cli {
             Command::Serve(args) => serve::serve(location, args).await,
             Command::Tenant(args) => tenant::tenant(args).await,
             Command::Models { json } => models::run(location, json).map(|()| Exit::Ok),
-            Command::Doctor { json } => doctor::run(location, json).await,
+            Command::Doctor { agent, json } => doctor::run(location, agent, json).await,
             Command::Precompile => {
                 let path = wfx_engine::sandbox::precompile()?;
                 terminal::out_untrusted(&format!("{}\n", path.display())).map(|()| Exit::Ok)

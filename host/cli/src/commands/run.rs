@@ -88,7 +88,8 @@ pub async fn resume(location: &Location, args: Resume) -> anyhow::Result<Exit> {
 }
 
 async fn show_estimate(location: &Location, request: &Request, flags: &RunFlags) -> anyhow::Result<Exit> {
-    let estimate = location.local()?.with_policy(flags.policy()).estimate(request).await?;
+    let runs = runs_for(location, &location.engine()?.with_policy(flags.policy()), false)?;
+    let estimate = runs.estimate(request.clone()).await?;
     print_estimate(&estimate, flags.output.json).map(|()| Exit::Ok)
 }
 

@@ -74,9 +74,9 @@ struct Terms {
     /// Input and output tokens a day [default: 100000000]
     #[arg(long, value_name = "N")]
     tokens: Option<u64>,
-    /// Dollars a day. Its runs then need models with a price [default: no quota]
+    /// Dollars a day, or none. With a quota its runs need models with a price [default: none]
     #[arg(long, value_name = "USD")]
-    cost: Option<Dollars>,
+    cost: Option<String>,
     /// Stored runs and files [default: 10240]
     #[arg(long, value_name = "MIB")]
     storage: Option<u32>,
@@ -137,7 +137,11 @@ impl Terms {
             calls: self.calls.unwrap_or(old.calls),
             calls_per_run: self.calls_per_run.unwrap_or(old.calls_per_run),
             tokens: self.tokens.unwrap_or(old.tokens),
-            cost: self.cost.or(old.cost),
+            cost: match self.cost.as_deref() {
+                Some("none") => None,
+                Some(dollars) => Some(dollars.parse().map_err(|why| anyhow::anyhow!("--cost: {why}"))?),
+                None => old.cost,
+            },
             storage: self.storage.map_or(old.storage, bytes),
             fuel: self.fuel.unwrap_or(old.fuel),
             memory: self.memory.map_or(old.memory, bytes),

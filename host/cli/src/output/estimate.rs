@@ -8,7 +8,7 @@ pub fn print_estimate(estimate: &Estimate, json: bool) -> anyhow::Result<()> {
     if json {
         return terminal::out_json(estimate);
     }
-    let mut text = String::new();
+    let mut text: String = estimate.notices.iter().map(|notice| format!("note: {}\n", safe_line(notice))).collect();
     if estimate.phases.iter().any(|phase| phase.title.is_some()) {
         let rows = estimate.phases.iter().map(|phase| {
             [safe_line(phase.title.as_deref().unwrap_or("-")), phase.calls.to_string(), range(phase.cost)]
@@ -17,7 +17,7 @@ pub fn print_estimate(estimate: &Estimate, json: bool) -> anyhow::Result<()> {
     }
     let calls = count(estimate.calls.into(), "call");
     text += &format!("{calls} would run, and {} would be reused. Cost: {}\n", estimate.reused, range(estimate.cost));
-    text.extend(estimate.basis.iter().map(|sentence| format!("{sentence}\n")));
+    text.extend(estimate.basis.iter().map(|sentence| safe_line(sentence) + "\n"));
     terminal::out(&text)
 }
 

@@ -160,12 +160,21 @@ impl Engine {
         let named = self.take(id, access).await?;
         let old = &named.journal.state;
         let is_own = self.installation.is_own(old.opener)?;
+        if let Some(file) = &old.setup.settings
+            && is_own
+            && self.settings.named_file.is_none()
+        {
+            return Err(Error::Refused(format!(
+                "run {id} had the settings in {file}; name them again with --settings"
+            )));
+        }
         let engine = Self { workspace: self.folder_to_resume_in(old)?.into(), ..self.clone() };
         let is_in_its_workspace = old.setup.workspace.as_ref().is_none_or(|path| Path::new(path) == engine.workspace);
 
         let edited = match (self.source_of(request).await?, &old.setup.path) {
             (None, Some(path)) if request.reread && is_own => {
-                Some(Source::from_file(Path::new(path), &self.settings.limits)?)
+                let source = Source::from_file(Path::new(path), &self.settings.limits)?;
+                Some(Box::pin(engine.with_imports(source, &request.imports)).await?)
             }
             (edited, _) => edited,
         };

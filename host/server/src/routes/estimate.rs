@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::body::Body;
 use wfx_core::RunId;
-use wfx_engine::{Estimate, Request};
+use wfx_engine::{Estimate, Request, Runs};
 
 use super::act::read_request;
 use crate::app::Auth;
@@ -28,5 +28,5 @@ pub(super) async fn resume(auth: Auth, Named(id): Named, body: Body) -> Result<J
 
 async fn estimate(caller: &Caller, resume: Option<RunId>, body: Body) -> Result<Json<Estimate>, Problem> {
     let (request, _) = read_request(caller, resume, body).await?;
-    caller.run_blocking(|engine| async move { Ok(Json(Box::pin(engine.estimate(&request)).await?)) }).await
+    caller.run_blocking(|engine| async move { Ok(Json(engine.estimate(request).await?)) }).await
 }

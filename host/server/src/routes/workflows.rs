@@ -12,6 +12,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 use wfx_core::Grant;
 use wfx_engine::Saved;
+use wfx_engine::agents::remove_tree_in;
 
 use crate::app::Auth;
 use crate::caller::Caller;
@@ -84,15 +85,16 @@ pub(super) async fn delete_file(auth: Auth, Params(query): Params<WorkspacePath>
         return Err(Problem::new(StatusCode::FORBIDDEN, "only a tenant with the `write` grant can delete files"));
     };
     let path = PathBuf::from(query.path);
-    if path.file_name().is_none() || !path.components().all(|part| matches!(part, Component::Normal(_))) {
-        return Err(Problem::bad("give a path inside the workspace, such as build/cache"));
-    }
+    let name = match path.file_name() {
+        Some(name) if path.components().all(|part| matches!(part, Component::Normal(_))) => name.to_owned(),
+        _ => return Err(Problem::bad("give a path inside the workspace, such as build/cache")),
+    };
     let deleted = auth.run_blocking(|engine| async move {
         let workspace = Dir::open_ambient_dir(&engine.workspace, ambient_authority()).map_err(Problem::internal)?;
-        let Ok(found) = workspace.symlink_metadata(&path) else {
+        if workspace.symlink_metadata(&path).is_err() {
             return Err(Problem::new(StatusCode::NOT_FOUND, "there is no such file"));
-        };
-        let deleted = if found.is_dir() { workspace.remove_dir_all(&path) } else { workspace.remove_file(&path) };
+        }
+        let deleted = workspace.open_dir(path.with_file_name(".")).and_then(|parent| remove_tree_in(&parent, &name));
         deleted.map_err(|error| Problem::new(StatusCode::CONFLICT, format!("cannot delete it: {error}")))
     });
     deleted.await?;

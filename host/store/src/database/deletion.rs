@@ -1,5 +1,6 @@
 //! Deletes hidden runs, a few rows at a time.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use wfx_core::RunId;
@@ -40,13 +41,25 @@ impl Lease {
     pub(super) async fn delete(&self, tenant: &str, id: &RunId) -> Result<(), Error> {
         let unshared = "SELECT file FROM transcripts AS own WHERE run = $1 AND NOT EXISTS (
                           SELECT 1 FROM transcripts AS other WHERE other.file = own.file AND other.run <> $1)";
-        for file in self.database.rows(unshared, [id.into()]).await?.into_iter().filter_map(|[file]| file.text()) {
-            self.free(tenant, MESSAGES, &file).await?;
+        let unshared = self.files(unshared, id).await?;
+        for file in &unshared {
+            self.free(tenant, MESSAGES, file).await?;
         }
-        self.database.run("DELETE FROM transcripts WHERE run = $1", [id.into()]).await?;
+        // Two runs that are deleted at once each find that the other shares a file, so the later one looks again.
+        for file in self.files("DELETE FROM transcripts WHERE run = $1 RETURNING file", id).await?.difference(&unshared)
+        {
+            let sharer = "SELECT run FROM transcripts WHERE file = $1 LIMIT 1";
+            if self.database.row::<1>(sharer, [file.as_str().into()]).await?.is_none() {
+                self.free(tenant, MESSAGES, file).await?;
+            }
+        }
         self.free(tenant, LINES, id.as_str()).await?;
         self.free(tenant, BLOBS, id.as_str()).await?;
         self.database.run("DELETE FROM runs WHERE id = $1", [id.into()]).await
+    }
+
+    async fn files(&self, sql: &'static str, id: &RunId) -> Result<HashSet<String>, Error> {
+        Ok(self.database.rows(sql, [id.into()]).await?.into_iter().filter_map(|[file]| file.text()).collect())
     }
 
     async fn free(&self, tenant: &str, sql: &'static str, key: &str) -> Result<(), Error> {

@@ -94,8 +94,22 @@ impl TenantRuns {
         sql: &'static str,
         params: impl Into<Vec<Cell>>,
     ) -> Result<Vec<[Cell; N]>, Error> {
-        let _turn = self.statements.acquire().await;
-        self.lease.database.rows(sql, params).await
+        let database = self.lease.database.clone();
+        let params = params.into();
+        self.in_turn(async move { database.rows(sql, params).await }).await
+    }
+
+    /// A statement goes on if its client hangs up, so it keeps its turn until it has ended.
+    async fn in_turn<T: Send + 'static>(
+        &self,
+        statement: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> Result<T, Error> {
+        let turn = self.statements.clone().acquire_owned().await;
+        let task = tokio::spawn(async move {
+            let _turn = turn;
+            statement.await
+        });
+        task.await.map_err(|error| Error::Database(error.to_string()))?
     }
 
     async fn find<const N: usize>(&self, sql: &'static str, id: &RunId) -> Result<[Cell; N], Error> {
@@ -108,11 +122,11 @@ impl TenantRuns {
         let [active, fence, stop, stored] = self.find(sql, id).await?.map(|cell| cell.int());
         let claimed = self.claim.as_ref().is_some_and(|claim| claim.id == *id && claim.fence == fence);
         match (active, claimed) {
+            // Until this hold has written, the run stays with the claim, which may try again.
             (1, true) => {
                 let mut hold = Hold::new(self.writing.clone(), id)?;
                 hold.fence = fence;
                 hold.stored = stored;
-                hold.owned = true;
                 if stop == 1 {
                     hold.mailbox.post(Signal::Stop);
                 }
@@ -168,8 +182,10 @@ impl TenantRuns {
     async fn blob(&self, id: &RunId, name: &str, reservation: &Reservation) -> Result<Option<Vec<u8>>, Error> {
         let mut blob = None;
         for number in 0.. {
-            let _turn = self.statements.acquire().await;
-            let Some(piece) = self.lease.database.blob(id.as_str(), &piece_name(name, number)).await? else { break };
+            let (database, id, name) = (self.lease.database.clone(), id.clone(), piece_name(name, number));
+            let Some(piece) = self.in_turn(async move { database.blob(id.as_str(), &name).await }).await? else {
+                break;
+            };
             reservation.grow_to(reservation.bytes() + COPIES * piece.len() as u64)?;
             blob.get_or_insert_with(Vec::new).extend(&piece);
             if piece.len() != PIECE {
@@ -185,6 +201,19 @@ impl TenantRuns {
             return Ok(Some(row));
         }
         self.blob(id, &String::from_utf8_lossy(&row), reservation).await
+    }
+
+    /// A large decision takes its turn with other large writes, and is not stored at all if its run is on this server.
+    async fn store_decision(&self, id: &RunId, decision: Vec<u8>) -> Result<(), Error> {
+        let mut _turn = None;
+        if decision.len() > PIECE {
+            if self.is_live(id).await? && self.lease.held.lock().contains_key(id) {
+                return Ok(());
+            }
+            _turn = Some(self.lease.bulk.acquire().await);
+        }
+        let sql = "UPDATE runs SET decision = $3 WHERE tenant = $1 AND id = $2 AND active = 1";
+        self.rows::<0>(sql, [(*self.tenant).into(), id.into(), Cell::Bytes(decision)]).await.map(drop)
     }
 
     /// The summary in the snapshot of a run's row.
@@ -311,11 +340,7 @@ impl Store for TenantRuns {
             Signal::Stop => {
                 self.find::<1>("UPDATE runs SET stop = active WHERE tenant = $1 AND id = $2 RETURNING id", id).await?;
             }
-            Signal::Decide(decision) => {
-                let sql = "UPDATE runs SET decision = $3 WHERE tenant = $1 AND id = $2 AND active = 1";
-                let decision = Cell::Bytes(Json::of(decision).as_str().into());
-                self.rows::<0>(sql, [(*self.tenant).into(), id.into(), decision]).await?;
-            }
+            Signal::Decide(decision) => self.store_decision(id, Json::of(decision).as_str().into()).await?,
         }
         match self.lease.held.lock().get(id) {
             Some(held) => held.mailbox.post(signal),

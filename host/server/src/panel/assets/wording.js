@@ -7,7 +7,6 @@ const REWRITES = [
   [/start over with `wfx exec --fresh`/, 'set “Earlier answers” to “Reuse nothing”'],
   [/, with the same Idempotency-Key/, ''],
   [/^.*(invalid (value|type)|expected [uif]\d+).* at line \d+ column \d+$/, 'a number in the form is out of range'],
-  [/^run (\w+) is (live|held|running in)\b.*$/, 'run $1 is already running'],
   [/choose them with --agent and --allow/, 'only a terminal can resume it'],
   [/^your runs may have at most .*$/, '$&; only the operator can raise that'],
   [/(?<=\s)--model\b/g, '“Switch model”'],
