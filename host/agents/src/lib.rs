@@ -18,6 +18,8 @@ mod config;
 mod context;
 mod error;
 mod fault;
+#[doc(hidden)]
+pub mod fuzz_support;
 mod helper_main;
 pub mod http;
 mod job;
@@ -47,8 +49,6 @@ pub use backends::prices::price::Price;
 pub use backends::provider::{Format, Provider};
 pub use backends::survey::{BackendEntry, ProviderEntry, Survey};
 pub use backends::{BackendChoice, Host};
-#[doc(hidden)]
-pub use canned::CannedAnswers;
 pub use checkup::{Check, Health, check_machine};
 pub use config::Config;
 pub use error::Error;

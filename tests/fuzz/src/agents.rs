@@ -1,10 +1,11 @@
-//! Agent definitions, which are read from the current folder; rules; shell commands; and the event streams of the coding CLIs.
+//! Agent definitions, which are read from the current folder; rules; shell commands; git's index;
+//! providers' errors; requests to the proxy; and the event streams of the coding CLIs.
 
 use std::fs;
 use std::sync::{Arc, LazyLock};
 
 use wfx_core::{Attempt, CallId, Issued, Json, Mode, Options, Seq, ToolRequest};
-use wfx_engine::agents::{Agents, Config, Link, Settings};
+use wfx_engine::agents::{Agents, Config, Link, Settings, fuzz_support};
 
 pub fn definition(input: &[u8]) {
     fs::create_dir_all(".claude/agents").unwrap();
@@ -30,6 +31,20 @@ fn assert_gains_nothing(options: &Options) {
     static UNGRANTED: LazyLock<Agents> = LazyLock::new(|| agents("api"));
     if let Ok(terms) = UNGRANTED.terms(options) {
         assert!(!terms.writes || !terms.missing.is_empty(), "a call could write with no grant");
+    }
+}
+
+pub fn index(input: &[u8]) {
+    assert!(fuzz_support::git_index(input).is_none_or(|entries| entries < input.len()));
+}
+
+pub fn error(input: &[u8]) {
+    fuzz_support::provider_error(&String::from_utf8_lossy(input));
+}
+
+pub fn proxy(input: &[u8]) {
+    if let Some(name) = fuzz_support::proxy_request(&String::from_utf8_lossy(input)) {
+        assert!(!name.contains(['\r', '\n', ' ', '/', '@']), "{name:?} could pass for more than a host and a port");
     }
 }
 

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 
 use tokio::runtime::Builder;
 use wfx_core::{Json, Limits, Script};
-use wfx_engine::agents::{CannedAnswers, Dirs, Schemas, Settings};
+use wfx_engine::agents::fuzz_support::CannedAnswers;
+use wfx_engine::agents::{Dirs, Schemas, Settings};
 use wfx_engine::sandbox::{Config, Runtime, Sealed};
 use wfx_engine::{Request, fit_args};
 

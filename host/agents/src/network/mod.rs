@@ -4,4 +4,4 @@ mod address;
 mod proxy;
 
 pub use self::address::AddressRule;
-pub use self::proxy::Proxy;
+pub use self::proxy::{Proxy, ProxyRequest};

@@ -42,9 +42,9 @@ struct Shared {
 
 type Connection = BufReader<TcpStream>;
 
-struct Request {
+pub struct ProxyRequest {
     /// The `host:port` to connect to.
-    name: String,
+    pub name: String,
     scheme: &'static str,
     /// What is sent on. It is `None` for a tunnel.
     head: Option<String>,
@@ -90,7 +90,7 @@ async fn serve(listener: std::net::TcpListener, shared: Arc<Shared>) -> io::Resu
 }
 
 async fn relay(mut client: Connection, shared: &Shared) -> io::Result<()> {
-    let Some(request) = Request::parse(&read_head(&mut client).await?) else {
+    let Some(request) = ProxyRequest::parse(&read_head(&mut client).await?) else {
         let why = "this proxy takes CONNECT, and requests for http:// URLs";
         return reject(client, Rejection("400 Bad Request", why.into())).await;
     };
@@ -128,8 +128,8 @@ async fn reject(mut client: Connection, Rejection(status, why): Rejection) -> io
     client.write_all((head + &body).as_bytes()).await
 }
 
-impl Request {
-    fn parse(head: &str) -> Option<Self> {
+impl ProxyRequest {
+    pub fn parse(head: &str) -> Option<Self> {
         let mut lines = head.lines().filter(|line| !line.is_empty());
         let [method, target, version] = lines.next()?.split(' ').collect::<Vec<_>>()[..] else { return None };
         if method == "CONNECT" {
@@ -151,7 +151,10 @@ impl Request {
     }
 }
 
-async fn connect(Request { name, scheme, .. }: &Request, rule: &AddressRule) -> Result<Connection, Rejection> {
+async fn connect(
+    ProxyRequest { name, scheme, .. }: &ProxyRequest,
+    rule: &AddressRule,
+) -> Result<Connection, Rejection> {
     let unreachable = |error: io::Error| Rejection("502 Bad Gateway", format!("cannot reach {name}: {error}"));
     let mut upstream = format!("{scheme}://{name}").parse().ok().and_then(|uri| Matcher::from_env().intercept(&uri));
     let targets = if rule.is_closed {

@@ -12,7 +12,7 @@ pub mod replace;
 mod repository;
 mod scan;
 mod site;
-mod state;
+pub mod state;
 pub mod withheld;
 pub mod worktree;
 

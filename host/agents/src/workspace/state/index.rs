@@ -111,7 +111,7 @@ fn without_carriage_returns(content: &[u8]) -> Vec<u8> {
 }
 
 /// Parses versions 2 to 4 of the format in git's `gitformat-index`. An index that is split over two files gives `None`.
-fn parse(mut rest: &[u8], id_length: usize, prefix: &[u8]) -> Option<Vec<Entry>> {
+pub fn parse(mut rest: &[u8], id_length: usize, prefix: &[u8]) -> Option<Vec<Entry>> {
     let signature = rest.split_off(..4)?;
     let version = take_u32(&mut rest)?;
     if signature != b"DIRC" || !(2..=4).contains(&version) {
