@@ -10,6 +10,7 @@ test:
 test-full:
 	tests/outside/clients.sh
 	tests/outside/panel.sh
+	tests/outside/panel.sh --firefox
 	tests/outside/server.sh
 	tests/outside/ci.sh target/debug/wfx
 	cargo test --locked -- --ignored --skip server:: $(patsubst %,--skip %::outside,agents graph assist panel money doctor traces)
