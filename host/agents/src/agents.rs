@@ -17,6 +17,7 @@ use crate::fault::{fatal, interrupted, unavailable};
 use crate::job::{Job, memory_to_begin};
 use crate::paths::resolve_links;
 use crate::process::{Scratch, allow_more_files};
+use crate::project::Project;
 use crate::recheck::{Rechecker, is_always_run};
 use crate::schema::{Schema, TOO_COSTLY};
 use crate::services::Services;
@@ -55,15 +56,21 @@ impl Agents {
         config.protect_changes();
         let workspace = Workspace::new(&config);
         let services = Services::new(providers, &config);
-        let run = RunContext::new(config.into(), services.into(), backend.kind())?;
+        let project = Project::load(&config)?;
+        let run = RunContext::new(config.into(), project.into(), services.into(), backend.kind())?;
         Ok(Self { backend: backend.into(), run, workspace, rechecker: Rechecker::default() })
     }
 
     /// Shares this one's connections and back-off, but looks at the workspace afresh and starts its own MCP servers.
     pub fn for_another_run(&self) -> Result<Self, Error> {
-        let run = RunContext::new(self.run.config.clone(), self.run.services.clone(), self.run.backend_kind)?;
-        let workspace = Workspace::new(&self.run.config);
-        Ok(Self { backend: self.backend.clone(), run, workspace, rechecker: Rechecker::default() })
+        let RunContext { config, project, services, backend_kind, .. } = &self.run;
+        let run = RunContext::new(config.clone(), project.reload(config)?.into(), services.clone(), *backend_kind)?;
+        Ok(Self {
+            backend: self.backend.clone(),
+            run,
+            workspace: self.workspace.clone(),
+            rechecker: Rechecker::default(),
+        })
     }
 
     /// The files that the run works on.

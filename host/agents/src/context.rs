@@ -27,8 +27,12 @@ pub struct RunContext {
 }
 
 impl RunContext {
-    pub fn new(config: Arc<Config>, services: Arc<Services>, backend_kind: BackendKind) -> Result<Self, Error> {
-        let project = Arc::new(Project::load(&config)?);
+    pub fn new(
+        config: Arc<Config>,
+        project: Arc<Project>,
+        services: Arc<Services>,
+        backend_kind: BackendKind,
+    ) -> Result<Self, Error> {
         let servers = Servers::new(config.clone(), project.clone())?;
         let canned = match &config.backend {
             BackendChoice::Named { name: "answers", argument: file } => {

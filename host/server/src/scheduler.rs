@@ -1,6 +1,7 @@
 //! Divides one machine among tenants: its cores, its agent slots and its sandboxes.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -60,7 +61,7 @@ pub struct TenantScheduler {
     reclaim: Reclaim,
     /// A check takes no place in the pool, so a tenant has one at a time.
     checks: Arc<Semaphore>,
-    agents: Mutex<HashMap<[Option<String>; 3], Agents>>,
+    agents: Mutex<HashMap<[Option<String>; 3], Arc<Agents>>>,
 }
 
 /// Has whoever waits for the place of a sandbox ask an idle run to give its own up.
@@ -211,11 +212,11 @@ impl Scheduler for TenantScheduler {
     /// rehearsal has a back end of its own.
     fn agents(&self, config: agents::Config) -> Result<Agents, agents::Error> {
         let choices = [Some(config.backend.to_string()), config.model.clone(), config.fallback_model.clone()];
-        let mut made = self.agents.lock();
-        match made.get(&choices) {
-            Some(first) => first.for_another_run(),
-            None => made.entry(choices).or_insert(Agents::new(config)?).for_another_run(),
-        }
+        let first = match self.agents.lock().entry(choices) {
+            Entry::Occupied(first) => first.get().clone(),
+            Entry::Vacant(place) => place.insert(Agents::new(config)?.into()).clone(),
+        };
+        first.for_another_run()
     }
 }
 

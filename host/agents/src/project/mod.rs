@@ -80,7 +80,16 @@ pub fn levels(workspace: &Path, home: Option<&Path>) -> Vec<PathBuf> {
 
 impl Project {
     pub fn load(config: &Config) -> Result<Self, Error> {
-        let workspace = resolve_links(&config.workspace);
+        let protected = config.protected.iter().map(|folder| resolve_links(folder)).collect();
+        Self::read(config, resolve_links(&config.workspace), protected)
+    }
+
+    /// The same folders, with their files as they are now.
+    pub fn reload(&self, config: &Config) -> Result<Self, Error> {
+        Self::read(config, self.workspace.clone(), self.protected.clone())
+    }
+
+    fn read(config: &Config, workspace: PathBuf, protected: Vec<PathBuf>) -> Result<Self, Error> {
         let home = config.home.as_deref();
         // A server's data folder may be inside a repository, which is not its tenants'.
         let levels = if config.is_tenant { vec![workspace.clone()] } else { levels(&workspace, home) };
@@ -99,7 +108,7 @@ impl Project {
             workspace,
             levels,
             added: config.add_dirs.iter().map(|folder| resolve_links(folder)).collect(),
-            protected: config.protected.iter().map(|folder| resolve_links(folder)).collect(),
+            protected,
             permission_files,
             home: config.home.clone(),
             is_tenant: config.is_tenant,

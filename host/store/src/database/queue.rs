@@ -1,5 +1,6 @@
 //! The queue: accepted runs that no live server holds.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use wfx_core::RunId;
@@ -8,6 +9,15 @@ use super::append::HIDDEN;
 use super::lease::Lease;
 use super::sql::Cell;
 use crate::Error;
+
+/// This is asked every second. The `|| ''` keeps SQLite from going through all runs ever made, by their tenant's index.
+pub(super) const QUEUED: &str = "\
+SELECT runs.tenant || '', count(*), max(crashes), max(holdings.bytes)
+FROM runs LEFT JOIN holdings ON server = owner AND holdings.tenant = runs.tenant
+WHERE active = 1 AND (owner IN (SELECT id FROM alive)) IS NOT TRUE GROUP BY 1";
+/// This is asked as often as [`QUEUED`], and has the `|| ''` for the same reason.
+pub(super) const ACTIVE_ELSEWHERE: &str =
+    "SELECT tenant || '', count(*) FROM runs WHERE active = 1 AND (owner IS NULL OR owner <> $1) GROUP BY 1";
 
 /// A run that this server is now to take up. Whatever is done under a claim has no effect once another has the run.
 #[derive(Clone, Debug)]
@@ -35,9 +45,6 @@ pub struct Queued {
 
 impl Lease {
     pub async fn queued(&self) -> Result<Vec<Queued>, Error> {
-        let sql = "SELECT runs.tenant, count(*), max(crashes), max(holdings.bytes)
-                   FROM runs LEFT JOIN holdings ON server = owner AND holdings.tenant = runs.tenant
-                   WHERE active = 1 AND (owner IN (SELECT id FROM alive)) IS NOT TRUE GROUP BY runs.tenant";
         let queued = |[tenant, runs, suspicion, held]: [Cell; 4]| {
             let tenant = tenant.text()?;
             Some(Queued {
@@ -48,7 +55,13 @@ impl Lease {
                 held: held.int() as u64,
             })
         };
-        Ok(self.database.rows(sql, []).await?.into_iter().filter_map(queued).collect())
+        Ok(self.database.rows(QUEUED, []).await?.into_iter().filter_map(queued).collect())
+    }
+
+    /// For each tenant, how many of its runs other servers hold or the queue does.
+    pub async fn active_elsewhere(&self) -> Result<HashMap<String, i64>, Error> {
+        let rows = self.database.rows(ACTIVE_ELSEWHERE, [(*self.owner).into()]).await?;
+        Ok(rows.into_iter().filter_map(|[tenant, count]| Some((tenant.text()?, count.int()))).collect())
     }
 
     /// Records how much of this server's memory a tenant holds, for whoever recovers its runs.

@@ -241,7 +241,25 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> rusqlite::Result<T> 
 
 #[cfg(test)]
 mod tests {
+    use rusqlite::StatementStatus;
+
+    use super::super::queue::{ACTIVE_ELSEWHERE, QUEUED};
     use super::*;
+
+    #[tokio::test]
+    async fn a_look_at_the_queue_does_not_read_the_runs_that_have_ended() {
+        let dir = tempfile::tempdir().unwrap();
+        let sqlite = Sqlite::open(&dir.path().join("wfx.db")).unwrap();
+        let connection = &sqlite.writer.lock().connection;
+        let fill = "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 1000)
+                    INSERT INTO runs (id, tenant, bytes, active) SELECT n, 'a', 0, n = 1 FROM numbers";
+        connection.execute_batch(fill).unwrap();
+        for sql in [QUEUED, ACTIVE_ELSEWHERE] {
+            let mut statement = connection.prepare(sql).unwrap();
+            assert!(statement.raw_query().next().unwrap().is_some(), "{sql}");
+            assert!(statement.get_status(StatementStatus::VmStep) < 1000, "{sql}");
+        }
+    }
 
     #[tokio::test]
     async fn a_newer_schema_is_refused() {

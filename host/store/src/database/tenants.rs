@@ -1,6 +1,5 @@
 //! Tenants, their tokens and what they have used.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use wfx_core::Hash;
@@ -102,14 +101,6 @@ impl Lease {
         let (day, elsewhere) = self.database.usage_without(&self.owner, tenant).await?;
         self.meter(tenant).refresh(day, elsewhere);
         Ok(())
-    }
-
-    /// For each tenant, how many of its runs other servers hold or the queue does.
-    pub async fn active_elsewhere(&self) -> Result<HashMap<String, i64>, Error> {
-        let sql =
-            "SELECT tenant, count(*) FROM runs WHERE active = 1 AND (owner IS NULL OR owner <> $1) GROUP BY tenant";
-        let rows = self.database.rows(sql, [(*self.owner).into()]).await?;
-        Ok(rows.into_iter().filter_map(|[tenant, count]| Some((tenant.text()?, count.int()))).collect())
     }
 }
 
