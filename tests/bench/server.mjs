@@ -65,13 +65,16 @@ async function perWaitingRun() {
   const wait = () => tenants[sent++ % 2]({ script: "await agent('first'); await new Promise((go) => setTimeout(go, 36e5))" }, false)
   // Resident size would count the runtime's shared pages once for each sandbox.
   const memory = () => kib(server.pid, 'Pss', 'smaps_rollup')
+  const evicted = async () => {
+    await sleep(4000)
+    await until('every run to be evicted', async () => (await server.metric('wfx_sandboxes')) === 0)
+  }
   await load(wait, { width: 16, most: 300 })
-  await sleep(4000)
+  await evicted()
   const before = memory()
   await load(wait, { width: 16, most: 10_000 })
-  await sleep(4000)
+  await evicted()
   assert.equal(await server.metric('wfx_runs_held'), 10_300)
-  assert.equal(await server.metric('wfx_sandboxes'), 0)
   const each = (memory() - before) / 10_000
   await server.stop()
   return each

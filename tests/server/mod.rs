@@ -81,6 +81,7 @@ on_both_stores! {
     sharing::runs_queue_for_a_full_pool_and_are_evicted_while_their_calls_go_on,
     sharing::a_newcomer_gets_a_slot_beside_tenants_with_long_calls,
     sharing::a_run_that_waits_long_is_evicted_and_goes_on_where_it_was,
+    sharing::time_in_the_queue_for_a_sandbox_does_not_put_off_an_eviction,
     sharing::tenants_take_turns_at_the_agent_slots,
     sharing::runs_complete_beside_loops_bombs_recursion_and_floods,
 }

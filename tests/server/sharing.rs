@@ -50,6 +50,14 @@ pub fn a_run_that_waits_long_is_evicted_and_goes_on_where_it_was(site: &Site) {
     alice.passes_audit(&run);
 }
 
+pub fn time_in_the_queue_for_a_sandbox_does_not_put_off_an_eviction(site: &Site) {
+    let (server, alice) = site.serve_one(&["--sandboxes", "1"]);
+    alice.start("for (let i = 0; i < 5e7; i++);");
+    alice.start(REMEMBERS);
+    site.wait_until_asked("hold", 1);
+    wait_for("the eviction", || server.metric("wfx_sandboxes") == 0);
+}
+
 pub fn tenants_take_turns_at_the_agent_slots(site: &Site) {
     let server = site.serve(&["--slots", "2"]);
     let [greedy, modest] = ["greedy", "modest"].map(|name| server.caller(&site.tenant(name, &[])));

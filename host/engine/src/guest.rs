@@ -18,7 +18,7 @@ use crate::{Engine, Error, Permit};
 /// A running script.
 pub(crate) struct Guest {
     sandbox: Sandbox,
-    /// How long its turns have taken, which is about how long it would take to rebuild.
+    /// How long its turns have computed, which is about what it would cost to rebuild. Time in a queue is not counted.
     pub busy: Duration,
     reservation: Arc<Reservation>,
     _permit: Permit,
@@ -65,15 +65,13 @@ impl Engine {
     ) -> Result<(Guest, Turn), Error> {
         let runtime = self.installation.runtime(sealed)?.within(reservation.clone());
         let permit = self.scheduler.sandbox().await;
-        let began = Instant::now();
-        let (sandbox, turn) = self.in_slices(&reservation, runtime.start(input)).await?;
-        Ok((Guest { sandbox, busy: began.elapsed(), reservation, _permit: permit }, turn))
+        let ((sandbox, turn), busy) = self.in_slices(&reservation, runtime.start(input)).await?;
+        Ok((Guest { sandbox, busy, reservation, _permit: permit }, turn))
     }
 
     pub(crate) async fn turn(&self, guest: &mut Guest, outcome: &Outcome) -> Result<Turn, Error> {
-        let began = Instant::now();
-        let turn = self.in_slices(&guest.reservation, guest.sandbox.settle(outcome)).await?;
-        guest.busy += began.elapsed();
+        let (turn, busy) = self.in_slices(&guest.reservation, guest.sandbox.settle(outcome)).await?;
+        guest.busy += busy;
         Ok(turn)
     }
 
@@ -111,22 +109,31 @@ impl Engine {
         Ok((guest, replay))
     }
 
-    /// Runs sandbox work a slice at a time, and asks the scheduler for a core before each slice.
+    /// Runs sandbox work a slice at a time, and returns its result and the time of its slices.
+    ///
+    /// It asks the scheduler for a core before each slice but the first. Most turns end early in that one, and would
+    /// spend longer in the queue than in the sandbox.
     pub(crate) async fn in_slices<T>(
         &self,
         reservation: &Reservation,
         work: impl Future<Output = Result<T, wfx_sandbox::Error>>,
-    ) -> Result<T, wfx_sandbox::Error> {
+    ) -> Result<(T, Duration), wfx_sandbox::Error> {
         let mut work = pin!(work);
+        let mut core = Permit::default();
+        let mut busy = Duration::ZERO;
         loop {
-            let _core = self.scheduler.core().await;
             // A deep recursion takes memory without asking, and that shows only in the size of the process.
             reservation.check().map_err(|_| wfx_sandbox::Error::Outgrown(reservation.bytes()))?;
-            if let Poll::Ready(done) = poll!(&mut work) {
-                return done;
+            let began = Instant::now();
+            let progress = poll!(&mut work);
+            busy += began.elapsed();
+            if let Poll::Ready(done) = progress {
+                return Ok((done?, busy));
             }
+            drop(core);
             // This lets sockets and signals be served before the next slice.
             tokio::task::yield_now().await;
+            core = self.scheduler.core().await;
         }
     }
 }

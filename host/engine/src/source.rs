@@ -134,12 +134,15 @@ impl Engine {
     /// Finds a script's errors and lints without running it.
     pub async fn check(&self, script: &Script) -> Result<Checked, Error> {
         let (runtime, reservation, _permit) = self.runtime_for_check().await?;
-        Ok(self.in_slices(&reservation, runtime.check(script, &self.settings.limits)).await?)
+        let (checked, _) = self.in_slices(&reservation, runtime.check(script, &self.settings.limits)).await?;
+        Ok(checked)
     }
 
     pub(crate) async fn outline(&self, script: &Script, is_imported: bool) -> Result<Outline, Error> {
         let (runtime, reservation, _permit) = self.runtime_for_check().await?;
-        Ok(self.in_slices(&reservation, runtime.outline(script, is_imported, &self.settings.limits)).await?)
+        let (outline, _) =
+            self.in_slices(&reservation, runtime.outline(script, is_imported, &self.settings.limits)).await?;
+        Ok(outline)
     }
 
     async fn runtime_for_check(&self) -> Result<(Runtime, Arc<Reservation>, Permit), Error> {

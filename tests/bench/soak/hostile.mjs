@@ -14,6 +14,10 @@ const NO_RUN = `/v1/runs/${'0'.repeat(26)}`
 const seen = { statuses: {}, routes: {}, means: {} }
 const count = (table, key) => (table[key] = (table[key] ?? 0) + 1)
 
+// A body that is refused early is still being written when its request has ended, so only the socket hears of the error.
+const connect = () => net.connect(port, '127.0.0.1').on('error', () => {})
+const agent = Object.assign(new http.Agent({ keepAlive: true, timeout: 5000 }), { createConnection: connect })
+
 class Tenant {
   runs = []
   sockets = []
@@ -24,7 +28,7 @@ class Tenant {
 
   async send(method, path, body, patience = 20_000) {
     const headers = { authorization: this.authorization }
-    const request = http.request({ host: '127.0.0.1', port, method, path, headers, signal: AbortSignal.timeout(patience) })
+    const request = http.request({ agent, host: '127.0.0.1', port, method, path, headers, signal: AbortSignal.timeout(patience) })
     request.on('error', () => {})
     try {
       const [response] = await once(request.end(typeof body === 'object' ? JSON.stringify(body) : body), 'response')
@@ -53,7 +57,7 @@ class Tenant {
   /** Sends a request, or the start of one, and reads none of the response. */
   async stall(method, path, { body, declared, sent = 0 } = {}) {
     const text = body ? JSON.stringify(body) : ''
-    const socket = net.connect(port, '127.0.0.1').on('error', () => {}).pause()
+    const socket = connect().pause()
     this.sockets.push(socket)
     socket.write(`${method} ${path} HTTP/1.1\r\nauthorization: ${this.authorization}\r\n`)
     socket.write(`content-length: ${declared ?? text.length}\r\n\r\n${text}`)

@@ -42,6 +42,7 @@ await oneCall()
 const script = new URL('hostile.mjs', import.meta.url).pathname
 const hostileArguments = [port, hostileModel, Math.min(15, seconds / 3), ...tokens].map(String)
 const hostile = start(dir, ['nice', '-n', '10', 'node', script, ...hostileArguments], { stdio: ['ignore', 'inherit', 'inherit', 'ipc'] })
+hostile.done.then(() => assert.fail('the hostile tenants ended early'))
 const times = []
 for (const end = Date.now() + seconds * 1000; Date.now() < end; await sleep(25)) times.push(await clock(oneCall))
 hostile.send('report')

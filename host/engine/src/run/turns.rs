@@ -7,7 +7,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 use wfx_core::{Outcome, Reason};
 use wfx_sandbox::Sealed;
 use wfx_share::{NoRoom, Reservation};
@@ -71,7 +71,6 @@ impl Run {
         self.flush().await?;
         loop {
             let reservation = self.reserve_for_rebuild().await;
-            let began = Instant::now();
             let journal = self.engine.store.read_reserved(self.state().id()).await?.decode()?;
             let input = journal.state.header.input(journal.source.clone());
             let sealed = Sealed::current();
@@ -80,8 +79,7 @@ impl Run {
                 self.sandbox_bytes = larger;
                 continue;
             }
-            let (mut guest, replay) = rebuilt?;
-            guest.busy = began.elapsed();
+            let (guest, replay) = rebuilt?;
             self.guest = Some(guest);
             self.machine.ledger.set_clock(self.engine.scheduler.now());
             self.machine.ledger.catch_up(replay);

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use rusqlite::types::{ToSqlOutput, Value, ValueRef};
 use rusqlite::{Connection, ErrorCode, ToSql, TransactionBehavior, ffi, params, params_from_iter};
 use tokio::runtime::Handle;
+use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::append::{Append, PIECE};
 use super::reserve::Reserve;
@@ -79,7 +80,7 @@ impl Sqlite {
         if !only_reads(sql) {
             return self.write(move |writer| query(&writer.connection, sql, &params)).await;
         }
-        blocking(move || {
+        let read = spawn_blocking(move || {
             let idle = self.idle_readers.lock().pop();
             let reader = match idle {
                 Some(reader) => reader,
@@ -91,8 +92,8 @@ impl Sqlite {
                 idle.push(reader);
             }
             Ok(rows)
-        })
-        .await
+        });
+        finished(read).await
     }
 
     pub(super) async fn free(self: Arc<Self>, deletion: Deletion) -> Result<Vec<i64>, Error> {
@@ -138,7 +139,7 @@ impl Sqlite {
         work: impl Fn(&mut Writer) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
         let runtime = self.runtime.clone();
-        let write = blocking(move || {
+        let write = runtime.spawn_blocking(move || {
             let mut writer = self.writer.lock();
             writer.reserve.restore();
             let written = work(&mut writer);
@@ -149,7 +150,7 @@ impl Sqlite {
             }
             written
         });
-        runtime.spawn(write).await.map_err(|error| Error::Database(error.to_string()))?
+        finished(write).await
     }
 }
 
@@ -235,8 +236,8 @@ fn cell(value: Value) -> Cell {
     }
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> rusqlite::Result<T> + Send + 'static) -> Result<T, Error> {
-    Ok(tokio::task::spawn_blocking(work).await.map_err(|error| Error::Database(error.to_string()))??)
+async fn finished<T>(work: JoinHandle<rusqlite::Result<T>>) -> Result<T, Error> {
+    Ok(work.await.map_err(|error| Error::Database(error.to_string()))??)
 }
 
 #[cfg(test)]
