@@ -48,7 +48,7 @@ pub trait Scheduler: Send + Sync {
         Permit::new()
     }
 
-    /// Waits for permission to compute for a millisecond or two.
+    /// Waits for permission to go on with a long turn for a millisecond or two.
     async fn core(&self) -> Permit {
         Permit::new()
     }

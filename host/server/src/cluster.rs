@@ -43,7 +43,7 @@ pub struct Options {
     pub sandboxes: u32,
     /// The bytes that the process may hold.
     pub memory: u64,
-    /// The cores that one tenant may keep busy.
+    /// The cores that one tenant's long turns may keep busy.
     pub tenant_cores: usize,
     pub lease: Duration,
     /// How long a shutdown waits for running attempts.

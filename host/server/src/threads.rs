@@ -21,7 +21,7 @@ impl Threads {
     pub fn start(share: &Share, cores: usize) -> std::io::Result<Self> {
         let group = Arc::new(ThreadGroup::default());
         let (share, joining, leaving) = (share.clone(), group.clone(), group.clone());
-        // One more than its turns can take, so that its requests are answered while its scripts compute.
+        // One more than its long turns can take, so that its requests are answered while its scripts compute.
         let runtime = Builder::new_multi_thread()
             .worker_threads(cores + 1)
             .thread_name("tenant")

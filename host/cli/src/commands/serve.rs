@@ -42,7 +42,7 @@ pub struct Serve {
     /// The memory that tenants share; work past it queues or is refused [default: half of the machine's]
     #[arg(long, value_name = "MIB")]
     memory: Option<u32>,
-    /// The cores that one tenant may keep busy; one core is always left over
+    /// The cores that one tenant's long turns may keep busy; one core is always left over
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u16).range(1..))]
     tenant_cores: u16,
     /// How long a silent server keeps its runs
