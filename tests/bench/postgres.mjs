@@ -2,12 +2,12 @@
 import { chownSync } from 'node:fs'
 import { DBOS } from '@dbos-inc/dbos-sdk'
 import { folder, freePort, run, start, until } from './kit.mjs'
-import { compare, measure, measureWfx } from './serving.mjs'
+import { compare, wfx } from './serving.mjs'
 
 export const title = '`serve` on PostgreSQL'
 
-/** Gives `work` the URL of a new database server. */
-async function withPostgres(work) {
+/** Gives the engine that `startEngine` makes from the URL of a new database server. */
+async function onPostgres(startEngine) {
   const [dir, port] = [folder(), await freePort()]
   // PostgreSQL refuses to run as root.
   const user = process.getuid() === 0 ? { uid: 65534, gid: 65534 } : {}
@@ -15,9 +15,8 @@ async function withPostgres(work) {
   run(dir, ['initdb', '-D', 'data', '-U', 'bench', '-A', 'trust'], user)
   const server = start(dir, ['postgres', '-D', 'data', '-h', '127.0.0.1', '-p', `${port}`, '-k', ''], user)
   await until('PostgreSQL', () => run(dir, ['pg_isready', '-h', '127.0.0.1', '-p', `${port}`, '-U', 'bench', '-d', 'postgres']))
-  const figures = await work(`postgres://bench:unused@127.0.0.1:${port}/postgres`)
-  await server.stop('SIGINT')
-  return figures
+  const { flow, stop } = await startEngine(`postgres://bench:unused@127.0.0.1:${port}/postgres`)
+  return { flow, stop: () => stop().then(() => server.stop('SIGINT')) }
 }
 
 async function dbos(systemDatabaseUrl) {
@@ -30,11 +29,9 @@ async function dbos(systemDatabaseUrl) {
   }, { name: 'flow' })
   DBOS.setConfig({ name: 'bench', systemDatabaseUrl, logLevel: 'error', enableOTLP: false })
   await DBOS.launch()
-  const figures = await measure((calls, fanned) => flow(calls, fanned))
-  await DBOS.shutdown()
-  return figures
+  return { flow: (calls, fanned) => flow(calls, fanned), stop: () => DBOS.shutdown() }
 }
 
 export async function* rows() {
-  yield* compare(await withPostgres((url) => measureWfx({ store: ['--store', url] })), 'DBOS', await withPostgres(dbos))
+  yield* compare(await onPostgres((url) => wfx({ store: ['--store', url] })), 'DBOS', await onPostgres(dbos))
 }

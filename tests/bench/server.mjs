@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto'
 import { globSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { chain, folder, freePort, kib, load, request, row, script, start, until } from './kit.mjs'
-import { compare, measure, measureWfx, serve } from './serving.mjs'
+import { compare, serve, wfx } from './serving.mjs'
 
 export const title = '`serve`'
 
@@ -33,9 +33,7 @@ async function restate() {
   const flow = async (calls, fanned) => JSON.parse(await request(ingress, 'POST', `/flow/${randomUUID()}/run`, { calls, fanned }))
   await until('Restate', () => request(admin, 'POST', '/deployments', { uri: `http://127.0.0.1:${service}` }))
   await until('its service', () => flow(1))
-  const figures = await measure(flow)
-  await Promise.all(processes.map((process) => process.stop()))
-  return figures
+  return { flow, stop: () => Promise.all(processes.map((process) => process.stop())) }
 }
 
 async function besideAHostileTenant() {
@@ -81,7 +79,7 @@ async function perWaitingRun() {
 }
 
 export async function* rows() {
-  yield* compare(await measureWfx(), 'Restate', await restate())
+  yield* compare(await wfx(), 'Restate', await restate())
   yield row('A one-call run beside a hostile tenant', await besideAHostileTenant())
   yield row('Each of 10,000 waiting runs', await perWaitingRun(), { unit: 'KiB' })
 }

@@ -1,6 +1,6 @@
 // What the `server` and `postgres` sections share: a wfx server, and the four workloads of any engine.
 import assert from 'node:assert/strict'
-import { WFX, chain, clock, fanOut, folder, freePort, load, request, row, run, sample, script, start, until } from './kit.mjs'
+import { WFX, chain, clock, fanOut, folder, freePort, load, race, request, row, run, script, start, until } from './kit.mjs'
 
 /** `store` is the flags that `tenant` and `serve` share. */
 export async function serve({ store = [], flags = [], agent = 'simulate' } = {}) {
@@ -17,32 +17,26 @@ export async function serve({ store = [], flags = [], agent = 'simulate' } = {})
   return server
 }
 
-export async function measureWfx(options) {
+/** An engine has `stop()`, and `flow(calls, fanned)`, which runs one new workflow to its end and gives its number of calls. */
+export async function wfx(options) {
   const server = await serve(options)
   const post = server.tenant('bench')
-  const figures = await measure(async (calls, fanned) => {
-    return (await post({ script: script((fanned ? fanOut : chain)(calls)), concurrency: 64 })).result
-  })
-  await server.stop()
-  return figures
+  const flow = async (calls, fanned) => (await post({ script: script((fanned ? fanOut : chain)(calls)), concurrency: 64 })).result
+  return { flow, stop: server.stop }
 }
 
-/** `flow(calls, fanned)` runs one new workflow to its end, and gives the number of calls that it made. */
-export async function measure(flow) {
-  const checked = (calls, fanned) => async () => assert.equal(await flow(calls, fanned), calls)
-  await load(checked(1), { width: 8, seconds: 2 })
-  return {
-    latency: (await load(checked(1), { width: 1, seconds: 4 })).median,
-    perSecond: (await load(checked(1), { width: 64, seconds: 5 })).perSecond,
-    chain: await sample(3, () => clock(checked(1000, false))),
-    fanOut: await sample(3, () => clock(checked(1000, true))),
+/** Gives each workload to the two engines in turns, and then stops them. */
+export async function* compare(ours, peer, theirs) {
+  const checked = ({ flow }, calls, fanned) => async () => assert.equal(await flow(calls, fanned), calls)
+  async function both(name, measure, unit) {
+    const [our, their] = await race(7, () => measure(ours), () => measure(theirs))
+    return row(name, our, { beside: { [peer]: their }, unit })
   }
-}
-
-export function* compare(ours, peer, theirs) {
-  const of = (name, key, unit) => row(name, ours[key], { beside: { [peer]: theirs[key] }, unit })
-  yield of('A one-call run', 'latency')
-  yield of('One-call runs, 64 in flight', 'perSecond', 'a second')
-  yield of('1,000 calls in a chain', 'chain')
-  yield of('1,000 calls fanned out', 'fanOut')
+  const oneCall = (engine, width) => load(checked(engine, 1), { width, seconds: 2 })
+  yield await both('A one-call run', async (engine) => (await oneCall(engine, 1)).median)
+  yield await both('One-call runs, 64 in flight', async (engine) => (await oneCall(engine, 64)).perSecond, 'a second')
+  yield await both('1,000 calls in a chain', (engine) => clock(checked(engine, 1000, false)))
+  yield await both('1,000 calls fanned out', (engine) => clock(checked(engine, 1000, true)))
+  await ours.stop()
+  await theirs.stop()
 }
