@@ -406,7 +406,6 @@ impl RunOptions {
         let shown = |paths: &[PathBuf]| paths.iter().map(|path| path.display().to_string()).collect();
         let ceiling = || agents.default_concurrency().min(self.most_at_once.unwrap_or(u32::MAX));
         Setup {
-            description: agents.describe(),
             backend: agents.backend().without_credentials(),
             model: agents.model().map(Into::into),
             grants: self.grants.clone(),

@@ -102,6 +102,7 @@ impl Engine {
             setup.backend.truncate(setup.backend.find(':').unwrap_or(setup.backend.len()));
             setup.description = setup.backend.clone();
         } else {
+            setup.description = agents.describe();
             setup.workspace = Some(self.workspace.display().to_string());
             setup.settings = self.settings.named_file.as_ref().map(|path| path.display().to_string());
             setup.path = source.path.as_ref().map(|path| path.display().to_string());

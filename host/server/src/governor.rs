@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use crate::cluster::Cluster;
 use crate::cores::confine_busy;
-use crate::malloc::release_free_memory;
 use crate::recovery::MUCH_MEMORY;
 
 const PAUSE: Duration = Duration::from_millis(200);
@@ -25,7 +24,7 @@ pub(crate) async fn govern(cluster: Arc<Cluster>) -> Infallible {
             confine_busy(&Vec::from_iter(accounts.iter().map(|account| &*account.threads.group)));
             let uncounted = || wfx_share::resident_bytes().unwrap_or(0).saturating_sub(cluster.memory.used());
             if uncounted() > least_uncounted.saturating_add(UNCOUNTED_GROWTH) {
-                release_free_memory();
+                wfx_share::release_free_memory();
                 return uncounted();
             }
             least_uncounted.min(uncounted())

@@ -15,7 +15,6 @@ mod http;
 mod launch;
 mod local_starts;
 mod maintenance;
-mod malloc;
 mod memory;
 mod metrics;
 pub mod panel;
@@ -63,7 +62,7 @@ pub async fn serve(
 ) -> Result<(), wfx_engine::Error> {
     let grace = options.grace;
     let memory_mib = options.memory >> 20;
-    malloc::map_large_blocks();
+    wfx_share::use_server_heaps();
     let cluster = Cluster::join(options).await?;
     let app = App::new(Access::Tenants(cluster.clone()), cluster.runs.clone(), closing);
     tracing::info!(address = listener.local_addr().ok().map(tracing::field::display), memory_mib, "listening");

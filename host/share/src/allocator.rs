@@ -3,21 +3,43 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use mimalloc::MiMalloc;
+
 /// The counter that a block was added to. Any thread may free the block, so this is stored after its last byte.
+///
+/// Counted blocks come from mimalloc. Until a server starts none is counted, so other commands have the system's allocator,
+/// which holds less memory in a small process.
 type Owner = Option<&'static AtomicUsize>;
 
 thread_local! {
-    static OWNER: Cell<Owner> = const { Cell::new(None) };
+    static TENANT: Cell<Owner> = const { Cell::new(None) };
 }
 
-/// The system's allocator, with counting. A program that serves tenants makes this its `#[global_allocator]`.
+/// The owner of what a server allocates for no tenant.
+static SERVER: OnceLock<AtomicUsize> = OnceLock::new();
+
+/// An allocator that counts. A program that serves tenants makes this its `#[global_allocator]`.
 pub struct CountingAllocator;
 
 /// Adds all that this thread allocates from now on to `counter`.
 pub(crate) fn count_this_thread(counter: &'static AtomicUsize) {
-    OWNER.set(Some(counter));
+    TENANT.set(Some(counter));
+}
+
+/// Takes all later blocks from mimalloc, and not only tenants'.
+pub(crate) fn use_mimalloc() {
+    SERVER.get_or_init(AtomicUsize::default);
+}
+
+fn current_owner() -> Owner {
+    TENANT.get().or_else(|| SERVER.get())
+}
+
+fn heap_of(owner: Owner) -> &'static dyn GlobalAlloc {
+    if owner.is_some() { &MiMalloc } else { &System }
 }
 
 fn with_owner(size: usize, align: usize) -> Option<Layout> {
@@ -27,9 +49,8 @@ fn with_owner(size: usize, align: usize) -> Option<Layout> {
 /// # Safety
 ///
 /// `block` is null, or has room for an [`Owner`] after `size` bytes.
-unsafe fn claim(block: *mut u8, size: usize) -> *mut u8 {
+unsafe fn claim(block: *mut u8, size: usize, owner: Owner) -> *mut u8 {
     if !block.is_null() {
-        let owner = OWNER.get();
         if let Some(counter) = owner {
             counter.fetch_add(size, Relaxed);
         }
@@ -47,48 +68,66 @@ unsafe fn owner_of(block: *mut u8, size: usize) -> Owner {
     unsafe { block.add(size).cast::<Owner>().read_unaligned() }
 }
 
-// SAFETY: Each block comes from `System` with the alignment that was asked for and room for its owner, and goes back to
-// `System` with that same layout.
+// These are never inlined, since a copy at each use would add megabytes to the binary.
+//
+// SAFETY: Each block comes from its owner's heap with the alignment that was asked for and room for the owner, and goes back
+// to that heap with that same layout.
 unsafe impl GlobalAlloc for CountingAllocator {
+    #[inline(never)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let Some(whole) = with_owner(layout.size(), layout.align()) else { return std::ptr::null_mut() };
+        let owner = current_owner();
         // SAFETY: `whole` is not empty, and has room for the owner.
-        unsafe { claim(System.alloc(whole), layout.size()) }
+        unsafe { claim(heap_of(owner).alloc(whole), layout.size(), owner) }
     }
 
+    #[inline(never)]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         let Some(whole) = with_owner(layout.size(), layout.align()) else { return std::ptr::null_mut() };
+        let owner = current_owner();
         // SAFETY: As in `alloc`.
-        unsafe { claim(System.alloc_zeroed(whole), layout.size()) }
+        unsafe { claim(heap_of(owner).alloc_zeroed(whole), layout.size(), owner) }
     }
 
+    #[inline(never)]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         let Some(whole) = with_owner(layout.size(), layout.align()) else { return };
         // SAFETY: The caller had the block from this allocator, with this layout.
         unsafe {
-            if let Some(counter) = owner_of(block, layout.size()) {
+            let owner = owner_of(block, layout.size());
+            if let Some(counter) = owner {
                 counter.fetch_sub(layout.size(), Relaxed);
             }
-            System.dealloc(block, whole);
+            heap_of(owner).dealloc(block, whole);
         }
     }
 
+    #[inline(never)]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
         let (Some(old), Some(new)) = (with_owner(layout.size(), layout.align()), with_owner(new_size, layout.align()))
         else {
             return std::ptr::null_mut();
         };
-        // SAFETY: The caller had the block from this allocator, with this layout. If `System` fails, the block and its
-        // owner stay as they were.
+        // SAFETY: The caller had the block from this allocator, with this layout. If there is no new block, the old one
+        // and its owner stay as they were.
         unsafe {
-            let owner = owner_of(block, layout.size());
-            let moved = System.realloc(block, old, new.size());
-            if let Some(counter) = owner
+            let (old_owner, owner) = (owner_of(block, layout.size()), current_owner());
+            let moved = if old_owner.is_some() == owner.is_some() {
+                heap_of(owner).realloc(block, old, new.size())
+            } else {
+                let moved = heap_of(owner).alloc(new);
+                if !moved.is_null() {
+                    moved.copy_from_nonoverlapping(block, layout.size().min(new_size));
+                    heap_of(old_owner).dealloc(block, old);
+                }
+                moved
+            };
+            if let Some(counter) = old_owner
                 && !moved.is_null()
             {
                 counter.fetch_sub(layout.size(), Relaxed);
             }
-            claim(moved, new_size)
+            claim(moved, new_size, owner)
         }
     }
 }

@@ -6,11 +6,13 @@
 //! refused if its [`Share`] has no room.
 
 mod allocator;
+mod heaps;
 mod resident;
 mod share;
 #[cfg(test)]
 mod tests;
 
 pub use allocator::CountingAllocator;
+pub use heaps::{release_free_memory, use_server_heaps};
 pub use resident::resident_bytes;
 pub use share::{Memory, NoRoom, Reservation, Share};

@@ -29,6 +29,22 @@ fn a_block_counts_against_its_tenant_until_any_thread_frees_it() {
     assert_eq!(share.used() / MIB, 0);
 }
 
+#[test]
+fn a_block_that_another_thread_resizes_keeps_its_bytes_and_changes_its_owner() {
+    let share = Memory::new(100 * MIB).share(1);
+    let bytes: Vec<u8> = (0..MIB).map(|i| (i % 251) as u8).collect();
+    let mut block = bytes.clone();
+    let grow = || {
+        share.adopt_thread();
+        block.reserve_exact(2 * MIB as usize);
+    };
+    thread::scope(|scope| scope.spawn(grow).join().unwrap());
+    assert_eq!(share.used() / MIB, 3);
+    block.shrink_to_fit();
+    assert_eq!(share.used() / MIB, 0);
+    assert!(block == bytes);
+}
+
 #[tokio::test(start_paused = true)]
 async fn tenants_that_take_all_they_can_leave_room_for_another() {
     let memory = Memory::new(1000 * GIB);
