@@ -145,7 +145,11 @@ scenario('a used-up quota of tokens starts again at midnight', async (project, p
     FAKETIME_NO_CACHE: '1',
     FAKETIME_DONT_FAKE_MONOTONIC: '1',
   })
-  await project.serveAcme('--tokens', '100')
+  const token = await project.wfx(['tenant', 'add', 'acme', '--models', 'mock/small', '--tokens', '100'])
+  // A server whose lease ran out in the clock's jump would refuse runs until it had joined again.
+  await project.serve('api', '127.0.0.1:0', '--lease', '3600000')
+  await page.goto(project.address)
+  await project.signIn(token)
   await project.upload('flow.js', `await agent('one'); return await agent('two')`)
   await shows(page.getByRole('note'), /token quota is used up; it starts again at midnight UTC/)
   const run = project.runId()
