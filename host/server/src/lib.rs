@@ -62,7 +62,7 @@ pub async fn serve(
 ) -> Result<(), wfx_engine::Error> {
     let grace = options.grace;
     let memory_mib = options.memory >> 20;
-    wfx_share::use_server_heaps();
+    wfx_share::use_server_heap();
     let cluster = Cluster::join(options).await?;
     let app = App::new(Access::Tenants(cluster.clone()), cluster.runs.clone(), closing);
     tracing::info!(address = listener.local_addr().ok().map(tracing::field::display), memory_mib, "listening");

@@ -6,12 +6,12 @@ use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use mimalloc::MiMalloc;
+use crate::heaps::{self, ServerHeap};
 
 /// The counter that a block was added to. Any thread may free the block, so this is stored after its last byte.
 ///
-/// Counted blocks come from mimalloc. Until a server starts none is counted, so other commands have the system's allocator,
-/// which holds less memory in a small process.
+/// Counted blocks come from the [`ServerHeap`]. Until a server starts none is counted, so other commands keep the system's
+/// allocator.
 type Owner = Option<&'static AtomicUsize>;
 
 thread_local! {
@@ -29,8 +29,9 @@ pub(crate) fn count_this_thread(counter: &'static AtomicUsize) {
     TENANT.set(Some(counter));
 }
 
-/// Takes all later blocks from mimalloc, and not only tenants'.
-pub(crate) fn use_mimalloc() {
+/// Takes all later blocks from the heap that suits a server, and not only tenants'.
+pub fn use_server_heap() {
+    heaps::configure();
     SERVER.get_or_init(AtomicUsize::default);
 }
 
@@ -39,7 +40,7 @@ fn current_owner() -> Owner {
 }
 
 fn heap_of(owner: Owner) -> &'static dyn GlobalAlloc {
-    if owner.is_some() { &MiMalloc } else { &System }
+    if owner.is_some() { &ServerHeap } else { &System }
 }
 
 fn with_owner(size: usize, align: usize) -> Option<Layout> {
@@ -68,7 +69,7 @@ unsafe fn owner_of(block: *mut u8, size: usize) -> Owner {
     unsafe { block.add(size).cast::<Owner>().read_unaligned() }
 }
 
-// These are never inlined, since a copy at each use would add megabytes to the binary.
+// These are never inlined, since a copy at each use would add a megabyte to the binary.
 //
 // SAFETY: Each block comes from its owner's heap with the alignment that was asked for and room for the owner, and goes back
 // to that heap with that same layout.

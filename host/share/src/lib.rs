@@ -12,7 +12,7 @@ mod share;
 #[cfg(test)]
 mod tests;
 
-pub use allocator::CountingAllocator;
-pub use heaps::{release_free_memory, use_server_heaps};
+pub use allocator::{CountingAllocator, use_server_heap};
+pub use heaps::release_free_memory;
 pub use resident::resident_bytes;
 pub use share::{Memory, NoRoom, Reservation, Share};
