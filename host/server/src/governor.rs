@@ -13,7 +13,7 @@ const PAUSE: Duration = Duration::from_millis(200);
 /// The process may grow by this much more than is counted before free memory is given back.
 const UNCOUNTED_GROWTH: u64 = 32 << 20;
 
-/// Keeps busy tenants to their cores, and the process near the size that is counted.
+/// Keeps busy tenants to their cores and their part of the database, and the process near the size that is counted.
 pub(crate) async fn govern(cluster: Arc<Cluster>) -> Infallible {
     let mut least_uncounted = u64::MAX;
     loop {
@@ -22,6 +22,9 @@ pub(crate) async fn govern(cluster: Arc<Cluster>) -> Infallible {
         let look = tokio::task::spawn_blocking(move || {
             let accounts = cluster.accounts();
             confine_busy(&Vec::from_iter(accounts.iter().map(|account| &*account.threads.group)));
+            for account in &accounts {
+                account.share.set_busy(account.threads.group.is_confined());
+            }
             let uncounted = || wfx_share::resident_bytes().unwrap_or(0).saturating_sub(cluster.memory.used());
             if uncounted() > least_uncounted.saturating_add(UNCOUNTED_GROWTH) {
                 wfx_share::release_free_memory();

@@ -7,7 +7,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -69,6 +69,7 @@ struct Tenant {
     memory: Arc<Memory>,
     used: &'static Use,
     threads: Arc<Semaphore>,
+    is_busy: AtomicBool,
     /// Its runs' work waits here for room, in order.
     queue: Semaphore,
     work: Mutex<Work>,
@@ -120,6 +121,7 @@ impl Memory {
             memory: self.clone(),
             used,
             threads: Semaphore::new(threads).into(),
+            is_busy: AtomicBool::new(false),
             queue: Semaphore::new(1),
             work: Mutex::new(Work { under_way: 0, last_ended: Instant::now() }),
             freed: Notify::new(),
@@ -165,6 +167,17 @@ impl Share {
     pub fn adopt_thread(&self) {
         if let Some(tenant) = &self.0 {
             count_this_thread(&tenant.used.heap);
+        }
+    }
+
+    /// Whether the tenant keeps its threads busy while another is active. Its use of the database is then held back.
+    pub fn is_busy(&self) -> bool {
+        self.0.as_ref().is_some_and(|tenant| tenant.is_busy.load(Relaxed))
+    }
+
+    pub fn set_busy(&self, is_busy: bool) {
+        if let Some(tenant) = &self.0 {
+            tenant.is_busy.store(is_busy, Relaxed);
         }
     }
 

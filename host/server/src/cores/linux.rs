@@ -52,6 +52,10 @@ impl ThreadGroup {
     pub fn leave(&self) {
         self.0.lock().threads.remove(&gettid());
     }
+
+    pub fn is_confined(&self) -> bool {
+        self.0.lock().is_confined
+    }
 }
 
 impl Group {

@@ -17,6 +17,10 @@ impl ThreadGroup {
     pub fn join(&self) {}
 
     pub fn leave(&self) {}
+
+    pub fn is_confined(&self) -> bool {
+        false
+    }
 }
 
 #[cfg(not(target_os = "linux"))]

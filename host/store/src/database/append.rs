@@ -8,6 +8,10 @@ use super::usage::TenantUsage;
 
 /// About the most that one append holds. All tenants' appends share their commits, so a larger one would delay the rest.
 pub(super) const PIECE: usize = 128 << 10;
+/// The weight of one tenant's appends that may wait for a commit, which is the most that they can delay another's.
+pub(super) const BYTES_UNDER_WAY: usize = 2 * PIECE;
+/// An append takes about as long as this many bytes do, however small it is.
+const SMALLEST_WEIGHT: usize = 2 << 10;
 /// A run is hidden while it is written in several appends, and while it is deleted. Its row then has this before the
 /// name of its tenant, so no statement finds it. If its server dies meanwhile, another deletes it.
 pub(super) const HIDDEN: &str = "~";
@@ -45,6 +49,11 @@ pub(super) fn piece_name(blob: &str, number: usize) -> String {
 }
 
 impl Append {
+    /// What it costs the database, in bytes.
+    pub fn weight(&self) -> usize {
+        self.content.size().max(SMALLEST_WEIGHT)
+    }
+
     pub fn tenant_column(&self) -> String {
         format!("{}{}", if self.is_hidden { HIDDEN } else { "" }, self.tenant)
     }

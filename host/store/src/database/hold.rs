@@ -7,18 +7,15 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::sync::Semaphore;
 use wfx_core::{Hash, RunId, Status};
+use wfx_share::Share;
 
-use super::append::{Append, Content, HIDDEN, PIECE};
+use super::append::{Append, BYTES_UNDER_WAY, Content, HIDDEN, PIECE};
 use super::lease::{HeldRun, Lease};
 use super::sql::Cell;
 use super::usage::TenantUsage;
 use crate::archive::SCRIPT;
 use crate::{Batch, Error, Mailbox, Writer};
 
-/// The bytes of one tenant's appends that may wait for a commit, which is the most that they can delay another's.
-pub(super) const BYTES_UNDER_WAY: usize = 2 * PIECE;
-/// An append takes about as long as this many bytes do, however small it is.
-const SMALLEST_WEIGHT: usize = 2 << 10;
 /// A snapshot that is larger than a piece is a blob, and the run's row has its name, which begins with this.
 pub(super) const LARGE_SNAPSHOT: &str = "state-";
 
@@ -27,6 +24,8 @@ pub(super) const LARGE_SNAPSHOT: &str = "state-";
 pub(super) struct Writing {
     pub lease: Arc<Lease>,
     pub tenant: Arc<str>,
+    /// It says whether the tenant is busy.
+    pub share: Share,
     pub under_way: Arc<Semaphore>,
     /// The key and the request's hash of the next new run.
     pub idempotency: Option<(String, String)>,
@@ -108,10 +107,10 @@ impl Hold {
     }
 
     async fn send(&mut self, append: Append) -> Result<(), Error> {
-        let Writing { lease, tenant, under_way, .. } = &self.writing;
+        let Writing { lease, tenant, share, under_way, .. } = &self.writing;
         let bytes = append.used.bytes;
-        let _turn = under_way.acquire_many((bytes as usize).clamp(SMALLEST_WEIGHT, BYTES_UNDER_WAY) as u32).await;
-        lease.append(append).await?;
+        let _turn = under_way.acquire_many(append.weight().min(BYTES_UNDER_WAY) as u32).await;
+        lease.append(append, share.is_busy()).await?;
         lease.meter(tenant).add(TenantUsage::of_bytes(bytes));
         self.stored += bytes;
         Ok(())

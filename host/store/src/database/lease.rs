@@ -1,28 +1,21 @@
-//! A server's lease, and the group commit that makes all its runs' appends durable with few flushes.
+//! A server's lease, under which all its runs are written.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, mpsc, oneshot, watch};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 use wfx_core::RunId;
 
 use super::append::Append;
+use super::commit::{RETRY, Senders, commit, lanes};
 use super::connection::Database;
 use super::sql::Cell;
 use super::usage::Meter;
 use crate::{Error, Mailbox};
-
-/// A group takes no more appends once it holds this many bytes.
-const LARGEST_GROUP: usize = 4 << 20;
-const RETRY: Duration = Duration::from_millis(100);
-/// The records may hold answers that were paid for, so they wait this long for a database that is restarting or full.
-const OUTAGE: Duration = Duration::from_secs(60);
-/// Appends keep their connection until none has come for this long. A firewall may drop one that stays idle.
-const IDLE: Duration = Duration::from_secs(1);
 
 /// One server's hold on its runs. It must be renewed, and once lost it stays lost.
 pub struct Lease {
@@ -32,7 +25,7 @@ pub struct Lease {
     /// It counts from when a renewal was sent, so the lease ends here no later than it does in the database.
     ends: Mutex<Instant>,
     lost: CancellationToken,
-    appends: mpsc::UnboundedSender<(Append, Reply)>,
+    appends: Senders,
     pub(super) held: Mutex<HashMap<RunId, HeldRun>>,
     /// The runs that somebody on this server waits for.
     pub(super) watchers: Mutex<HashMap<RunId, watch::Sender<()>>>,
@@ -49,9 +42,6 @@ pub(super) struct HeldRun {
     pub is_watched_elsewhere: bool,
 }
 
-/// Says whether an append was allowed, or why the database could not be written.
-type Reply = oneshot::Sender<Result<bool, String>>;
-
 impl Database {
     /// Joins the servers of this database, and renews the lease until that fails for a whole `term`.
     pub async fn lease(&self, term: Duration) -> Result<Arc<Lease>, Error> {
@@ -66,7 +56,7 @@ impl Database {
         let sql = "INSERT INTO servers SELECT $1, now + $2 FROM clock";
         self.run(sql, [(*owner).into(), (term.as_millis() as i64).into()]).await?;
 
-        let (appends, queue) = mpsc::unbounded_channel();
+        let (appends, queue) = lanes();
         let lease = Arc::new(Lease {
             database: self.clone(),
             owner,
@@ -99,10 +89,11 @@ impl Lease {
         self.database.run("DELETE FROM servers WHERE id = $1", [(*self.owner).into()]).await
     }
 
-    pub(super) async fn append(&self, append: Append) -> Result<(), Error> {
+    pub(super) async fn append(&self, append: Append, is_busy: bool) -> Result<(), Error> {
         let id = append.id.clone();
         let (reply, replied) = oneshot::channel();
-        _ = self.appends.send((append, reply));
+        let lane = if is_busy { &self.appends.busy } else { &self.appends.quiet };
+        _ = lane.send((append, reply));
         let reply = replied.await;
         // A process that was paused must know that it is late before it acts on the reply.
         if *self.ends.lock() <= Instant::now() {
@@ -149,50 +140,6 @@ impl Lease {
                 Ok((_, Err(_))) => pause = RETRY,
                 _ => return self.lost.cancel(),
             }
-        }
-    }
-}
-
-/// While one group is being flushed, the next gathers.
-async fn commit(
-    database: Database,
-    owner: Arc<str>,
-    lost: CancellationToken,
-    mut queue: mpsc::UnboundedReceiver<(Append, Reply)>,
-) {
-    let mut connection = None;
-    loop {
-        let first = match timeout(IDLE, queue.recv()).await {
-            Ok(first) => first,
-            Err(_) => {
-                connection = None;
-                queue.recv().await
-            }
-        };
-        let Some(first) = first else { return };
-        let mut bytes = first.0.content.size();
-        let mut group = vec![first];
-        while bytes < LARGEST_GROUP
-            && let Ok((append, reply)) = queue.try_recv()
-        {
-            bytes += append.content.size();
-            group.push((append, reply));
-        }
-        let (appends, replies): (Vec<_>, Vec<_>) = group.into_iter().unzip();
-        let appends: Arc<[Append]> = appends.into();
-        let deadline = Instant::now() + OUTAGE;
-        let allowed = loop {
-            let allowed = match &database {
-                Database::Sqlite(sqlite) => sqlite.clone().append(owner.clone(), appends.clone()).await,
-                Database::Postgres(postgres) => postgres.append(&mut connection, &owner, &appends).await,
-            };
-            match allowed {
-                Err(_) if !lost.is_cancelled() && Instant::now() < deadline => sleep(RETRY).await,
-                allowed => break allowed,
-            }
-        };
-        for (i, reply) in replies.into_iter().enumerate() {
-            _ = reply.send(allowed.as_ref().map(|allowed| allowed[i]).map_err(ToString::to_string));
         }
     }
 }

@@ -5,6 +5,7 @@
 
 mod announcements;
 mod append;
+mod commit;
 mod connection;
 mod deletion;
 mod hold;

@@ -10,8 +10,8 @@ use ulid::Ulid;
 use wfx_core::{Hash, Json, RunId, Summary, TranscriptId};
 use wfx_share::{Reservation, Share};
 
-use super::append::{PIECE, piece_name};
-use super::hold::{BYTES_UNDER_WAY, Hold, LARGE_SNAPSHOT, Writing};
+use super::append::{BYTES_UNDER_WAY, PIECE, piece_name};
+use super::hold::{Hold, LARGE_SNAPSHOT, Writing};
 use super::lease::Lease;
 use super::notifications::Notification;
 use super::queue::{Claim, new_fence};
@@ -21,7 +21,8 @@ use crate::blobs::{Blobs, references};
 use crate::ids::run_id;
 use crate::{Archive, Batch, Error, Signal, Snapshot, Store, Successor, TranscriptFiles, Transcripts, Watcher, Writer};
 
-/// One tenant's statements at once. More would queue ahead of other tenants' for the few connections.
+/// One tenant's statements at once. More would queue ahead of other tenants' for the few connections. A busy
+/// tenant has one.
 const STATEMENTS: usize = 3;
 /// The bytes of a journal that one statement reads.
 const PAGE: i64 = 512 << 10;
@@ -51,6 +52,7 @@ impl TenantRuns {
         let writing = Writing {
             lease: lease.clone(),
             tenant: tenant.into(),
+            share: share.clone(),
             under_way: Semaphore::new(BYTES_UNDER_WAY).into(),
             idempotency: None,
             stays_at_rest: false,
@@ -104,7 +106,8 @@ impl TenantRuns {
         &self,
         statement: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) -> Result<T, Error> {
-        let turn = self.statements.clone().acquire_owned().await;
+        let permits = if self.writing.share.is_busy() { STATEMENTS as u32 } else { 1 };
+        let turn = self.statements.clone().acquire_many_owned(permits).await;
         let task = tokio::spawn(async move {
             let _turn = turn;
             statement.await
