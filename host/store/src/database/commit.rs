@@ -22,6 +22,8 @@ const OUTAGE: Duration = Duration::from_secs(60);
 const IDLE: Duration = Duration::from_secs(1);
 /// A commit that took longer than this was waiting for the database, and not working it.
 const LONGEST_REST: Duration = Duration::from_millis(50);
+/// Timers count whole milliseconds, so shorter rests add up until this much is owed.
+const SHORTEST_REST: Duration = Duration::from_millis(2);
 
 /// An append, and where to say whether it was allowed or why the database could not be written.
 type Entry = (Append, oneshot::Sender<Result<bool, String>>);
@@ -75,7 +77,8 @@ pub(super) async fn commit(database: Database, owner: Arc<str>, lost: Cancellati
             }
         };
         if is_busy {
-            rest_ends = Instant::now() + began.elapsed().min(LONGEST_REST);
+            let took = began.elapsed();
+            rest_ends = rest_ends.max(began) + took + took.min(LONGEST_REST);
         }
         for (i, reply) in replies.into_iter().enumerate() {
             _ = reply.send(allowed.as_ref().map(|allowed| allowed[i]).map_err(ToString::to_string));
@@ -87,7 +90,9 @@ impl Receivers {
     /// If both lanes are ready, one is chosen at random, so that neither starves.
     async fn next_group(&mut self, rest_ends: Instant) -> Option<Group> {
         let after_rest = async {
-            sleep_until(rest_ends).await;
+            if rest_ends > Instant::now() + SHORTEST_REST {
+                sleep_until(rest_ends - SHORTEST_REST).await;
+            }
             self.busy.recv().await
         };
         let (first, is_busy) = tokio::select! {
@@ -165,12 +170,10 @@ mod tests {
     #[tokio::test]
     async fn quiet_tenants_do_not_starve_busy_ones() {
         let (senders, mut lanes) = lanes();
-        let rest_ends = Instant::now();
-        sleep_until(rest_ends).await;
         send(&senders.busy, "busy");
         for _ in 0..100 {
             send(&senders.quiet, "quiet");
-            if next_tenants(&mut lanes, rest_ends).await == ["busy"] {
+            if next_tenants(&mut lanes, Instant::now()).await == ["busy"] {
                 return;
             }
         }
