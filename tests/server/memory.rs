@@ -3,6 +3,7 @@
 
 use std::fs;
 use std::io::Write;
+use std::net::TcpStream;
 
 use serde_json::json;
 
@@ -73,13 +74,26 @@ fn runs_whose_records_fill_the_share_are_suspended_and_can_be_resumed() {
     assert_eq!(site.asked("hold first"), asked);
 }
 
+fn is_answered(upload: &TcpStream) -> bool {
+    upload.set_nonblocking(true).unwrap();
+    let is_answered = upload.peek(&mut [0]).is_ok();
+    upload.set_nonblocking(false).unwrap();
+    is_answered
+}
+
 #[test]
 fn unfinished_uploads_are_held_to_the_share() {
     let site = Site::embedded();
     let (server, greedy, quiet) = serve(&site);
     let head = greedy.head("POST", "/v1/runs", 6_000_000);
     let mut uploads: Vec<_> = (0..80).map(|_| greedy.write(head.as_bytes()).unwrap()).collect();
-    let refused = Open::of(uploads.pop().unwrap()).unwrap().finish().unwrap();
+    // The server may take the uploads up in any order.
+    let mut answered = None;
+    wait_for("an upload to be refused", || {
+        answered = uploads.iter().position(is_answered);
+        answered.is_some()
+    });
+    let refused = Open::of(uploads.remove(answered.unwrap())).unwrap().finish().unwrap();
     refused.is(429, r#""quota":"memory""#);
     for upload in &mut uploads {
         _ = upload.write_all(&vec![b' '; 5_900_000]);
