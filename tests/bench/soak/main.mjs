@@ -44,9 +44,16 @@ const hostileArguments = [port, hostileModel, Math.min(15, seconds / 3), ...toke
 const hostile = start(dir, ['nice', '-n', '10', 'node', script, ...hostileArguments], { stdio: ['ignore', 'inherit', 'inherit', 'ipc'] })
 hostile.done.then(() => assert.fail('the hostile tenants ended early'))
 const times = []
-for (const end = Date.now() + seconds * 1000; Date.now() < end; await sleep(25)) times.push(await clock(oneCall))
-hostile.send('report')
-const [seen] = await once(hostile, 'message')
+/** Gives what the hostile tenants have done by then. */
+async function soakFor(duration) {
+  for (const end = Date.now() + duration * 1000; Date.now() < end; await sleep(25)) times.push(await clock(oneCall))
+  hostile.send('report')
+  return (await once(hostile, 'message'))[0]
+}
+const didEnough = (seen) => seen.statuses[200] > 100
+let seen = await soakFor(seconds)
+// A short soak of a debug build on a slow machine needs longer to prove anything.
+for (let more = 0; more < 60 && !didEnough(seen); more++) seen = await soakFor(1)
 
 const peak = Math.round(kib(server.pid, 'VmHWM') / 1024)
 times.sort((a, b) => a - b)
@@ -58,5 +65,5 @@ console.log(`${Object.keys(seen.means).length} of ${seen.allMeans} means, ${Obje
 const troubles = fs.readFileSync(log, 'utf8').split('\n').filter((line) => /"level":"(WARN|ERROR)"|panicked/.test(line))
 assert.deepEqual(troubles.slice(0, 5), [])
 assert(peak < MOST_MIB, `the server held ${peak} MiB`)
-assert(seen.statuses[200] > 100 && !seen.statuses[500], 'the hostile tenants did too little, or broke something')
+assert(didEnough(seen) && !seen.statuses[500], 'the hostile tenants did too little, or broke something')
 process.exit()
